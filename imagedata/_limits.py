@@ -1,0 +1,33 @@
+"""Bounds on what a dataset may ask of memory and time."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+
+from imagedata._errors import ArgumentError
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Each default is well above real use; ``open(limits={...})`` changes it."""
+
+    pixels: int = 250_000_000  # per image; the largest phone cameras give 200 million
+    member_bytes: int = 1 << 30  # per member or record, packed or unpacked
+    members: int = 200_000_000  # per source; ImageNet-21k has 14 million
+    line_length: int = 1 << 20  # characters per line of a list file
+    nesting: int = 64  # folders within folders, and archives within archives
+
+    @classmethod
+    def of(cls, changes: Mapping[str, int] | None) -> "Limits":
+        """The defaults with a user's changes."""
+        names = [field.name for field in fields(cls)]
+        for name, value in (changes or {}).items():
+            if name not in names:
+                raise ArgumentError(f"limits has no entry {name!r}; choose from {', '.join(names)}")
+            if not isinstance(value, int) or value < 1:
+                raise ArgumentError(f"limits[{name!r}] must be a positive integer, not {value!r}")
+        return cls(**(changes or {}))
+
+    def refusal(self, name: str, found: str) -> str:
+        """The cause and remedy for a message, given what was `found`, such as "it has 9 pixels"."""
+        limit = getattr(self, name)
+        return f"{found}, over the limit of {limit:,}. If that is intended, pass limits={{{name!r}: ...}}"

@@ -1,0 +1,149 @@
+"""Counters in memory that all processes of one host share.
+
+The memory is an unnamed file (memfd), so it cannot outlive them. A forked copy inherits it, and
+an unpickled one opens it through the owner's /proc entry. Each process adds to a slot of its own,
+which it holds by a lock that the kernel frees at its death; the next process adds on top.
+"""
+
+import contextlib
+import enum
+import fcntl
+import json
+import math
+import mmap
+import os
+import secrets
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+
+class Count(enum.IntEnum):
+    """What is counted. The value is its place in a slot."""
+
+    ERRORS = 0
+    BYTES_READ = 1
+    CONNECTS = 2
+    LOADER_NANOSECONDS = 3  # from asking a Loader for its first batch to receiving its latest
+    STARVED_NANOSECONDS = 4  # that decoding threads spent on or waiting for reads
+
+
+STAGES = ("read", "decode", "transform", "wait")
+STEPS_PER_OCTAVE = 8  # quantiles are right to 4.5%
+BUCKETS = 44 * STEPS_PER_OCTAVE  # from a nanosecond to 4.9 hours
+SKIPPED_KEYS = 100
+
+_STAGE_WORDS = 1 + BUCKETS  # the sum in nanoseconds, then the histogram
+_READ, _DECODE, _TRANSFORM, _WAIT = (len(Count) + i * _STAGE_WORDS for i in range(len(STAGES)))
+_SLOT_WORDS = len(Count) + len(STAGES) * _STAGE_WORDS
+_SLOTS = 1024  # pages that no process touches take no memory
+_SLOT_BYTES = 8 * _SLOT_WORDS
+_KEYS_AT = 8 + _SLOTS * _SLOT_BYTES  # the first word counts the slots in use; JSON lines follow the slots
+
+# Closing any descriptor of a file drops the process's locks on it, so copies share one object.
+_open: weakref.WeakValueDictionary[str, "Counters"] = weakref.WeakValueDictionary()
+
+
+class Counters:
+    """Thread-safe and fork-safe. A copy on another host, or one that outlives its owner, starts at zero."""
+
+    def __init__(self, name: str | None = None, descriptor: int | None = None) -> None:
+        self._name = name or f"imagedata-stats-{secrets.token_hex(8)}"
+        if descriptor is None:
+            descriptor = os.memfd_create(self._name)
+            os.ftruncate(descriptor, _KEYS_AT)
+        self._descriptor = descriptor
+        weakref.finalize(self, os.close, descriptor).atexit = False
+        self._words = memoryview(mmap.mmap(descriptor, _KEYS_AT)).cast("q")
+        self._leave_slot()
+        _open[self._name] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _attach, (self._name, f"/proc/{os.getpid()}/fd/{self._descriptor}")
+
+    def add(self, count: Count, amount: int = 1) -> None:
+        with self._lock:
+            (self._slot or self._take_slot())[count] += amount
+
+    def add_samples(self, timings: Sequence[tuple[float, float, float]]) -> None:
+        """Count samples by the seconds that each took to read, decode and transform."""
+        with self._lock:
+            slot = self._slot or self._take_slot()
+            for read, decode, transform in timings:
+                _record(slot, _READ, read)
+                _record(slot, _DECODE, decode)
+                _record(slot, _TRANSFORM, transform)
+
+    def add_wait(self, seconds: float) -> None:
+        """Count a batch by how long its consumer waited."""
+        with self._lock:
+            _record(self._slot or self._take_slot(), _WAIT, seconds)
+
+    def add_skipped(self, key: str) -> bool:
+        """List a skipped sample while there is room. False if it is listed already."""
+        with self._lock, self._host_lock():
+            keys = self.skipped()
+            if key not in keys and len(keys) < SKIPPED_KEYS:
+                end = os.fstat(self._descriptor).st_size
+                os.pwrite(self._descriptor, json.dumps(key).encode() + b"\n", end)
+            return key not in keys
+
+    def skipped(self) -> list[str]:
+        text = os.pread(self._descriptor, os.fstat(self._descriptor).st_size - _KEYS_AT, _KEYS_AT)
+        return [json.loads(line) for line in text.split(b"\n")[:-1]]
+
+    def totals(self) -> tuple[dict[Count, int], dict[str, np.ndarray]]:
+        """The counts, and each stage's nanoseconds followed by its histogram, over all processes."""
+        slots = np.asarray(self._words)[1 : 1 + self._words[0] * _SLOT_WORDS]
+        total = slots.reshape(-1, _SLOT_WORDS).sum(axis=0)
+        stages = total[len(Count) :].reshape(len(STAGES), -1)
+        return {count: int(total[count]) for count in Count}, dict(zip(STAGES, stages, strict=True))
+
+    def _leave_slot(self) -> None:
+        self._lock = threading.RLock()
+        self._slot: memoryview | None = None
+
+    def _take_slot(self) -> memoryview:
+        with self._host_lock():
+            for number in range(_SLOTS):  # with more live processes than slots, the last is shared
+                with contextlib.suppress(BlockingIOError):
+                    fcntl.lockf(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, 1 + number)
+                    break
+            self._words[0] = max(self._words[0], number + 1)
+        self._slot = self._words[1 + number * _SLOT_WORDS :][:_SLOT_WORDS]
+        return self._slot
+
+    @contextlib.contextmanager
+    def _host_lock(self) -> Iterator[None]:
+        fcntl.lockf(self._descriptor, fcntl.LOCK_EX, 1, 0)
+        try:
+            yield
+        finally:
+            fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, 0)
+
+
+def _record(slot: memoryview, stage: int, seconds: float) -> None:
+    nanoseconds = int(seconds * 1e9)
+    bucket = int(math.log2(nanoseconds) * STEPS_PER_OCTAVE) if nanoseconds > 0 else 0
+    slot[stage] += nanoseconds
+    slot[stage + 1 + (bucket if bucket < BUCKETS else BUCKETS - 1)] += 1
+
+
+def _attach(name: str, link: str) -> Counters:
+    if (counters := _open.get(name)) is not None:
+        return counters
+    with contextlib.suppress(OSError):
+        if os.readlink(link).startswith(f"/memfd:{name}"):
+            return Counters(name, os.open(link, os.O_RDWR))
+    return Counters(name)
+
+
+def _after_fork() -> None:
+    for counters in _open.values():
+        counters._leave_slot()
+
+
+os.register_at_fork(after_in_child=_after_fork)

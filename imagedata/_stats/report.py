@@ -1,0 +1,119 @@
+"""Where the time went, as numbers and as a table."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from imagedata._errors import printable
+from imagedata._stats.counters import STEPS_PER_OCTAVE, Count, Counters
+
+_PATIENT_SHARE = 0.1  # a consumer that waits less than this part of its time is not held up by loading
+
+_ADVICE = {
+    "read": "Storage limits the job: pass cache= with a local folder, or pack small files into one zip.",
+    "decode": "Decoding limits the job: give it more cores (threads= or workers), or pack smaller images.",
+    "transform": "A Python step limits the job: use steps of imagedata.transforms, or move it to the GPU.",
+    "training": "The training itself limits the job: loading keeps up, so tune the model, not the input.",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    """Wall-clock seconds per sample (per batch for ``wait``), and their sum."""
+
+    mean: float
+    p50: float
+    p99: float
+    total: float
+
+    @classmethod
+    def _of(cls, words: np.ndarray) -> "Stage":
+        total, running = int(words[0]) / 1e9, np.cumsum(words[1:])
+        if not (count := int(running[-1])):
+            return cls(0.0, 0.0, 0.0, 0.0)
+        buckets = np.searchsorted(running, [0.5 * count, 0.99 * count]).tolist()
+        p50, p99 = (2 ** ((bucket + 0.5) / STEPS_PER_OCTAVE) / 1e9 if bucket else 0.0 for bucket in buckets)
+        return cls(total / count, p50, p99, total)
+
+
+@dataclasses.dataclass(frozen=True)
+class Stats:
+    """A snapshot over one ``open``: its views, and its copies in other processes on this host.
+
+    It unpacks as (mean seconds to read and decode a sample, count).
+    """
+
+    count: int
+    errors: int
+    skipped: list[str]
+    bytes_read: int
+    connects: int
+    read: Stage
+    decode: Stage
+    transform: Stage
+    wait: Stage
+    pipeline: str  # which steps run on the kernel, and which in Python
+    limit: str | None  # "read", "decode", "transform" or "training"; None before the first sample
+
+    @classmethod
+    def _of(cls, counters: Counters, pipeline: str) -> "Stats":
+        counts, words = counters.totals()
+        stages = {name: Stage._of(stage) for name, stage in words.items()}
+        count = int(words["read"][1:].sum())
+        return cls(
+            count=count,
+            errors=counts[Count.ERRORS],
+            skipped=counters.skipped(),
+            bytes_read=counts[Count.BYTES_READ],
+            connects=counts[Count.CONNECTS],
+            pipeline=pipeline,
+            limit=_limit(counts, stages) if count else None,
+            **stages,
+        )
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain values that JSON takes, with a dictionary for each stage."""
+        return dataclasses.asdict(self)
+
+    def __iter__(self) -> Iterator[float]:
+        return iter((self.read.mean + self.decode.mean, self.count))
+
+    def __getitem__(self, place: int) -> float:
+        return tuple(self)[place]
+
+    def __str__(self) -> str:
+        stages = {"read": self.read, "decode": self.decode, "transform": self.transform}
+        slowest = max(stages, key=lambda name: stages[name].total) if self.count else None
+        lines = [
+            f"{self.count:,} samples, {self.errors:,} errors, {self.bytes_read / 1e6:,.1f} MB read, "
+            f"{self.connects:,} connects",
+            f"{'ms':<10}{'mean':>10}{'p50':>10}{'p99':>10}",
+        ]
+        for name, stage in (stages | ({"wait": self.wait} if self.wait.total else {})).items():
+            note = {slowest: "  slowest stage", "wait": "  per batch, by the consumer"}.get(name, "")
+            times = "".join(f"{seconds * 1e3:>10.3f}" for seconds in (stage.mean, stage.p50, stage.p99))
+            lines.append(f"{name:<10}{times}{note}")
+        lines.append(self.pipeline)
+        if self.skipped:
+            more = ", ..." if len(self.skipped) > 3 else ""
+            lines.append(f"skipped: {printable(', '.join(self.skipped[:3]))}{more}")
+        if self.limit and self.wait.total:  # only a Loader sees whether anybody had to wait
+            lines.append(advice(self))
+        return "\n".join(lines)
+
+
+def advice(stats: Stats) -> str:
+    """One sentence: what limits the job, and what to change."""
+    return _ADVICE.get(stats.limit or "", "")
+
+
+def _limit(counts: dict[Count, int], stages: dict[str, Stage]) -> str:
+    cost = {name: stages[name].total for name in ("read", "decode", "transform")}
+    if elapsed := counts[Count.LOADER_NANOSECONDS] / 1e9:
+        if stages["wait"].total < _PATIENT_SHARE * elapsed:
+            return "training"
+        # A Loader's reads overlap, so only those that kept a decoding thread idle count.
+        cost["read"] = counts[Count.STARVED_NANOSECONDS] / 1e9
+    return max(cost, key=cost.__getitem__)

@@ -1,0 +1,124 @@
+"""Files on a mounted file system."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from imagedata._errors import Error, SourceError, SourceNotFoundError, SourcePermissionError, StorageError
+from imagedata._storage.base import LISTING, TO_END, UNKNOWN, Entry, Span, changed
+from imagedata._storage.urls import shown
+
+
+class LocalStorage:
+    """Opens the file for each call: a few microseconds, for no state to fork and no limit on shards."""
+
+    def stat(self, url: str) -> Entry:
+        with _translated(url):
+            info = os.stat(url)
+        tag = f"{info.st_ino}:{info.st_ctime_ns}"
+        return Entry(url, stat.S_ISDIR(info.st_mode), info.st_size, info.st_mtime_ns, tag)
+
+    def list(self, url: str, *, depth: int) -> pa.Table:
+        with _translated(url):
+            found = list(_walk(url, "", depth, frozenset()))
+        unknown = pa.repeat(UNKNOWN, len(found))
+        names, folders = [name for name, _ in found], [is_dir for _, is_dir in found]
+        try:
+            return pa.table([names, folders, unknown, unknown], schema=LISTING)
+        except UnicodeEncodeError as error:
+            raise SourceError(
+                f"{shown(url)}: the name {shown(error.object)} is not UTF-8. Rename it, e.g. with convmv."
+            ) from None
+
+    def read(self, spans: Sequence[Span], *, most: int | None = None) -> Sequence[bytes]:
+        parts = []
+        held, descriptor = None, -1
+        try:
+            for url, size, stamp, offset, length in spans:
+                if url != held:
+                    if held is not None:
+                        held = None
+                        os.close(descriptor)
+                    # Without O_NONBLOCK, a named pipe among the images would hang here.
+                    descriptor = os.open(url, os.O_RDONLY | os.O_NONBLOCK)
+                    held = url
+                if length == TO_END:
+                    length = max(os.fstat(descriptor).st_size - offset, 0)
+                    length = length if most is None else min(length, most)
+                parts.append(_read_fully(descriptor, offset, length))
+                if size != UNKNOWN:  # checked afterwards, to catch a writer that was at work meanwhile
+                    info = os.fstat(descriptor)
+                    if info.st_size != size or info.st_mtime_ns != stamp:
+                        raise changed(url)
+        except FileNotFoundError as error:
+            raise (_ours(url, error) if size == UNKNOWN else changed(url)) from None
+        except OSError as error:
+            raise _ours(url, error) from None
+        finally:
+            if held is not None:
+                os.close(descriptor)
+        return parts
+
+    @contextlib.contextmanager
+    def create(self, url: str) -> Iterator[BinaryIO]:
+        with _translated(url):
+            os.makedirs(os.path.dirname(url), exist_ok=True)
+            with open(url, "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+
+    def rename(self, url: str, to: str) -> None:
+        with _translated(url):
+            os.replace(url, to)
+
+    def remove(self, url: str) -> None:
+        with _translated(url):
+            (os.rmdir if os.path.isdir(url) else os.remove)(url)
+
+    def close(self) -> None:
+        pass
+
+
+def _read_fully(descriptor: int, offset: int, length: int) -> bytes:
+    data = os.pread(descriptor, length, offset)
+    while len(data) < length and (more := os.pread(descriptor, length - len(data), offset + len(data))):
+        data += more
+    return data
+
+
+def _walk(folder: str, prefix: str, depth: int, above: frozenset[str]) -> Iterator[tuple[str, bool]]:
+    """Follow links, since class folders often are links, but not round a loop as os.walk would."""
+    real = os.path.realpath(folder)
+    if real in above:
+        return
+    with os.scandir(folder) as listing:
+        entries = [(entry.name, entry.is_dir()) for entry in listing]
+    for name, is_dir in entries:
+        yield prefix + name, is_dir
+        if is_dir and depth > 1 and not name.startswith("."):
+            yield from _walk(os.path.join(folder, name), f"{prefix}{name}/", depth - 1, above | {real})
+
+
+@contextlib.contextmanager
+def _translated(url: str) -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except OSError as error:
+        raise _ours(error.filename or url, error) from None
+
+
+def _ours(url: str, error: OSError) -> Error:
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return SourceNotFoundError(f"{shown(url)} does not exist. Check the path.")
+    if isinstance(error, PermissionError):
+        return SourcePermissionError(f"{shown(url)}: permission denied. Check its owner and mode.")
+    if isinstance(error, IsADirectoryError):
+        return SourceError(f"{shown(url)} is a folder where a file is needed. Check the path.")
+    return StorageError(f"{shown(url)}: {error.strerror}. Check the disk or mount.")

@@ -1,0 +1,44 @@
+"""What can be told from a URL's text."""
+
+import os
+import re
+
+from imagedata._errors import printable
+
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)(?:://|::)")
+
+
+def scheme(url: str) -> str:
+    """The scheme in lower case, or "" for a local path."""
+    match = _SCHEME.match(url)
+    return match[1].lower() if match else ""
+
+
+def absolute(path: str | os.PathLike[str]) -> str:
+    """A user's path or URL in the form that storages take."""
+    url = os.fspath(path)
+    url = re.sub(r"^file:(//(localhost)?)?(?=/)", "", url)
+    if not scheme(url):
+        return os.path.abspath(os.path.expanduser(url))
+    head, separator, rest = url.partition("://")
+    return head + separator + (rest.rstrip("/") or rest[:1])
+
+
+def join(url: str, name: str) -> str:
+    """The URL of `name` in the folder `url`."""
+    return f"{url.removesuffix('/')}/{name}" if name else url
+
+
+def split(url: str) -> tuple[str, str]:
+    """The folder and the last name. At the root the name is empty."""
+    head, separator, rest = url.rpartition("://")
+    folder, slash, name = rest.rpartition("/")
+    return (head + separator + (folder or "/"), name) if slash else (url, "")
+
+
+def shown(url: str) -> str:
+    """The URL for a message, log or repr: without a password or a signed query."""
+    url = re.sub(r"(?<=://)[^/]*@", "", url)
+    if scheme(url) in ("http", "https"):
+        url = url.partition("?")[0]
+    return printable(url)

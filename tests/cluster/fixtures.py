@@ -1,0 +1,1 @@
+"""Fixtures for the servers that tests start."""

@@ -1,0 +1,27 @@
+import os
+
+import hypothesis
+import pytest
+
+pytest_plugins = ["tests.cluster.fixtures"]
+
+# Keep cloud libraries and Spark from looking for hosts or credentials.
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true", SPARK_LOCAL_IP="127.0.0.1")
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory, monkeypatch):
+    """Each test saves its indexes in a folder of its own."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("IMAGEDATA_CACHE_DIR", str(folder))
+    return folder
