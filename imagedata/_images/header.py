@@ -1,0 +1,40 @@
+"""What is known of an image before it is decoded."""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from imagedata._errors import SampleError
+from imagedata._limits import Limits
+
+# An encoded image, or raw pixels as HW or HWC with the channels L, LA, RGB or RGBA.
+Payload: TypeAlias = bytes | memoryview | np.ndarray
+
+
+class Header(NamedTuple):
+    format: str  # as Pillow names it, or "raw"
+    mode: str  # as Pillow names the stored one
+    channels: int  # as stored; a palette image has one
+    width: int  # as stored, before the EXIF turn
+    height: int
+    orientation: int  # EXIF's, 1 to 8
+    wide: bool  # whether values are stored in more than 8 bits
+    native: bool  # whether the kernel reads this file
+
+
+def check_size(width: int, height: int, limits: Limits, what: str = "the image") -> None:
+    if width < 1 or height < 1:
+        raise SampleError(f"{what} is empty ({width} x {height} pixels). Replace or remove it")
+    if width * height > limits.pixels:
+        found = f"{what} has {width * height:,} pixels ({width} x {height})"
+        raise SampleError(limits.refusal("pixels", found))
+
+
+def damaged(format: str, cause: object) -> SampleError:
+    return SampleError(f"the {format} is damaged: {str(cause).rstrip('.')}. Replace or remove it")
+
+
+def truncated(format: str) -> SampleError:
+    return SampleError(
+        f"the {format} is truncated: its data ends before the image does. Copy it again, or remove it"
+    )

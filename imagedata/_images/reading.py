@@ -1,0 +1,72 @@
+"""Reading any payload, through the kernel where it can and through Pillow otherwise."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imagedata._errors import SampleError
+from imagedata._images import kernel, modes, pillow
+from imagedata._images.header import Header, Payload, check_size
+from imagedata._limits import Limits
+
+_RAW_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+
+
+class ImageInfo(NamedTuple):
+    width: int  # as a viewer shows it
+    height: int
+    mode: str  # as Pillow names the stored one
+    format: str  # "JPEG", "PNG" and so on, or "raw"
+
+
+def probe(payload: Payload, limits: Limits) -> ImageInfo:
+    """Describe an image without decoding it. Raises SampleError."""
+    header = read_header(payload, limits)
+    width, height = (header.height, header.width) if header.orientation > 4 else (header.width, header.height)
+    return ImageInfo(width, height, header.mode, header.format)
+
+
+def check(payload: Payload, limits: Limits) -> None:
+    """Raise SampleError unless the whole image decodes."""
+    header = read_header(payload, limits)
+    if not isinstance(payload, np.ndarray) and not (header.native and kernel.check(payload)):
+        pillow.load(payload)
+
+
+def read_header(payload: Payload, limits: Limits) -> Header:
+    """Raises SampleError for what is no image, or is past the limit."""
+    if isinstance(payload, np.ndarray):
+        header = _raw_header(payload)
+    else:
+        header = kernel.read_header(payload) or pillow.read_header(payload)
+    check_size(header.width, header.height, limits)
+    return header
+
+
+def read_pixels(payload: Payload, header: Header, mode: str | None, like_torchvision: bool) -> np.ndarray:
+    """The whole image as HWC, before the EXIF turn. Grey keeps one channel, whatever the mode."""
+    if isinstance(payload, np.ndarray):
+        pixels = payload
+    else:
+        if header.native and header.format == "JPEG":
+            kernel.check(payload)  # Pillow hides libjpeg's warnings about damaged data
+        read = pillow.as_converted if like_torchvision else pillow.as_shown
+        pixels = read(payload) if mode else pillow.as_stored(payload)
+    if pixels.ndim == 2:
+        pixels = pixels[..., None]
+    if pixels.shape[:2] != (header.height, header.width):
+        raise SampleError("the image has another size than its header says. Replace or remove it")
+    return modes.flatten(pixels, grey=mode == "L", drop_alpha=like_torchvision) if mode else pixels
+
+
+def _raw_header(pixels: np.ndarray) -> Header:
+    if pixels.ndim not in (2, 3) or pixels.dtype.kind not in "buif" or pixels.shape[2:] == (0,):
+        raise SampleError(
+            f"an array of {pixels.dtype} with shape {pixels.shape} is not an image: it needs numbers, as "
+            "(height, width) or (height, width, channels). Check raw_shape and raw_dtype"
+        )
+    height, width, channels = (*pixels.shape, 1)[:3]
+    mode = _RAW_MODES.get(channels, f"{channels} channels")
+    if channels == 1 and pixels.itemsize > 1:
+        mode = "F" if pixels.dtype.kind == "f" else "I;16" if pixels.dtype.str[1:] == "u2" else "I"
+    return Header("raw", mode, channels, width, height, 1, pixels.dtype.str[1:] not in ("u1", "b1"), False)
