@@ -1,0 +1,50 @@
+"""What the servers are made of: fetched from the registries once, and kept under .cache/."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import filelock
+
+HERE = Path(__file__).parent
+CACHE = HERE.parent.parent / ".cache"
+
+
+def program(name, package):
+    """The path of a program, or an error that names its Debian package."""
+    if path := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin"):
+        return path
+    raise RuntimeError(f"The test servers need {name}. Install it: apt-get install {package}")
+
+
+def run(*command, **options):
+    """Run a command to its end, and show its output only if it fails."""
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{done.stdout[-4000:]}")
+    return done.stdout
+
+
+def built_once(name, build):
+    """The folder .cache/`name`, which appears only when `build(folder)` has filled it."""
+    CACHE.mkdir(exist_ok=True)
+    with filelock.FileLock(CACHE / f"{name}.lock"):
+        if not (CACHE / name).exists():
+            with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+                (folder := Path(scratch, name)).mkdir()
+                build(folder)
+                folder.rename(CACHE / name)
+    return CACHE / name
+
+
+def hadoop_jars():
+    """The folder with Apache Hadoop's jars."""
+    pom = HERE / "pom.xml"
+    goal = "org.apache.maven.plugins:maven-dependency-plugin:2.8:copy-dependencies"
+    return built_once(
+        f"hadoop-{hashlib.sha256(pom.read_bytes()).hexdigest()[:8]}",
+        lambda folder: run(program("mvn", "maven"), "-B", "-f", pom, goal, f"-DoutputDirectory={folder}"),
+    )
