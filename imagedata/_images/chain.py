@@ -113,8 +113,8 @@ def _validate_kind(step: Any) -> None:
     modules = [getattr(step, "__module__", None) or "", *(kind.__module__ for kind in type(step).__mro__)]
     if any(module.partition(".")[0] == "torchvision" for module in modules):
         raise ArgumentTypeError(
-            f"torchvision's {name_of(step)} does not work on NumPy arrays: some such steps silently do nothing. "
-            "Wrap it as imagedata.transforms.Pillow(step), use our step of that name, "
+            f"torchvision's {name_of(step)} does not work on NumPy arrays: some such steps silently do "
+            "nothing. Wrap it as imagedata.transforms.Pillow(step), use our step of that name, "
             "or pass the whole chain to imagedata.torch.ImageFolder"
         )
 

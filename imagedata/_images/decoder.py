@@ -35,8 +35,8 @@ class Plan(NamedTuple):
 class Decoder:
     """Turns payloads into transformed CHW arrays. Immutable, thread-safe, and pickles if the steps do.
 
-    `like_torchvision` reads as ImageFolder's loader does (no EXIF turn, alpha dropped), and leaves a PIL image
-    from the last step as it is. A bad image raises SampleError with cause and remedy, but without its name.
+    `like_torchvision` reads as ImageFolder's loader does (no EXIF turn, alpha dropped), and leaves a PIL
+    image from the last step as it is. A bad image raises SampleError with cause and remedy, but no name.
     """
 
     def __init__(

@@ -2,11 +2,9 @@
 
 import functools
 import logging
-from typing import Any
 
 import numpy as np
 
-from imagedata._errors import SampleError
 from imagedata._images.exif import TURNS, read_orientation
 from imagedata._images.fused import Pass, mirrored
 from imagedata._images.header import Header, Payload, damaged, truncated
@@ -19,7 +17,7 @@ except ImportError as error:
     _absence = str(error)
 
 HAS_KERNEL = _absence is None
-FILTERS = {None: 0, "bilinear": 0, "bicubic": 1}
+FILTERS = (None, "bilinear", "bicubic")
 DTYPES = frozenset(map(np.dtype, ("float32", "float16", "uint8")))
 
 
@@ -28,9 +26,9 @@ def advise_once() -> None:
     if not HAS_KERNEL:
         logging.getLogger("imagedata").warning(
             "imagedata's C kernel is missing (%s), so images decode through Pillow, several times slower. "
-            "Install a C compiler and the headers of Python, libjpeg-turbo and libdeflate (on Debian and Ubuntu: "
-            "apt install build-essential python3-dev libjpeg-dev libdeflate-dev), then reinstall with "
-            "pip's --force-reinstall --no-cache-dir",
+            "Install a C compiler and the headers of Python, libjpeg-turbo and libdeflate (on Debian and "
+            "Ubuntu: apt install build-essential python3-dev libjpeg-dev libdeflate-dev), then reinstall "
+            "with pip's --force-reinstall --no-cache-dir",
             _absence,
         )
 
@@ -38,7 +36,7 @@ def advise_once() -> None:
 def read_header(data: bytes | memoryview) -> Header | None:
     """The header of a JPEG or a plain 8-bit PNG; None for anything else, and for a broken header."""
     found = _kernel.probe(data) if HAS_KERNEL else None
-    return found and _header(*found[:-1], read_orientation(found[-1]) if found[-1] else 1)
+    return found and _header(found[0], read_orientation(found[1]) if found[1] else 1)
 
 
 def check(data: bytes | memoryview) -> bool:
@@ -64,18 +62,17 @@ def render(
         if swap:
             x, y, out = y, x, out.swapaxes(1, 2)
     affine = fused.affine.packed if fused.affine else b""
-    failure = _kernel.render(source, out, x, y, FILTERS[fused.interpolation], affine, drop_alpha)
+    failure = _kernel.render(source, out, x, y, fused.interpolation == "bicubic", affine, drop_alpha)
     return failure is None or _decline(failure)
 
 
 @functools.lru_cache(maxsize=1024)
-def _header(format: str, mode: str, channels: int, width: int, height: int, orientation: int) -> Header:
-    return Header(format, mode, channels, width, height, orientation, wide=False, native=True)
+def _header(stored: tuple[str, str, int, int, int], orientation: int) -> Header:
+    return Header(*stored, orientation, wide=False, native=True)
 
 
-def _decline(failure: tuple[str, Any]) -> bool:
+def _decline(failure: tuple[str, str]) -> bool:
     kind, message = failure
     if kind == "declined":
         return False
-    error: SampleError = truncated("JPEG") if kind == "truncated" else damaged("JPEG", message)
-    raise error
+    raise truncated("JPEG") if kind == "truncated" else damaged("JPEG", message)

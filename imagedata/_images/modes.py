@@ -29,7 +29,7 @@ def flatten(pixels: np.ndarray, *, grey: bool, drop_alpha: bool) -> np.ndarray:
             pixels = pixels * (alpha / 255) + (255 - alpha)
     if grey and pixels.shape[2] == 3:
         weighted = (pixels @ _LUMA)[..., None]
-        pixels = ((weighted + 0x8000) >> 16).astype(np.uint8) if exact else np.float32(weighted / 0x10000)
+        pixels = ((weighted + 0x8000) >> 16 if exact else weighted / 0x10000).astype(pixels.dtype)
     return pixels
 
 

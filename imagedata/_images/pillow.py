@@ -115,8 +115,8 @@ def _wide_grey(image: Any) -> np.ndarray:
     if image.mode in ("I", "F"):
         if not 0 <= pixels.min() <= pixels.max() <= 255:
             raise SampleError(
-                f"the {image.format} holds values from {pixels.min():g} to {pixels.max():g}, and does not say "
-                "which are black and white. Pass mode=None to get them as stored"
+                f"the {image.format} holds values from {pixels.min():g} to {pixels.max():g}, and does not "
+                "say which are black and white. Pass mode=None to get them as stored"
             )
         return pixels
     if image.format == "TIFF":

@@ -155,7 +155,8 @@ class Planner:
         lopsided = interpolation in ("nearest", "box")
         if not fused or fused.interpolation or fused.inner or fused.affine or (lopsided and fused.x[5]):
             fused = self._new_pass()
-        self._grow(channels, rows, columns)
+        self._grow(channels, max(height, rows), columns)  # as it is between the two directions
+        self.shape = channels, rows, columns
         fused.y, fused.x = resized(fused.y, rows), resized(fused.x, columns)
         fused.interpolation, fused.clip, fused.shape = interpolation, self.bounded, self.shape
 

@@ -1,0 +1,66 @@
+/* The fused pass, as fused.py describes it. Only module.c knows about Python. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Keeps every byte offset within a row inside an int. */
+#define MAX_SIDE (1 << 28)
+
+/* Take `length` pixels from `start`, resize them to `size`, keep `count` of those from `offset`, and reverse
+ * them if `flipped`. */
+typedef struct {
+    int start, length, size, offset, count, flipped;
+} Axis;
+
+typedef enum { BILINEAR, BICUBIC } Filter;
+typedef enum { FLOAT32, FLOAT16, BYTES } Number;
+
+/* One or three planes of y.count rows of x.count numbers. Steps are in bytes. */
+typedef struct {
+    char *data;
+    Number number;
+    int channels;
+    ptrdiff_t channel_step, row_step, pixel_step;
+    float scale[3], bias[3]; /* not applied to BYTES */
+} Output;
+
+typedef struct {
+    Axis x, y;
+    Filter filter;
+    bool drop_alpha; /* instead of putting the picture over white */
+    bool portable;   /* use no vector code, whatever the processor has */
+    Output out;
+} Pass;
+
+typedef enum {
+    DONE,
+    DECLINED, /* not a file for the kernel: Pillow reads it, or says what is wrong */
+    TRUNCATED,
+    DAMAGED,
+    OUTSIDE, /* the pass reaches beyond the image */
+    NO_MEMORY,
+} Status;
+
+typedef struct {
+    const uint8_t *data;
+    size_t size;
+} Bytes;
+
+typedef struct {
+    const char *format, *mode; /* as Pillow names them */
+    int channels, width, height;
+    Bytes exif; /* within the file; may be empty */
+} Header;
+
+static inline bool axis_fits(Axis axis, int extent)
+{
+    return extent <= MAX_SIDE && axis.start >= 0 && axis.length > 0 && axis.length <= extent - axis.start &&
+           axis.size > 0 && axis.size <= MAX_SIDE && axis.offset >= 0 && axis.count > 0 &&
+           axis.count <= axis.size - axis.offset;
+}
+
+static inline int min_int(int a, int b) { return a < b ? a : b; }
+static inline int max_int(int a, int b) { return a > b ? a : b; }
+static inline int round_up(int value, int unit) { return (value + unit - 1) / unit * unit; }

@@ -1,0 +1,158 @@
+#include "rows.h"
+
+#ifndef __x86_64__
+
+const RowFunctions *fastest_rows(void) { return &portable_rows; }
+
+#else
+
+#include <immintrin.h>
+#include <string.h>
+
+#define AVX2 __attribute__((target("avx2,f16c")))
+#define NONE (-128) /* in a byte shuffle, gives zero */
+
+AVX2 static inline __m256i in_both_lanes(const uint8_t *bytes)
+{
+    return _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)bytes));
+}
+
+AVX2 static inline __m256i rounded(__m256i sums)
+{
+    return _mm256_srai_epi32(_mm256_add_epi32(sums, _mm256_set1_epi32(1 << (WEIGHT_BITS - 1))), WEIGHT_BITS);
+}
+
+/* `bytes` holds eight of the first plane, eight of the second and eight of the third. */
+AVX2 static inline void store_planes(__m256i bytes, int planes, uint8_t *out, size_t plane_step)
+{
+    __m128i low = _mm256_castsi256_si128(bytes);
+    _mm_storel_epi64((__m128i *)out, low);
+    if (planes == 3) {
+        _mm_storel_epi64((__m128i *)(out + plane_step), _mm_unpackhi_epi64(low, low));
+        _mm_storel_epi64((__m128i *)(out + 2 * plane_step), _mm256_extracti128_si256(bytes, 1));
+    }
+}
+
+AVX2 static void split(const uint8_t *pixels, int step, int count, int planes, uint8_t *out, size_t plane_step)
+{
+    const char a = (char)step, b = (char)(2 * step), c = (char)(3 * step);
+    const __m256i by_plane = _mm256_broadcastsi128_si256(
+        _mm_setr_epi8(0, a, b, c, 1, a + 1, b + 1, c + 1, 2, a + 2, b + 2, c + 2, NONE, NONE, NONE, NONE));
+    const __m256i join_lanes = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    for (int x = 0; x < count; x += 8, pixels += 8 * step) {
+        __m256i eight = _mm256_inserti128_si256(
+            in_both_lanes(pixels), _mm_loadu_si128((const __m128i *)(pixels + 4 * step)), 1);
+        eight = _mm256_permutevar8x32_epi32(_mm256_shuffle_epi8(eight, by_plane), join_lanes);
+        store_planes(eight, planes, out + x, plane_step);
+    }
+}
+
+/* One output pixel, as two partial sums for each plane: R R G G in the low lane, B B 0 0 in the high one. */
+AVX2 static inline __m256i weigh(const uint8_t *pixel, int step, const int16_t *weights, int taps, __m256i widen)
+{
+    __m256i sums = _mm256_setzero_si256();
+    for (int tap = 0; tap < taps; tap += TAP_GROUP) {
+        int64_t four;
+        memcpy(&four, weights + tap, sizeof four);
+        __m256i samples = _mm256_shuffle_epi8(in_both_lanes(pixel + tap * step), widen);
+        sums = _mm256_add_epi32(sums, _mm256_madd_epi16(samples, _mm256_set1_epi64x(four)));
+    }
+    return sums;
+}
+
+AVX2 __attribute__((always_inline)) static inline void
+resize(const uint8_t *pixels, int step, const Taps *taps, int stride, int planes, uint8_t *out, size_t plane_step)
+{
+    const short a = (short)step, b = (short)(2 * step), c = (short)(3 * step);
+    /* Four pixels to 16-bit R R R R G G G G in the low lane and B B B B in the high one. */
+    const __m256i widen = _mm256_or_si256(
+        _mm256_setr_epi16(0, a, b, c, 1, a + 1, b + 1, c + 1, 2, a + 2, b + 2, c + 2, NONE, NONE, NONE, NONE),
+        _mm256_set1_epi16(INT16_MIN));
+    const __m256i by_plane =
+        _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15));
+    const int count = taps->count, *starts = taps->starts;
+    const int16_t *weights = taps->weights;
+
+    for (int x = 0; x < count; x += PIXEL_GROUP) {
+        __m256i pairs[PIXEL_GROUP / 2];
+#pragma GCC unroll 4
+        for (int i = 0; i < PIXEL_GROUP / 2; i++, starts += 2, weights += 2 * stride) {
+            __m256i left = weigh(pixels + starts[0] * step, step, weights, stride, widen);
+            __m256i right = weigh(pixels + starts[1] * step, step, weights + stride, stride, widen);
+            pairs[i] = rounded(_mm256_hadd_epi32(left, right));
+        }
+        __m256i bytes =
+            _mm256_packus_epi16(_mm256_packs_epi32(pairs[0], pairs[1]), _mm256_packs_epi32(pairs[2], pairs[3]));
+        store_planes(_mm256_shuffle_epi8(bytes, by_plane), planes, out + x, plane_step);
+    }
+}
+
+AVX2 static void across(const uint8_t *pixels, int step, const Taps *taps, int planes, uint8_t *out, size_t plane_step)
+{
+    /* Constant arguments let the compiler unroll the cases that photos mostly need. */
+    if (taps->copies)
+        split(pixels, step, taps->count, planes, out, plane_step);
+    else if (step == 4 && taps->stride == 4)
+        resize(pixels, 4, taps, 4, planes, out, plane_step);
+    else if (step == 4 && taps->stride == 8)
+        resize(pixels, 4, taps, 8, planes, out, plane_step);
+    else
+        resize(pixels, step, taps, taps->stride, planes, out, plane_step);
+}
+
+AVX2 static void down(const uint8_t *const *rows, const int16_t *weights, int count, size_t size, uint8_t *out)
+{
+    const __m256i zero = _mm256_setzero_si256();
+    for (size_t x = 0; x < size; x += 32) {
+        __m256i a = zero, b = zero, c = zero, d = zero;
+        for (int row = 0; row < count; row += 2) {
+            int32_t two;
+            memcpy(&two, weights + row, sizeof two);
+            __m256i pair = _mm256_set1_epi32(two);
+            __m256i upper = _mm256_loadu_si256((const __m256i *)(rows[row] + x));
+            __m256i lower = _mm256_loadu_si256((const __m256i *)(rows[row + 1] + x));
+            __m256i left = _mm256_unpacklo_epi8(upper, lower), right = _mm256_unpackhi_epi8(upper, lower);
+            a = _mm256_add_epi32(a, _mm256_madd_epi16(_mm256_unpacklo_epi8(left, zero), pair));
+            b = _mm256_add_epi32(b, _mm256_madd_epi16(_mm256_unpackhi_epi8(left, zero), pair));
+            c = _mm256_add_epi32(c, _mm256_madd_epi16(_mm256_unpacklo_epi8(right, zero), pair));
+            d = _mm256_add_epi32(d, _mm256_madd_epi16(_mm256_unpackhi_epi8(right, zero), pair));
+        }
+        __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32(rounded(a), rounded(b)),
+                                            _mm256_packs_epi32(rounded(c), rounded(d)));
+        _mm256_storeu_si256((__m256i *)(out + x), bytes);
+    }
+}
+
+/* Not a fused multiply-add, which would round differently from NumPy and the portable version. */
+AVX2 static inline __m256 scaled(const uint8_t *values, float scale, float bias)
+{
+    __m256 eight = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)values)));
+    return _mm256_add_ps(_mm256_mul_ps(eight, _mm256_set1_ps(scale)), _mm256_set1_ps(bias));
+}
+
+AVX2 static void to_float32(const uint8_t *values, int count, float scale, float bias, char *out)
+{
+    int x = 0;
+    for (; x + 8 <= count; x += 8, out += 32)
+        _mm256_storeu_si256((__m256i_u *)out, _mm256_castps_si256(scaled(values + x, scale, bias)));
+    if (x < count)
+        portable_rows.to_float32(values + x, count - x, scale, bias, out);
+}
+
+AVX2 static void to_float16(const uint8_t *values, int count, float scale, float bias, char *out)
+{
+    int x = 0;
+    for (; x + 8 <= count; x += 8, out += 16)
+        _mm_storeu_si128((__m128i_u *)out, _mm256_cvtps_ph(scaled(values + x, scale, bias), _MM_FROUND_TO_NEAREST_INT));
+    if (x < count)
+        portable_rows.to_float16(values + x, count - x, scale, bias, out);
+}
+
+const RowFunctions *fastest_rows(void)
+{
+    static const RowFunctions avx2_rows = {"avx2", across, down, to_float32, to_float16};
+    /* Every processor with AVX2 has F16C, for which not every compiler has a test. */
+    return __builtin_cpu_supports("avx2") ? &avx2_rows : &portable_rows;
+}
+
+#endif

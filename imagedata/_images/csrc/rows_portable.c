@@ -1,0 +1,75 @@
+#include <string.h>
+
+#include "rows.h"
+
+static inline uint8_t to_byte(int32_t sum)
+{
+    return (uint8_t)min_int(max_int(sum + (1 << (WEIGHT_BITS - 1)), 0) >> WEIGHT_BITS, 255);
+}
+
+static void across(const uint8_t *pixels, int step, const Taps *taps, int planes, uint8_t *out, size_t plane_step)
+{
+    const int count = taps->count, width = taps->width;
+    const int16_t *weights = taps->weights;
+    for (int x = 0; x < count; x++, weights += taps->stride) {
+        const uint8_t *pixel = pixels + taps->starts[x] * step;
+        int32_t sums[3] = {0, 0, 0};
+        for (int tap = 0; tap < width; tap++, pixel += step)
+            for (int plane = 0; plane < 3; plane++)
+                sums[plane] += pixel[plane] * weights[tap];
+        for (int plane = 0; plane < planes; plane++)
+            out[(size_t)plane * plane_step + (size_t)x] = to_byte(sums[plane]);
+    }
+}
+
+static void down(const uint8_t *const *rows, const int16_t *weights, int count, size_t size, uint8_t *out)
+{
+    enum { RUN = 32 }; /* a fixed length, which compilers turn into the vector code of any processor */
+    for (size_t x = 0; x < size; x += RUN) {
+        int32_t sums[RUN] = {0};
+        for (int row = 0; row < count; row++)
+            for (size_t i = 0; i < RUN; i++)
+                sums[i] += rows[row][x + i] * weights[row];
+        for (size_t i = 0; i < RUN; i++)
+            out[x + i] = to_byte(sums[i]);
+    }
+}
+
+static void to_float32(const uint8_t *restrict values, int count, float scale, float bias, char *restrict out)
+{
+    for (int x = 0; x < count; x++) {
+        float value = values[x] * scale + bias;
+        memcpy(out + (size_t)x * sizeof value, &value, sizeof value);
+    }
+}
+
+/* Rounds to the nearest, ties to even. Many compilers still lack _Float16. */
+static inline uint16_t half_of(float value)
+{
+    union {
+        float number;
+        uint32_t bits;
+    } single = {value};
+    uint32_t sign = single.bits >> 16 & 0x8000;
+    single.bits &= 0x7FFFFFFF;
+    if (single.bits > 0x7F800000) /* not a number */
+        return (uint16_t)(sign | 0x7E00);
+    if (single.number >= 0x1p16f)
+        return (uint16_t)(sign | 0x7C00);
+    if (single.number < 0x1p-14f) { /* subnormal: this sum has its last bit where a half has */
+        single.number += 0.5f;
+        return (uint16_t)(sign | (single.bits & 0x7FF));
+    }
+    uint32_t rebiased = single.bits - ((127u - 15u) << 23);
+    return (uint16_t)(sign | (rebiased + 0xFFF + (rebiased >> 13 & 1)) >> 13);
+}
+
+static void to_float16(const uint8_t *values, int count, float scale, float bias, char *out)
+{
+    for (int x = 0; x < count; x++) {
+        uint16_t half = half_of(values[x] * scale + bias);
+        memcpy(out + (size_t)x * sizeof half, &half, sizeof half);
+    }
+}
+
+const RowFunctions portable_rows = {"portable", across, down, to_float32, to_float16};

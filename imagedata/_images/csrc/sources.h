@@ -1,0 +1,35 @@
+/* Where a pass gets its rows from. Nothing here keeps state between calls, so any thread may call at any time.
+ *
+ * A probe returns false for a file that is not its kind. A render without a pass only proves that the whole file
+ * decodes. Neither trusts the file's bytes; the caller applies the limit on pixels between the two. */
+#pragma once
+
+#include "pass.h"
+
+#define MESSAGE_SIZE 200
+
+bool jpeg_probe(Bytes file, Header *header);
+/* With DAMAGED, `message` is libjpeg's. */
+Status jpeg_render(Bytes file, const Pass *pass, char message[MESSAGE_SIZE]);
+
+bool png_probe(Bytes file, Header *header);
+Status png_render(Bytes file, const Pass *pass);
+
+/* Bytes in memory, with 1 to 4 channels: L, LA, RGB or RGBA. */
+typedef struct {
+    const uint8_t *data;
+    int width, height, channels;
+    ptrdiff_t row_step, pixel_step, channel_step;
+} Pixels;
+
+Status pixels_render(Pixels pixels, const Pass *pass);
+
+static inline bool file_probe(Bytes file, Header *header)
+{
+    return jpeg_probe(file, header) || png_probe(file, header);
+}
+
+static inline Status file_render(Bytes file, const Pass *pass, char message[MESSAGE_SIZE])
+{
+    return file.size > 0 && file.data[0] == 0xFF ? jpeg_render(file, pass, message) : png_render(file, pass);
+}
