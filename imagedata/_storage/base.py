@@ -2,40 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import BinaryIO, NamedTuple, Protocol
+from typing import BinaryIO, Protocol
 
 import pyarrow as pa
 
-from imagedata._errors import SourceError, printable
-
-Bytes = bytes | memoryview
-
-UNKNOWN = -1  # as a size and stamp: whichever version is there now
-TO_END = -1  # as a length: the rest of the file
+from imagedata._storage.spans import Bytes, Entry, Span
 
 LISTING = pa.schema(
     [("name", pa.large_string()), ("is_dir", pa.bool_()), ("size", pa.int64()), ("stamp", pa.int64())]
 )
-
-
-class Entry(NamedTuple):
-    """A file or folder. Size and stamp together are a file's version."""
-
-    url: str
-    is_dir: bool
-    size: int
-    stamp: int  # the mtime or a hash of the ETag: only ever compared
-    tag: str = ""  # more evidence of replacement (inode, ctime), too touchy to stop a running job for
-
-
-class Span(NamedTuple):
-    """A range of bytes in one version of a file."""
-
-    url: str
-    size: int
-    stamp: int
-    offset: int
-    length: int
 
 
 class Storage(Protocol):
@@ -73,10 +48,3 @@ class Storage(Protocol):
 
     def close(self) -> None:
         """Let go of descriptors, connections and processes. A later call gets them again."""
-
-
-def changed(url: str) -> SourceError:
-    """The error for a file that is no longer the version that was opened."""
-    return SourceError(
-        f"{printable(url)} has changed (replaced or deleted) since the dataset was opened. Open it again."
-    )

@@ -9,7 +9,8 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from imagedata._errors import Error, SourceError, SourceNotFoundError, SourcePermissionError, StorageError
-from imagedata._storage.base import LISTING, TO_END, UNKNOWN, Entry, Span, changed
+from imagedata._storage.base import LISTING
+from imagedata._storage.spans import TO_END, UNKNOWN, Entry, Span, changed
 from imagedata._storage.urls import shown
 
 

@@ -1,22 +1,76 @@
 """One storage for all URLs of a dataset."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, BinaryIO
 
-from imagedata._stats import Counters
-from imagedata._storage.local import LocalStorage
+import pyarrow as pa
+
+from imagedata._errors import SourceError
+from imagedata._stats import Count, Counters
+from imagedata._storage import registry
+from imagedata._storage.base import Storage
+from imagedata._storage.cache import CachedStorage
+from imagedata._storage.options import Options
+from imagedata._storage.spans import Bytes, Entry, Span
+from imagedata._storage.urls import endpoint, shown
 
 
-class Router(LocalStorage):
+class Router:
     """Hands each call to the storage that its URL's scheme and authority name."""
 
     def __init__(self, options: Mapping[str, Any] | None, counters: Counters) -> None:
+        self._options = Options(options)
         self._counters = counters
+        self._storages: dict[str, Storage] = {}
 
     def resolve(self, url: str) -> str:
         """The URL with what the environment supplies spelled out, such as the cluster of ``hdfs:///``."""
-        return url
+        return registry.resolve(url, self._options)
 
-    def cached(self, folder: str, limit: int | None) -> "Router":
-        """This storage behind a node-local cache."""
-        return self
+    def is_remote(self, url: str) -> bool:
+        """Whether reads wait for a network, so that it pays to have many under way."""
+        return bool(endpoint(url))
+
+    def cached(self, folder: str, limit: int | None) -> Storage:
+        """This storage behind a node-local cache of at most `limit` bytes."""
+        return CachedStorage(self, folder, limit)
+
+    def stat(self, url: str) -> Entry:
+        return self._storage(endpoint(url)).stat(url)
+
+    def list(self, url: str, *, depth: int) -> pa.Table:
+        return self._storage(endpoint(url)).list(url, depth=depth)
+
+    def read(self, spans: Sequence[Span], *, most: int | None = None) -> Sequence[Bytes]:
+        endpoints = {endpoint(url) for url in {span[0] for span in spans}}
+        if len(endpoints) == 1:
+            parts = self._storage(endpoints.pop()).read(spans, most=most)
+        else:
+            replies = {
+                name: iter(self._storage(name).read([s for s in spans if endpoint(s[0]) == name], most=most))
+                for name in endpoints
+            }
+            parts = [next(replies[endpoint(span[0])]) for span in spans]
+        self._counters.add(Count.BYTES_READ, sum(map(len, parts)))
+        return parts
+
+    def create(self, url: str) -> AbstractContextManager[BinaryIO]:
+        return self._storage(endpoint(url)).create(url)
+
+    def rename(self, url: str, to: str) -> None:
+        if endpoint(url) != endpoint(to):
+            raise SourceError(f"{shown(url)} cannot be moved to another storage, {shown(to)}. Copy it.")
+        self._storage(endpoint(url)).rename(url, to)
+
+    def remove(self, url: str) -> None:
+        self._storage(endpoint(url)).remove(url)
+
+    def close(self) -> None:
+        for storage in [*self._storages.values()]:
+            storage.close()
+
+    def _storage(self, name: str) -> Storage:
+        if name not in self._storages:
+            self._storages.setdefault(name, registry.storage(name, self._options, self._counters))
+        return self._storages[name]

@@ -14,6 +14,19 @@ def scheme(url: str) -> str:
     return match[1].lower() if match else ""
 
 
+def endpoint(url: str) -> str:
+    """The URL up to its path, which names one server or cluster; "" for a local path."""
+    if url.startswith("/"):
+        return ""
+    head, separator, rest = url.partition("://")
+    return head + separator + rest.partition("/")[0]
+
+
+def path_of(url: str) -> str:
+    """What follows the endpoint, with ``#`` and ``?`` as ordinary characters."""
+    return url[len(endpoint(url)) :] or "/"
+
+
 def absolute(path: str | os.PathLike[str]) -> str:
     """A user's path or URL in the form that storages take."""
     url = os.fspath(path)

@@ -1,0 +1,101 @@
+"""Spans from the version of a file that they name, with as few questions about that as are safe."""
+
+import contextlib
+import functools
+import threading
+import time
+from collections.abc import Sequence
+
+from imagedata._errors import SourceError, SourceNotFoundError
+from imagedata._storage.client.side_by_side import side_by_side, threads
+from imagedata._storage.drivers import Driver, Reader, Version
+from imagedata._storage.spans import TO_END, UNKNOWN, Bytes, changed
+from imagedata._storage.wire import UnavailableError
+
+_OPEN_FILES = 8192  # more than most sets have shards; an open file is block locations, and no descriptor
+_SLOW = 2.0  # seconds that mark a read as having waited for a dead replica
+
+
+class Reading:
+    """Keeps files open for all connections."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self._file = functools.lru_cache(_OPEN_FILES)(functools.partial(_File, driver))
+
+    def read(self, spans: Sequence[tuple[str, int, int, int, int]], most: int | None) -> list[Bytes]:
+        """Where a span's size is known, it must lie within the file."""
+        used = set()
+
+        def fetch(span: tuple[str, int, int, int, int]) -> Bytes:
+            url, size, stamp, offset, length = span
+            if size == UNKNOWN:
+                with self._driver.explaining(url):
+                    return self._driver.open(url, None)(offset, most if length == TO_END else length)
+            # A file that is read whole is one image of millions, and would push the archives out.
+            file = _File(self._driver, url, size, stamp) if length == size else self._file(url, size, stamp)
+            used.add(file)
+            return file.read(offset, length)
+
+        parts = side_by_side(fetch, spans)
+        now = time.monotonic()
+        side_by_side(_File.check, [file for file in used if now - file.checked >= self._driver.trust])
+        return parts
+
+
+class _File:
+    """One version of a file, opened on first use and again whenever its reader fails or is slow."""
+
+    def __init__(self, driver: Driver, url: str, size: int, stamp: int) -> None:
+        self._driver, self._url, self._version = driver, url, Version(size, stamp)
+        self._reader: Reader | None = None
+        self._opening = threading.Lock()
+        self.checked = 0.0
+
+    def read(self, offset: int, length: int) -> Bytes:
+        reader = self._reader
+        if reader:
+            # A reader goes stale when blocks move or tokens expire, which is no reason to bother the caller.
+            with contextlib.suppress(UnavailableError, SourceError):
+                return self._read(reader, offset, length)
+        try:
+            return self._read(self._reopen(reader), offset, length)
+        except (UnavailableError, SourceNotFoundError):
+            self.check()
+            raise
+
+    def check(self) -> None:
+        """Raise if the file is another one by now."""
+        began = time.monotonic()
+        try:
+            with self._driver.explaining(self._url):
+                self._driver.check(self._url, self._version)
+        except SourceNotFoundError:
+            raise changed(self._url) from None
+        self.checked = began
+
+    def _read(self, reader: Reader, offset: int, length: int) -> Bytes:
+        began = time.monotonic()
+        try:
+            data = reader(offset, length) if length else b""
+        except BaseException as error:
+            raise self._driver.explain(self._url, error) from None
+        if len(data) != length:
+            raise UnavailableError(self._url, f"it sent {len(data):,} bytes where {length:,} were asked for")
+        if time.monotonic() - began > _SLOW and not self._opening.locked():
+            # New locations may put a live replica first. If the NameNode is away too, the old ones stay.
+            threads.submit(self._reopen, reader)
+        return data
+
+    def _reopen(self, stale: Reader | None) -> Reader:
+        # The lock spares the NameNode a question per thread, but nobody queues behind one that hangs.
+        locked = self._opening.acquire(timeout=_SLOW)
+        try:
+            if self._reader is None or self._reader is stale:
+                with self._driver.explaining(self._url):
+                    self._reader = self._driver.open(self._url, self._version)
+                self.checked = time.monotonic()
+            return self._reader
+        finally:
+            if locked:
+                self._opening.release()

@@ -1,0 +1,37 @@
+"""Many waits for the network at once."""
+
+import collections
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_WIDTH = 16
+_STALL = 0.5  # seconds after which the rest start too, so that a batch pays a frozen server's timeout once
+
+threads = ThreadPoolExecutor(2048)  # each starts only when none is idle
+
+
+def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Like ``map``, with a future per thread: a future per item would add much to a read's cost."""
+    if len(items) <= 1:
+        return [work(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    todo = collections.deque(enumerate(items))
+
+    def drain() -> None:
+        while True:
+            try:
+                place, item = todo.popleft()
+            except IndexError:
+                return
+            results[place] = work(item)
+
+    running = [threads.submit(drain) for _ in range(min(len(items), _WIDTH))]
+    if wait(running, _STALL).not_done:
+        running += [threads.submit(drain) for _ in range(len(todo))]
+    for future in running:
+        future.result()
+    return results

@@ -1,0 +1,95 @@
+"""One module per client library. Drivers run in client processes, and know no forks or deadlines."""
+
+import abc
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from imagedata._errors import Error, SourceError, SourceNotFoundError, SourcePermissionError
+from imagedata._storage.drivers.secrecy import without_secrets
+from imagedata._storage.spans import Bytes, changed
+from imagedata._storage.urls import shown
+from imagedata._storage.wire import UnavailableError
+
+Reader = Callable[[int, int | None], Bytes]  # (offset, length or None for all) to bytes, cut at the end
+Status = tuple[bool, int, int]  # is_dir, size, stamp
+Child = tuple[str, bool, int, int]  # a name, then its Status
+
+
+class Version(NamedTuple):
+    size: int
+    stamp: int
+
+
+class Writer(Protocol):
+    def write(self, data: bytes, /) -> Any: ...
+
+    def close(self) -> None: ...
+
+
+class Driver(abc.ABC):
+    """Called from many threads. Methods raise whatever their library does, and `explain` translates."""
+
+    # Seconds for which a reader is believed to deliver the version that was opened. After that the
+    # version is checked again, between reading and handing the bytes over.
+    trust = math.inf
+
+    def __init__(self, endpoint: str, options: dict[str, Any]) -> None:
+        self.endpoint = endpoint
+        self.options = options
+
+    @abc.abstractmethod
+    def start(self) -> None:
+        """Import the library and set it up, without waiting for the network."""
+
+    @abc.abstractmethod
+    def stat(self, url: str) -> Status: ...
+
+    @abc.abstractmethod
+    def list(self, url: str) -> Sequence[Child]: ...
+
+    @abc.abstractmethod
+    def open(self, url: str, version: Version | None) -> Reader:
+        """A thread-safe reader. Unless `trust` is 0, it must be one of `version`."""
+
+    @abc.abstractmethod
+    def create(self, url: str) -> Writer: ...
+
+    @abc.abstractmethod
+    def rename(self, url: str, to: str) -> None: ...
+
+    @abc.abstractmethod
+    def remove(self, url: str) -> None: ...
+
+    def check(self, url: str, version: Version) -> None:
+        """Raise unless `version` is there now."""
+        if self.stat(url) != (False, *version):
+            raise changed(url)
+
+    def explain(self, url: str, error: BaseException) -> Exception:
+        """One of our errors if asking again cannot help, or else an UnavailableError."""
+        if isinstance(error, Error | UnavailableError):
+            return error
+        if isinstance(error, FileNotFoundError | NotADirectoryError):
+            return SourceNotFoundError(f"{shown(url)} does not exist. Check the path.")
+        if isinstance(error, IsADirectoryError):
+            return SourceError(f"{shown(url)} is a folder where a file is needed. Check the path.")
+        if isinstance(error, PermissionError):
+            return SourcePermissionError(
+                f"{shown(url)}: permission denied ({self.cause(error)}). "
+                "Check its owner and mode, and the user or credentials in storage_options."
+            )
+        return UnavailableError(url, self.cause(error))
+
+    def cause(self, error: BaseException | str) -> str:
+        """The first line of a library's message, fit to be shown."""
+        text = without_secrets(str(error), self.endpoint, self.options)
+        return text.partition("\n")[0][:300].rstrip(". ") or type(error).__name__
+
+    @contextlib.contextmanager
+    def explaining(self, url: str) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:  # a Rust panic is no Exception
+            raise self.explain(url, error) from None

@@ -1,0 +1,154 @@
+"""HDFS through hdfs-native, which needs no Java."""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+from imagedata._errors import SourceError
+from imagedata._storage import hadoop_config
+from imagedata._storage.drivers import Child, Reader, Status, Version, Writer
+from imagedata._storage.drivers.hdfs import READ_SETTINGS, Hdfs
+from imagedata._storage.spans import Bytes, changed
+from imagedata._storage.urls import path_of, shown
+from imagedata._storage.wire import UnavailableError
+
+Answer = TypeVar("Answer")
+
+_DEFAULT_PORT = 8020
+_METHODS = ("simple", "kerberos")
+_PATIENCE = (4, 4, 4, 8, 8, 16)  # seconds of a NameNode's silence before the next one is asked as well
+
+# Go round the NameNodes once and report: the caller has the deadline, and does the waiting.
+_FAILOVER_SETTINGS = {
+    "dfs.client.failover.max.attempts": "4",
+    "dfs.client.failover.sleep.base.millis": "20",
+    "dfs.client.failover.sleep.max.millis": "100",
+}
+
+_UNSUPPORTED = "Unsupported|NoSASLMechanism|InvalidArgument|UrlParseError|encryption zone|libgssapi"
+
+
+class _Session:
+    """A client, and the threads that hang with it if its NameNode freezes."""
+
+    def __init__(self, client: Any, turn: int) -> None:
+        self.client, self.turn = client, turn
+        self.threads = ThreadPoolExecutor(32)
+        self.heard = time.monotonic()
+
+    def run(self, question: Callable[["_Session"], Answer]) -> Answer:
+        try:
+            return question(self)
+        finally:
+            self.heard = time.monotonic()
+
+
+class Native(Hdfs):
+    def start(self) -> None:
+        # Each further thread costs CPU in hand-overs; for more speed there are more processes.
+        os.environ["TOKIO_WORKER_THREADS"] = "1"
+        os.environ.setdefault("RUST_LOG", "off")
+        self.check_keytab()
+        self._site = hadoop_config.load(self.options["config"])
+        if (method := self._site.get("hadoop.security.authentication", "simple").lower()) not in _METHODS:
+            raise NotImplementedError(f"authentication by {method}")
+        self._site["hadoop.security.authentication"] = method
+        self._lock = threading.Lock()
+        self._session = _Session(self._client(0, READ_SETTINGS), 0)
+
+    def stat(self, url: str) -> Status:
+        info = self._ask(url, lambda session: session.client.get_file_info(path_of(url)))
+        return info.isdir, info.length, info.modification_time
+
+    def list(self, url: str) -> Sequence[Child]:
+        def children(session: _Session) -> Sequence[Child]:
+            found = []
+            for info in session.client.list_status(path_of(url)):
+                session.heard = time.monotonic()
+                if info.path == path_of(url):
+                    raise NotADirectoryError
+                found.append((info.path.rpartition("/")[2], info.isdir, info.length, info.modification_time))
+            return found
+
+        return self._ask(url, children)
+
+    def open(self, url: str, version: Version | None) -> Reader:
+        def checked_file(session: _Session) -> Any:
+            # Blocks are never reused, so a file that has the version after opening keeps its bytes for good.
+            file = session.client.read(path_of(url))
+            if version:
+                info = session.client.get_file_info(path_of(url))
+                if (info.length, info.modification_time) != version:
+                    raise changed(url)
+            return file
+
+        file = self._ask(url, checked_file)
+        size = len(file)
+
+        def read(offset: int, length: int | None) -> Bytes:
+            length = size - offset if length is None else min(length, size - offset)  # or Rust panics
+            return file.read_range(offset, length) if length > 0 else b""
+
+        return read
+
+    def create(self, url: str) -> Writer:
+        from hdfs_native import WriteOptions
+
+        client = self._client(self._live_session(url).turn, {})  # a pipeline needs the site's own timeout
+        return client.create(path_of(url), WriteOptions(overwrite=True))
+
+    def rename(self, url: str, to: str) -> None:
+        self._live_session(url).client.rename(path_of(url), path_of(to), overwrite=True)
+
+    def remove(self, url: str) -> None:
+        if not self._live_session(url).client.delete(path_of(url)):
+            raise FileNotFoundError
+
+    def explain(self, url: str, error: BaseException) -> Exception:
+        if isinstance(error, NotImplementedError) or re.match(rf'(\w+\(")?[^/]*({_UNSUPPORTED})', str(error)):
+            hint = " Kerberos needs the package libgssapi-krb5-2." if "libgssapi" in str(error) else ""
+            return SourceError(
+                f"{shown(url)}: the native HDFS client cannot use this: {self.cause(error)}.{hint} "
+                f"{hadoop_config.OTHER_DRIVER}"
+            )
+        return super().explain(url, error)
+
+    def _ask(self, url: str, question: Callable[[_Session], Answer]) -> Answer:
+        """The first answer of any NameNode: hdfs-native would wait for a frozen one forever."""
+        asked: dict[_Session, Future[Answer]] = {}
+        for patience in _PATIENCE:
+            if (session := self._session) not in asked:
+                asked[session] = session.threads.submit(session.run, question)
+            while True:
+                for future in wait(asked.values(), patience, FIRST_COMPLETED).done:
+                    return future.result()
+                if time.monotonic() - session.heard >= patience:
+                    break
+            with self._lock:
+                if self._session is session:
+                    self._session = _Session(self._client(session.turn + 1, READ_SETTINGS), session.turn + 1)
+        raise UnavailableError(url, "the NameNode does not answer")
+
+    def _live_session(self, url: str) -> _Session:
+        """For changes, which must not be sent to two NameNodes."""
+        return self._ask(url, lambda session: (session.client.get_file_info("/"), session)[1])
+
+    def _client(self, turn: int, tuning: dict[str, str]) -> Any:
+        """A client that begins with the `turn`-th NameNode of each name service."""
+        from hdfs_native import Client
+
+        config = self._site | _FAILOVER_SETTINGS | tuning
+        config |= {name: self._site[name] for name in self.options["config"]}
+        for name, value in config.items():
+            if name.startswith("dfs.ha.namenodes."):
+                nodes = [node.strip() for node in value.split(",")]
+                config[name] = ",".join(nodes[turn % len(nodes) :] + nodes[: turn % len(nodes)])
+        address = self.authority
+        if self.scheme == "hdfs" and ":" not in address and f"dfs.ha.namenodes.{address}" not in config:
+            address = config.get(f"dfs.namenode.rpc-address.{address}", f"{address}:{_DEFAULT_PORT}")
+        login = {name: value for name, value in self.options.items() if name.startswith("kerberos_")}
+        return Client(f"{self.scheme}://{address}", config, os.devnull, **login)  # no second reading of files

@@ -1,0 +1,79 @@
+"""``storage_options``, checked once and dealt out to the storages."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from imagedata._errors import ArgumentError, ArgumentTypeError
+
+DEFAULT_TIMEOUT = 300.0  # a pause of two minutes, and a NameNode's start after it
+
+_HDFS_ONLY = ("driver", "kerberos_principal", "kerberos_keytab")
+_HDFS = ("user", "config", *_HDFS_ONLY)
+
+
+class Options:
+    """Values may be secrets, so no message or repr shows one.
+
+    As in fsspec, an entry named after a scheme holds options for that scheme alone.
+    """
+
+    def __init__(self, options: Mapping[str, Any] | None) -> None:
+        if not isinstance(options, Mapping | None):
+            raise ArgumentTypeError(f"storage_options must be a dict, not a {type(options).__name__}")
+        self._values = dict(options or {})
+        timeout = self._values.pop("timeout", None)
+        if timeout is None:
+            timeout = DEFAULT_TIMEOUT
+        if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout > 0:
+            raise ArgumentError(f"storage_options['timeout'] must be seconds above 0, not {timeout!r}")
+        self.timeout = float(timeout)
+        _checked({name: value for name, value in self._values.items() if name in _HDFS_ONLY})
+
+    def for_hdfs(self) -> dict[str, Any]:
+        """The options that are set, with ``driver`` and ``config`` always among them."""
+        values = self._of("hdfs")
+        if unknown := [name for name in values if name not in _HDFS]:
+            raise ArgumentError(
+                f"storage_options has no entry {unknown[0]!r} for HDFS; choose from timeout, "
+                f"{', '.join(_HDFS)}. Put another storage's options under its scheme: {{'s3': {{...}}}}"
+            )
+        return _checked(values)
+
+    def for_fsspec(self, scheme: str) -> dict[str, Any]:
+        return {name: value for name, value in self._of(scheme).items() if name not in _HDFS_ONLY}
+
+    def _of(self, scheme: str) -> dict[str, Any]:
+        import fsspec  # only remote sources pay for this import
+
+        schemes = {*fsspec.available_protocols(), "viewfs"}
+        shared = {
+            name: value
+            for name, value in self._values.items()
+            if not (name in schemes and isinstance(value, Mapping))
+        }
+        own = self._values.get(scheme)
+        return shared | dict(own) if isinstance(own, Mapping) else shared
+
+
+def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
+    values = {"driver": "native", "config": {}} | {k: v for k, v in given.items() if v is not None}
+    if values["driver"] not in ("native", "libhdfs"):
+        raise ArgumentError(f"storage_options['driver'] is 'native' or 'libhdfs', not {values['driver']!r}")
+    if ("kerberos_principal" in values) != ("kerberos_keytab" in values):
+        raise ArgumentError(
+            "storage_options needs kerberos_principal and kerberos_keytab together, "
+            "or neither, to use the ticket from kinit"
+        )
+    if isinstance(keytab := values.get("kerberos_keytab"), str | os.PathLike):
+        values["kerberos_keytab"] = os.path.abspath(os.path.expanduser(keytab))
+    for name in ("user", "kerberos_principal", "kerberos_keytab"):
+        if not isinstance(values.get(name, ""), str):
+            raise ArgumentError(f"storage_options[{name!r}] must be a string")
+    if not isinstance(config := values["config"], Mapping):
+        raise ArgumentError("storage_options['config'] must be a dict of Hadoop settings")
+    values["config"] = {
+        str(name): str(value).lower() if isinstance(value, bool) else str(value)
+        for name, value in config.items()
+    }
+    return values

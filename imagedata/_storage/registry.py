@@ -1,0 +1,53 @@
+"""Which storage serves which scheme."""
+
+import os
+
+from imagedata._errors import SourceError
+from imagedata._stats import Counters
+from imagedata._storage import hadoop_config
+from imagedata._storage.base import Storage
+from imagedata._storage.local import LocalStorage
+from imagedata._storage.options import Options
+from imagedata._storage.remote import RemoteStorage
+from imagedata._storage.urls import endpoint, path_of, scheme, shown
+from imagedata._storage.wire import Setup
+
+# Classes in drivers/, by name because only client processes import them.
+_HDFS_DRIVERS = {"native": "native:Native", "libhdfs": "libhdfs:Libhdfs"}
+_OTHER_DRIVERS = {"http": "http:Http", "https": "http:Http", "webhdfs": "webhdfs:WebHdfs"}
+_ANY_OTHER = "any_fsspec:AnyFsspec"
+
+_HDFS_SCHEMES = ("hdfs", "viewfs")
+_CORES_PER_PROCESS = 4  # one client process reads about as fast as that many cores decode
+
+
+def storage(name: str, options: Options, counters: Counters) -> Storage:
+    """The storage for the endpoint `name`."""
+    if not name:
+        return LocalStorage()
+    processes = max(len(os.sched_getaffinity(0)) // _CORES_PER_PROCESS, 1)
+    if (kind := scheme(name)) in _HDFS_SCHEMES:
+        values = options.for_hdfs()
+        if values["driver"] == "libhdfs":
+            processes = 1  # a JVM takes hundreds of megabytes
+        setup = Setup(
+            _HDFS_DRIVERS[values["driver"]], endpoint(resolve(f"{name}/", options)), values, processes
+        )
+    else:
+        setup = Setup(_OTHER_DRIVERS.get(kind, _ANY_OTHER), name, options.for_fsspec(kind), processes)
+    return RemoteStorage(setup, options.timeout, counters)
+
+
+def resolve(url: str, options: Options) -> str:
+    """The URL with the default cluster in place of none."""
+    if scheme(url) not in _HDFS_SCHEMES or not endpoint(url).endswith("://"):
+        return url
+    default = hadoop_config.load(options.for_hdfs()["config"]).get("fs.defaultFS", "")
+    if scheme(default) not in _HDFS_SCHEMES or endpoint(default).endswith("://"):
+        folder = hadoop_config.folder()
+        cause = f"fs.defaultFS in {folder} names none either" if folder else "HADOOP_CONF_DIR is not set"
+        raise SourceError(
+            f"{shown(url)} names no cluster, and {cause}. "
+            "Write hdfs://host:port/..., or point HADOOP_CONF_DIR at the cluster's configuration."
+        )
+    return endpoint(default) + path_of(url)

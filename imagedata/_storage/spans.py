@@ -1,0 +1,39 @@
+"""Versions of files, and ranges in them. Client processes import this, so it stays light."""
+
+from typing import NamedTuple
+
+from imagedata._errors import SourceError
+from imagedata._storage.urls import shown
+
+Bytes = bytes | memoryview
+
+UNKNOWN = -1  # as a size and stamp: whichever version is there now
+TO_END = -1  # as a length: the rest of the file
+UNSTAMPED = 0  # as a stamp: the server tells neither mtime nor ETag
+
+
+class Entry(NamedTuple):
+    """A file or folder. Size and stamp together are a file's version."""
+
+    url: str
+    is_dir: bool
+    size: int
+    stamp: int  # the mtime or a hash of the ETag: only ever compared
+    tag: str = ""  # more evidence of replacement (inode, ctime), too touchy to stop a running job for
+
+
+class Span(NamedTuple):
+    """A range of bytes in one version of a file."""
+
+    url: str
+    size: int
+    stamp: int
+    offset: int
+    length: int
+
+
+def changed(url: str) -> SourceError:
+    """The error for a file that is no longer the version that was opened."""
+    return SourceError(
+        f"{shown(url)} has changed (replaced or deleted) since the dataset was opened. Open it again."
+    )
