@@ -1,22 +1,21 @@
 /* JPEGs, through libjpeg-turbo: only the rows and columns that the pass needs, at the scale that it needs. */
 #define _GNU_SOURCE /* memmem */
 #include <setjmp.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include <jpeglib.h>
-
-#include <jerror.h>
-
+#include "feeder.h"
 #include "resampler.h"
 #include "sources.h"
+
+#include <jerror.h> /* after jpeglib.h, whose configuration it needs */
 
 /* Encoders write about ten scans. Each takes a walk over the whole image, for as little as a dozen bytes. */
 #define MAX_SCANS 200
 /* The DCT shrinks only so far that the filter still has this much to reduce, which hides the DCT's own blur. */
 #define LEAST_REDUCTION 2.0
-#define ROWS_PER_READ 4
+/* With less coded data than this, building huffman.c's tables takes longer than they save. */
+#define LEAST_FED_BYTES 3000
 
 typedef struct {
     struct jpeg_decompress_struct info; /* first, so that callbacks can find the rest */
@@ -26,9 +25,15 @@ typedef struct {
     Status failure;
     char *message;
     bool may_run_out, ran_out; /* of bytes, in a file without an end marker */
+    bool may_feed, fed;        /* whether huffman.c reads the coded data */
+    Feeder feeder;
     Resampler resampler;
-    uint8_t *rows;
+    uint8_t *row;
 } Jpeg;
+
+typedef struct {
+    int left, top;
+} Corner;
 
 _Static_assert(MESSAGE_SIZE >= JMSG_LENGTH_MAX, "libjpeg's messages must fit");
 
@@ -95,7 +100,7 @@ static Status guarded(Jpeg *jpeg, void (*job)(Jpeg *, Bytes, void *), Bytes file
         job(jpeg, file, argument);
     jpeg_destroy_decompress(&jpeg->info);
     resampler_free(&jpeg->resampler);
-    free(jpeg->rows);
+    free(jpeg->row);
     return jpeg->failure;
 }
 
@@ -166,24 +171,38 @@ static void cmyk_to_rgb(uint8_t *pixel, int count)
             pixel[i] = (uint8_t)((pixel[i] * pixel[3] + 127) / 255);
 }
 
-/* Narrows the decoder's rows to the columns from `first` to `end`, or a few more. Returns where they begin. */
-static int crop_columns(struct jpeg_decompress_struct *info, int first, int end)
-{
-    /* Chroma is interpolated from its neighbours, which the crop's outermost pixels would lack. */
-    int margin = info->max_h_samp_factor > 1 ? 2 * info->max_h_samp_factor : 0;
-    JDIMENSION left = (JDIMENSION)max_int(first - margin, 0);
-    JDIMENSION width = (JDIMENSION)min_int(end + margin, (int)info->output_width) - left;
-    jpeg_crop_scanline(info, &left, &width);
-    return (int)left;
-}
-
-static size_t allocate_rows(Jpeg *jpeg)
+static void allocate_row(Jpeg *jpeg)
 {
     size_t size = (size_t)jpeg->info.output_width * (size_t)jpeg->info.output_components;
-    size = (size + 2 * ROW_SLACK - 1) / ROW_SLACK * ROW_SLACK;
-    if (!(jpeg->rows = calloc(ROWS_PER_READ, size)))
+    if (!(jpeg->row = calloc(size + ROW_SLACK, 1)))
         fail(jpeg, NO_MEMORY);
-    return size;
+}
+
+/* Starts the decoder on the pixels that the resampler needs, or a few more. Returns where they begin. */
+static Corner start_region(Jpeg *jpeg, int shrink)
+{
+    struct jpeg_decompress_struct *info = &jpeg->info;
+    const Taps *x = &jpeg->resampler.x, *y = &jpeg->resampler.y;
+    /* Chroma is interpolated from its neighbours, which the outermost pixels would otherwise lack. */
+    int across = info->max_h_samp_factor > 1 ? 2 * info->max_h_samp_factor : 0;
+    int down = info->max_v_samp_factor > 1 ? info->max_v_samp_factor : 0;
+    Region stored = {
+        max_int(x->first - across, 0) * shrink,
+        max_int(y->first - down, 0) * shrink,
+        min_int((x->end + across) * shrink, (int)info->image_width),
+        min_int((y->end + down) * shrink, (int)info->image_height),
+    };
+    if (jpeg->fed) {
+        feeder_start(&jpeg->feeder, info, &stored);
+        return (Corner){.left = stored.left / shrink, .top = stored.top / shrink};
+    }
+    jpeg_start_decompress(info);
+    JDIMENSION left = (JDIMENSION)(stored.left / shrink);
+    JDIMENSION width = (JDIMENSION)(round_up(stored.right, shrink) / shrink) - left;
+    jpeg_crop_scanline(info, &left, &width);
+    if (y->first)
+        jpeg_skip_scanlines(info, (JDIMENSION)y->first);
+    return (Corner){.left = (int)left, .top = y->first};
 }
 
 static void run_pass(Jpeg *jpeg, const Pass *pass)
@@ -194,34 +213,43 @@ static void run_pass(Jpeg *jpeg, const Pass *pass)
     info->scale_denom = (unsigned)shrink;
     if (info->out_color_space == JCS_RGB)
         info->out_color_space = JCS_EXT_RGBX;
-    jpeg_start_decompress(info);
-    if (!resampler_init(resampler, pass, info->output_components == 1 ? GREY : RGB_PADDED, shrink))
+    if (!resampler_init(resampler, pass, info->num_components == 1 ? GREY : RGB_PADDED, shrink))
         fail(jpeg, NO_MEMORY);
+    Corner corner = start_region(jpeg, shrink);
+    allocate_row(jpeg);
 
-    int indent = resampler->x.first - crop_columns(info, resampler->x.first, resampler->x.end);
-    size_t row_step = allocate_rows(jpeg);
-    JSAMPROW rows[ROWS_PER_READ];
-    for (size_t i = 0; i < ROWS_PER_READ; i++)
-        rows[i] = jpeg->rows + i * row_step;
-    if (resampler->y.first)
-        jpeg_skip_scanlines(info, (JDIMENSION)resampler->y.first);
-    for (int missing; (missing = resampler->y.end - (int)info->output_scanline) > 0;) {
-        JDIMENSION count = jpeg_read_scanlines(info, rows, (JDIMENSION)min_int(missing, ROWS_PER_READ));
-        for (JDIMENSION i = 0; i < count; i++) {
-            uint8_t *pixels = rows[i] + indent * info->output_components;
-            if (info->out_color_space == JCS_CMYK)
-                cmyk_to_rgb(pixels, resampler->x.end - resampler->x.first);
-            resampler_push(resampler, pixels);
-        }
+    uint8_t *pixels = jpeg->row + (resampler->x.first - corner.left) * info->output_components;
+    for (int y = corner.top; y < resampler->y.end; y++) {
+        if (jpeg_read_scanlines(info, &jpeg->row, 1) != 1)
+            fail(jpeg, TRUNCATED);
+        if (y < resampler->y.first)
+            continue;
+        if (info->out_color_space == JCS_CMYK)
+            cmyk_to_rgb(pixels, resampler->x.end - resampler->x.first);
+        resampler_push(resampler, pixels);
     }
 }
 
-/* Sets the decoder to walk all the coded data, while making as few pixels of it as possible. */
-static void start_checking(Jpeg *jpeg)
+/* Walks the rest of the coded data. */
+static void finish(Jpeg *jpeg)
 {
-    jpeg->info.scale_denom = 8;
+    while (jpeg->info.output_scanline < jpeg->info.output_height)
+        jpeg_read_scanlines(&jpeg->info, &jpeg->row, 1);
+    if (jpeg->may_run_out && !jpeg->ran_out && jpeg->info.src->bytes_in_buffer > 1)
+        fail(jpeg, TRUNCATED);
+}
+
+static void check(Jpeg *jpeg)
+{
+    if (jpeg->fed) {
+        if (!feeder_check(&jpeg->feeder, &jpeg->info))
+            fail(jpeg, DAMAGED);
+        return;
+    }
+    jpeg->info.scale_denom = 8; /* make as few pixels as possible */
     jpeg_start_decompress(&jpeg->info);
-    allocate_rows(jpeg);
+    allocate_row(jpeg);
+    finish(jpeg);
 }
 
 static void render(Jpeg *jpeg, Bytes file, void *argument)
@@ -242,18 +270,23 @@ static void render(Jpeg *jpeg, Bytes file, void *argument)
     if (jpeg->may_run_out && (jpeg_has_multiple_scans(info) || info->arith_code))
         fail(jpeg, TRUNCATED);
 
-    if (pass)
-        run_pass(jpeg, pass);
-    else
-        start_checking(jpeg);
-    while ((!pass || jpeg->may_run_out) && info->output_scanline < info->output_height)
-        jpeg_read_scanlines(info, &jpeg->rows, 1);
-    if (jpeg->may_run_out && !jpeg->ran_out && info->src->bytes_in_buffer > 1)
-        fail(jpeg, TRUNCATED);
+    jpeg->fed = jpeg->may_feed && !jpeg->may_run_out && info->src->bytes_in_buffer >= LEAST_FED_BYTES &&
+                feeder_takes(info);
+    if (!pass) {
+        check(jpeg);
+        return;
+    }
+    run_pass(jpeg, pass);
+    if (jpeg->may_run_out)
+        finish(jpeg);
 }
 
 Status jpeg_render(Bytes file, const Pass *pass, char message[MESSAGE_SIZE])
 {
-    Jpeg jpeg = {.message = message};
+    Jpeg jpeg = {.message = message, .may_feed = !(pass && pass->portable)};
+    Status status = guarded(&jpeg, render, file, (void *)pass);
+    if (status == DONE || !jpeg.fed)
+        return status;
+    jpeg = (Jpeg){.message = message};
     return guarded(&jpeg, render, file, (void *)pass);
 }

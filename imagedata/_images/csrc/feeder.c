@@ -1,0 +1,124 @@
+#include "feeder.h"
+
+#include <jerror.h>
+#include <string.h>
+
+bool feeder_takes(j_decompress_ptr info)
+{
+    if (jpeg_has_multiple_scans(info) || info->arith_code || info->comps_in_scan != info->num_components)
+        return false;
+    for (int i = 0; i < info->num_components; i++)
+        if (info->cur_comp_info[i] != &info->comp_info[i])
+            return false;
+    /* Anything else is lossless JPEG, which newer versions of libjpeg-turbo read, or a quirk. */
+    return info->Ss == 0 && info->Se == DCTSIZE2 - 1;
+}
+
+/* libjpeg asks for one array for each component, in order; feeder_start checks that. */
+static jvirt_barray_ptr request_array(j_common_ptr info, int pool, boolean zeroed, JDIMENSION columns,
+                                      JDIMENSION rows, JDIMENSION rows_at_once)
+{
+    (void)zeroed, (void)rows;
+    Feeder *self = info->client_data;
+    if (self->array_count == MAX_COMPS_IN_SCAN)
+        ERREXIT(info, JERR_BAD_VIRTUAL_ACCESS);
+    self->arrays[self->array_count] = info->mem->alloc_barray(info, pool, columns, rows_at_once);
+    return (jvirt_barray_ptr)&self->arrays[self->array_count++];
+}
+
+static bool read_row(Feeder *self, j_decompress_ptr info)
+{
+    for (int i = 0; i < info->num_components; i++)
+        for (int y = 0; y < info->comp_info[i].v_samp_factor; y++)
+            memset(self->arrays[i][y], 0, self->columns * (size_t)info->comp_info[i].h_samp_factor * sizeof(JBLOCK));
+    bool flawless = scan_read(self->scan, self->to_skip, NULL) && scan_read(self->scan, self->columns, self->arrays);
+    self->to_skip = self->file_columns - self->columns;
+    self->rows_read++;
+    return flawless;
+}
+
+static JBLOCKARRAY access_array(j_common_ptr info, jvirt_barray_ptr array, JDIMENSION first, JDIMENSION count,
+                                boolean writable)
+{
+    Feeder *self = info->client_data;
+    if (!writable) { /* libjpeg writes only while it reads the stand-in's empty scan */
+        bool flawless = first / count != self->rows_read || read_row(self, (j_decompress_ptr)info);
+        if (!flawless || first / count + 1 != self->rows_read)
+            ERREXIT(info, JERR_BAD_VIRTUAL_ACCESS);
+    }
+    return *(JBLOCKARRAY *)array;
+}
+
+/* An "abbreviated" JPEG, which takes the tables from the one before it. Returns its size. */
+static size_t write_stand_in(j_decompress_ptr info, int width, int height, uint8_t *out)
+{
+    uint8_t *at = out;
+#define PUT(...) (memcpy(at, (uint8_t[]){__VA_ARGS__}, sizeof(uint8_t[]){__VA_ARGS__}), at += sizeof(uint8_t[]){__VA_ARGS__})
+    const int count = info->num_components;
+    PUT(0xFF, 0xD8, 0xFF, 0xC1, 0, 8 + 3 * count, 8, height >> 8, height, width >> 8, width, count);
+    for (int i = 0; i < count; i++) {
+        const jpeg_component_info *component = &info->comp_info[i];
+        int sampling = count == 1 ? 0x11 : component->h_samp_factor << 4 | component->v_samp_factor;
+        PUT(i + 1, sampling, component->quant_tbl_no);
+    }
+    PUT(0xFF, 0xDA, 0, 6 + 2 * count, count);
+    for (int i = 0; i < count; i++)
+        PUT(i + 1, info->comp_info[i].dc_tbl_no << 4 | info->comp_info[i].ac_tbl_no);
+    PUT(0, DCTSIZE2 - 1, 0, 0xFF, JPEG_EOI);
+#undef PUT
+    return (size_t)(at - out);
+}
+
+static void ignore_message(j_common_ptr info, int level) { (void)info, (void)level; }
+
+static void start_stand_in(Feeder *self, j_decompress_ptr info, int width, int height)
+{
+    J_COLOR_SPACE stored = info->jpeg_color_space, wanted = info->out_color_space;
+    unsigned shrink = info->scale_denom;
+    size_t size = write_stand_in(info, width, height, self->stand_in);
+    jpeg_abort_decompress(info);
+    info->client_data = self;
+    info->mem->request_virt_barray = request_array;
+    info->mem->access_virt_barray = access_array;
+    info->err->emit_message = ignore_message; /* it will warn that the scan is empty */
+    jpeg_mem_src(info, self->stand_in, size);
+    jpeg_read_header(info, TRUE);
+    info->jpeg_color_space = stored;
+    info->out_color_space = wanted;
+    info->scale_denom = shrink;
+    info->buffered_image = TRUE;
+    jpeg_start_decompress(info);
+    while (!jpeg_input_complete(info))
+        jpeg_consume_input(info);
+}
+
+void feeder_start(Feeder *self, j_decompress_ptr info, Region *region)
+{
+    /* The MCU of a lone component is one block, whatever its sampling factors say. */
+    int mcu_width = DCTSIZE * (info->num_components == 1 ? 1 : info->max_h_samp_factor);
+    int mcu_height = DCTSIZE * (info->num_components == 1 ? 1 : info->max_v_samp_factor);
+    region->left -= region->left % mcu_width;
+    region->top -= region->top % mcu_height;
+    *self = (Feeder){
+        .file_columns = (size_t)(round_up((int)info->image_width, mcu_width) / mcu_width),
+        .file_rows = (size_t)(round_up((int)info->image_height, mcu_height) / mcu_height),
+        .columns = (size_t)(round_up(region->right - region->left, mcu_width) / mcu_width),
+    };
+    self->to_skip = (size_t)(region->top / mcu_height) * self->file_columns + (size_t)(region->left / mcu_width);
+
+    Bytes data = {info->src->next_input_byte, info->src->bytes_in_buffer};
+    unsigned restart_interval = info->restart_interval;
+    start_stand_in(self, info, region->right - region->left, region->bottom - region->top);
+    jvirt_barray_ptr *arrays = jpeg_read_coefficients(info);
+    for (int i = 0; i < info->num_components; i++)
+        if (arrays[i] != (jvirt_barray_ptr)&self->arrays[i])
+            ERREXIT(info, JERR_BAD_VIRTUAL_ACCESS);
+    self->scan = scan_open(info, data, restart_interval);
+    jpeg_start_output(info, info->input_scan_number);
+}
+
+bool feeder_check(Feeder *self, j_decompress_ptr info)
+{
+    feeder_start(self, info, &(Region){0, 0, 1, 1});
+    return scan_read(self->scan, self->file_columns * self->file_rows, NULL);
+}

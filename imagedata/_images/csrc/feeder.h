@@ -1,0 +1,33 @@
+/* Joins huffman.c to libjpeg, which still makes the pixels from the coefficients.
+ *
+ * libjpeg is given a stand-in for the file: the same tables, the size of the wanted region, and no coded data.
+ * In buffered-image mode it asks its memory manager for each row of coefficients as it needs it, and the
+ * manager's methods are public and replaceable. Ours decodes that row just then. */
+#pragma once
+
+#include "huffman.h"
+
+/* In stored pixels. */
+typedef struct {
+    int left, top, right, bottom;
+} Region;
+
+typedef struct {
+    Scan *scan;
+    size_t file_columns, file_rows, columns; /* of MCUs; `columns` are the region's */
+    size_t to_skip;                          /* MCUs before the next row that is wanted */
+    JDIMENSION rows_read;
+    int array_count;
+    JBLOCKARRAY arrays[MAX_COMPS_IN_SCAN]; /* one row of MCUs for each component */
+    uint8_t stand_in[64];
+} Feeder;
+
+/* Whether the file, whose header `info` has just read, is one sequential Huffman scan. */
+bool feeder_takes(j_decompress_ptr info);
+
+/* In place of jpeg_start_decompress. Moves the region's top left corner back to that of an MCU; then
+ * jpeg_read_scanlines gives the region. Flaws in the data end in libjpeg's error_exit, then or later. */
+void feeder_start(Feeder *self, j_decompress_ptr info, Region *region);
+
+/* In place of all decoding: whether the whole scan is flawless. */
+bool feeder_check(Feeder *self, j_decompress_ptr info);

@@ -1,0 +1,219 @@
+#include "huffman.h"
+
+#include "unstuff.h"
+
+#define LOOKUP_BITS 11
+#define LOOKUP_SIZE (1 << LOOKUP_BITS)
+#define MAX_VALUE_BITS 11 /* of a coefficient, with 8-bit samples */
+#define END_OF_BLOCK 128  /* as an advance, beyond any that a run gives */
+
+/* A code and the value's bits that follow it. */
+typedef struct {
+    uint8_t length;  /* up to the value's last bit; 0 for a code that the lookup does not hold */
+    uint8_t advance; /* through the block's coefficients */
+    uint16_t mask;   /* as wide as the value */
+} Symbol;
+
+/* The second length counts from the start of the first. Where only one code fits the lookup, the second is the
+ * first again, without an advance. */
+typedef struct {
+    Symbol first, second;
+} Pair;
+
+typedef struct {
+    Pair lookup[LOOKUP_SIZE];
+    const JHUFF_TBL *source;
+    bool is_dc;
+    uint32_t ends[17];   /* for each length, the first 16 bits that begin with no code so short */
+    int32_t offsets[17]; /* from a code of that length to its place in source->huffval */
+} Table;
+
+struct Scan {
+    struct {
+        const Table *dc, *ac;
+        int columns, rows; /* of blocks in an MCU */
+        unsigned last_dc;
+    } components[MAX_COMPS_IN_SCAN];
+    int component_count, restarts;
+    unsigned restart_interval, until_restart;
+    JCOEF values[2 << MAX_VALUE_BITS]; /* the signed value, at its mask plus its bits */
+    Unstuffer data;
+};
+
+/* From zigzag order. As in libjpeg, a run past the block's end lands on its last coefficient. END_OF_BLOCK
+ * lands on the first, which is written last. */
+static const uint8_t natural[64 + END_OF_BLOCK] = {
+    0,  1,  8,  16, 9,  2,  3,  10, 17, 24, 32, 25, 18, 11, 4,  5,  12, 19, 26, 33, 40, 48, 41, 34, 27, 20, 13,
+    6,  7,  14, 21, 28, 35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23, 30, 37, 44, 51, 58, 59, 52, 45, 38, 31,
+    39, 46, 53, 60, 61, 54, 47, 55, 62, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63,
+};
+
+static Pair pair_of_one(int code_length, int meaning, bool is_dc)
+{
+    int run = meaning >> 4, size = meaning & 15;
+    if (size > MAX_VALUE_BITS)
+        return (Pair){0};
+    int advance = is_dc ? 0 : size || run == 15 ? run + 1 : END_OF_BLOCK;
+    Symbol symbol = {(uint8_t)(code_length + size), (uint8_t)advance, (uint16_t)((1 << size) - 1)};
+    return (Pair){symbol, {symbol.length, 0, symbol.mask}};
+}
+
+static void add_second_symbols(Table *table, const uint8_t *code_lengths)
+{
+    for (unsigned index = 0; index < LOOKUP_SIZE; index++) {
+        Symbol first = table->lookup[index].first;
+        if (!first.length || first.length >= LOOKUP_BITS || first.advance == END_OF_BLOCK)
+            continue;
+        unsigned next = index << first.length & (LOOKUP_SIZE - 1);
+        Symbol second = table->lookup[next].first;
+        if (second.length && first.length + code_lengths[next] <= LOOKUP_BITS) {
+            second.length += first.length;
+            table->lookup[index].second = second;
+        }
+    }
+}
+
+static const Table *build_table(j_decompress_ptr info, const JHUFF_TBL *source, bool is_dc)
+{
+    Table *table = info->mem->alloc_large((j_common_ptr)info, JPOOL_IMAGE, sizeof *table);
+    table->source = source;
+    table->is_dc = is_dc;
+    uint8_t code_lengths[LOOKUP_SIZE];
+    int code = 0, place = 0, filled = 0;
+    for (int length = 1; length <= 16; length++, code <<= 1) {
+        table->offsets[length] = place - code;
+        for (int left = source->bits[length]; left > 0; left--, code++, place++) {
+            Pair pair = pair_of_one(length, source->huffval[place], is_dc);
+            for (int end = (code + 1) << LOOKUP_BITS >> length; length <= LOOKUP_BITS && filled < end; filled++) {
+                table->lookup[filled] = pair;
+                code_lengths[filled] = (uint8_t)length;
+            }
+        }
+        table->ends[length] = (uint32_t)code << (16 - length);
+    }
+    memset(table->lookup + filled, 0, (size_t)(LOOKUP_SIZE - filled) * sizeof(Pair));
+    if (!is_dc)
+        add_second_symbols(table, code_lengths);
+    return table;
+}
+
+Scan *scan_open(j_decompress_ptr info, Bytes data, unsigned restart_interval)
+{
+    Scan *scan = info->mem->alloc_large((j_common_ptr)info, JPOOL_IMAGE, sizeof *scan);
+    memset(scan, 0, sizeof *scan);
+    scan->component_count = info->num_components;
+    scan->restart_interval = scan->until_restart = restart_interval;
+    const Table *dc[NUM_HUFF_TBLS] = {0}, *ac[NUM_HUFF_TBLS] = {0};
+    for (int i = 0; i < info->num_components; i++) {
+        const jpeg_component_info *component = &info->comp_info[i];
+        int d = component->dc_tbl_no, a = component->ac_tbl_no;
+        scan->components[i].dc = dc[d] = dc[d] ? dc[d] : build_table(info, info->dc_huff_tbl_ptrs[d], true);
+        scan->components[i].ac = ac[a] = ac[a] ? ac[a] : build_table(info, info->ac_huff_tbl_ptrs[a], false);
+        scan->components[i].columns = component->h_samp_factor;
+        scan->components[i].rows = component->v_samp_factor;
+    }
+    for (int mask = 1; mask < 1 << MAX_VALUE_BITS; mask = 2 * mask + 1)
+        for (int bits = 0; bits <= mask; bits++)
+            scan->values[mask + bits] = (JCOEF)(bits > mask / 2 ? bits : bits - mask);
+    unstuffer_start(&scan->data, data);
+    return scan;
+}
+
+/* For codes too long for the lookup. The length is 0 if there is no such code. */
+__attribute__((noinline)) static Pair search(const Table *table, uint64_t bits)
+{
+    uint32_t head = (uint32_t)(bits >> 48);
+    if (head < table->ends[LOOKUP_BITS] || head >= table->ends[16])
+        return (Pair){0};
+    int length = LOOKUP_BITS + 1;
+    for (int shorter = LOOKUP_BITS + 1; shorter < 16; shorter++)
+        length += head >= table->ends[shorter];
+    int place = table->offsets[length] + (int32_t)(head >> (16 - length));
+    return pair_of_one(length, table->source->huffval[place], table->is_dc);
+}
+
+/* Looks before it refills, so that the lookup need not wait: a refill always leaves enough for the next one.
+ * Returns NULL for bits that are no code. */
+static inline const Pair *peek(const Table *table, Bits *reader, Pair *spare)
+{
+    const Pair *pair = &table->lookup[reader->bits >> (64 - LOOKUP_BITS)];
+    refill(reader);
+    if (__builtin_expect(pair->second.length, 1))
+        return pair;
+    *spare = search(table, reader->bits);
+    return spare->second.length ? spare : NULL;
+}
+
+static inline JCOEF value_of(const Scan *scan, const Symbol *symbol, uint64_t bits)
+{
+    return scan->values[symbol->mask + (bits >> (64 - symbol->length) & symbol->mask)];
+}
+
+/* `keep` is a constant at each call, so passing over a block costs no arithmetic on its values. */
+__attribute__((always_inline)) static inline bool
+read_block(Scan *scan, int component, Bits *reader, bool keep, JCOEF *restrict block)
+{
+    Pair spare;
+    const Pair *pair = peek(scan->components[component].dc, reader, &spare);
+    if (!pair)
+        return false;
+    scan->components[component].last_dc += (unsigned)value_of(scan, &pair->first, reader->bits);
+    consume(reader, pair->first.length);
+
+    const Table *table = scan->components[component].ac;
+    for (size_t place = 0; place < 63;) {
+        if (!(pair = peek(table, reader, &spare)))
+            return false;
+        place += pair->first.advance;
+        if (keep)
+            block[natural[place]] = value_of(scan, &pair->first, reader->bits);
+        if (place >= 63) {
+            consume(reader, pair->first.length);
+            break;
+        }
+        place += pair->second.advance;
+        if (keep)
+            block[natural[place]] = value_of(scan, &pair->second, reader->bits);
+        consume(reader, pair->second.length);
+    }
+    if (keep)
+        block[0] = (JCOEF)scan->components[component].last_dc;
+    return true;
+}
+
+static bool restart(Scan *scan)
+{
+    for (int i = 0; i < scan->component_count; i++)
+        scan->components[i].last_dc = 0;
+    scan->until_restart = scan->restart_interval;
+    return unstuffer_restart(&scan->data, scan->restarts++);
+}
+
+__attribute__((always_inline)) static inline bool
+read_mcus(Scan *scan, size_t count, bool keep, const JBLOCKARRAY *rows)
+{
+    Unstuffer *data = &scan->data;
+    for (size_t mcu = 0; mcu < count; mcu++, scan->until_restart--) {
+        if (scan->restart_interval && !scan->until_restart && !restart(scan))
+            return false;
+        if (data->end - data->reader.next < MCU_BYTES && !unstuffer_top_up(data))
+            return false;
+        Bits reader = data->reader;
+        if (reader.count < LOOKUP_BITS)
+            refill(&reader);
+        for (int i = 0; i < scan->component_count; i++) {
+            size_t columns = (size_t)scan->components[i].columns;
+            for (int y = 0; y < scan->components[i].rows; y++)
+                for (size_t x = 0; x < columns; x++)
+                    if (!read_block(scan, i, &reader, keep, keep ? rows[i][y][mcu * columns + x] : NULL))
+                        return false;
+        }
+        data->reader = reader;
+    }
+    return bits_left(data) >= 0;
+}
+
+bool scan_read(Scan *scan, size_t count, const JBLOCKARRAY *rows)
+{
+    return rows ? read_mcus(scan, count, true, rows) : read_mcus(scan, count, false, NULL);
+}

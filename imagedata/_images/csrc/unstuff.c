@@ -1,0 +1,53 @@
+#include "unstuff.h"
+
+static void fill_window(Unstuffer *self)
+{
+    const uint8_t *from = self->rest.data, *file_end = from + self->rest.size;
+    while (!self->at_marker && self->end < self->window + WINDOW_BYTES) {
+        size_t room = (size_t)(self->window + WINDOW_BYTES - self->end), left = (size_t)(file_end - from);
+        size_t run = room < left ? room : left;
+        const uint8_t *escape = memchr(from, 0xFF, run);
+        run = escape ? (size_t)(escape - from) : run;
+        memcpy(self->end, from, run);
+        self->end += run;
+        from += run;
+        if (escape && file_end - from >= 2 && from[1] == 0) {
+            *self->end++ = 0xFF;
+            from += 2;
+        } else {
+            self->at_marker = escape || from == file_end;
+        }
+    }
+    self->rest = (Bytes){from, (size_t)(file_end - from)};
+}
+
+void unstuffer_start(Unstuffer *self, Bytes data)
+{
+    self->reader = (Bits){.next = self->window};
+    self->rest = data;
+    self->at_marker = false;
+    self->end = self->window;
+    fill_window(self);
+}
+
+bool unstuffer_top_up(Unstuffer *self)
+{
+    if (self->at_marker)
+        return bits_left(self) >= 0;
+    size_t unread = (size_t)(self->end - self->reader.next);
+    memmove(self->window, self->reader.next, unread);
+    self->reader.next = self->window;
+    self->end = self->window + unread;
+    fill_window(self);
+    return true;
+}
+
+bool unstuffer_restart(Unstuffer *self, int number)
+{
+    const uint8_t marker[] = {0xFF, (uint8_t)(0xD0 + number % 8)};
+    if (!self->at_marker || bits_left(self) < 0 || bits_left(self) >= 8 || self->rest.size < 2 ||
+        memcmp(self->rest.data, marker, 2) != 0)
+        return false;
+    unstuffer_start(self, (Bytes){self->rest.data + 2, self->rest.size - 2});
+    return true;
+}

@@ -1,0 +1,58 @@
+/* A JPEG scan's coded data as plain bits: a window of it at a time, without the zero that follows each 0xFF. */
+#pragma once
+
+#include <string.h>
+
+#include "pass.h"
+
+/* What one MCU can take: 10 blocks of 64 symbols of up to 32 bits, and what `refill` reads ahead. */
+#define MCU_BYTES (10 * 64 * 4 + 16)
+#define WINDOW_BYTES 8192
+
+/* Small enough to be copied into registers for an inner loop. */
+typedef struct {
+    uint64_t bits; /* the next bit is the highest */
+    unsigned count;
+    const uint8_t *next;
+} Bits;
+
+typedef struct {
+    Bits reader;
+    Bytes rest;     /* of the file, not yet in the window */
+    bool at_marker; /* `rest` begins with a marker, so the window holds all there is */
+    uint8_t *end;   /* of the data in the window; reading past it gives leftovers, and is noticed afterwards */
+    uint8_t window[WINDOW_BYTES + 2 * MCU_BYTES];
+} Unstuffer;
+
+/* Leaves at least 56 bits, without a branch. */
+static inline void refill(Bits *reader)
+{
+    uint64_t word;
+    memcpy(&word, reader->next, sizeof word);
+#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+    word = __builtin_bswap64(word);
+#endif
+    reader->bits |= word >> reader->count;
+    reader->next += (63 - reader->count) >> 3;
+    reader->count |= 56;
+}
+
+static inline void consume(Bits *reader, unsigned count)
+{
+    reader->bits <<= count;
+    reader->count -= count;
+}
+
+/* Negative once more has been consumed than there was. */
+static inline ptrdiff_t bits_left(const Unstuffer *self)
+{
+    return 8 * (self->end - self->reader.next) + (ptrdiff_t)self->reader.count;
+}
+
+void unstuffer_start(Unstuffer *self, Bytes data);
+
+/* Call before each MCU that may reach past `end`. False if the one before it ran out of data. */
+bool unstuffer_top_up(Unstuffer *self);
+
+/* Goes on behind restart marker `number`. False unless the data has ended exactly there. */
+bool unstuffer_restart(Unstuffer *self, int number);
