@@ -1,5 +1,9 @@
-"""Train from images where they lie."""
+"""Train from images where they lie: in HDFS, on disk or at any fsspec URL, packed or not."""
 
+from imagedata import transforms
+from imagedata._dataset import Dataset
 from imagedata._errors import Error, SampleError, SourceError, StorageError
+from imagedata._loader import Loader
+from imagedata._opening import open
 
-__all__ = ["Error", "SampleError", "SourceError", "StorageError"]
+__all__ = ["Dataset", "Error", "Loader", "SampleError", "SourceError", "StorageError", "open", "transforms"]

@@ -29,6 +29,10 @@ class SourceNotFoundError(SourceError, FileNotFoundError):
     """A source, list file or listed image does not exist."""
 
 
+class SampleNotFoundError(SampleError, FileNotFoundError):
+    """One file of a folder does not exist."""
+
+
 class SourcePermissionError(SourceError, PermissionError):
     """The storage answered, and refused this user."""
 

@@ -27,8 +27,10 @@ class Count(enum.IntEnum):
     ERRORS = 0
     BYTES_READ = 1
     CONNECTS = 2
-    LOADER_NANOSECONDS = 3  # from asking a Loader for its first batch to receiving its latest
-    STARVED_NANOSECONDS = 4  # that decoding threads spent on or waiting for reads
+    # In nanoseconds. The first two leave out each pass's first batch, for which every job waits.
+    CONSUMER_WAITED = 3
+    CONSUMER_WORKED = 4
+    DECODERS_STARVED = 5  # on or waiting for reads
 
 
 STAGES = ("read", "decode", "transform", "wait")

@@ -111,9 +111,10 @@ def advice(stats: Stats) -> str:
 
 def _limit(counts: dict[Count, int], stages: dict[str, Stage]) -> str:
     cost = {name: stages[name].total for name in ("read", "decode", "transform")}
-    if elapsed := counts[Count.LOADER_NANOSECONDS] / 1e9:
-        if stages["wait"].total < _PATIENT_SHARE * elapsed:
+    if stages["wait"].total:
+        waited = counts[Count.CONSUMER_WAITED]
+        if waited < _PATIENT_SHARE * (waited + counts[Count.CONSUMER_WORKED]):
             return "training"
         # A Loader's reads overlap, so only those that kept a decoding thread idle count.
-        cost["read"] = counts[Count.STARVED_NANOSECONDS] / 1e9
+        cost["read"] = counts[Count.DECODERS_STARVED] / 1e9
     return max(cost, key=cost.__getitem__)

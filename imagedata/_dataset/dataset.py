@@ -1,0 +1,175 @@
+"""The dataset that ``imagedata.open`` gives."""
+
+import functools
+import operator
+import random
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Self, SupportsIndex
+
+import numpy as np
+from PIL import Image
+
+from imagedata._dataset import sheet, splitting
+from imagedata._dataset.pipeline import Pipeline
+from imagedata._errors import ArgumentError, ArgumentTypeError, SampleIndexError
+from imagedata._formats import raw
+from imagedata._images import Decoder
+from imagedata._stats import Stats
+
+
+def _random_seed() -> int:
+    """From Python's `random`, which ``fork`` and torch's workers reseed."""
+    return random.getrandbits(64)
+
+
+class Dataset:
+    """Images with their labels, by index. Made by `imagedata.open`.
+
+    Thread-safe and fork-safe, and it pickles small enough to send to another host.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        decoder_for: Callable[[Any], Decoder],
+        seed: Callable[[], int] = _random_seed,
+    ) -> None:
+        self._pipeline = pipeline
+        self._decoder_for = decoder_for
+        self._seed = seed
+
+    def __len__(self) -> int:
+        return self._pipeline.count
+
+    def __getitem__(self, i: SupportsIndex) -> tuple[Any, Any]:
+        """The image as a CHW array, and its label, which is -1 where there is none."""
+        return self._samples([i])[0]
+
+    def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[tuple[Any, Any]]:
+        """Several samples, with their reads side by side. PyTorch's DataLoader calls this."""
+        return self._samples(indices)
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        # Without this, an IndexError from a user's step would end a loop in silence.
+        return (self[i] for i in range(len(self)))
+
+    def _samples(self, indices: Sequence[SupportsIndex]) -> list[tuple[Any, Any]]:
+        pipeline = self._pipeline
+        read = pipeline.read([self._index(i) for i in indices])
+        seeds = [self._seed() for _ in indices] if pipeline.decoder.random else [0] * len(indices)
+        return [(image, pipeline.label(i)) for i, image in filter(None, pipeline.decode(read, seeds))]
+
+    def _index(self, i: SupportsIndex) -> int:
+        try:
+            number = operator.index(i)
+        except TypeError:
+            raise ArgumentTypeError(
+                f"a dataset takes an integer index, not {type(i).__name__}. For several samples, call subset()."
+            ) from None
+        count = self._pipeline.count
+        if not -count <= number < count:
+            raise SampleIndexError(
+                f"{self._pipeline.samples.name} has {count:,} samples, so none at {number}."
+            )
+        return number % count
+
+    @property
+    def classes(self) -> list[str] | None:
+        """The class names in index order, if the labels have names."""
+        classes = self._pipeline.samples.index.classes
+        return classes and list(classes)
+
+    @functools.cached_property
+    def labels(self) -> np.ndarray | None:
+        """All labels as a read-only array, or None if there are none. No image is read."""
+        index = self._pipeline.samples.index
+        if index.texts is not None:
+            labels = np.array(self._pipeline.labels(np.arange(len(self))), object)
+        elif index.numbers is not None:
+            labels = index.numbers[self._pipeline.places(slice(None))]
+        else:
+            return None
+        labels.flags.writeable = False
+        return labels
+
+    @property
+    def transform(self) -> tuple[Any, ...]:
+        """The steps. To change them, call `with_transform`."""
+        return self._pipeline.decoder.steps
+
+    def key(self, i: SupportsIndex) -> str:
+        """The sample's path inside the source."""
+        return self._pipeline.key(self._index(i))
+
+    def read_bytes(self, i: SupportsIndex) -> bytes:
+        """The encoded image as stored. Raw pixels come as a PNG, or as .npy where a PNG cannot hold them."""
+        payload = self._pipeline.payload(self._index(i))
+        return raw.encoded(payload) if isinstance(payload, np.ndarray) else bytes(payload)
+
+    def subset(self, indices: Iterable[SupportsIndex] | slice) -> "Dataset":
+        """A view of these samples, in this order. A mask of booleans works too."""
+        count = len(self)
+        if isinstance(indices, slice):
+            indices = range(count)[indices]
+        chosen = np.asarray(indices if hasattr(indices, "__array__") else list(indices))
+        if chosen.dtype == bool and chosen.shape == (count,):
+            chosen = np.flatnonzero(chosen)
+        if chosen.ndim != 1 or (len(chosen) and chosen.dtype.kind not in "iu"):
+            raise ArgumentTypeError(f"subset takes a sequence of integers, or a mask of {count:,} booleans.")
+        for extreme in (chosen.min(), chosen.max()) if len(chosen) else ():
+            self._index(extreme)
+        picked = self._pipeline.places(chosen.astype(np.int64) % max(count, 1))
+        return self._view(
+            picked.astype(np.min_scalar_type(self._pipeline.samples.count)), self._pipeline.decoder
+        )
+
+    def split(self, fraction: float, seed: int = 0) -> tuple["Dataset", "Dataset"]:
+        """Two views without a sample in common. The first gets `fraction` of each class."""
+        if not 0 < fraction < 1:
+            raise ArgumentError(f"fraction must lie between 0 and 1, not {fraction!r}")
+        first = splitting.stratified(self.labels, len(self), fraction, seed)
+        return self.subset(first), self.subset(~first)
+
+    def with_transform(self, steps: Any) -> "Dataset":
+        """A view of the same samples with these steps in place of the present ones."""
+        return self._view(self._pipeline.picked, self._decoder_for(steps))
+
+    def _view(self, picked: np.ndarray | None, decoder: Decoder) -> "Dataset":
+        pipeline = Pipeline(self._pipeline.samples, picked, decoder, self._pipeline.skip)
+        return Dataset(pipeline, self._decoder_for, self._seed)
+
+    def preview(self, count: int = 24, *, seed: int = 0) -> Image.Image:
+        """A contact sheet of `count` random samples after the transform, with their labels and keys."""
+        if count < 1 or not len(self):
+            raise ArgumentError("a preview needs at least one sample")
+        return sheet.contact_sheet(self._pipeline, count, seed)
+
+    def stats(self) -> Stats:
+        """Where the time went, over all views of this ``open`` and their copies on this host."""
+        return Stats._of(self._pipeline.counters, self._pipeline.decoder.summary)
+
+    def close(self) -> None:
+        """End the connections and client processes, for all views. Reading again starts new ones."""
+        self._pipeline.samples.access.cached.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "labels"}
+
+    def __repr__(self) -> str:
+        index = self._pipeline.samples.index
+        if index.classes:
+            labels = f"{len(index.classes):,} classes"
+        elif index.numbers is not None:
+            labels = f"{index.numbers.dtype} {'vectors' if index.numbers.ndim > 1 else 'labels'}"
+        else:
+            labels = "no labels" if index.texts is None else "text labels"
+        steps = f", transform={list(self.transform)}" if self.transform else ""
+        return (
+            f"<Dataset {index.catalog.name}: {index.catalog.format}, {len(self):,} samples, {labels}{steps}>"
+        )

@@ -1,0 +1,80 @@
+"""A labelled contact sheet."""
+
+import math
+import random
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from imagedata._dataset.pipeline import Pipeline
+from imagedata._errors import SampleError, printable
+from imagedata.transforms import Normalize
+
+_SIDE, _GAP, _LINE = 160, 8, 14  # pixels
+_COLUMNS = 6
+
+
+def contact_sheet(pipeline: Pipeline, count: int, seed: int) -> Image.Image:
+    draws = random.Random(seed)
+    chosen = sorted(draws.sample(range(pipeline.count), min(count, pipeline.count)))
+    columns = min(len(chosen), max(_COLUMNS, math.isqrt(len(chosen))))
+    width, height = _SIDE + _GAP, _SIDE + 2 * _LINE + _GAP
+    sheet = Image.new(
+        "RGB", (columns * width + _GAP, math.ceil(len(chosen) / columns) * height + _GAP), "white"
+    )
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(11)
+    for place, i in enumerate(chosen):
+        left, top = _GAP + place % columns * width, _GAP + place // columns * height
+        pen.rectangle((left, top, left + _SIDE - 1, top + _SIDE - 1), "gainsboro")
+        try:
+            payload = pipeline.payload(i)
+            image, _ = pipeline.decoder.render(payload, pipeline.decoder.plan(payload, draws.getrandbits(64)))
+        except SampleError:
+            pen.text((left + _SIDE / 2, top + _SIDE / 2), "bad sample", "firebrick", font, "mm")
+        else:
+            picture = _fitted(_viewable(image, pipeline.decoder.steps))
+            sheet.paste(picture, (left + (_SIDE - picture.width) // 2, top + (_SIDE - picture.height) // 2))
+        pen.text((left, top + _SIDE + 1), _shortened(_caption(pipeline, i), font), "black", font)
+        pen.text((left, top + _SIDE + 1 + _LINE), _shortened(pipeline.key(i), font), "dimgray", font)
+    return sheet
+
+
+def _viewable(image: Any, steps: tuple[Any, ...]) -> Image.Image:
+    """Undo Normalize, and stretch whatever is then not on the scale of 0 to 255."""
+    image = image[0] if isinstance(image, tuple | list) else image  # the first of several views
+    if isinstance(image, Image.Image):
+        return image.convert("RGB")
+    pixels = np.asarray(image, np.float32)
+    pixels = pixels.reshape(-1, *pixels.shape[-2:]).transpose(1, 2, 0)
+    for step in reversed(steps):
+        if isinstance(step, Normalize):
+            pixels = (pixels * np.array(step.std) + np.array(step.mean)) * step.max_pixel_value
+    low, high = float(pixels.min()), float(pixels.max())
+    if low < -1 or high > 256 or (high <= 1 and high > low):
+        pixels = (pixels - low) * (255 / (high - low or 1))
+    pixels = pixels[:, :, :3] if pixels.shape[2] >= 3 else pixels[:, :, [0, 0, 0]]
+    return Image.fromarray(np.nan_to_num(pixels).round().clip(0, 255).astype(np.uint8))
+
+
+def _fitted(picture: Image.Image) -> Image.Image:
+    scale = _SIDE / max(picture.size)
+    size = (max(round(picture.width * scale), 1), max(round(picture.height * scale), 1))
+    return picture.resize(size, Image.Resampling.NEAREST if scale > 2 else Image.Resampling.BICUBIC)
+
+
+def _caption(pipeline: Pipeline, i: int) -> str:
+    label, index = pipeline.label(i), pipeline.samples.index
+    if index.numbers is None and index.texts is None:
+        return ""
+    return f"{label}: {index.classes[label]}" if index.classes and label >= 0 else str(label)
+
+
+def _shortened(text: str, font: Any) -> str:
+    text = printable(text)
+    kept = min(len(text), 60)
+    while True:
+        shown = text if kept == len(text) else f"{text[: kept // 2]}...{text[len(text) - kept // 2 :]}"
+        if font.getlength(shown) <= _SIDE or kept < 4:
+            return shown
+        kept -= 1

@@ -1,0 +1,61 @@
+"""One module per container. To add one, write a module that meets `Format`, and list it here."""
+
+import importlib
+import re
+
+from imagedata._formats.base import Format, Grouped, Options, Payload, Shard
+from imagedata._formats.file import File
+
+__all__ = [
+    "NAMES",
+    "File",
+    "Format",
+    "Grouped",
+    "Options",
+    "Payload",
+    "Shard",
+    "identify",
+    "named",
+    "sniffed",
+]
+
+# In the order of sniffing. Imported on first use, so that reading a zip loads no Parquet or protobuf.
+NAMES = ("zip", "tar", "parquet", "tfrecord")
+
+_OTHERS = {
+    rb"\Z": "is empty. Copy or download it again",
+    rb"(?is)\W{0,8}<(!doctype html|html|head|\?xml)": (
+        "is an HTML or XML page, not a dataset: probably a sign-in or error page that was saved in its "
+        "place. Download it again"
+    ),
+    rb"version https://git-lfs": "is a Git LFS pointer, not the data. Run git lfs pull",
+    rb"7z\xbc\xaf|Rar!": "is a 7z or RAR archive. Unpack it, or pack it again with zip -0 -r",
+    rb"\x89HDF|ARROW1|\x93NUMPY": "holds HDF5, Arrow or NumPy arrays. Write them with imagedata.pack",
+}
+
+
+def named(name: str) -> Format:
+    return importlib.import_module(f"{__name__}.{name}")
+
+
+def sniffed(head: bytes) -> str | None:
+    return next((name for name in NAMES if named(name).sniff(head)), None)
+
+
+def identify(file: File, head: bytes) -> str | None:
+    """The format of a file, by its content."""
+    if name := sniffed(head):
+        return name
+    # A zip is found from its end, and anything may stand before it.
+    return "zip" if b"PK\x05\x06" in bytes(file.at(max(file.size - 65557, 0), 65557)) else None
+
+
+def unknown(head: bytes) -> str:
+    """What to say of a file of no format of ours."""
+    for pattern, cause in _OTHERS.items():
+        if re.match(pattern, head):
+            return f"the file {cause}."
+    return (
+        "the file is not a zip, tar, Parquet or TFRecord file. If it is a list of images, pass it as "
+        "labels=, with the folder or archive of the images as the source."
+    )

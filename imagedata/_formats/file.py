@@ -1,0 +1,68 @@
+"""One version of a file, for a format to scan."""
+
+import io
+import os
+from collections.abc import Callable
+from typing import Any
+
+from imagedata._errors import SourceError, SourceNotFoundError
+from imagedata._storage import TO_END, UNKNOWN, Bytes, Entry, Span, Storage, urls
+
+
+class File(io.RawIOBase):
+    """A seekable file over a storage. `name` is for messages, also where `entry` is an unpacked copy."""
+
+    def __init__(
+        self, storage: Storage, entry: Entry, name: str, advance: Callable[[int], None] | None = None
+    ) -> None:
+        self.name = urls.shown(name)
+        self.url = name
+        self.size = entry.size
+        self.entry = entry
+        self._storage = storage
+        self._advance = advance
+        self._position = self._furthest = 0
+
+    def at(self, offset: int, length: int) -> Bytes:
+        """The bytes of a range, cut at the end of the file."""
+        length = min(length, self.size - offset)
+        if length <= 0:
+            return b""
+        if self._advance and offset + length > self._furthest:
+            self._advance(offset + length - self._furthest)
+            self._furthest = offset + length
+        return self._storage.read([Span(self.entry.url, self.size, self.entry.stamp, offset, length)])[0]
+
+    def buffered(self) -> io.BufferedReader:
+        """For a walk from start to end: long reads where each costs a round trip."""
+        return io.BufferedReader(self, 1 << 22 if urls.scheme(self.entry.url) else 1 << 15)
+
+    def sidecar(self, suffix: str, most: int) -> bytes | None:
+        """The file of the same name with another suffix, if there is one."""
+        span = Span(os.path.splitext(self.url)[0] + suffix, UNKNOWN, UNKNOWN, 0, TO_END)
+        try:
+            return bytes(self._storage.read([span], most=most)[0])
+        except SourceNotFoundError:
+            return None
+
+    def error(self, cause: str) -> SourceError:
+        return SourceError(f"{self.name}: {cause}")
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self.size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.at(self._position, len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def close(self) -> None:
+        """Nothing is held, and a wrapper that goes out of use must not end ours."""

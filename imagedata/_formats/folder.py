@@ -1,0 +1,25 @@
+"""Loose files in a folder tree. Each is read whole, so there is nothing to extract."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from imagedata._index import Row, rows_table, whole
+from imagedata._storage import TO_END, Span, urls
+
+
+def scan(listing: pa.Table) -> pa.Table:
+    """A storage's listing as rows. A folder's name ends in a slash, as in a zip."""
+    names = whole(listing["name"])
+    slash, nothing = (pa.scalar(text, pa.large_string()) for text in ("/", ""))
+    names = pc.binary_join_element_wise(names, pc.if_else(whole(listing["is_dir"]), slash, nothing), nothing)
+    return rows_table(names, length=TO_END, size=listing["size"], check=listing["stamp"])
+
+
+def span(root: str, name: str, row: Row) -> Span:
+    """Where a row's file is. Only the adapters' unwalked lists hold absolute names."""
+    if name.startswith("/"):
+        root = re.sub(r"(?<![:/])/.*", "", root) if urls.scheme(root) else ""
+        return Span(root + name, row.size, row.check, 0, TO_END)
+    return Span(urls.join(root, name), row.size, row.check, 0, TO_END)

@@ -1,0 +1,137 @@
+"""What ``pack`` stores beside the images, so that keys, labels and class names survive.
+
+Version 1 is the JSON object ``{"version": 1, "classes": [...] or null}``. Parquet holds it in the
+schema's metadata, and TFRecord in a feature of the first record. A zip or tar ends in the member
+``__imagedata__/samples.parquet``, with that metadata and the columns `member`, `key` and `label`.
+"""
+
+import io
+import json
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from imagedata._errors import SampleError, printable
+from imagedata._formats.base import Options, Shard
+from imagedata._formats.file import File
+from imagedata._index import Rows, paths, whole, with_notes
+
+FIELD = "imagedata"
+MEMBER = "__imagedata__/samples.parquet"  # WebDataset passes over folders with such names
+_VERSION = 1
+
+_SUFFIXES = {
+    rb"\xff\xd8": ".jpg",
+    rb"\x89PNG": ".png",
+    rb"(?s)RIFF....WEBP": ".webp",
+    rb"GIF8": ".gif",
+    rb"BM": ".bmp",
+    rb"II\*\0|MM\0\*": ".tif",
+    rb"P[1-6]\s": ".ppm",
+    rb"(?s)....ftypavi": ".avif",
+    rb"\0\0\0\x0cjP": ".jp2",
+    rb"\x93NUMPY": ".npy",
+}
+
+
+def header(shard: Shard) -> bytes:
+    return json.dumps({"version": _VERSION, "classes": shard.classes}).encode()
+
+
+def classes(file: File, stored: bytes) -> list[str] | None:
+    """The class names in a header."""
+    try:
+        fields = json.loads(stored)
+        version, names = fields["version"], fields["classes"]
+        names = names and [str(name) for name in names]
+    except (ValueError, KeyError, TypeError):
+        raise file.error("what imagedata.pack stored in it is damaged. Copy or pack it again.") from None
+    if version != _VERSION:
+        raise file.error(f"it was packed in version {version!r} of the format. Upgrade imagedata to read it.")
+    return names
+
+
+def suffix(image: bytes) -> str | None:
+    """The suffix that an encoded image's first bytes call for."""
+    return next((suffix for magic, suffix in _SUFFIXES.items() if re.match(magic, image)), None)
+
+
+def members(shard: Shard, images: Iterable[bytes], *, paired: bool) -> Iterator[tuple[str, bytes]]:
+    """The names and contents of an archive's members. `paired` lays them out as WebDataset does."""
+    import pyarrow.parquet as pq
+
+    names = io.StringIO()
+    repeated = _repeated_stems(shard.keys)
+    for i, image in enumerate(images):
+        key = shard.keys[i].as_py()
+        if paired:
+            # WebDataset ends a sample's name at the first dot, and picks a decoder by what follows.
+            stem = f"{i:08d}"
+            name = stem + (suffix(image) or ".img")
+            if shard.labels is not None:
+                yield _label_member(stem, shard.labels[i].as_py())
+        elif _is_plain(key) and not repeated[i].as_py():
+            name = key if paths.is_image(key) else key + (suffix(image) or "")
+        else:
+            name = f"__renamed__/{i:08d}{suffix(image) or ''}"
+        names.write(name + "\n")
+        yield name, image
+    listed = pc.split_pattern(pa.array([names.getvalue()[:-1]], pa.large_string()), "\n").flatten()
+    columns = {"member": listed, "key": shard.keys} | (
+        {} if shard.labels is None else {"label": shard.labels}
+    )
+    out = io.BytesIO()
+    pq.write_table(pa.table(columns, metadata={FIELD: header(shard)}), out, write_page_checksum=True)
+    yield MEMBER, out.getvalue()
+
+
+def _repeated_stems(keys: pa.Array) -> pa.Array:
+    """Which keys might give the same member name as another: equal ones, or ``a`` beside ``a.jpg``."""
+    counts = pc.value_counts(keys)
+    twice = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+    stems = pc.replace_substring_regex(keys, r"\.\w+$", "")
+    bare = pc.is_in(keys, stems.filter(pc.not_equal(stems, keys)))
+    return pc.or_(pc.is_in(keys, twice), bare)
+
+
+def _is_plain(key: str) -> bool:
+    """Whether unzip would put a member of this name inside its folder, and we would find it again."""
+    odd = re.search(r"^/|^__|[\\:]", key) or paths.is_hidden(key) or key != printable(key)
+    return not odd and key == posixpath.normpath(key) and len(key.encode()) < 1024
+
+
+def _label_member(stem: str, label: Any) -> tuple[str, bytes]:
+    if isinstance(label, int | str):
+        return stem + (".cls" if isinstance(label, int) else ".txt"), str(label).encode()
+    return stem + ".json", json.dumps({"label": label}).encode()
+
+
+def applied(table: pa.Table, file: File, extract: Callable[..., Any], options: Options) -> pa.Table:
+    """The samples that an archive's manifest lists, or all its members if it has none."""
+    if (at := pc.index(table["name"], MEMBER).as_py()) < 0:
+        return table
+    import pyarrow.parquet as pq
+
+    row = Rows(table)[at]
+    try:
+        content = extract(file.at(row.offset, row.length), row, {}, options)
+        listed = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read()
+        names = classes(file, (listed.schema.metadata or {})[FIELD.encode()])
+        rows, keys = pc.index_in(listed["member"], whole(table["name"])), listed["key"]
+    except (SampleError, pa.ArrowException, KeyError) as error:
+        raise file.error(f"{MEMBER} is damaged ({error}). Copy or pack the set again.") from None
+    images = paths.tree(table["name"]).image
+    images[rows.drop_null().to_numpy()] = False
+    if rows.null_count or images.any():
+        raise file.error(
+            f"images were added or removed after it was packed, so {MEMBER} no longer fits. "
+            "Pack it again, or delete that member to take the labels from folders."
+        )
+    samples = table.take(rows).set_column(0, "name", keys.cast(pa.large_string()))
+    if "label" in listed.column_names and options.label_field != ():
+        samples = samples.append_column("label", listed["label"])
+    return with_notes(samples, records=True, keyed=True, classes=names)

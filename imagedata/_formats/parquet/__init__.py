@@ -1,0 +1,64 @@
+"""Parquet files, as Spark, Hugging Face, pandas and petastorm write images into them.
+
+pyarrow reads no less than a row group's whole column, so each group is unpacked once on the node.
+"""
+
+import itertools
+from collections.abc import Iterable
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from imagedata._formats import manifest
+from imagedata._formats.base import Shard
+from imagedata._formats.parquet.columns import scan
+from imagedata._formats.parquet.images import extract, unpack
+
+__all__ = ["SUFFIXES", "extract", "scan", "sniff", "unpack", "write"]
+
+SUFFIXES = (".parquet", ".pq")
+
+_GROUP_BYTES = 16 << 20  # what a writer holds, and a reader unpacks, at a time
+
+
+def sniff(head: bytes) -> bool:
+    return head.startswith((b"PAR1", b"PARE"))
+
+
+def write(out: BinaryIO, shard: Shard, images: Iterable[bytes]) -> None:
+    others = {"key": shard.keys} | ({} if shard.labels is None else {"label": shard.labels})
+    schema = pa.table(others).schema.insert(1, pa.field("image", pa.large_binary()))
+    schema = schema.with_metadata({manifest.FIELD: manifest.header(shard)})
+    # Images neither repeat nor compress, and their least and greatest would only swell the footer.
+    plain = {"use_dictionary": False, "write_statistics": False, "compression": "none"}
+    with pq.ParquetWriter(
+        _Counted(out), schema, write_page_checksum=True, write_batch_size=8, **plain
+    ) as writer:
+        group: list[bytes] = []
+        done = size = 0
+        for image in itertools.chain(images, [None]):
+            if group and (image is None or size >= _GROUP_BYTES):
+                columns = {name: column.slice(done, len(group)) for name, column in others.items()}
+                writer.write_table(pa.table(columns | {"image": group}, schema))
+                done, group, size = done + len(group), [], 0
+            if image is not None:
+                group.append(image)
+                size += len(image)
+
+
+class _Counted:
+    """pyarrow asks where it is, which a stream to a cluster cannot say."""
+
+    closed = False
+
+    def __init__(self, out: BinaryIO) -> None:
+        self._out = out
+        self._position = 0
+
+    def write(self, data: bytes) -> None:
+        self._out.write(data)
+        self._position += len(data)
+
+    def tell(self) -> int:
+        return self._position

@@ -1,0 +1,44 @@
+"""Open a Parquet file with as few bytes as will do."""
+
+import collections
+import contextlib
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from imagedata._errors import Error, printable
+from imagedata._formats.file import File
+from imagedata._storage import Entry
+
+# A shuffled epoch comes back to a file once for each of its row groups.
+_footers: collections.OrderedDict[Entry, pq.FileMetaData] = collections.OrderedDict()
+_FOOTERS_KEPT = 1024
+
+
+@contextlib.contextmanager
+def opened(file: File) -> Iterator[pq.ParquetFile]:
+    """The file for pyarrow, whose errors become ours."""
+    try:
+        footer = _footers.get(file.entry) or _footer(file)
+        yield pq.ParquetFile(
+            file, metadata=footer, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
+        )
+    except Error:
+        raise
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise file.error(f"the Parquet file is damaged ({printable(str(error))}). Copy it again.") from None
+
+
+def _footer(file: File) -> pq.FileMetaData:
+    tail = bytes(file.at(max(file.size - 8, 0), 8))
+    if tail.endswith(b"PARE"):
+        raise file.error("the Parquet file is encrypted. Write it again without encryption.")
+    length = int.from_bytes(tail[:4], "little") + 8
+    if not tail.endswith(b"PAR1") or length + 4 > file.size:
+        raise file.error("the Parquet file is truncated: it has no footer. Copy or download it again.")
+    footer = pq.read_metadata(pa.BufferReader(b"PAR1" + file.at(file.size - length, length)))
+    _footers[file.entry] = footer
+    if len(_footers) > _FOOTERS_KEPT:
+        _footers.popitem(last=False)
+    return footer

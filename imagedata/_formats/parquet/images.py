@@ -1,0 +1,79 @@
+"""A row group's images, as cells that can be read one by one."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from imagedata._errors import SampleError, printable
+from imagedata._formats import fields, manifest, raw
+from imagedata._formats.base import Options, Payload
+from imagedata._formats.file import File
+from imagedata._formats.parquet.footer import opened
+from imagedata._index import Row
+from imagedata._storage import Bytes
+
+_IMAGE, _ERROR = b"I", b"E"  # a cell's first byte: a bad row must not spoil its group
+_LAYOUT = (*fields.HEIGHT, *fields.WIDTH, *fields.CHANNELS, *fields.SHAPE, *fields.DTYPE)
+
+
+def unpack(file: File, group: int, notes: dict[str, Any], options: Options) -> Iterator[bytes]:
+    with opened(file) as parquet:
+        image = notes["image"]
+        columns = [image, *(name for name in parquet.schema_arrow.names if fields.plain(name) in _LAYOUT)]
+        for batch in parquet.iter_batches(32, [group], columns, use_threads=False):
+            shape = getattr(batch.schema.field(image).type, "shape", None)  # of Arrow's tensor type
+            for record in batch.to_pylist():
+                try:
+                    yield _IMAGE + _image(
+                        record.pop(image), record | ({"shape": shape} if shape else {}), options
+                    )
+                except SampleError as error:
+                    yield _ERROR + str(error).encode()
+
+
+def extract(data: Bytes, row: Row, notes: dict[str, Any], options: Options) -> Payload:
+    content = memoryview(data)[1:]
+    if data[:1] == _ERROR:
+        raise SampleError(str(content, "utf-8"))
+    return raw.loaded(content, options.limits) if content[:4] == b"PK\x03\x04" else content
+
+
+def _image(value: Any, record: dict[str, Any], options: Options) -> bytes:
+    if isinstance(value, dict):
+        if "nChannels" in value:
+            return raw.as_npy(_spark_image(value, options))
+        record, value = record | value, value.get("bytes", value.get("data"))
+        if value is None and record.get("path"):
+            raise SampleError(
+                "the row holds only the image's path. Write the set again with the bytes in it."
+            )
+    if isinstance(value, list):
+        try:
+            array = np.array(value, options.raw_dtype)
+        except (ValueError, TypeError, OverflowError):
+            raise SampleError("its lists of pixels differ in length or type. Write it again.") from None
+        return raw.as_npy(
+            raw.as_image(array) if array.ndim > 1 else raw.shaped(array, *raw.layout(record, options))
+        )
+    if not isinstance(value, bytes):
+        found = "empty (null)" if value is None else f"of type {type(value).__name__}, not binary"
+        raise SampleError(f"the image is {found}. Check image_field=, or write the row again.")
+    shape, dtype = raw.layout(record, options)
+    # Pixels may start like an image file by chance, but a file will not be of just their size too.
+    if shape and -1 not in shape and raw.fits(len(value), shape, dtype.itemsize):
+        return raw.as_npy(raw.shaped(value, shape, dtype))
+    if not value or manifest.suffix(value) or value.startswith(b"PK\x03\x04"):
+        return value
+    return raw.as_npy(raw.shaped(value, shape, dtype))
+
+
+def _spark_image(image: dict[str, Any], options: Options) -> np.ndarray:
+    """Spark's image source keeps OpenCV's order of channels: BGR or BGRA."""
+    if not image.get("data"):
+        origin = printable(str(image.get("origin")))
+        raise SampleError(
+            f"Spark could not decode {origin}. Read with the option dropInvalid to leave it out."
+        )
+    pixels = raw.shaped(image["data"], *raw.layout(image, options))
+    return pixels[:, :, [2, 1, 0, 3][: pixels.shape[2]]] if pixels.shape[2] in (3, 4) else pixels

@@ -1,0 +1,116 @@
+"""Pixels that are stored without an image format."""
+
+import io
+import math
+import zipfile
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from imagedata._errors import SampleError, printable
+from imagedata._formats import fields
+from imagedata._formats.base import Options
+from imagedata._limits import Limits
+from imagedata._storage import Bytes
+
+NPY = b"\x93NUMPY"
+
+
+def layout(record: Mapping[str, Any], options: Options) -> tuple[tuple[int, ...] | None, np.dtype]:
+    """The shape and dtype from the options, else from the record's fields. A shape may hold one -1."""
+
+    def stated(words: tuple[str, ...]) -> Any:
+        name = fields.usual(record, words)
+        return None if name is None else record[name]
+
+    shape = options.raw_shape or stated(fields.SHAPE)
+    if shape is None and None not in (size := (stated(fields.HEIGHT), stated(fields.WIDTH))):
+        shape = (*size, stated(fields.CHANNELS) or -1)
+    name = options.raw_dtype or stated(fields.DTYPE) or "uint8"
+    try:
+        dtype = np.dtype(name.decode() if isinstance(name, bytes) else name)
+        shape = None if shape is None else tuple(int(side) for side in shape)
+    except (TypeError, ValueError, SyntaxError):
+        raise SampleError(
+            "its shape or dtype cannot be understood. Pass raw_shape= and raw_dtype=."
+        ) from None
+    if dtype.kind not in "uif":
+        raise SampleError(f"pixels cannot be of dtype {printable(str(dtype))}. Pass raw_dtype=.")
+    return shape, dtype
+
+
+def fits(size: int, shape: tuple[int, ...], itemsize: int) -> bool:
+    """Whether `size` bytes are exactly one image of this shape."""
+    known = math.prod(side for side in shape if side != -1) * itemsize
+    if min(shape) < -1 or shape.count(-1) > 1 or not known or not size:
+        return False
+    if -1 not in shape:
+        return size == known
+    return size % known == 0 and (len(shape) != 3 or shape[2] != -1 or size // known <= 4)
+
+
+def shaped(values: Bytes | np.ndarray, shape: tuple[int, ...] | None, dtype: np.dtype) -> np.ndarray:
+    """Flat bytes or numbers as an image."""
+    if shape is None:
+        raise SampleError(
+            f"its {len(values):,} values are no encoded image, and no shape is stored for raw pixels. "
+            "Pass raw_shape=(height, width, channels), and raw_dtype= unless that is uint8."
+        )
+    numbers = isinstance(values, np.ndarray)
+    if not fits(len(values), shape, 1 if numbers else dtype.itemsize):
+        wanted = abs(math.prod(shape)) * (1 if numbers else dtype.itemsize)
+        raise SampleError(
+            f"it holds {len(values)} {'values' if numbers else 'bytes'}, but raw {dtype} pixels of shape "
+            f"{shape} take {wanted}. Mend the stored shape, or pass raw_shape= and raw_dtype=."
+        )
+    return as_image(
+        (values if isinstance(values, np.ndarray) else np.frombuffer(values, dtype)).reshape(shape)
+    )
+
+
+def as_image(array: np.ndarray) -> np.ndarray:
+    """An array as HW or HWC. One that can only be CHW is turned."""
+    if array.ndim not in (2, 3) or array.dtype.kind not in "buif" or not array.size:
+        raise SampleError(f"an array of shape {array.shape} and dtype {array.dtype} is not an image.")
+    if array.ndim == 3 and array.shape[0] <= 4 < array.shape[2]:
+        array = array.transpose(1, 2, 0)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def loaded(data: Bytes, limits: Limits) -> np.ndarray:
+    """The array in an .npy file, or the one array in an .npz file."""
+    try:
+        if data[:6] != NPY:
+            with zipfile.ZipFile(io.BytesIO(data)) as archive:
+                (member,) = archive.infolist()
+                if (size := member.file_size) > limits.member_bytes:
+                    raise SampleError(limits.refusal("member_bytes", f"it unpacks to {size:,} bytes"))
+                data = archive.read(member)
+        # Not numpy.load, which allocates whatever the header claims before it reads.
+        file = io.BytesIO(data)
+        first = np.lib.format.read_magic(file) == (1, 0)
+        read_header = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
+        shape, fortran, dtype = read_header(file)
+        return as_image(np.frombuffer(data, dtype, offset=file.tell()).reshape(shape, order="CF"[fortran]))
+    except SampleError:
+        raise
+    except Exception as error:  # zipfile, zlib and the header parser each have errors of their own
+        raise SampleError(f"it is not one NumPy array of numbers ({printable(str(error))}).") from None
+
+
+def as_npy(array: np.ndarray) -> bytes:
+    out = io.BytesIO()
+    np.save(out, array, allow_pickle=False)
+    return out.getvalue()
+
+
+def encoded(array: np.ndarray) -> bytes:
+    """Raw pixels as a file that loses nothing: a PNG where that can hold them, else .npy."""
+    flat = array[:, :, 0] if array.shape[2:] == (1,) else array
+    if not (flat.dtype == np.uint8 and flat.shape[2:] <= (4,)) and (flat.dtype, flat.ndim) != (np.uint16, 2):
+        return as_npy(array)
+    out = io.BytesIO()
+    Image.fromarray(flat).save(out, "PNG", compress_level=3)
+    return out.getvalue()

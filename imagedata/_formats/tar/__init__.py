@@ -1,0 +1,52 @@
+"""Tar archives: trees of class folders, WebDataset shards, and tars of tars."""
+
+import io
+import tarfile
+from collections.abc import Iterable
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+
+from imagedata._errors import SampleError
+from imagedata._formats import manifest
+from imagedata._formats.base import Options, Shard
+from imagedata._formats.file import File
+from imagedata._formats.tar.members import BROKEN_LINK, SPARSE, is_header, members
+from imagedata._formats.tar.pairs import paired, wanted_sidecars
+from imagedata._index import Row, notes
+from imagedata._storage import Bytes
+
+SUFFIXES = (".tar",)
+
+
+def sniff(head: bytes) -> bool:
+    return is_header(head) or head == bytes(tarfile.BLOCKSIZE)
+
+
+def scan(file: File, options: Options) -> pa.Table:
+    table, sidecars = members(file, options, wanted_sidecars(options))
+    table = manifest.applied(table, file, extract, options)
+    return table if notes(table) else paired(table, sidecars, file, options)
+
+
+def extract(data: Bytes, row: Row, notes: dict[str, Any], options: Options) -> Bytes:
+    if row.codec == BROKEN_LINK:
+        raise SampleError("it is a link to a file that is not in the tar. Pack it again with tar -h.")
+    if row.codec == SPARSE:
+        if row.size > options.limits.member_bytes:
+            raise SampleError(options.limits.refusal("member_bytes", f"it unpacks to {row.size:,} bytes"))
+        try:
+            with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
+                return archive.extractfile(archive.next()).read()  # type: ignore[arg-type, union-attr]
+        except tarfile.TarError as error:
+            raise SampleError(f"its map of holes is damaged ({error}). Copy the tar again.") from None
+    return data
+
+
+def write(out: BinaryIO, shard: Shard, images: Iterable[bytes]) -> None:
+    for name, data in manifest.members(shard, images, paired=True):
+        # Block by block, since a TarFile keeps an object for every member that it has written.
+        member = tarfile.TarInfo(name)
+        member.size = len(data)
+        out.write(member.tobuf() + data + bytes(-len(data) % tarfile.BLOCKSIZE))
+    out.write(bytes(2 * tarfile.BLOCKSIZE))

@@ -1,0 +1,169 @@
+"""Where each member of a tar lies. ``tarfile`` parses the headers."""
+
+import io
+import posixpath
+import tarfile
+from array import array
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from imagedata._errors import Error, printable
+from imagedata._formats.base import Options
+from imagedata._formats.file import File
+from imagedata._formats.zip.directory import undecodable
+from imagedata._index import paths, rows_table
+
+PLAIN, SPARSE, BROKEN_LINK = range(3)
+
+_LARGEST_SIDECAR = 1 << 20
+_LONGEST_CHAIN = 40  # of links, as in Linux
+_AGAIN = "Copy or download it again."
+
+
+def is_header(block: bytes) -> bool:
+    try:
+        tarfile.TarInfo.frombuf(block[: tarfile.BLOCKSIZE], "utf-8", "surrogateescape")
+    except tarfile.HeaderError:
+        return False
+    return True
+
+
+def members(file: File, options: Options, suffixes: tuple[str, ...]) -> tuple[pa.Table, dict[int, bytes]]:
+    """The rows, and by row the contents of the small members that end in one of `suffixes`."""
+    names: list[str] = []
+    places = array("q")  # offset, length, size and codec of each row
+    links: dict[int, str] = {}
+    sidecars: dict[int, bytes] = {}
+    stream = file.buffered()
+    for folder, member, end in _walk(file, stream, options, "", 0, file.size, 0):
+        if len(names) >= options.limits.members:
+            raise file.error(options.limits.refusal("members", f"it has over {len(names):,} members"))
+        name = folder + _inside(member.name)
+        if member.issym() or member.islnk():
+            start = posixpath.dirname(name) if member.issym() else folder
+            target = member.linkname if member.issym() else _inside(member.linkname)
+            links[len(names)] = posixpath.normpath(posixpath.join(start, target))
+            places.extend((0, 0, 0, BROKEN_LINK))
+        elif member.issparse():
+            places.extend((member.offset, end - member.offset, member.size, SPARSE))
+        elif member.isreg() or member.isdir():
+            places.extend((member.offset_data, member.size, member.size, PLAIN))
+            if member.size <= _LARGEST_SIDECAR and name.lower().endswith(suffixes):
+                stream.seek(member.offset_data)
+                sidecars[len(names)] = stream.read(member.size)
+        else:
+            continue
+        names.append(name + "/" if member.isdir() else name)
+    _follow(links, names, places, sidecars, file, options)
+    try:
+        column = paths.normalised(pa.array(names, pa.large_string()))
+    except UnicodeEncodeError as error:
+        name_bytes = error.object.encode(options.metadata_encoding, "surrogateescape")
+        raise undecodable(file, name_bytes, options.metadata_encoding) from None
+    fields = {field: places[i::4] for i, field in enumerate(("offset", "length", "size", "codec"))}
+    return rows_table(column, **fields), sidecars
+
+
+def _inside(name: str) -> str:
+    return posixpath.normpath("/" + name).lstrip("/")
+
+
+def _walk(
+    file: File, stream: io.BufferedReader, options: Options, folder: str, start: int, stop: int, depth: int
+) -> Iterator[tuple[str, tarfile.TarInfo, int]]:
+    """Each member between two offsets, with the tar that holds it as a folder, and where it ends."""
+    if depth > options.limits.nesting:
+        raise file.error(options.limits.refusal("nesting", f"it nests tars {depth} deep"))
+    for member, end in _headers(file, stream, options, start, stop):
+        if (
+            member.isreg()
+            and member.name.lower().endswith(".tar")
+            and not paths.is_hidden(_inside(member.name))
+        ):
+            inner = f"{folder}{_inside(member.name)}/"
+            yield from _walk(file, stream, options, inner, member.offset_data, end, depth + 1)
+        else:
+            yield folder, member, end
+
+
+def _headers(
+    file: File, stream: io.BufferedReader, options: Options, start: int, stop: int
+) -> Iterator[tuple[tarfile.TarInfo, int]]:
+    """``tarfile`` takes a cut or a damaged header for the end, so the end is checked here."""
+    last = "its start"
+    while start < stop:  # more than once where tars were joined with cat
+        stream.seek(start)
+        try:
+            archive = tarfile.TarFile(fileobj=stream, encoding=options.metadata_encoding, tarinfo=_Bounded)
+            while (member := archive.next()) is not None:
+                archive.members.clear()  # type: ignore[attr-defined]
+                last = printable(member.name)
+                if member.size < 0 or archive.offset <= member.offset:
+                    raise tarfile.ReadError("a negative size")
+                if archive.offset > stop:
+                    raise file.error(f"the tar is truncated inside {last}. {_AGAIN}")
+                yield member, archive.offset
+                stream.seek(archive.offset)
+        except Error:
+            raise
+        except (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError) as error:
+            raise file.error(f"the tar is truncated or damaged after {last} ({error}). {_AGAIN}") from None
+        start = _after_zeros(stream, archive.offset, stop)
+        if start < archive.offset + tarfile.BLOCKSIZE:
+            raise file.error(f"the tar is truncated or damaged after {last}: it has no end mark. {_AGAIN}")
+
+
+def _after_zeros(stream: io.BufferedReader, at: int, stop: int) -> int:
+    stream.seek(at)
+    while block := stream.read(min(1 << 16, stop - at)):
+        if rest := len(block.lstrip(b"\0")):
+            return at + len(block) - rest
+        at += len(block)
+    return at
+
+
+class _Bounded(tarfile.TarInfo):
+    """Refuses an extended header of absurd length, which ``tarfile`` would read into memory."""
+
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        extended = (
+            tarfile.GNUTYPE_LONGNAME,
+            tarfile.GNUTYPE_LONGLINK,
+            tarfile.XHDTYPE,
+            tarfile.XGLTYPE,
+            b"X",
+        )
+        if self.type in extended and not 0 <= self.size <= 1 << 24:
+            raise tarfile.ReadError(f"a header of {self.size:,} bytes")
+        return super()._proc_member(archive)  # type: ignore[misc]
+
+
+def _follow(
+    links: dict[int, str],
+    names: list[str],
+    places: "array[int]",
+    sidecars: dict[int, bytes],
+    file: File,
+    options: Options,
+) -> None:
+    """Give each link its target's place. A link to a folder gains a row for each file in that."""
+    rows = {name: row for row, name in enumerate(names)} if links else {}
+    folders: dict[str, list[str]] = {}
+    for row, target in links.items():
+        for _ in range(_LONGEST_CHAIN):
+            target = links.get(rows.get(target, -1), target)
+        if (found := rows.get(target)) is None:
+            folders.setdefault(target, []).append(names[row])
+        else:
+            places[4 * row : 4 * row + 4] = places[4 * found : 4 * found + 4]
+            if found in sidecars:
+                sidecars[row] = sidecars[found]
+    for row in range(len(names) if folders else 0):
+        folder = names[row]
+        while folder := folder.rpartition("/")[0]:
+            for link in folders.get(folder, ()):
+                names.append(link + names[row][len(folder) :])
+                places.extend(places[4 * row : 4 * row + 4])
+        if len(names) > options.limits.members:
+            raise file.error(options.limits.refusal("members", f"its links give {len(names):,} members"))

@@ -1,0 +1,91 @@
+"""The image among a record's features: encoded or raw, and perhaps mangled as text on its way."""
+
+from typing import Any
+
+import numpy as np
+
+from imagedata._errors import SampleError, printable
+from imagedata._formats import fields, manifest, raw
+from imagedata._formats.base import Options, Payload
+from imagedata._formats.tfrecord.examples import Features
+
+INFLATED = (
+    "The images were stored as text: each byte was taken for Latin-1 and written as UTF-8. They are "
+    "repaired as they are read. To avoid it, give Spark a schema in which the column is binary."
+)
+_LOST = (
+    "its bytes were decoded as UTF-8 text before they were stored, and those that did not fit were replaced, "
+    "so the image is lost. Write the set again from the originals, with the column as binary: in Spark, "
+    "read with an explicit schema such as 'image binary, label int'."
+)
+_REPLACEMENT = "\ufffd"
+_SMALLEST_PICTURE = 192  # bytes or values; shorter ones are taken for labels, boxes and names
+
+
+def is_picture(name: str, value: Any, features: Features) -> bool:
+    """Whether a feature may be the image."""
+    if isinstance(value, np.ndarray):
+        return (value.ndim > 1 and value.size >= 16) or fields.plain(name) in fields.IMAGE
+    if not isinstance(value, bytes) or fields.is_label(name) or fields.plain(name) in fields.KEY:
+        return False
+    if fields.plain(name) in fields.IMAGE or value.startswith((b"\xff\xd8\xff", b"\x89PNG")):
+        return True
+    return (
+        len(value) >= _SMALLEST_PICTURE and not value.decode("latin-1").isprintable() and not _is_prose(value)
+    )
+
+
+def _is_prose(value: bytes) -> bool:
+    text = _as_text(value)
+    return text is not None and "".join(text.split()).isprintable() and _REPLACEMENT not in text
+
+
+def payload(features: Features, name: str, options: Options) -> Payload:
+    return _found(features, name, options)[0]
+
+
+def is_inflated(features: Features, name: str, options: Options) -> bool:
+    try:
+        return _found(features, name, options)[1]
+    except SampleError:
+        return False
+
+
+def _found(features: Features, name: str, options: Options) -> tuple[Payload, bool]:
+    """The image, and whether it had to be repaired."""
+    value = features.get(name)
+    if isinstance(value, np.ndarray):
+        return raw.as_image(value) if value.ndim > 1 else raw.shaped(
+            value, *raw.layout(features, options)
+        ), False
+    if not isinstance(value, bytes):
+        found = "nothing" if value is None else "several values" if isinstance(value, list) else "one number"
+        raise SampleError(f"'{printable(name)}' holds {found}, not one image. Check image_field=.")
+    shape, dtype = raw.layout(features, options)
+
+    def is_raw(data: bytes) -> bool:
+        # Pixels may start like an image file by chance, but a file will not be of just their size too.
+        return shape is not None and raw.fits(len(data), shape, dtype.itemsize)
+
+    repaired = False
+    if not (is_raw(value) and -1 not in (shape or ())) and not value.isascii() and (text := _as_text(value)):
+        if _REPLACEMENT in text:
+            raise SampleError(_LOST)
+        if max(text) <= "\xff":
+            value, repaired = text.encode("latin-1"), True
+    if not value or (manifest.suffix(value) and not (is_raw(value) and _is_short_magic(value, shape))):
+        return value, repaired
+    return raw.shaped(value, shape, dtype), repaired
+
+
+def _is_short_magic(value: bytes, shape: tuple[int, ...] | None) -> bool:
+    """Whether a size that fits the shape outweighs the first bytes: an open shape fits too easily."""
+    return -1 not in (shape or ()) or not value.startswith((b"\xff\xd8\xff", b"\x89PNG", b"RIFF", b"GIF8"))
+
+
+def _as_text(value: bytes) -> str | None:
+    """Real images are never valid UTF-8."""
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return None

@@ -1,0 +1,71 @@
+"""One member's bytes: past its local header, decompressed and checked."""
+
+import bz2
+import lzma
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import inflate64
+import pyarrow as pa
+from isal import isal_zlib
+
+from imagedata._errors import SampleError
+from imagedata._formats.base import Options
+from imagedata._index import Row
+from imagedata._storage import Bytes
+
+LOCAL_HEADER = struct.Struct("<4s22xHH")
+ENCRYPTED = -1  # in place of the compression method
+LOCKED = "is protected by a password. Unpack it, and pack it again without one."
+
+_AGAIN = "The archive is damaged: copy it again."
+
+
+def extract(data: Bytes, row: Row, notes: dict[str, Any], options: Options) -> Bytes:
+    if len(data) < LOCAL_HEADER.size or (header := LOCAL_HEADER.unpack_from(data))[0] != b"PK\x03\x04":
+        raise SampleError(f"its header is not where the directory says. {_AGAIN}")
+    body = memoryview(data)[LOCAL_HEADER.size + header[1] + header[2] :]
+    content = _decompressed(body, row, options) if row.codec else body[: row.size]
+    if len(content) != row.size or isal_zlib.crc32(content) != row.check:
+        raise SampleError(f"its CRC is wrong. {_AGAIN}")
+    return content
+
+
+def _decompressed(body: memoryview, row: Row, options: Options) -> bytes:
+    if row.codec == ENCRYPTED:
+        raise SampleError(f"it {LOCKED}")
+    if row.codec not in _METHODS:
+        raise SampleError(f"compression method {row.codec} is not supported. Pack it again with zip -0 -r.")
+    if row.size > options.limits.member_bytes:
+        raise SampleError(options.limits.refusal("member_bytes", f"it unpacks to {row.size:,} bytes"))
+    try:
+        return _METHODS[row.codec](body, row.size) if row.size else b""
+    except (isal_zlib.error, lzma.LZMAError, OSError, ValueError, EOFError) as error:
+        raise SampleError(f"it does not decompress ({error}), so its CRC cannot match. {_AGAIN}") from None
+
+
+def _deflate64(body: memoryview, size: int) -> bytes:
+    inflater, content = inflate64.Inflater(), bytearray()
+    for at in range(0, len(body), 1024):  # in small steps, since this library takes no limit on its output
+        content += inflater.inflate(bytes(body[at : at + 1024]))
+        if inflater.eof or len(content) > size:
+            break
+    return bytes(content)
+
+
+def _lzma(body: memoryview, size: int) -> bytes:
+    # A zip keeps the five bytes of properties after four of its own, and leaves out the length.
+    stream = b"".join([body[4:9], b"\xff" * 8, body[9:]])
+    return lzma.LZMADecompressor(lzma.FORMAT_ALONE, memlimit=1 << 31).decompress(stream, size)
+
+
+# None of these gives much more than `size` bytes, whatever the stream holds.
+_METHODS: dict[int, Callable[[memoryview, int], bytes]] = {
+    8: lambda body, size: isal_zlib.decompressobj(-15).decompress(body, size),
+    9: _deflate64,
+    12: lambda body, size: bz2.BZ2Decompressor().decompress(body, size),
+    14: _lzma,
+    93: lambda body, size: pa.CompressedInputStream(pa.BufferReader(body), "zstd").read(size),
+    95: lambda body, size: lzma.LZMADecompressor(memlimit=1 << 31).decompress(body, size),
+}

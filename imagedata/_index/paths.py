@@ -1,0 +1,75 @@
+"""Questions about millions of paths at once.
+
+These work on the columns' bytes, since a regular expression per path would take most of a first open.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from imagedata._index.columns import Texts, overlapping
+
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
+    *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif", ".heic", ".heif", ".jxl"),
+)  # those we cannot decode are here so that they give an error, rather than go missing
+
+_CLUTTER_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")  # of Finder, Synology and Windows
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def is_hidden(path: str) -> bool:
+    return any(part.startswith(".") or part in _CLUTTER_FOLDERS for part in path.split("/"))
+
+
+def normalised(names: pa.Array) -> pa.Array:
+    """Paths with ``/`` between their parts, and no ``/``, ``./`` or ``../`` in front."""
+    texts = Texts(names)
+    if not len(texts.data):
+        return names
+    if (texts.data == ord("\\")).any():
+        texts = Texts(names := pc.replace_substring(names, "\\", "/"))
+    first = texts.data.take(texts.bounds[:-1], mode="clip")
+    before_slash = texts.data[np.flatnonzero(texts.data == ord("/")) - 1]
+    if any((found == ord(mark)).any() for found in (first, before_slash) for mark in "./"):
+        names = pc.replace_substring_regex(names, r"/(\.?/)+", "/")
+        names = pc.replace_substring_regex(names, r"^(\.{0,2}/)+", "", max_replacements=1)
+    return names
+
+
+class Tree(NamedTuple):
+    """Paths, taken apart. Rules about folders then run once per folder."""
+
+    folders: list[str]  # the distinct ones: "" or ending in "/"
+    folder: np.ndarray  # each path's place in `folders`
+    image: np.ndarray  # whether the path names an image that is not hidden
+
+
+def tree(names: pa.Array | pa.ChunkedArray) -> Tree:
+    texts = Texts(names)
+    starts, ends = texts.bounds[:-1], texts.bounds[1:]
+    slashes = np.concatenate([[-1], np.flatnonzero(texts.data == ord("/"))])
+    bases = np.maximum(slashes[np.searchsorted(slashes, ends) - 1] + 1, starts)
+    coded = texts.cut(starts, bases).dictionary_encode()
+    folders = [folder.decode() for folder in coded.dictionary.to_pylist()]
+    folder = coded.indices.to_numpy()
+
+    padded = np.concatenate([np.zeros(8, np.uint8), texts.data, np.zeros(1, np.uint8)])
+    tails, kinds = _distinct_suffixes(overlapping(padded, ">u8")[ends], ends - bases)
+    image = np.array([is_image(tail) for tail in tails], bool)[kinds]
+    image &= padded[8 + bases] != ord(".")
+    image &= ~np.array([is_hidden(folder) for folder in folders], bool)[folder]
+    return Tree(folders, folder, image)
+
+
+def _distinct_suffixes(last_eight: np.ndarray, lengths: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """The distinct endings of five bytes, which hold any image suffix, and each name's place among them."""
+    kept = (np.uint64(1) << (8 * np.minimum(lengths, 5)).astype(np.uint64)) - np.uint64(1)
+    coded = pa.array(last_eight & kept).dictionary_encode()
+    tails = [tail.to_bytes(5, "big").decode("latin-1") for tail in coded.dictionary.to_pylist()]
+    return tails, coded.indices.to_numpy()

@@ -1,0 +1,149 @@
+"""Which separator a list has, where its header is, and which column holds the paths."""
+
+import collections
+import contextlib
+import itertools
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from imagedata._errors import SourceError
+from imagedata._formats import File, Options, cells, fields
+from imagedata._index.paths import is_image
+from imagedata._labels.finder import Finder
+from imagedata._labels.lists.text import AFTER_SUFFIX, SEPARATORS, rows
+
+Rows = list[tuple[int, list[str]]]
+
+_LOOK_AT = 200  # rows, from the top
+_MOST_COLUMNS = 64  # in which paths are looked for
+_HEADING = re.compile(r"(.*(id|file|path|name|image|img|photo|picture|key|url)s?)")
+_ROW_NUMBERS = ("", "unnamed0", "index")  # pandas' index, which may look like ids
+
+
+class Layout(NamedTuple):
+    separator: str
+    header: list[str] | None
+    image: int  # the column of paths
+    first_line: int
+
+    @property
+    def by_spaces(self) -> bool:
+        return self.separator in (AFTER_SUFFIX, " ")
+
+    def names(self, width: int) -> list[str]:
+        """What options call the columns: their headings, or else "1", "2"..."""
+        if self.header is None:
+            return [str(place + 1) for place in range(width)]
+        uses = collections.Counter(self.header)
+        return [
+            name if uses[name] == 1 or not name else f"{name}#{place + 1}"
+            for place, name in enumerate(self.header)
+        ]
+
+    def is_aside(self, row: list[str]) -> bool:
+        """A comment, or the header again where lists were joined."""
+        comment = (
+            row[0] == "#"
+            or row[0].startswith("# ")
+            or (row[0].startswith("#") and len(row) == 1 and not is_image(row[0]))
+        )
+        return comment or row == self.header
+
+
+def layout_of(file: File, text: str, finder: Finder | None, options: Options) -> Layout:
+    tops = {separator: _top(file, text, separator) for separator in SEPARATORS}
+    seen = {cell for top in tops.values() for _, row in top for cell in row[:_MOST_COLUMNS] if cell}
+    known = finder.known(seen) if finder else set()
+
+    def score(top: Rows, place: int) -> tuple[int, int]:
+        column = {row[place] for _, row in top if place < len(row)}
+        return len(column & known), sum(map(is_image, column))
+
+    scores = {
+        separator: [
+            score(top, place)
+            for place in range(min(max((len(row) for _, row in top), default=1), _MOST_COLUMNS))
+        ]
+        for separator, top in tops.items()
+    }
+    separator = max(SEPARATORS, key=lambda each: max(scores[each]))
+    if not any(best := max(scores[separator])):
+        separator = next((each for each in "\t,;" if each in text[:1000]), AFTER_SUFFIX)
+        return Layout(separator, None, 0, 1)
+    top, image = tops[separator], scores[separator].index(best)
+
+    def names_image(cell: str) -> bool:
+        return cell in known or is_image(cell)
+
+    header, first_line = _header(top, image, names_image, options)
+    layout = Layout(separator, header, image, first_line)
+    return layout._replace(image=_image_column(file, layout, scores[separator], options))
+
+
+def _top(file: File, text: str, separator: str) -> Rows:
+    top: Rows = []
+    with contextlib.suppress(SourceError):  # the wrong separator may well misread quotes
+        top.extend(itertools.islice(rows(file, text[: 1 << 22], separator), _LOOK_AT))
+    return top
+
+
+def _header(
+    top: Rows, image: int, names_image: Callable[[str], bool], options: Options
+) -> tuple[list[str] | None, int]:
+    """The header and the line after it. A row whose image is missing must never pass for a title."""
+    start = next(i for i, (_, row) in enumerate(top) if image < len(row) and names_image(row[image]))
+    line, data = top[start][0], [row for _, row in top[start:]]
+    width = collections.Counter(map(len, data)).most_common(1)[0][0]
+    above = [(number, row) for number, row in top[:start] if len(row) >= width and len(row) > image]
+    above = [(number, [row[0].lstrip("# "), *row[1:]]) for number, row in above if row[0] != "#"]
+    if is_image(data[0][image]):  # so a row above it, without a suffix, is no data
+        fitting = [row for _, row in above if len(row) == width or _has_headings(row, options)]
+        return (fitting or [row for _, row in above if options.label_field] or [None])[-1], line  # type: ignore[list-item]
+    headed = [(number, row) for number, row in above if _has_headings(row, options)]
+    if headed:
+        return headed[-1][1], headed[-1][0] + 1
+    values = {cell for row in data for cell in row}
+    if (
+        len(above) == 1
+        and width > 1
+        and not any(cell in values or cells.is_number(cell) for cell in above[0][1])
+    ):
+        if not any(map(str.isdigit, above[0][1][image])):
+            return above[0][1], line
+    return None, above[0][0] if above else line
+
+
+def _has_headings(row: list[str], options: Options) -> bool:
+    asked = options.image_field and fields.plain(options.image_field)
+    words = [fields.plain(cell) for cell in row]
+    return any(word == asked or _HEADING.fullmatch(word) or fields.is_label(word) for word in words)
+
+
+def _image_column(file: File, layout: Layout, scores: list[tuple[int, int]], options: Options) -> int:
+    names = layout.names(len(scores))
+    if options.image_field is not None:
+        return names.index(fields.find(file.name, names, options.image_field, "image_field"))
+    places = [place for place, score in enumerate(scores[: len(names)]) if any(score)]
+    if layout.header:
+        wanted = options.label_field or ()
+        labels = {fields.plain(name) for name in ([wanted] if isinstance(wanted, str) else wanted)}
+        plain = [fields.plain(name) for name in names]
+        places = [
+            p for p in places if plain[p] not in (*_ROW_NUMBERS, *labels) and not fields.is_label(plain[p])
+        ] or places
+        if not any(
+            scores[place][1] for place in places
+        ):  # bare ids: numbers in any column may fit some image
+            places = [place for place in places if _HEADING.fullmatch(plain[place])] or places
+    places = [place for place in places if scores[place][1]] or places
+    best = max((scores[place] for place in places), default=None)
+    if len(tied := [place for place in places if scores[place] == best]) > 1:
+        usual = [place for place in tied if fields.plain(names[place]) in (*fields.KEY, *fields.IMAGE)]
+        if len(usual) != 1:
+            raise file.error(
+                f"the columns {fields.listed([names[place] for place in tied])} each name images. "
+                "Pass image_field= with one of them."
+            )
+        return usual[0]
+    return tied[0] if tied else layout.image

@@ -1,0 +1,75 @@
+"""A list file's text, and its lines as cells."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+
+from imagedata._errors import SourceError
+from imagedata._formats import File
+from imagedata._index.paths import IMAGE_SUFFIXES
+from imagedata._limits import Limits
+
+WHOLE_LINE = ""
+AFTER_SUFFIX = "suffix"  # Caffe's way: spaces separate, but not before the end of the path
+SEPARATORS = (WHOLE_LINE, "\t", ",", ";", "|", AFTER_SUFFIX, " ")
+
+_PATH_END = re.compile(rf"(?i)({'|'.join(map(re.escape, IMAGE_SUFFIXES))})\s")
+_BLOCK = 1 << 22
+_WIDEST_CHARACTER = 4
+
+
+def decoded(file: File, encoding: str, limits: Limits) -> str:
+    data, unbroken = bytearray(), 0
+    while block := bytes(file.at(len(data), _BLOCK)):
+        data += block
+        end = max(block.rfind(b"\n"), block.rfind(b"\r"))
+        unbroken = len(block) - end - 1 + (unbroken if end < 0 else 0)
+        if unbroken > _WIDEST_CHARACTER * limits.line_length:  # before a file without lines fills the memory
+            raise file.error(limits.refusal("line_length", f"a line has {unbroken:,} bytes or more"))
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise file.error("the list is a workbook or an archive, not text. Save it as CSV UTF-8.")
+    try:
+        text = data.decode(encoding)
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise SourceError(
+            f"{file.name}, line {line}: the text is not {encoding.removesuffix('-sig').upper()}. Save it as UTF-8, "
+            'or pass encoding= with what it is, such as "cp1252" (Excel), "utf-16" or "cp932".'
+        ) from None
+    if "\0" in text:
+        raise file.error('the list holds NUL characters. If it is UTF-16, pass encoding="utf-16-le".')
+    for number, content in enumerate(io.StringIO(text, newline=""), 1):
+        if len(content) > limits.line_length and len(content.rstrip("\r\n")) > limits.line_length:
+            raise file.error(limits.refusal("line_length", f"line {number} has {len(content):,} characters"))
+    return text
+
+
+def rows(file: File, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The line number and the cells of each row that is not empty, without empty cells at its end."""
+    for number, cells in _split(file, io.StringIO(text, newline=""), separator):
+        row = [cell.strip() for cell in cells]
+        while row and not row[-1]:
+            row.pop()
+        if row:
+            yield number, row
+
+
+def _split(file: File, lines: io.StringIO, separator: str) -> Iterator[tuple[int, list[str]]]:
+    if separator == WHOLE_LINE:
+        yield from enumerate(([line] for line in lines), 1)
+    elif separator == AFTER_SUFFIX:  # no csv dialect lets one cell hold the separator without quotes
+        for number, line in enumerate(lines, 1):
+            end = _PATH_END.search(line + " ")
+            yield number, [line[: end.end()], *line[end.end() :].split()] if end else line.split()
+    else:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        start = 1
+        try:
+            for cells in reader:
+                yield start, cells
+                start = reader.line_num + 1
+        except csv.Error as error:
+            raise SourceError(
+                f"{file.name}, line {start}: {error}. Close each quote, and double one that is part of a text."
+            ) from None

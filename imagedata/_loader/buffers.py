@@ -1,0 +1,36 @@
+"""Memory for batches, used again once nothing refers to it. Fresh pages would cost a fault each."""
+
+import collections
+import math
+import mmap
+import weakref
+from typing import Any
+
+import numpy as np
+
+_SPARES = 4
+
+
+class Buffers:
+    def __init__(self) -> None:
+        self._spare: collections.deque[mmap.mmap] = collections.deque(maxlen=_SPARES)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Buffers, ()
+
+    def take(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        count = math.prod(shape)
+        size = max(count * dtype.itemsize, 1)
+        try:
+            memory = self._spare.pop()
+        except IndexError:
+            memory = None
+        if memory is None or not size <= len(memory) <= 4 * size:
+            memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+        # Every view of `flat`, and every tensor made from one, keeps it alive.
+        flat = np.frombuffer(memory, dtype, count)
+        weakref.finalize(flat, self._spare.append, memory).atexit = False
+        return flat.reshape(shape)
+
+    def clear(self) -> None:
+        self._spare.clear()

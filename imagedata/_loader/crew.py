@@ -1,0 +1,125 @@
+"""The threads of one pass.
+
+Not a ThreadPoolExecutor, which would hold up the interpreter's exit for a read that waits on a frozen server.
+"""
+
+import atexit
+import queue
+import threading
+import weakref
+from collections.abc import Callable
+from itertools import takewhile
+from time import perf_counter
+from typing import NamedTuple
+
+from imagedata._dataset import Pipeline
+from imagedata._dataset.pipeline import Read
+from imagedata._loader.batch import Batch
+from imagedata._stats import Count
+
+READERS = 16
+
+# A local read slower than this per sample is waiting for a disk or a network mount, and is worth a thread.
+# Below it, handing the bytes from thread to thread costs more than it saves.
+_SLOW_READ = 0.0003
+_GRACE = 0.5  # seconds that closing waits for the threads
+
+_running: weakref.WeakSet["Crew"] = weakref.WeakSet()
+
+
+class _Chunk(NamedTuple):
+    batch: Batch
+    start: int
+    stop: int
+    submitted: float
+    read: Read | None = None
+
+
+class Crew:
+    """Readers fetch chunks of a batch ahead, and decoders write them into it."""
+
+    def __init__(self, pipeline: Pipeline, decoders: int, replace: bool) -> None:
+        self._pipeline = pipeline
+        self._replace = replace
+        self._remote = pipeline.samples.index.reader.remote
+        self._read_seconds = 0.0  # a running mean, per sample
+        self._unread: queue.SimpleQueue[_Chunk | None] = queue.SimpleQueue()
+        self._undecoded: queue.SimpleQueue[_Chunk | None] = queue.SimpleQueue()
+        self._readers: list[threading.Thread] = []
+        self.stopped = False
+        self._decoders = [self._started(self._decode_chunks) for _ in range(decoders)]
+        _running.add(self)
+
+    @property
+    def reads_ahead(self) -> bool:
+        return self._remote or self._read_seconds > _SLOW_READ
+
+    def submit(self, batch: Batch, start: int, stop: int) -> None:
+        chunk = _Chunk(batch, start, stop, perf_counter())
+        if not self.reads_ahead:
+            self._undecoded.put(chunk)
+            return
+        if len(self._readers) < READERS:
+            self._readers.append(self._started(self._read_chunks))
+        self._unread.put(chunk)
+
+    def stop(self) -> None:
+        """Returns at once. A thread in the middle of a read ends after it."""
+        self.stopped = True
+        for jobs, threads in ((self._unread, self._readers), (self._undecoded, self._decoders)):
+            for _ in threads:
+                jobs.put(None)
+
+    def join(self) -> None:
+        deadline = perf_counter() + _GRACE
+        for thread in (*self._decoders, *self._readers):
+            if thread is not threading.current_thread():
+                thread.join(max(deadline - perf_counter(), 0))
+
+    def _started(self, work: Callable[[], None]) -> threading.Thread:
+        thread = threading.Thread(target=work, name="imagedata-loader", daemon=True)
+        thread.start()
+        return thread
+
+    def _read(self, chunk: _Chunk) -> Read:
+        read = self._pipeline.read(chunk.batch.step.indices[chunk.start : chunk.stop].tolist())
+        self._read_seconds += (min(read.seconds, 10 * _SLOW_READ) - self._read_seconds) / 8
+        return read
+
+    def _read_chunks(self) -> None:
+        while (chunk := self._unread.get()) and not self.stopped:
+            try:
+                self._undecoded.put(chunk._replace(read=self._read(chunk)))
+            except BaseException as error:
+                chunk.batch.errors[chunk.start] = error
+                chunk.batch.finish_chunk()
+            del chunk  # or an idle thread would keep the batch's memory from being used again
+
+    def _decode_chunks(self) -> None:
+        idle_since = perf_counter()
+        while (chunk := self._undecoded.get()) and not self.stopped:
+            try:
+                self._decode(chunk, max(idle_since, chunk.submitted))
+            except BaseException as error:
+                chunk.batch.errors[chunk.start] = error
+            chunk.batch.finish_chunk()
+            del chunk
+            idle_since = perf_counter()
+
+    def _decode(self, chunk: _Chunk, ready_since: float) -> None:
+        batch, start, stop, _, read = chunk
+        read = read or self._read(chunk)
+        self._pipeline.counters.add(Count.DECODERS_STARVED, int((perf_counter() - ready_since) * 1e9))
+        seeds = takewhile(lambda _: not self.stopped, batch.step.seeds[start:stop].tolist())
+        results = self._pipeline.decode(
+            read, seeds, lambda n, shape: batch.slot(start + n, shape), replace=self._replace
+        )
+        batch.results[start : start + len(results)] = results
+
+
+@atexit.register
+def _stop_all() -> None:
+    """A thread that is inside a library when the interpreter goes down can abort the process."""
+    for action in (Crew.stop, Crew.join):
+        for crew in list(_running):
+            action(crew)

@@ -1,0 +1,179 @@
+"""Epochs, their split between ranks, and the place in them that a state saves."""
+
+import dataclasses
+import operator
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from imagedata._errors import ArgumentError
+from imagedata._index import digest
+from imagedata._sampling import ranks
+from imagedata._sampling.order import Order
+
+STATE_VERSION = 1
+
+_AT_ONCE = 4096  # positions, so that NumPy's cost per call vanishes
+
+
+@dataclasses.dataclass
+class Cursor:
+    """How far the consumer has come, in the global order that all ranks share."""
+
+    epoch: int = 0
+    position: int = 0
+    used: bool = False  # by a pass that has delivered something
+
+
+class Step(NamedTuple):
+    """One batch of one rank."""
+
+    indices: np.ndarray
+    seeds: np.ndarray
+    position: int  # the cursor's, once all ranks have taken this step
+
+
+class Epochs:
+    """Rank r takes the positions r, r + world_size, ... of what remains of the epoch."""
+
+    def __init__(
+        self,
+        count: int,
+        batch_size: int,
+        *,
+        shuffle: bool,
+        seed: int,
+        drop_last: bool,
+        distributed: bool,
+        rank: int | None,
+        world_size: int | None,
+        even: bool | None,
+        weights: Any,
+    ) -> None:
+        if isinstance(batch_size, bool) or not hasattr(batch_size, "__index__") or batch_size < 1:
+            raise ArgumentError(f"batch_size must be a positive integer, not {batch_size!r}")
+        if (rank is None) != (world_size is None):
+            raise ArgumentError(
+                "pass rank and world_size together, or distributed=True to take them from the job"
+            )
+        if rank is not None and world_size is not None and not 0 <= rank < world_size:
+            raise ArgumentError(f"rank must be from 0 to world_size - 1, not {rank} of {world_size}")
+        self.count = count
+        self.batch_size = operator.index(batch_size)
+        self.seed = operator.index(seed)
+        self.cursor = Cursor()
+        self._shares = None if weights is None else _shares(weights, count)
+        self._shuffle = bool(shuffle) or weights is not None
+        self._even = self._shuffle if even is None else even
+        self._drop_last = drop_last
+        self._distributed = distributed
+        self._given = None if rank is None or world_size is None else (int(rank), int(world_size))
+        self._warned = False
+        self.warn_if_unsharded()
+
+    def ranks(self) -> tuple[int, int]:
+        """Asked anew each time, since Lightning starts the job after the loaders are made."""
+        return self._given or (ranks.of_job() if self._distributed else (0, 1))
+
+    @property
+    def in_step(self) -> bool:
+        """Whether other ranks count on this one to take as many samples as they do."""
+        return self._even and self.ranks()[1] > 1
+
+    def warn_if_unsharded(self) -> None:
+        if self._shuffle and not (self._given or self._distributed or self._warned) and ranks.of_job()[1] > 1:
+            self._warned = True
+            warnings.warn(
+                f"This job has {ranks.of_job()[1]} ranks, but every rank will shuffle and read the whole dataset. "
+                "Pass distributed=True to share it out, or rank=0, world_size=1 if this is meant.",
+                stacklevel=4,
+            )
+
+    def samples(self, start: int = 0) -> int:
+        """How many this rank takes from position `start` to the epoch's end."""
+        (rank, world), left = self.ranks(), self.count - start
+        if not self._even:
+            mine = len(range(rank, left, world))
+        else:
+            mine = left // world if self._drop_last else -(-left // world)
+        return mine - mine % self.batch_size if self._drop_last else mine
+
+    def set_epoch(self, epoch: int) -> None:
+        if self.cursor.used or self.cursor.epoch != epoch:  # a loaded state's epoch keeps its position
+            self.cursor = Cursor(operator.index(epoch))
+
+    def begin(self) -> Cursor:
+        """The cursor for a new pass. A loop that breaks early still gets a new order."""
+        if self.cursor.used:
+            self.finish(self.cursor)
+        return self.cursor
+
+    def finish(self, cursor: Cursor) -> None:
+        if cursor is self.cursor:
+            self.cursor = Cursor(cursor.epoch + 1)
+
+    def steps(self, epoch: int, start: int) -> Iterator[Step]:
+        (rank, world), size, mine = self.ranks(), self.batch_size, self.samples(start)
+        order = Order(self.count, self.seed, epoch, self._shuffle, self._shares)
+        block = size * -(-_AT_ONCE // size)
+        for first in range(0, mine, block):
+            # Padding wraps round to the start of what remained.
+            positions = start + (rank + world * np.arange(first, min(first + block, mine))) % (
+                self.count - start
+            )
+            indices, seeds = order.indices(positions), order.seeds(positions)
+            for at in range(0, len(positions), size):
+                reached = min(start + (first + at + size) * world, self.count)
+                yield Step(indices[at : at + size], seeds[at : at + size], reached)
+
+    def state(self, keys: str) -> dict[str, Any]:
+        """`keys` is a hash of the dataset's keys."""
+        place = {"seed": self.seed, "epoch": self.cursor.epoch, "position": self.cursor.position}
+        return {"version": STATE_VERSION, **place, "keys": keys, "order": self._kind_of_order()}
+
+    def restore(self, state: Mapping[str, Any], keys: str) -> None:
+        if not isinstance(state, Mapping) or "version" not in state:
+            raise ArgumentError("this is not a Loader's state. Pass what state_dict() gave.")
+        if state["version"] != STATE_VERSION:
+            raise ArgumentError(
+                f"the state is of version {state['version']!r}. Upgrade imagedata to load it."
+            )
+        if state.get("keys") != keys:
+            raise ArgumentError(
+                "the state was saved on another dataset: the samples or their order differ. Open the same source "
+                "with the same labels, or start an epoch afresh with set_epoch()."
+            )
+        if state.get("order") != self._kind_of_order():
+            raise ArgumentError(
+                f"the state's order is {state.get('order')}, but this Loader's is {self._kind_of_order()}. "
+                "Pass the same shuffle= and weights=, or start an epoch afresh with set_epoch()."
+            )
+        try:
+            seed, epoch, position = (operator.index(state[name]) for name in ("seed", "epoch", "position"))
+        except (KeyError, TypeError):
+            position = -1
+        if not 0 <= position <= self.count:
+            raise ArgumentError(
+                "the state is damaged: it lacks a seed, an epoch or a position in the dataset."
+            )
+        self.seed, self.cursor = seed, Cursor(epoch, position)
+
+    def _kind_of_order(self) -> str:
+        if self._shares is not None:
+            return f"weighted {digest(self._shares.astype('<f4').tobytes())[:16]}"
+        return "shuffled" if self._shuffle else "sequential"
+
+
+def _shares(weights: Any, count: int) -> np.ndarray:
+    values = np.asarray(weights, np.float64)
+    if values.shape != (count,):
+        raise ArgumentError(
+            f"weights needs one number for each of the {count:,} samples, not the shape {values.shape}. "
+            "To balance the classes, pass 1 / numpy.bincount(dataset.labels)[dataset.labels]."
+        )
+    if not (np.isfinite(values).all() and (values >= 0).all() and values.any()):
+        raise ArgumentError("weights must be finite, not negative, and not all zero")
+    sums = np.cumsum(values)
+    return sums / sums[-1]

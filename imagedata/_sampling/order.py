@@ -1,0 +1,57 @@
+"""An epoch's global order, as a function of the position, so that no rank holds a permutation.
+
+Saved loader states rely on every number here. NumPy's generators may change, and cannot be
+asked for one place of a permutation.
+"""
+
+import hashlib
+
+import numpy as np
+
+_ROUNDS = 8
+_SORTED_UP_TO = 4096  # a Feistel network of so few bits would favour some orders
+
+
+class Order:
+    def __init__(self, count: int, seed: int, epoch: int, shuffle: bool, shares: np.ndarray | None) -> None:
+        """`shares` are the running sums of the weights, ending in 1."""
+        self._count = count
+        self._shuffle = shuffle
+        self._shares = shares
+        words = np.frombuffer(hashlib.shake_128(f"{seed} {epoch}".encode()).digest(8 * (_ROUNDS + 2)), "<u8")
+        self._seed_key, self._draw_key, *self._round_keys = words
+
+    def indices(self, positions: np.ndarray) -> np.ndarray:
+        """The sample at each position."""
+        if self._shares is not None:
+            uniform = (_mixed(positions, self._draw_key) >> np.uint64(11)) / float(1 << 53)
+            return np.searchsorted(self._shares, uniform, side="right")
+        if not self._shuffle:
+            return positions
+        if self._count <= _SORTED_UP_TO:
+            return np.argsort(_mixed(np.arange(self._count), self._draw_key))[positions]
+        values = self._scrambled(positions.astype(np.uint64))
+        while len(outside := np.flatnonzero(values >= self._count)):  # walk the cycle back into range
+            values[outside] = self._scrambled(values[outside])
+        return values.astype(np.int64)
+
+    def seeds(self, positions: np.ndarray) -> np.ndarray:
+        """What the random steps draw from at each position."""
+        return _mixed(positions, self._seed_key)
+
+    def _scrambled(self, values: np.ndarray) -> np.ndarray:
+        """A permutation of the numbers below the next power of four."""
+        half = np.uint64(((self._count - 1).bit_length() + 1) // 2)
+        mask = (np.uint64(1) << half) - np.uint64(1)
+        left, right = values >> half, values & mask
+        for key in self._round_keys:
+            left, right = right, left ^ (_mixed(right, key) & mask)
+        return left << half | right
+
+
+def _mixed(values: np.ndarray, key: np.uint64) -> np.ndarray:
+    """SplitMix64."""
+    x = values.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + key
+    x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return x ^ x >> np.uint64(31)
