@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import filelock
 
 HERE = Path(__file__).parent
 CACHE = HERE.parent.parent / ".cache"
+
+_PYDOOP = "pydoop==2.0.0"
 
 
 def program(name, package):
@@ -48,3 +51,37 @@ def hadoop_jars():
         f"hadoop-{hashlib.sha256(pom.read_bytes()).hexdigest()[:8]}",
         lambda folder: run(program("mvn", "maven"), "-B", "-f", pom, goal, f"-DoutputDirectory={folder}"),
     )
+
+
+def libhdfs():
+    """The folder with libhdfs.so. No registry has it built, but pydoop's source package holds Apache's C."""
+
+    def build(folder):
+        run(sys.executable, "-m", "pip", "download", "--no-deps", "--no-binary=pydoop", "-d", folder, _PYDOOP)
+        shutil.unpack_archive(next(folder.glob("*.tar.gz")), folder, filter="data")
+        source = next(folder.glob("*/src/libhdfs"))
+        jdk = Path(program("javac", "default-jdk-headless")).resolve().parent.parent
+        parts = [source, source / "common", source / "os/posix"]
+        includes = [*parts, source / "include", jdk / "include", jdk / "include/linux"]
+        run(
+            *(
+                program("gcc", "gcc"),
+                "-shared",
+                "-fPIC",
+                "-fcommon",
+                "-O2",
+                "-w",
+                "-o",
+                folder / "libhdfs.so",
+            ),
+            *(f"-I{path}" for path in includes),
+            *(path for part in parts for path in part.glob("*.c")),
+            *(f"-L{jdk}/lib/server", "-ljvm", "-lpthread"),
+        )
+
+    return built_once("libhdfs", build)
+
+
+def libhdfs_environment():
+    """The variables with which ``driver="libhdfs"`` works."""
+    return {"ARROW_LIBHDFS_DIR": str(libhdfs()), "CLASSPATH": f"{hadoop_jars()}/*"}

@@ -10,6 +10,8 @@ import urllib.request
 from pathlib import Path
 from xml.etree import ElementTree
 
+import tenacity
+
 from tests.cluster.daemon import HOST, Daemon, free_port, wait_until
 from tests.cluster.downloads import hadoop_jars, program, run
 
@@ -63,6 +65,19 @@ def write_site(path, settings):
         ElementTree.SubElement(entry, "name").text = name
         ElementTree.SubElement(entry, "value").text = str(value)
     ElementTree.ElementTree(root).write(path)
+
+
+# hdfs-native gives up when it asks for a block before the NameNode has heard of an earlier one.
+@tenacity.retry(
+    retry=tenacity.retry_if_exception_message(match="(?s).*NotReplicatedYet"),
+    stop=tenacity.stop_after_delay(60),
+    wait=tenacity.wait_fixed(0.2),
+)
+def _upload(client, local, remote, options):
+    writer = client.inner.create(remote, options)  # the wrapper around it would try to finish a failed file
+    with local.open("rb") as reader:
+        shutil.copyfileobj(reader, writer, 1 << 22)
+    writer.close()
 
 
 class Hdfs:
@@ -140,8 +155,7 @@ class Hdfs:
             if local.is_dir():
                 client.mkdirs(remote, create_parent=True)
             else:
-                with local.open("rb") as reader, client.create(remote, options) as writer:
-                    shutil.copyfileobj(reader, writer, 1 << 22)
+                _upload(client, local, remote, options)
         return self.url + path
 
     def metrics(self, name):

@@ -1,0 +1,143 @@
+"""Any file system that fsspec has a back end for."""
+
+import contextlib
+import hashlib
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from imagedata._errors import ArgumentError, SourceError
+from imagedata._storage.drivers import Child, Driver, Reader, Status, Version, Writer
+from imagedata._storage.spans import UNKNOWN, UNSTAMPED, Bytes
+from imagedata._storage.urls import scheme, shown
+
+# What back ends call a file's version, the best evidence first.
+_STAMPS = (
+    "etag",
+    "generation",
+    "sha",
+    "mtime",
+    "modificationtime",
+    "lastmodified",
+    "last_modified",
+    "modify",
+)
+
+_BLOCK = 16 << 20  # of an upload; object stores take at most 10,000
+
+
+class AnyFsspec(Driver):
+    trust = 0.0  # fsspec has no way to read one given version
+
+    def start(self) -> None:
+        import fsspec
+
+        try:
+            backend = fsspec.get_filesystem_class(scheme(self.endpoint))
+            # These two may be meant for HDFS, and many back ends choke on options they do not know.
+            strange = {"user", "config"} - set(inspect.signature(backend.__init__).parameters)
+            self.fs = self._file_system({k: v for k, v in self.options.items() if k not in strange})
+        except ImportError as error:  # fsspec's text says what to install
+            raise SourceError(f"{shown(self.endpoint)} needs another package: {self.cause(error)}.") from None
+        except (TypeError, ValueError) as error:
+            raise ArgumentError(
+                f"{shown(self.endpoint)}: {self.cause(error)}. Check the URL and storage_options."
+            ) from None
+        self.fs.dircache.use_listings_cache = False
+
+    def stat(self, url: str) -> Status:
+        return _status(self.fs.info(self._path(url)))
+
+    def list(self, url: str) -> Sequence[Child]:
+        folder = self._path(url).rstrip("/")
+        children = []
+        for info in self.fs.ls(self._path(url), detail=True):
+            if (path := info["name"].rstrip("/")) != folder:
+                is_dir, size, stamp = _status(info)
+                version = (UNKNOWN, UNKNOWN) if stamp == UNSTAMPED else (size, stamp)
+                children.append((path.rpartition("/")[2], is_dir, *version))
+        if not children and not self.stat(url)[0]:
+            raise NotADirectoryError
+        return children
+
+    def open(self, url: str, version: Version | None) -> Reader:
+        path = self._path(url)
+        size = version.size if version else None
+
+        def read(offset: int, length: int | None) -> Bytes:
+            known = size
+            if known is None:  # back ends disagree on ranges that begin at or past the end
+                is_dir, known, _ = self.stat(url)
+                if is_dir:
+                    raise IsADirectoryError
+            end = known if length is None else min(offset + length, known)
+            data = self._range(path, offset, end) if offset < end else b""
+            if size is None and len(data) != max(end - offset, 0):
+                raise OSError("it sent fewer bytes than the file has")
+            return data
+
+        return read
+
+    def create(self, url: str) -> Writer:
+        path = self._path(url)
+        if not self.fs.async_impl:  # those are object stores, where this would make a bucket
+            self.fs.makedirs(self.fs._parent(path), exist_ok=True)
+        return self.fs.open(path, "wb", block_size=_BLOCK)
+
+    def rename(self, url: str, to: str) -> None:
+        if self.fs.async_impl:  # mv would take brackets and stars in a name for a pattern
+            self.fs.cp_file(self._path(url), self._path(to))
+            self.fs.rm_file(self._path(url))
+        else:
+            self.stat(url)
+            with contextlib.suppress(FileNotFoundError):
+                self.remove(to)
+            self.fs.mv(self._path(url), self._path(to))
+
+    def remove(self, url: str) -> None:
+        if not self.stat(url)[0]:
+            self.fs.rm_file(self._path(url))
+        elif self.list(url):
+            raise SourceError(f"{shown(url)} is a folder that is not empty. Check the path.")
+        else:
+            self._remove_folder(self._path(url))
+
+    def explain(self, url: str, error: BaseException) -> Exception:
+        if type(error).__name__ in ("NoCredentialsError", "PartialCredentialsError"):
+            error = PermissionError(str(error))
+        if isinstance(error, NotImplementedError):
+            return SourceError(f"{shown(url)}: its fsspec back end cannot do this. Use another storage.")
+        if type(error) is TypeError:  # many back ends look at their options only on first use
+            return ArgumentError(f"{shown(url)}: {self.cause(error)}. Check storage_options.")
+        return super().explain(url, error)
+
+    def _file_system(self, options: dict[str, Any]) -> Any:
+        import fsspec
+
+        return fsspec.core.url_to_fs(self.endpoint, **options)[0]
+
+    def _path(self, url: str) -> str:
+        return self.fs._strip_protocol(url)
+
+    def _range(self, path: str, start: int, end: int) -> Bytes:
+        if self.fs.async_impl:
+            return self.fs.cat_file(path, start=start, end=end)
+        with self.fs.open(path, "rb", cache_type="none") as file:  # cat_file would read megabytes ahead
+            file.seek(start)
+            return file.read(end - start)
+
+    def _remove_folder(self, path: str) -> None:
+        self.fs.rmdir(path)
+
+
+def stamp_of(evidence: object) -> int:
+    """A positive int64 for an ETag or a time in any form."""
+    if evidence is None:
+        return UNSTAMPED
+    return int.from_bytes(hashlib.blake2b(str(evidence).encode(), digest_size=8).digest()) >> 1 | 1
+
+
+def _status(info: Mapping[str, Any]) -> Status:
+    fields = {name.lower(): value for name, value in info.items()}
+    evidence = next((fields[name] for name in _STAMPS if fields.get(name)), None)
+    return info["type"] == "directory", int(info.get("size") or 0), stamp_of(evidence)

@@ -1,0 +1,140 @@
+"""Files on a web server, through fsspec's session and with its options.
+
+The requests are our own, because fsspec passes a whole file off as the range that was asked for.
+Each reply also names its version, so a read needs no second request to check that.
+"""
+
+import contextlib
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+from urllib.parse import quote
+
+from imagedata._errors import SourceError
+from imagedata._storage.drivers import Child, Driver, Reader, Status, Version, index_page
+from imagedata._storage.drivers.any_fsspec import stamp_of
+from imagedata._storage.spans import UNKNOWN, Bytes, changed
+from imagedata._storage.urls import shown
+from imagedata._storage.wire import UnavailableError
+
+
+class Http(Driver):
+    def start(self) -> None:
+        import fsspec
+
+        options = {name: value for name, value in self.options.items() if name not in ("user", "config")}
+        try:
+            self._fs = fsspec.filesystem("http", **options | {"encoded": True})
+        except ImportError:
+            raise SourceError(f"{shown(self.endpoint)} needs another package: pip install aiohttp") from None
+
+    def stat(self, url: str) -> Status:
+        async def describe(reply: Any) -> tuple[bool, Version]:
+            return reply.content_type == "text/html", _version(reply)
+
+        is_page, version = self._get(url, "0-0", describe)
+        if is_page:
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+                self._index_page(url)
+                return True, 0, 0
+        if version.size == UNKNOWN:
+            _refuse(url)
+        return False, version.size, version.stamp
+
+    def list(self, url: str) -> Sequence[Child]:
+        children = index_page.children(*self._index_page(url))
+        return [(name, is_dir, UNKNOWN, UNKNOWN) for name, is_dir in children.items()]
+
+    def open(self, url: str, version: Version | None) -> Reader:
+        def read(offset: int, length: int | None) -> Bytes:
+            async def body(reply: Any) -> Bytes | None:
+                if reply.content_type == "text/html" and not is_file:
+                    return None
+                found = _version(reply)
+                if version and found != version:
+                    raise changed(url)
+                if reply.status == 416:
+                    return b""
+                end = found.size if length is None else min(offset + length, found.size)
+                if reply.status == 206:
+                    if not reply.headers.get("Content-Range", "").startswith(f"bytes {offset}-{end - 1}/"):
+                        _refuse(url)
+                elif offset or end != found.size:  # a whole file will do where that is what is wanted
+                    _refuse(url)
+                return (await reply.read())[:length]
+
+            wanted, is_file = f"{offset}-{'' if length is None else offset + length - 1}", version is not None
+            while (data := b"" if length == 0 else self._get(url, wanted, body)) is None:
+                if not (is_file := not self.stat(url)[0]):
+                    raise IsADirectoryError
+            return data
+
+        return read
+
+    def create(self, url: str) -> NoReturn:
+        raise SourceError(f"{shown(url)}: a web server cannot be written to. Use another storage.")
+
+    def rename(self, url: str, to: str) -> None:
+        self.create(url)
+
+    def remove(self, url: str) -> None:
+        self.create(url)
+
+    def _index_page(self, url: str) -> tuple[str, str]:
+        """The text of a folder's page, and the address that its links start from."""
+
+        async def page(reply: Any) -> tuple[str, str]:
+            if reply.content_type != "text/html":
+                raise NotADirectoryError
+            return await reply.text(errors="replace"), str(reply.url.with_query(None))
+
+        return self._get(url.rstrip("/") + "/", None, page)
+
+    def _get(self, url: str, wanted: str | None, consume: Callable[[Any], Any]) -> Any:
+        """What `consume` makes of the reply to a request for the range `wanted`."""
+        from fsspec.asyn import sync
+
+        async def get() -> Any:
+            options = dict(self._fs.kwargs)
+            headers = {**options.pop("headers", {}), "Accept-Encoding": "identity"}
+            if wanted:
+                headers["Range"] = f"bytes={wanted}"
+            session = await self._fs.set_session()
+            address = self._fs.encode_url(_escaped(url))
+            async with session.get(address, headers=headers, auto_decompress=False, **options) as reply:
+                _raise_for_status(url, reply.status, reply.reason)
+                return await consume(reply)
+
+        return sync(self._fs.loop, get)
+
+
+def _raise_for_status(url: str, status: int, reason: str) -> None:
+    if status in (404, 410):
+        raise FileNotFoundError
+    if status in (401, 403):
+        raise PermissionError(f"HTTP {status}")
+    if status in (408, 429) or status >= 500:
+        raise UnavailableError(url, f"HTTP {status}")
+    if status not in (200, 206, 416):
+        raise SourceError(f"{shown(url)}: the server answered HTTP {status} {shown(reason)}. Check the URL.")
+
+
+def _version(reply: Any) -> Version:
+    if reply.status == 200:
+        size = reply.headers.get("Content-Length", "")
+    else:
+        size = reply.headers.get("Content-Range", "").rpartition("/")[2]
+    evidence = reply.headers.get("ETag") or reply.headers.get("Last-Modified")
+    return Version(int(size) if size.isdecimal() else UNKNOWN, stamp_of(evidence))
+
+
+def _refuse(url: str) -> NoReturn:
+    raise SourceError(
+        f"{shown(url)}: the server ignores Range requests, so parts of the file cannot be read. "
+        "Download it, or use a server that honours them, such as nginx."
+    )
+
+
+def _escaped(url: str) -> str:
+    """Escapes that are there already stay as they are, as a signed URL needs."""
+    return quote(re.sub("%(?![0-9A-Fa-f]{2})", "%25", url), safe="%/:?=&@+,;[]!$'()*~")
