@@ -13,8 +13,8 @@ from imagedata._images import png
 from imagedata._images.exif import read_orientation
 from imagedata._images.header import Header, damaged, truncated
 
-# Plain raster formats only: some of Pillow's other plugins run programs. TGA has no signature, so it is last.
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "PPM", "AVIF", "JPEG2000", "QOI", "TGA")
+# Plain raster formats only: some of Pillow's other plugins run programs.
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "PPM", "AVIF", "JPEG2000")
 _TIFF_WIDTH, _TIFF_HEIGHT, _TIFF_BITS, _TIFF_PHOTOMETRIC = 256, 257, 258, 262
 
 
@@ -83,10 +83,7 @@ def _open(data: bytes | memoryview) -> tuple[Any, png.Png | None]:
     Image.init()
     for format in filter(Image.OPEN.__contains__, FORMATS):
         factory, accepts = Image.OPEN[format]
-        if accepts is None:
-            with contextlib.suppress(SampleError), _blaming(format):
-                return factory(io.BytesIO(data), ""), None
-        elif accepts(prefix) is True:
+        if accepts and accepts(prefix) is True:
             with _blaming(format):
                 return factory(io.BytesIO(chunks.bare if chunks else data), ""), chunks
     raise SampleError(

@@ -35,7 +35,7 @@ def plan_chain(transform: Callable[[Any], Any] | None) -> list[Any]:
         )
     ours: list[Any] = []
     form = _Form()
-    # Crops, flips and resizes may pass conversions, so these are kept for the case that they must run after all.
+    # Crops, flips and resizes may pass conversions, which are kept in case they must run after all.
     conversions = []
     steps = _flatten(transform)
     for place, step in enumerate(steps):
@@ -88,7 +88,7 @@ def _translate_geometry(step: Any, form: _Form) -> Any:
             return None
     except ArgumentError:
         return None
-    # On tensors, antialiasing is optional, nearest picks other pixels, and only v2 on bytes clips as Pillow does.
+    # On tensors, antialiasing is optional, nearest picks other pixels, and only v2 on bytes clips bicubic.
     clips = form.dtype == torch.uint8 and isinstance(step, v2.Transform)
     as_pillow = ours.interpolation == "bilinear" or (ours.interpolation == "bicubic" and clips)
     return ours if form.dtype is None or (step.antialias and as_pillow) else None

@@ -3,6 +3,8 @@
 #include <jerror.h>
 #include <string.h>
 
+#include "shrink.h"
+
 bool feeder_takes(j_decompress_ptr info)
 {
     if (jpeg_has_multiple_scans(info) || info->arith_code || info->comps_in_scan != info->num_components)
@@ -34,7 +36,10 @@ static bool read_row(Feeder *self, j_decompress_ptr info)
     bool flawless = scan_read(self->scan, self->to_skip, NULL) && scan_read(self->scan, self->columns, self->arrays);
     self->to_skip = self->file_columns - self->columns;
     self->rows_read++;
-    return flawless;
+    if (!flawless || info->scale_denom == 1)
+        return flawless;
+    self->detail += measure_detail(info, self->arrays, self->columns, self->rows_read);
+    return !is_too_detailed(self->detail, self->rows_read, self->rows);
 }
 
 static JBLOCKARRAY access_array(j_common_ptr info, jvirt_barray_ptr array, JDIMENSION first, JDIMENSION count,
@@ -42,18 +47,25 @@ static JBLOCKARRAY access_array(j_common_ptr info, jvirt_barray_ptr array, JDIME
 {
     Feeder *self = info->client_data;
     if (!writable) { /* libjpeg writes only while it reads the stand-in's empty scan */
-        bool flawless = first / count != self->rows_read || read_row(self, (j_decompress_ptr)info);
-        if (!flawless || first / count + 1 != self->rows_read)
+        bool usable = first / count != self->rows_read || read_row(self, (j_decompress_ptr)info);
+        if (!usable || first / count + 1 != self->rows_read)
             ERREXIT(info, JERR_BAD_VIRTUAL_ACCESS);
     }
     return *(JBLOCKARRAY *)array;
 }
 
+static uint8_t *put(uint8_t *at, const int *values, size_t count)
+{
+    while (count--)
+        *at++ = (uint8_t)*values++;
+    return at;
+}
+#define PUT(...) (at = put(at, (int[]){__VA_ARGS__}, sizeof(int[]){__VA_ARGS__} / sizeof(int)))
+
 /* An "abbreviated" JPEG, which takes the tables from the one before it. Returns its size. */
 static size_t write_stand_in(j_decompress_ptr info, int width, int height, uint8_t *out)
 {
     uint8_t *at = out;
-#define PUT(...) (memcpy(at, (uint8_t[]){__VA_ARGS__}, sizeof(uint8_t[]){__VA_ARGS__}), at += sizeof(uint8_t[]){__VA_ARGS__})
     const int count = info->num_components;
     PUT(0xFF, 0xD8, 0xFF, 0xC1, 0, 8 + 3 * count, 8, height >> 8, height, width >> 8, width, count);
     for (int i = 0; i < count; i++) {
@@ -65,7 +77,6 @@ static size_t write_stand_in(j_decompress_ptr info, int width, int height, uint8
     for (int i = 0; i < count; i++)
         PUT(i + 1, info->comp_info[i].dc_tbl_no << 4 | info->comp_info[i].ac_tbl_no);
     PUT(0, DCTSIZE2 - 1, 0, 0xFF, JPEG_EOI);
-#undef PUT
     return (size_t)(at - out);
 }
 
@@ -102,6 +113,7 @@ void feeder_start(Feeder *self, j_decompress_ptr info, Region *region)
     *self = (Feeder){
         .file_columns = (size_t)(round_up((int)info->image_width, mcu_width) / mcu_width),
         .file_rows = (size_t)(round_up((int)info->image_height, mcu_height) / mcu_height),
+        .rows = (size_t)(round_up(region->bottom - region->top, mcu_height) / mcu_height),
         .columns = (size_t)(round_up(region->right - region->left, mcu_width) / mcu_width),
     };
     self->to_skip = (size_t)(region->top / mcu_height) * self->file_columns + (size_t)(region->left / mcu_width);

@@ -16,7 +16,8 @@ typedef struct {
     Scan *scan;
     size_t file_columns, file_rows, columns; /* of MCUs; `columns` are the region's */
     size_t to_skip;                          /* MCUs before the next row that is wanted */
-    JDIMENSION rows_read;
+    size_t rows, rows_read;                  /* of the region */
+    double detail;                           /* summed over the rows read, when shrinking */
     int array_count;
     JBLOCKARRAY arrays[MAX_COMPS_IN_SCAN]; /* one row of MCUs for each component */
     uint8_t stand_in[64];
@@ -26,7 +27,8 @@ typedef struct {
 bool feeder_takes(j_decompress_ptr info);
 
 /* In place of jpeg_start_decompress. Moves the region's top left corner back to that of an MCU; then
- * jpeg_read_scanlines gives the region. Flaws in the data end in libjpeg's error_exit, then or later. */
+ * jpeg_read_scanlines gives the region. Flaws in the data, and too much detail for the scale, end in libjpeg's
+ * error_exit, then or later. */
 void feeder_start(Feeder *self, j_decompress_ptr info, Region *region);
 
 /* In place of all decoding: whether the whole scan is flawless. */

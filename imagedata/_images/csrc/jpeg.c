@@ -6,16 +6,22 @@
 
 #include "feeder.h"
 #include "resampler.h"
+#include "shrink.h"
 #include "sources.h"
 
 #include <jerror.h> /* after jpeglib.h, whose configuration it needs */
 
 /* Encoders write about ten scans. Each takes a walk over the whole image, for as little as a dozen bytes. */
 #define MAX_SCANS 200
-/* The DCT shrinks only so far that the filter still has this much to reduce, which hides the DCT's own blur. */
-#define LEAST_REDUCTION 2.0
 /* With less coded data than this, building huffman.c's tables takes longer than they save. */
 #define LEAST_FED_BYTES 3000
+
+/* From the fastest to the most general. Where one does not apply or fails, the next is tried. */
+typedef enum {
+    SHRUNK, /* as FED, and scaled down in the DCT: see shrink.h */
+    FED,    /* our Huffman decoder feeds libjpeg: see feeder.h */
+    PLAIN,  /* libjpeg alone */
+} Method;
 
 typedef struct {
     struct jpeg_decompress_struct info; /* first, so that callbacks can find the rest */
@@ -25,7 +31,7 @@ typedef struct {
     Status failure;
     char *message;
     bool may_run_out, ran_out; /* of bytes, in a file without an end marker */
-    bool may_feed, fed;        /* whether huffman.c reads the coded data */
+    Method method;
     Feeder feeder;
     Resampler resampler;
     uint8_t *row;
@@ -151,18 +157,6 @@ static bool has_end_marker(const struct jpeg_source_mgr *source)
     return size >= 2 && (memcmp(scan + size - 2, "\xFF\xD9", 2) == 0 || memmem(scan, size, "\xFF\xD9", 2));
 }
 
-static int choose_shrink(const struct jpeg_decompress_struct *info, const Pass *pass)
-{
-    /* Before version 3, libjpeg-turbo reads uninitialised memory in scaled crops of rarer samplings. */
-    if (info->max_h_samp_factor > 2 || info->max_v_samp_factor > 2)
-        return 1;
-    int shrink = 8;
-    while (shrink > 1 && (pass->x.length < LEAST_REDUCTION * shrink * pass->x.size ||
-                          pass->y.length < LEAST_REDUCTION * shrink * pass->y.size))
-        shrink /= 2;
-    return shrink;
-}
-
 /* In place. Like Pillow, this takes the inks to be stored inverted, as Adobe's programs do. */
 static void cmyk_to_rgb(uint8_t *pixel, int count)
 {
@@ -192,13 +186,12 @@ static Corner start_region(Jpeg *jpeg, int shrink)
         min_int((x->end + across) * shrink, (int)info->image_width),
         min_int((y->end + down) * shrink, (int)info->image_height),
     };
-    if (jpeg->fed) {
+    if (jpeg->method != PLAIN) {
         feeder_start(&jpeg->feeder, info, &stored);
         return (Corner){.left = stored.left / shrink, .top = stored.top / shrink};
     }
     jpeg_start_decompress(info);
-    JDIMENSION left = (JDIMENSION)(stored.left / shrink);
-    JDIMENSION width = (JDIMENSION)(round_up(stored.right, shrink) / shrink) - left;
+    JDIMENSION left = (JDIMENSION)stored.left, width = (JDIMENSION)stored.right - left;
     jpeg_crop_scanline(info, &left, &width);
     if (y->first)
         jpeg_skip_scanlines(info, (JDIMENSION)y->first);
@@ -209,7 +202,7 @@ static void run_pass(Jpeg *jpeg, const Pass *pass)
 {
     struct jpeg_decompress_struct *info = &jpeg->info;
     Resampler *resampler = &jpeg->resampler;
-    int shrink = choose_shrink(info, pass);
+    int shrink = jpeg->method == SHRUNK ? choose_shrink(pass) : 1;
     info->scale_denom = (unsigned)shrink;
     if (info->out_color_space == JCS_RGB)
         info->out_color_space = JCS_EXT_RGBX;
@@ -241,7 +234,7 @@ static void finish(Jpeg *jpeg)
 
 static void check(Jpeg *jpeg)
 {
-    if (jpeg->fed) {
+    if (jpeg->method != PLAIN) {
         if (!feeder_check(&jpeg->feeder, &jpeg->info))
             fail(jpeg, DAMAGED);
         return;
@@ -270,8 +263,10 @@ static void render(Jpeg *jpeg, Bytes file, void *argument)
     if (jpeg->may_run_out && (jpeg_has_multiple_scans(info) || info->arith_code))
         fail(jpeg, TRUNCATED);
 
-    jpeg->fed = jpeg->may_feed && !jpeg->may_run_out && info->src->bytes_in_buffer >= LEAST_FED_BYTES &&
-                feeder_takes(info);
+    if (jpeg->may_run_out || info->src->bytes_in_buffer < LEAST_FED_BYTES || !feeder_takes(info))
+        jpeg->method = PLAIN;
+    else if (jpeg->method == SHRUNK && (!pass || choose_shrink(pass) == 1))
+        jpeg->method = FED;
     if (!pass) {
         check(jpeg);
         return;
@@ -283,10 +278,11 @@ static void render(Jpeg *jpeg, Bytes file, void *argument)
 
 Status jpeg_render(Bytes file, const Pass *pass, char message[MESSAGE_SIZE])
 {
-    Jpeg jpeg = {.message = message, .may_feed = !(pass && pass->portable)};
-    Status status = guarded(&jpeg, render, file, (void *)pass);
-    if (status == DONE || !jpeg.fed)
-        return status;
-    jpeg = (Jpeg){.message = message};
-    return guarded(&jpeg, render, file, (void *)pass);
+    for (Method method = pass && pass->portable ? PLAIN : SHRUNK;;) {
+        Jpeg jpeg = {.message = message, .method = method};
+        Status status = guarded(&jpeg, render, file, (void *)pass);
+        if (status == DONE || status == OUTSIDE || jpeg.method == PLAIN)
+            return status;
+        method = jpeg.method + 1;
+    }
 }

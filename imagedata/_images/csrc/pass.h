@@ -30,7 +30,7 @@ typedef struct {
     Axis x, y;
     Filter filter;
     bool drop_alpha; /* instead of putting the picture over white */
-    bool portable;   /* for tests: none of our vector code, and libjpeg's own Huffman decoder */
+    bool portable;   /* for tests: none of our vector code, and libjpeg alone at full scale */
     Output out;
 } Pass;
 
