@@ -99,6 +99,10 @@ def _blaming(format: str) -> Iterator[None]:
         yield
     except MemoryError:
         raise
+    except Image.DecompressionBombError as error:  # the WebP and GIF plugins apply it themselves
+        raise SampleError(
+            f"the {format} is past Pillow's own limit. If that is intended, raise PIL.Image.MAX_IMAGE_PIXELS"
+        ) from error
     except Exception as error:
         if "truncated" in str(error).lower():
             raise truncated(format) from error

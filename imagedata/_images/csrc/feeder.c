@@ -34,6 +34,7 @@ static bool read_row(Feeder *self, j_decompress_ptr info)
         for (int y = 0; y < info->comp_info[i].v_samp_factor; y++)
             memset(self->arrays[i][y], 0, self->columns * (size_t)info->comp_info[i].h_samp_factor * sizeof(JBLOCK));
     bool flawless = scan_read(self->scan, self->to_skip, NULL) && scan_read(self->scan, self->columns, self->arrays);
+    self->unread -= self->to_skip + self->columns;
     self->to_skip = self->file_columns - self->columns;
     self->rows_read++;
     if (!flawless || info->scale_denom == 1)
@@ -112,10 +113,10 @@ void feeder_start(Feeder *self, j_decompress_ptr info, Region *region)
     region->top -= region->top % mcu_height;
     *self = (Feeder){
         .file_columns = (size_t)(round_up((int)info->image_width, mcu_width) / mcu_width),
-        .file_rows = (size_t)(round_up((int)info->image_height, mcu_height) / mcu_height),
         .rows = (size_t)(round_up(region->bottom - region->top, mcu_height) / mcu_height),
         .columns = (size_t)(round_up(region->right - region->left, mcu_width) / mcu_width),
     };
+    self->unread = self->file_columns * (size_t)(round_up((int)info->image_height, mcu_height) / mcu_height);
     self->to_skip = (size_t)(region->top / mcu_height) * self->file_columns + (size_t)(region->left / mcu_width);
 
     Bytes data = {info->src->next_input_byte, info->src->bytes_in_buffer};
@@ -129,8 +130,4 @@ void feeder_start(Feeder *self, j_decompress_ptr info, Region *region)
     jpeg_start_output(info, info->input_scan_number);
 }
 
-bool feeder_check(Feeder *self, j_decompress_ptr info)
-{
-    feeder_start(self, info, &(Region){0, 0, 1, 1});
-    return scan_read(self->scan, self->file_columns * self->file_rows, NULL);
-}
+bool feeder_finish(Feeder *self) { return scan_read(self->scan, self->unread, NULL); }

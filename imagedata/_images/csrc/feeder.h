@@ -14,10 +14,10 @@ typedef struct {
 
 typedef struct {
     Scan *scan;
-    size_t file_columns, file_rows, columns; /* of MCUs; `columns` are the region's */
-    size_t to_skip;                          /* MCUs before the next row that is wanted */
-    size_t rows, rows_read;                  /* of the region */
-    double detail;                           /* summed over the rows read, when shrinking */
+    size_t file_columns;             /* of MCUs */
+    size_t columns, rows, rows_read; /* of the region's MCUs */
+    size_t to_skip, unread;          /* MCUs before the next row that is wanted, and before the scan's end */
+    double detail;                   /* summed over the rows read, when shrinking */
     int array_count;
     JBLOCKARRAY arrays[MAX_COMPS_IN_SCAN]; /* one row of MCUs for each component */
     uint8_t stand_in[64];
@@ -31,5 +31,5 @@ bool feeder_takes(j_decompress_ptr info);
  * error_exit, then or later. */
 void feeder_start(Feeder *self, j_decompress_ptr info, Region *region);
 
-/* In place of all decoding: whether the whole scan is flawless. */
-bool feeder_check(Feeder *self, j_decompress_ptr info);
+/* Passes over what is left of the scan, and returns whether that is flawless. */
+bool feeder_finish(Feeder *self);

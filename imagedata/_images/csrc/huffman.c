@@ -2,7 +2,7 @@
 
 #include "unstuff.h"
 
-#define LOOKUP_BITS 11
+#define LOOKUP_BITS 10
 #define LOOKUP_SIZE (1 << LOOKUP_BITS)
 #define MAX_VALUE_BITS 11 /* of a coefficient, with 8-bit samples */
 #define END_OF_BLOCK 128  /* as an advance, beyond any that a run gives */

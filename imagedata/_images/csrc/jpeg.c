@@ -223,26 +223,31 @@ static void run_pass(Jpeg *jpeg, const Pass *pass)
     }
 }
 
-/* Walks the rest of the coded data. */
-static void finish(Jpeg *jpeg)
-{
-    while (jpeg->info.output_scanline < jpeg->info.output_height)
-        jpeg_read_scanlines(&jpeg->info, &jpeg->row, 1);
-    if (jpeg->may_run_out && !jpeg->ran_out && jpeg->info.src->bytes_in_buffer > 1)
-        fail(jpeg, TRUNCATED);
-}
-
-static void check(Jpeg *jpeg)
+/* Starts the decoder so that it makes as few pixels as possible. */
+static void start_without_pass(Jpeg *jpeg)
 {
     if (jpeg->method != PLAIN) {
-        if (!feeder_check(&jpeg->feeder, &jpeg->info))
+        feeder_start(&jpeg->feeder, &jpeg->info, &(Region){0, 0, 1, 1});
+        return;
+    }
+    jpeg->info.scale_denom = 8;
+    jpeg_start_decompress(&jpeg->info);
+    allocate_row(jpeg);
+}
+
+/* Walks the coded data below the crop too: that bytes are missing above it shows only at the very end. */
+static void finish(Jpeg *jpeg)
+{
+    struct jpeg_decompress_struct *info = &jpeg->info;
+    if (jpeg->method != PLAIN) {
+        if (!feeder_finish(&jpeg->feeder))
             fail(jpeg, DAMAGED);
         return;
     }
-    jpeg->info.scale_denom = 8; /* make as few pixels as possible */
-    jpeg_start_decompress(&jpeg->info);
-    allocate_row(jpeg);
-    finish(jpeg);
+    while (!jpeg_input_complete(info) && info->output_scanline < info->output_height)
+        jpeg_read_scanlines(info, &jpeg->row, 1);
+    if (jpeg->may_run_out && !jpeg->ran_out && info->src->bytes_in_buffer > 1)
+        fail(jpeg, TRUNCATED);
 }
 
 static void render(Jpeg *jpeg, Bytes file, void *argument)
@@ -257,8 +262,8 @@ static void render(Jpeg *jpeg, Bytes file, void *argument)
     jpeg->progress.progress_monitor = on_progress;
     info->progress = &jpeg->progress;
 
-    /* A pass stops after its last row, and would not notice a cut below that. Without an end marker, only a
-     * single Huffman scan can prove that it is whole: by giving every row, with no byte left over. */
+    /* Without an end marker, only a single Huffman scan can prove that it is whole: by giving every row, with
+     * no byte left over. */
     jpeg->may_run_out = !has_end_marker(info->src);
     if (jpeg->may_run_out && (jpeg_has_multiple_scans(info) || info->arith_code))
         fail(jpeg, TRUNCATED);
@@ -267,13 +272,11 @@ static void render(Jpeg *jpeg, Bytes file, void *argument)
         jpeg->method = PLAIN;
     else if (jpeg->method == SHRUNK && (!pass || choose_shrink(pass) == 1))
         jpeg->method = FED;
-    if (!pass) {
-        check(jpeg);
-        return;
-    }
-    run_pass(jpeg, pass);
-    if (jpeg->may_run_out)
-        finish(jpeg);
+    if (pass)
+        run_pass(jpeg, pass);
+    else
+        start_without_pass(jpeg);
+    finish(jpeg);
 }
 
 Status jpeg_render(Bytes file, const Pass *pass, char message[MESSAGE_SIZE])

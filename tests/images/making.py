@@ -1,0 +1,83 @@
+"""Pictures and files for the tests of the decoder."""
+
+import io
+import struct
+import zlib
+
+import numpy as np
+from PIL import Image
+
+from imagedata._images import Decoder
+
+
+def noise(height, width, channels=3, seed=0):
+    return np.random.default_rng(seed).integers(0, 256, (height, width, channels), np.uint8)
+
+
+def photo(height, width, seed=0, grain=12):
+    """Smooth colours with some grain; no two regions look alike."""
+    coarse = Image.fromarray(noise(6, 7, seed=seed)).resize((width, height), Image.Resampling.BICUBIC)
+    speckles = np.random.default_rng(seed).integers(-grain, grain + 1, (height, width, 1))
+    return (np.asarray(coarse) + speckles).clip(0, 255).astype(np.uint8)
+
+
+def encode(image, format, **options):
+    if isinstance(image, np.ndarray):
+        image = Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image)
+    file = io.BytesIO()
+    image.save(file, format, **options)
+    return file.getvalue()
+
+
+def opened(data):
+    return Image.open(io.BytesIO(data))
+
+
+def chw(image):
+    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1).astype(np.float32)
+
+
+def decode(payload, steps=None, seed=0, **options):
+    decoder = Decoder(steps, **options)
+    plan = decoder.plan(payload, seed)
+    result, _ = decoder.render(payload, plan)
+    assert plan.shape is None or plan.shape == tuple(result.shape)
+    return result
+
+
+def mean_error(ours, theirs):
+    assert tuple(ours.shape) == tuple(theirs.shape)
+    return np.abs(np.asarray(ours, np.float64) - np.asarray(theirs, np.float64)).mean()
+
+
+def exif(orientation, order=">"):
+    start = b"MM\0*" if order == ">" else b"II*\0"
+    return b"Exif\0\0" + start + struct.pack(order + "IHHHIHHI", 8, 1, 0x112, 3, 1, orientation, 0, 0)
+
+
+def with_frame(jpeg, height, width, sampling=None):
+    """The same coded data under a header that claims another size, and other sampling for the first plane."""
+    at = jpeg.index(b"\xff\xc0\x00")
+    changed = bytearray(jpeg)
+    changed[at + 5 : at + 9] = struct.pack(">HH", height, width)
+    changed[at + 11] = sampling or changed[at + 11]
+    return bytes(changed)
+
+
+def chunk(kind, body=b""):
+    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+
+def png(samples, depth, colour, before=b"", after=b"", size=None):
+    """A PNG of HWC `samples`, with more chunks `before` and `after` its pixel data."""
+    height, width = size or samples.shape[:2]
+    bits = samples.reshape(len(samples), -1, 1).astype(np.uint32) >> np.arange(depth)[::-1] & 1
+    rows = b"".join(b"\0" + np.packbits(row.ravel()).tobytes() for row in bits)
+    return png_of_rows(rows, height, width, depth, colour, before, after)
+
+
+def png_of_rows(rows, height, width, depth, colour, before=b"", after=b""):
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, colour, 0, 0, 0))
+    packed = zlib.compress(rows)
+    data = chunk(b"IDAT", packed[:5]) + chunk(b"IDAT") + chunk(b"IDAT", packed[5:])
+    return b"\x89PNG\r\n\x1a\n" + header + before + data + after + chunk(b"IEND")

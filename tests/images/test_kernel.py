@@ -1,0 +1,218 @@
+"""The C kernel gives Pillow's pixels, and all its versions give the same ones."""
+
+import functools
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image, ImageDraw
+
+from imagedata import transforms as T
+from imagedata._images import Decoder, _kernel
+from tests.images.making import (
+    chunk,
+    chw,
+    decode,
+    encode,
+    mean_error,
+    noise,
+    opened,
+    photo,
+    png_of_rows,
+    with_frame,
+)
+
+JPEGS = {
+    "444": lambda image: encode(image, "JPEG", quality=100, subsampling=0),
+    "422": lambda image: encode(image, "JPEG", quality=95, subsampling=1, optimize=True),
+    "420": lambda image: encode(image, "JPEG", quality=95),
+    # Pillow writes no other samplings, but coded data suits any picture with as many blocks and MCUs.
+    "440": lambda image: with_frame(JPEGS["422"](image), 157, 117, 0x12),
+    "411": lambda image: with_frame(JPEGS["420"](image), 77, 251, 0x41),
+    "grey": lambda image: encode(image.convert("L"), "JPEG", quality=95),
+    "grey-2x2": lambda image: with_frame(JPEGS["grey"](image), 115, 153, 0x22),
+    "rgb": lambda image: encode(image, "JPEG", keep_rgb=True),
+    "cmyk": lambda image: encode(Image.frombytes("CMYK", image.size, noise(115, 153, 4).tobytes()), "JPEG"),
+    "progressive": lambda image: encode(image, "JPEG", quality=95, progressive=True),
+    "restarts": lambda image: encode(image, "JPEG", quality=95, restart_marker_blocks=3),
+    "small": lambda image: encode(image, "JPEG", quality=10),
+}
+
+
+@functools.cache
+def jpeg(kind):
+    pixels = photo(115, 153)
+    pixels[30:70, 40:110] = noise(40, 70)  # long codes, and blocks without an end-of-block symbol
+    data = JPEGS[kind](Image.fromarray(pixels))
+    return data, chw(opened(data).convert("RGB"))
+
+
+@st.composite
+def axes(draw, extent, resize=True):
+    start = draw(st.integers(0, extent - 1))
+    length = draw(st.integers(1, extent - start))
+    size = draw(st.integers(1, 90)) if resize and draw(st.booleans()) else length
+    offset = draw(st.integers(0, size - 1))
+    return start, length, size, offset, draw(st.integers(1, size - offset)), draw(st.booleans())
+
+
+def render(source, x, y, *, dtype="uint8", channels=3, bicubic=False, affine=b"", portable=False):
+    out = np.empty((channels, y[4], x[4]), dtype)
+    assert _kernel.render(source, out, x, y, bicubic, affine, False, portable) is None
+    return out
+
+
+def cut(image, x, y):
+    image = image[:, y[0] + y[3] :, x[0] + x[3] :][:, : y[4], : x[4]]
+    return image[:, :: -1 if y[5] else 1, :: -1 if x[5] else 1]
+
+
+def test_vector_code_is_used_where_the_processor_has_it():
+    assert ("avx2" if " avx2" in Path("/proc/cpuinfo").read_text() else "portable") == _kernel.ROWS
+
+
+@pytest.mark.parametrize("kind", JPEGS)
+def test_a_whole_jpeg_has_pillows_values(kind):
+    data, expected = jpeg(kind)
+    assert _kernel.check(data) is None
+    np.testing.assert_array_equal(decode(data), expected)
+    np.testing.assert_array_equal(decode(data, mode=None), chw(opened(data)))
+    np.testing.assert_array_equal(decode(data, mode="L"), chw(opened(data).convert("RGB").convert("L")))
+
+
+@pytest.mark.parametrize("kind", JPEGS)
+@settings(max_examples=40)
+@given(choices=st.data())
+def test_a_crop_has_the_values_of_the_whole_jpeg(kind, choices):
+    data, whole = jpeg(kind)
+    x, y = (choices.draw(axes(whole.shape[axis], resize=False)) for axis in (2, 1))
+    for portable in (False, True):
+        np.testing.assert_array_equal(render(data, x, y, portable=portable), cut(whole, x, y))
+
+
+@settings(max_examples=200)
+@given(axes(150), axes(110), st.booleans(), st.sampled_from([1, 3]))
+def test_resizing_is_pillows_even_on_noise(x, y, bicubic, channels):
+    pixels = noise(110, 150, channels)
+    image = Image.fromarray(pixels.squeeze()).crop((x[0], y[0], x[0] + x[1], y[0] + y[1]))
+    expected = cut(chw(image.resize((x[2], y[2]), 3 if bicubic else 2)), (0, *x[1:]), (0, *y[1:]))
+    assert np.abs(render(pixels, x, y, channels=channels, bicubic=bicubic) - expected).max() <= 2
+
+
+def test_a_very_large_reduction_keeps_the_mean():
+    pixels = noise(2, 60_000) // 2 + 50
+    assert np.abs(decode(pixels, T.Resize((1, 1))).ravel() - pixels.mean(axis=(0, 1))).max() <= 1
+
+
+@settings(max_examples=200)
+@given(
+    axes(150),
+    axes(110),
+    st.sampled_from([1, 2, 3, 4, "jpeg"]),
+    st.fixed_dictionaries(
+        {
+            "bicubic": st.booleans(),
+            "channels": st.sampled_from([1, 3]),
+            "dtype": st.sampled_from(["uint8", "float16", "float32"]),
+        }
+    ),
+)
+def test_portable_code_gives_the_same_bits_as_vector_code(x, y, kind, options):
+    source = jpeg("420")[0] if kind == "jpeg" else noise(110, 150, kind)
+    affine = b"" if options["dtype"] == "uint8" else np.float32([0.0173, -2.1]).tobytes()
+    fast, portable = (render(source, x, y, affine=affine, portable=flag, **options) for flag in (False, True))
+    assert fast.tobytes() == portable.tobytes()
+
+
+@pytest.mark.parametrize("portable", [False, True])
+@pytest.mark.parametrize("scale", [1e-9, 3e-7, 1 / 255, 8.25, 257, 300])
+def test_halves_are_rounded_as_numpy_rounds_them(scale, portable):
+    values = np.arange(256, dtype=np.uint8).reshape(1, 256, 1)
+    affine = np.float32([scale, -scale])
+    x, y = (0, 256, 256, 0, 256, False), (0, 1, 1, 0, 1, False)
+    ours = render(values, x, y, dtype="float16", channels=1, affine=affine.tobytes(), portable=portable)
+    with np.errstate(over="ignore"):
+        assert ours.tobytes() == (values * affine[0] + affine[1]).astype(np.float16).tobytes()
+
+
+@given(st.integers(1, 40), st.integers(1, 12), st.sampled_from([0, 2, 3, 4, 6]), st.integers(0, 999))
+def test_every_png_filter_is_undone_as_pillow_undoes_it(width, height, colour, seed):
+    rows = noise(height, 1 + width * {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}[colour], 1, seed)
+    rows[:, 0] %= 5
+    palette = chunk(b"PLTE", noise(1, 200).tobytes()) if colour == 3 else b""
+    data = png_of_rows(rows.tobytes(), height, width, 8, colour, palette)
+    assert _kernel.check(data) is None
+    np.testing.assert_array_equal(decode(data, like_torchvision=True), chw(opened(data).convert("RGB")))
+
+
+@pytest.mark.parametrize(("size", "subsampling"), [(224, 2), (100, 0), (40, 1), (40, 2)])
+def test_a_large_photo_is_scaled_while_decoding_and_stays_close(size, subsampling):
+    data = encode(photo(1001, 1203, grain=4), "JPEG", quality=90, subsampling=subsampling)
+    x, y = (101, 1102, size, 3, size - 3, True), (35, 963, size, 0, size, False)
+    assert 0 < mean_error(render(data, x, y), render(data, x, y, portable=True)) < 0.6
+
+
+@pytest.mark.parametrize("first_line", [0, 500])
+def test_small_print_is_not_scaled_while_decoding(first_line):
+    page = Image.new("RGB", (800, 800), "white")
+    for line in range(first_line, 800, 12):
+        ImageDraw.Draw(page).text((0, line), "Sphinx of black quartz, judge my vow. " * 5, fill="red")
+    data = encode(page, "JPEG", quality=50)
+    assert mean_error(decode(data, T.Resize(64)), chw(opened(data).resize((64, 64), 2))) < 0.1
+
+
+def test_a_plan_for_another_image_cannot_reach_outside_it():
+    decoder = Decoder(None)
+    plan = decoder.plan(encode(noise(200, 200), "JPEG"), 0)
+    with pytest.raises(ValueError, match="another image"):
+        decoder.render(jpeg("444")[0], plan)
+    with pytest.raises(ValueError, match="does not suit"):
+        decoder.render(jpeg("444")[0], plan, np.empty((3, 200, 199), np.float32))
+
+
+def test_threads_share_a_decoder():
+    decoder = Decoder([T.RandomResizedCrop(32), T.RandomHorizontalFlip()])
+    files = [jpeg(kind)[0] for kind in JPEGS] * 10
+
+    def load(number):
+        return decoder.render(files[number], decoder.plan(files[number], number))[0]
+
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_array_equal(list(pool.map(load, range(120))), list(map(load, range(120))))
+
+
+def run_python(code, data):
+    done = subprocess.run([sys.executable, "-c", code], input=data, capture_output=True, check=False)
+    assert done.returncode == 0, done.stderr.decode()
+    return done
+
+
+DECODE_STDIN = """
+import sys
+from imagedata._images import HAS_KERNEL, Decoder
+data = sys.stdin.buffer.read()
+Decoder(None)
+decoder = Decoder(None)
+sys.stdout.buffer.write(bytes([HAS_KERNEL]) + decoder.render(data, decoder.plan(data, 0))[0].tobytes())
+"""
+
+
+def test_without_the_kernel_pillow_decodes_and_the_remedy_is_logged_once():
+    data, expected = jpeg("420")
+    done = run_python("import sys; sys.modules['imagedata._images._kernel'] = None" + DECODE_STDIN, data)
+    assert done.stdout == b"\0" + expected.tobytes()
+    assert done.stderr.count(b"apt install") == 1
+
+
+@pytest.mark.frameworks
+@pytest.mark.slow
+@pytest.mark.parametrize("first", ["", "import imagedata._images._kernel; "])
+def test_other_copies_of_libjpeg_do_no_harm_in_either_order(first):
+    data, expected = jpeg("420")
+    others = "import PIL._imaging, torch, torchvision.io"
+    assert run_python(first + others + DECODE_STDIN, data).stdout == b"\1" + expected.tobytes()

@@ -1,0 +1,225 @@
+"""Each step takes torchvision's arguments and means the same, or follows its formula."""
+
+import itertools
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from imagedata import Error
+from imagedata import transforms as T
+from imagedata._images import Decoder
+from tests.images.making import chw, decode, encode, mean_error, noise, opened, photo
+
+PIXELS = photo(61, 84)
+
+
+@pytest.fixture(scope="module")
+def tv():
+    from torchvision import transforms
+
+    return transforms
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: T.Resize(0),
+        lambda: T.Resize((None, None)),
+        lambda: T.Resize(1.5),
+        lambda: T.Resize((8, 8), max_size=9),
+        lambda: T.Resize(8, max_size=8),
+        lambda: T.Resize(8, "area"),
+        lambda: T.CenterCrop((1, 2, 3)),
+        lambda: T.RandomCrop(8, padding=(1, 2, 3)),
+        lambda: T.RandomCrop(8, padding_mode="wrap"),
+        lambda: T.RandomResizedCrop(8, scale=(1, 0.1)),
+        lambda: T.RandomResizedCrop(8, ratio=(0, 1)),
+        lambda: T.RandomHorizontalFlip(50),
+        lambda: T.RandomRotation(-5),
+        lambda: T.RandomRotation(5, "lanczos"),
+        lambda: T.ColorJitter(brightness=-1),
+        lambda: T.ColorJitter(hue=0.6),
+        lambda: T.Grayscale(2),
+        lambda: T.RandomGamma((80, 120)),
+        lambda: T.Normalize(0.5, 0),
+        lambda: T.Normalize((1, 2, 3), (1, 2)),
+        lambda: T.Normalize(0.5, 0.5, False),
+        lambda: T.Pillow([]),
+    ],
+)
+def test_a_bad_argument_is_refused_with_what_is_wanted(make):
+    with pytest.raises(Error, match=r"(must be|takes) .*, not "):
+        make()
+
+
+def test_steps_are_values():
+    step = T.RandomResizedCrop(np.int64(8), [0.5, 1], interpolation=Image.Resampling.BICUBIC)
+    assert {step} == {T.RandomResizedCrop((8, 8), (0.5, 1.0), interpolation="bicubic")}
+    assert pickle.loads(pickle.dumps(step)) == step
+
+
+def test_turning_antialiasing_off_warns_that_it_stays_on():
+    with pytest.warns(UserWarning, match="always antialiases"):
+        assert T.Resize(8, antialias=False) == T.Resize(8)
+
+
+@pytest.mark.parametrize(
+    ("step", "shape"),
+    [
+        (T.Resize((32, None)), (32, 44)),
+        (T.Resize((None, 32)), (23, 32)),
+        (T.Resize(None, max_size=42), (30, 42)),
+    ],
+)
+def test_resize_keeps_the_proportions_on_an_open_side(step, shape):
+    assert decode(PIXELS, step).shape == (3, *shape)
+
+
+def test_normalize_follows_its_formula():
+    mean, std = np.reshape(T.IMAGENET_MEAN, (3, 1, 1)), np.reshape(T.IMAGENET_STD, (3, 1, 1))
+    ours = decode(PIXELS, T.Normalize(T.IMAGENET_MEAN, T.IMAGENET_STD))
+    np.testing.assert_allclose(ours, (chw(PIXELS) / 255 - mean) / std, atol=1e-6)
+    np.testing.assert_array_equal(
+        decode(PIXELS, T.Normalize(128, 2, max_pixel_value=1)), (chw(PIXELS) - 128) / 2
+    )
+
+
+def test_padding_is_normalized_only_if_it_comes_first():
+    pad, normalize = T.CenterCrop(100), T.Normalize(0.5, 0.5)
+    assert decode(PIXELS, [pad, normalize])[0, 0, 0] == -1
+    assert decode(PIXELS, [normalize, pad])[0, 0, 0] == 0
+
+
+def test_standardize_follows_its_formula():
+    image = chw(PIXELS)
+    np.testing.assert_allclose(
+        decode(PIXELS, T.Standardize()), (image - image.mean()) / image.std(), atol=1e-5
+    )
+    assert not decode(np.full((5, 7, 3), 77.7, np.float32), T.Standardize()).any()
+
+
+def test_gamma_follows_its_formula_for_exponents_across_its_range():
+    np.testing.assert_allclose(decode(PIXELS, T.RandomGamma((2, 2))), chw(PIXELS) ** 2 / 255, atol=1e-3)
+    grey = np.uint8([[51]])
+    results = [decode(grey, T.RandomGamma((2, 3), p=0.75), seed)[0, 0, 0] for seed in range(400)]
+    exponents = np.log(np.divide(results, 255)) / np.log(0.2)
+    np.testing.assert_allclose(
+        np.percentile(exponents, [0, 18, 32, 62.5, 100]), [1, 1, 2.1, 2.5, 3], atol=0.1
+    )
+
+
+def test_a_flip_happens_as_often_as_asked():
+    flips = [decode(np.uint8([[0, 1]]), T.RandomHorizontalFlip(0.3), seed)[0, 0, 0] for seed in range(1000)]
+    assert np.mean(flips) == pytest.approx(0.3, abs=0.05)
+
+
+SIDES = st.integers(5, 100)
+SIZES = SIDES | st.tuples(SIDES, SIDES)
+METHODS = st.sampled_from(range(6))  # Pillow's constants
+FIXED_STEPS = st.one_of(
+    st.tuples(st.just("Resize"), st.tuples(SIZES, METHODS)),
+    st.tuples(st.just("Resize"), st.tuples(st.integers(20, 49), METHODS, st.integers(50, 70))),
+    st.tuples(st.just("CenterCrop"), st.tuples(SIZES)),
+    st.just(("RandomHorizontalFlip", (1,))),
+    st.just(("Grayscale", (3,))),
+    st.tuples(
+        st.just("RandomRotation"),
+        st.tuples(
+            st.sampled_from([(-33.0, -33.0), (90.0, 90.0), (180.0, 180.0), (7.5, 7.5)]),
+            st.sampled_from([0, 2, 3]),
+            st.booleans(),
+            st.sampled_from([None, (3, 11)]),
+            st.sampled_from([0, (9, 99, 199)]),
+        ),
+    ),
+)
+
+
+@pytest.mark.frameworks
+@settings(max_examples=400)
+@given(chain=st.lists(FIXED_STEPS, min_size=1, max_size=4))
+def test_chains_in_any_order_give_torchvisions_picture(tv, chain):
+    data = encode(PIXELS, "JPEG", quality=98)
+    ours, theirs = ([getattr(module, name)(*arguments) for name, arguments in chain] for module in (T, tv))
+    # Pillow rounds down after each smooth rotation, where we do not round at all.
+    rotations = sum(name == "RandomRotation" and arguments[1] > 0 for name, arguments in chain)
+    assert mean_error(decode(data, ours), chw(tv.Compose(theirs)(opened(data)))) < max(1, 0.5 + rotations / 2)
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "symmetric"])
+@pytest.mark.parametrize(
+    ("size", "padding", "fill"),
+    [(3, None, 0), (4, 1, 9), ((5, 4), (0, 1), (1, 2, 3)), ((7, 5), (1, 0, 0, 2), 0)],
+)
+def test_random_crop_gives_exactly_the_crops_that_torchvision_gives(tv, size, padding, fill, mode):
+    import torch
+
+    torch.manual_seed(0)
+    pixels, arguments = noise(4, 5), (size, padding, True, fill, mode)
+    ours = {decode(pixels, T.RandomCrop(*arguments), seed).tobytes() for seed in range(150)}
+    assert ours == {chw(tv.RandomCrop(*arguments)(Image.fromarray(pixels))).tobytes() for _ in range(150)}
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("shape", [(300, 400), (400, 30), (9, 700)])
+def test_random_resized_crop_draws_boxes_as_torchvision_does(tv, shape):
+    import torch
+
+    torch.manual_seed(0)
+    pixels, step = noise(*shape), T.RandomResizedCrop(5)
+    image, decoder = Image.fromarray(pixels), Decoder(step)
+    passes = [decoder.plan(pixels, seed).first for seed in range(2000)]
+    ours = [(one.y[0], one.x[0], one.y[1], one.x[1]) for one in passes]
+    theirs = [tv.RandomResizedCrop.get_params(image, step.scale, step.ratio) for _ in range(2000)]
+    difference = np.percentile(ours, [10, 50, 90], axis=0) - np.percentile(theirs, [10, 50, 90], axis=0)
+    assert (np.abs(difference) <= 0.04 * np.array(shape * 2)).all()
+    expected = tv.functional.resized_crop(image, *ours[0], [5, 5])
+    assert mean_error(decode(pixels, step), chw(expected)) < 0.2
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+@pytest.mark.parametrize(
+    ("name", "amount"),
+    [
+        *itertools.product(["brightness", "contrast", "saturation"], [0, 0.6, 1.7]),
+        ("hue", -0.5),
+        ("hue", 0.13),
+    ],
+)
+def test_each_jitter_is_torchvisions(tv, name, amount, mode):
+    import torch
+
+    pixels = noise(20, 20)
+    pixels[0, :3] = [(0, 0, 0), (80, 80, 80), (200, 200, 10)]
+    options = {name: (amount, amount)}
+    theirs = tv.ColorJitter(**options)(torch.from_numpy(decode(pixels, mode=mode)) / 255) * 255
+    np.testing.assert_allclose(decode(pixels, T.ColorJitter(**options), mode=mode), theirs, atol=0.05)
+
+
+def test_jitter_draws_its_amounts_and_its_order():
+    factors = [decode(np.uint8([[100]]), T.ColorJitter(0.4), seed)[0, 0, 0] / 100 for seed in range(2000)]
+    np.testing.assert_allclose(np.percentile(factors, [0, 50, 100]), [0.6, 1, 1.4], atol=0.05)
+    both = T.ColorJitter(brightness=(2, 2), contrast=(0, 0))
+    assert {round(decode(np.uint8([[0, 200]]), both, seed)[0, 0, 0].item()) for seed in range(20)} == {
+        128,
+        200,
+    }
+
+
+@pytest.mark.frameworks
+def test_a_bare_torchvision_step_is_refused_and_works_once_wrapped(tv):
+    from torchvision.transforms import v2
+
+    class Mine(v2.Identity):
+        pass
+
+    for step in (tv.ToTensor(), v2.RandomVerticalFlip(1), tv.Compose([]), tv.functional.vflip, Mine()):
+        with pytest.raises(TypeError, match=r"transforms\.Pillow\(step\)"):
+            Decoder([step])
+    np.testing.assert_array_equal(decode(PIXELS, T.Pillow(v2.RandomVerticalFlip(1))), chw(PIXELS[::-1]))
