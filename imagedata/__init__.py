@@ -5,5 +5,16 @@ from imagedata._dataset import Dataset
 from imagedata._errors import Error, SampleError, SourceError, StorageError
 from imagedata._loader import Loader
 from imagedata._opening import open
+from imagedata._packing import pack
 
-__all__ = ["Dataset", "Error", "Loader", "SampleError", "SourceError", "StorageError", "open", "transforms"]
+__all__ = [
+    "Dataset",
+    "Error",
+    "Loader",
+    "SampleError",
+    "SourceError",
+    "StorageError",
+    "open",
+    "pack",
+    "transforms",
+]

@@ -19,14 +19,15 @@ class Adapter:
         """Where the time went, in all workers. It unpacks as (mean seconds, count)."""
         return self.dataset.stats()
 
+    def _overrides(self, *methods: str) -> bool:
+        """Whether a user's subclass has its own version of one of these."""
+        ours = ("imagedata.", "chainer.", "torch.")
+        users = [cls for cls in type(self).__mro__ if not cls.__module__.startswith(ours)]
+        return any(name in vars(cls) for cls in users for name in methods)
+
     def _is_customised(self) -> bool:
-        """Whether a user's subclass makes its samples itself, so that they must not be fetched past it."""
-        own = (
-            cls
-            for cls in type(self).__mro__
-            if not cls.__module__.startswith(("imagedata.", "chainer.", "torch."))
-        )
-        return any(name in vars(cls) for cls in own for name in ("__getitem__", "get_example", "__len__"))
+        """Whether the samples differ from those of `dataset`, so that they must not be fetched past this."""
+        return self._overrides("__getitem__", "get_example", "__len__")
 
 
 def unwrapped(dataset: Any, taker: str) -> Dataset:

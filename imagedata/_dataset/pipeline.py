@@ -6,11 +6,13 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from imagedata._dataset.samples import Samples
 from imagedata._errors import SampleError
-from imagedata._formats import Payload
+from imagedata._formats import Payload, cells
 from imagedata._images import Decoder
+from imagedata._index import whole
 from imagedata._source.reader import Fetched
 from imagedata._stats import Count
 
@@ -61,7 +63,7 @@ class Pipeline:
                 try:
                     results.append((read.indices[n], self._image(read, n, seed, slot, n, timings)))
                 except SampleError as error:
-                    self._failed(read.indices[n], error)
+                    self.failed(read.indices[n], error)
                     results.append(
                         self._next_good(read.indices[n], seed, slot, n, timings) if replace else None
                     )
@@ -97,7 +99,7 @@ class Pipeline:
             try:
                 return i, self._image(self.read([i]), 0, seed, slot, place, timings)
             except SampleError as error:
-                self._failed(i, error)
+                self.failed(i, error)
         raise self.named(
             bad,
             SampleError(
@@ -106,7 +108,8 @@ class Pipeline:
             ),
         )
 
-    def _failed(self, i: int, error: SampleError) -> None:
+    def failed(self, i: int, error: SampleError) -> None:
+        """Raise the error with the sample's name, or note that the sample is skipped."""
         self.counters.add(Count.ERRORS)
         if not self.skip:
             raise self.named(i, error) from None
@@ -135,6 +138,14 @@ class Pipeline:
 
     def rows(self, indices: Any = slice(None)) -> np.ndarray:
         return self.samples.index.rows[self.places(indices)]
+
+    def columns(self, indices: Any) -> tuple[pa.Array, pa.Array | None]:
+        """The keys, and the labels if there are any."""
+        index = self.samples.index
+        keys = index.catalog.keys(self.rows(indices))
+        if "label" not in index.table.column_names:
+            return keys, None
+        return keys, cells.uniform(whole(index.table["label"]).take(self.places(indices)), self.samples.name)
 
     def key(self, i: int) -> str:
         return self.samples.index.catalog.key(self.row(i))

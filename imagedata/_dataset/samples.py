@@ -87,9 +87,11 @@ class Samples:
             raise AttributeError(name)
         host, key = self._saved
         index = Index.load(key, self.access) if host == socket.gethostname() else None
-        if index is None and (index := self._recipe(self.access)).identity() != self._identity:
-            raise SourceError(
-                f"{self.name} or its labels have changed since they were opened. Open it again."
-            )
+        if index is None:
+            index = self._recipe(self.access)
+            if index.identity() != self._identity:
+                raise SourceError(
+                    f"{self.name} or its labels have changed since it was opened. Open it again."
+                )
         self.index = index
         return index

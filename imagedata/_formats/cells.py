@@ -31,13 +31,13 @@ def typed(texts: pa.Array, where: Callable[[int], str], *, decimal_comma: bool =
     decimal = _matching(numbers, _DECIMAL)
     if decimal.all():
         commas = _matching(numbers, ",")
-        if commas.any() and (not decimal_comma or _matching(numbers, r"\.").any()):
-            if _matching(numbers, _THOUSANDS)[commas].all():
-                at = int(commas.argmax())
-                raise SourceError(
-                    f"{where(at)}: the comma in the label {texts[at]} may mark decimals or thousands. "
-                    "Write it with a decimal point, or without the comma."
-                )
+        doubtful = commas.any() and (not decimal_comma or _matching(numbers, r"\.").any())
+        if doubtful and _matching(numbers, _THOUSANDS)[commas].all():
+            at = int(commas.argmax())
+            raise SourceError(
+                f"{where(at)}: the comma in the label {texts[at]} may mark decimals or thousands. "
+                "Write it with a decimal point, or without the comma."
+            )
         return pc.utf8_ltrim(pc.replace_substring(numbers, ",", "."), "+").cast(pa.float64())
     if decimal.sum() > texts.null_count:
         # Taken as class names, the numbers would all shift.

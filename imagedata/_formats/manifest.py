@@ -22,6 +22,7 @@ from imagedata._index import Rows, paths, whole, with_notes
 
 FIELD = "imagedata"
 MEMBER = "__imagedata__/samples.parquet"  # WebDataset passes over folders with such names
+SPARK_CLASSES = "imagedata.classes"  # in the metadata of a Spark column, which Spark keeps in Parquet
 _VERSION = 1
 
 _SUFFIXES = {

@@ -11,7 +11,7 @@ from PIL import Image
 
 from imagedata._errors import SampleError, printable
 from imagedata._formats import fields
-from imagedata._formats.base import Options
+from imagedata._formats.base import Options, Payload
 from imagedata._limits import Limits
 from imagedata._storage import Bytes
 
@@ -93,7 +93,9 @@ def loaded(data: Bytes, limits: Limits) -> np.ndarray:
         first = np.lib.format.read_magic(file) == (1, 0)
         read_header = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
         shape, fortran, dtype = read_header(file)
-        return as_image(np.frombuffer(data, dtype, offset=file.tell()).reshape(shape, order="CF"[fortran]))
+        return as_image(
+            np.frombuffer(data, dtype, offset=file.tell()).reshape(shape, order="F" if fortran else "C")
+        )
     except SampleError:
         raise
     except Exception as error:  # zipfile, zlib and the header parser each have errors of their own
@@ -106,8 +108,10 @@ def as_npy(array: np.ndarray) -> bytes:
     return out.getvalue()
 
 
-def encoded(array: np.ndarray) -> bytes:
-    """Raw pixels as a file that loses nothing: a PNG where that can hold them, else .npy."""
+def encoded(array: Payload) -> bytes:
+    """A payload as a file that loses nothing: raw pixels become a PNG where that can hold them, else .npy."""
+    if not isinstance(array, np.ndarray):
+        return bytes(array)
     flat = array[:, :, 0] if array.shape[2:] == (1,) else array
     if not (flat.dtype == np.uint8 and flat.shape[2:] <= (4,)) and (flat.dtype, flat.ndim) != (np.uint16, 2):
         return as_npy(array)

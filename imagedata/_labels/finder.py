@@ -55,7 +55,7 @@ class Finder:
         """What a list may leave out: nothing, or one or more of the wrapping folders."""
         tree = self._tree
         used = [tree.folders[i].split("/")[:-1] for i in np.unique(tree.folder[tree.image]).tolist()]
-        wrapping = posixpath.commonprefix(used)  # type: ignore[type-var]
+        wrapping = posixpath.commonprefix(used)
         return list(
             dict.fromkeys(
                 [

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from imagedata._dataset import unwrapped
+from imagedata._dataset import Dataset, unwrapped
 from imagedata._errors import ArgumentError
 from imagedata._index import digest
 from imagedata._loader.batch import Batch, Pad
@@ -62,7 +62,7 @@ class Loader:
         fields: Sequence[str] = ("images", "labels"),
     ) -> None:
         self.dataset = dataset
-        self._pipeline = unwrapped(dataset, "Loader")._pipeline
+        self._pipeline = self._unwrapped(dataset)._pipeline
         if isinstance(fields, str) or not fields or not set(fields) <= set(_FIELDS):
             raise ArgumentError(f"fields must be a tuple of some of {_FIELDS}, not {fields!r}")
         if threads is not None and not (isinstance(threads, int) and threads >= 1):
@@ -209,7 +209,10 @@ class Loader:
         }
         return tuple(self._converted(makers[name]()) for name in self._fields)
 
-    # The adapters vary these three.
+    # The adapters vary what follows.
+
+    def _unwrapped(self, dataset: Any) -> Dataset:
+        return unwrapped(dataset, "Loader")
 
     def _replaces_bad_samples(self) -> bool:
         return self._epochs.in_step

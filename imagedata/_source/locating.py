@@ -1,7 +1,7 @@
 """Which files or folders a source names: a path, a path inside an archive, a glob, a range or a list."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import bracex
@@ -64,12 +64,12 @@ def find(storage: Storage, url: str) -> Part:
 def locate(storage: Storage, sources: Sequence[str], format: str | None, limits: Limits) -> Located:
     name = urls.shown(sources[0]) + (f" and {len(sources) - 1:,} more" if len(sources) > 1 else "")
     warnings: list[str] = []
-    named = [part for url in sources for part in _expanded(storage, url, limits, warnings)]
+    named = [part for url in sources for part in _expanded(storage, url, limits)]
     root = _common_folder([part.entry.url for part in named])
     if all(not part.entry.is_dir and paths.is_image(part.entry.url) for part in named):
         entries = [part.entry for part in named]
         columns = [[entry.url[len(root) :] for entry in entries], [False] * len(entries)]
-        columns += [[entry.size for entry in entries], [entry.stamp for entry in entries]]  # type: ignore[list-item]
+        columns += [[entry.size for entry in entries], [entry.stamp for entry in entries]]
         listing = pa.table(columns, ["name", "is_dir", "size", "stamp"])
         return Located(name, [Part(Entry(root, True, 0, 0), listing=_sorted(listing))], warnings)
     parts = []
@@ -84,7 +84,7 @@ def locate(storage: Storage, sources: Sequence[str], format: str | None, limits:
     )
 
 
-def _expanded(storage: Storage, url: str, limits: Limits, warnings: list[str]) -> list[Part]:
+def _expanded(storage: Storage, url: str, limits: Limits) -> list[Part]:
     """A name that exists is never a pattern, whatever its characters."""
     try:
         return [find(storage, url)]
@@ -100,12 +100,7 @@ def _expanded(storage: Storage, url: str, limits: Limits, warnings: list[str]) -
         if not re.search(r"[*?\[]", urls.shown(pattern)):
             parts.append(find(storage, pattern))
             continue
-        entries = _glob(storage, pattern, limits)
-        if gap := _missing_shard([entry.url for entry in entries]):
-            warnings.append(
-                f"{urls.shown(pattern)} matches only part of a set of shards: {gap} is not there."
-            )
-        parts += [Part(entry) for entry in entries]
+        parts += [Part(entry) for entry in _glob(storage, pattern, limits)]
     return parts
 
 
@@ -123,6 +118,7 @@ def _glob(storage: Storage, pattern: str, limits: Limits) -> list[Entry]:
         found = [row for row in found if not row["is_dir"]]
     if not found:
         raise SourceNotFoundError(f"{urls.shown(pattern)} matches nothing. Check the pattern.")
+    _require_complete(pattern, [row["name"] for row in found], matches)
     return [_entry(storage, base, row) for row in found]
 
 
@@ -185,8 +181,7 @@ def _folder(
         return [Part(entry, listing=listing)]
     if not others:
         raise SourceError(f"{name}: the folder holds no {format} files. Check the path and format=.")
-    if gap := _missing_shard([row["name"] for row in others]):
-        raise SourceError(f"{name}: the set is incomplete, for {gap} is missing. Copy or pack it again.")
+    _require_complete(entry.url, [row["name"] for row in others], bool)
     splits = {match[1].lower() for shard in containers if (match := _SPLIT.search(shard))}
     if len(splits) > 1:
         raise SourceError(
@@ -200,18 +195,23 @@ def _folder(
     ]
 
 
-def _missing_shard(names: list[str]) -> str | None:
-    """A name that is absent from a run such as ``train-00000-of-00128``, counted from 0 or from 1."""
+def _require_complete(source: str, names: list[str], is_meant: Callable[[str], object]) -> None:
+    """Refuse a gap in a run such as ``train-00000-of-00128``, counted from 0 or from 1."""
     runs: dict[tuple[str, str, str], set[int]] = {}
     for match in filter(None, map(_NUMBERED.fullmatch, names)):
         # Hugging Face may put a hash of each shard between the count and the suffix.
-        runs.setdefault((match[1], match[3], re.sub(r"^-\w+", "", match[4])), set()).add(int(match[2]))
+        tail = re.sub(r"^-\w+", "", match[4])
+        runs.setdefault((match[1], match[3], tail), set()).add(int(match[2]))
     for (head, count, tail), numbers in runs.items():
-        if len(numbers) < int(count):
-            first = int(int(count) in numbers)
-            gap = next(number for number in range(first, first + int(count)) if number not in numbers)
-            return urls.shown(f"{head}{gap:0{len(count)}d}-of-{count}{tail}")
-    return None
+        first = int(int(count) in numbers)
+        absent = (n for n in range(first, first + min(int(count), _MOST_EXPANSIONS)) if n not in numbers)
+        if gap := next(
+            filter(is_meant, (f"{head}{n:0{len(count)}d}-of-{count}{tail}" for n in absent)), None
+        ):
+            raise SourceError(
+                f"{urls.shown(source)}: the set is incomplete, for {urls.shown(gap)} is missing. Copy or pack it "
+                "again; or, to read a part on purpose, name its shards in a list or a {000..009} range."
+            )
 
 
 def _common_folder(names: list[str]) -> str:

@@ -26,6 +26,7 @@ from imagedata._storage import Entry
 
 _log = logging.getLogger("imagedata")
 
+_DAMAGE: Any = (OSError, EOFError, isal_zlib.error, lzma.LZMAError, pa.ArrowException)
 _BLOCK = 1 << 20
 _PLACE = struct.Struct("<QQI")  # of a cell: offset, length, CRC. They follow the cells, last first.
 _RESERVE = 64 << 20  # of the disk, which a stream of unknown length must leave free
@@ -48,7 +49,7 @@ def _zlib_blocks(stream: BinaryIO) -> Iterator[bytes]:
 _COMPRESSIONS: dict[bytes, Callable[[Any], Iterator[bytes]]] = {
     rb"\x1f\x8b\x08": lambda stream: _blocks(igzip.GzipFile(fileobj=stream, mode="rb")),
     rb"BZh[1-9]1AY": lambda stream: _blocks(bz2.BZ2File(stream)),
-    rb"\xfd7zXZ\0": lambda stream: _blocks(lzma.LZMAFile(stream)),
+    rb"\xfd7zXZ\0": lambda stream: _blocks(lzma.LZMAFile(stream)),  # noqa: SIM115
     rb"\x28\xb5\x2f\xfd": lambda stream: _blocks(pa.CompressedInputStream(stream, "zstd")),
     rb"\x78[\x01\x5e\x9c\xda]": _zlib_blocks,
 }
@@ -180,7 +181,7 @@ def _undamaged(file: File, blocks: Iterator[bytes]) -> Iterator[bytes]:
         yield from blocks
     except Error:
         raise
-    except (OSError, EOFError, isal_zlib.error, lzma.LZMAError, pa.ArrowException) as error:
+    except _DAMAGE as error:
         raise file.error(f"the compressed file is truncated or damaged ({error}). Copy it again.") from None
 
 

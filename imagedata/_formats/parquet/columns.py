@@ -15,6 +15,8 @@ from imagedata._formats.parquet.footer import opened
 from imagedata._index import rows_table, whole, with_notes
 from imagedata._storage import urls
 
+_SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
+
 
 def scan(file: File, options: Options) -> pa.Table:
     with opened(file) as parquet:
@@ -94,19 +96,23 @@ def _partitions(url: str, schema: pa.Schema) -> dict[str, str | None]:
 
 
 def _class_names(file: File, schema: pa.Schema) -> dict[str, list[str]]:
-    """By column, the class names that ``pack`` or Hugging Face stored."""
+    """By column, the class names that ``pack``, Hugging Face or our Spark source stored."""
     metadata = schema.metadata or {}
     if (ours := metadata.get(manifest.FIELD.encode())) is not None:
         return {"label": names} if (names := manifest.classes(file, ours)) else {}
     try:
         features = json.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features") or {}
-        return {
-            name: [str(label) for label in feature["names"]]
+        named = {
+            name: feature["names"]
             for name, feature in features.items()
             if isinstance(feature, dict) and feature.get("_type") == "ClassLabel" and "names" in feature
         }
-    except (ValueError, AttributeError, TypeError):
-        raise file.error("its Hugging Face metadata is damaged. Write it again.") from None
+        for field in json.loads(metadata.get(_SPARK_SCHEMA, b"{}")).get("fields", ()):
+            if names := field.get("metadata", {}).get(manifest.SPARK_CLASSES):
+                named[field["name"]] = names
+        return {column: list(map(str, names)) for column, names in named.items()}
+    except (ValueError, AttributeError, TypeError, KeyError):
+        raise file.error("the metadata of its columns is damaged. Write it again.") from None
 
 
 def _read(parquet: pq.ParquetFile, name: str) -> pa.Array:

@@ -21,7 +21,8 @@ SUFFIXES = (".tfrecord", ".tfrecords", ".tfrec")
 
 
 def scan(file: File, options: Options) -> pa.Table:
-    places, keys = array("q"), []
+    places = array("q")
+    keys: list[str] = []
     labels: list[list[Any] | None] = []
     roles: dict[str, Any] = {}
     shard = urls.split(file.name)[1] or file.name

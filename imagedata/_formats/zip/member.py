@@ -19,6 +19,7 @@ LOCAL_HEADER = struct.Struct("<4s22xHH")
 ENCRYPTED = -1  # in place of the compression method
 LOCKED = "is protected by a password. Unpack it, and pack it again without one."
 
+_DAMAGE: Any = (isal_zlib.error, lzma.LZMAError, OSError, ValueError, EOFError)
 _AGAIN = "The archive is damaged: copy it again."
 
 
@@ -41,7 +42,7 @@ def _decompressed(body: memoryview, row: Row, options: Options) -> bytes:
         raise SampleError(options.limits.refusal("member_bytes", f"it unpacks to {row.size:,} bytes"))
     try:
         return _METHODS[row.codec](body, row.size) if row.size else b""
-    except (isal_zlib.error, lzma.LZMAError, OSError, ValueError, EOFError) as error:
+    except _DAMAGE as error:
         raise SampleError(f"it does not decompress ({error}), so its CRC cannot match. {_AGAIN}") from None
 
 

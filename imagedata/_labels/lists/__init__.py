@@ -56,7 +56,7 @@ class _Table:
             if len(row) > width:
                 raise self._error(
                     i,
-                    f"it has {len(row)} cells, but the header {width}. Put quotes round a text that holds the separator.",
+                    f"it has {len(row)} cells, but the header {width}. Quote a text that holds the separator.",
                 )
 
     def column(self, place: int, what: str) -> list[str]:

@@ -104,13 +104,13 @@ def _header(
     if headed:
         return headed[-1][1], headed[-1][0] + 1
     values = {cell for row in data for cell in row}
-    if (
-        len(above) == 1
-        and width > 1
-        and not any(cell in values or cells.is_number(cell) for cell in above[0][1])
-    ):
-        if not any(map(str.isdigit, above[0][1][image])):
-            return above[0][1], line
+    if len(above) == 1 and width > 1:
+        row = above[0][1]
+        like_data = any(cell in values or cells.is_number(cell) for cell in row) or re.search(
+            r"\d", row[image]
+        )
+        if not like_data:
+            return row, line
     return None, above[0][0] if above else line
 
 

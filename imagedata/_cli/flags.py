@@ -1,0 +1,113 @@
+"""``open``'s options as flags that all commands share."""
+
+import functools
+import inspect
+import json
+import re
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from imagedata._errors import ArgumentError
+
+Options = dict[str, Any]
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _fields(text: str) -> str | list[str]:
+    return _names(text) if "," in text or not text else text
+
+
+def _settings(pairs: list[str]) -> dict[str, Any]:
+    settings = {}
+    for name, equals, text in (pair.partition("=") for pair in pairs):
+        if not equals:
+            raise ValueError("write NAME=VALUE")
+        is_json = re.fullmatch(r"true|false|null|[\[{\"].*", text, re.DOTALL)
+        numeric = re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?", text) and name not in (
+            "user",
+            "key",
+            "secret",
+        )
+        settings[name] = json.loads(text) if is_json or numeric else text
+    return settings
+
+
+# For each option: its flag, the type that the flag takes, what makes that into the option, and the help.
+_FLAGS: dict[str, tuple[str, Any, Callable[[Any], Any], str]] = {
+    "labels": (
+        "--labels",
+        list[str],
+        list,
+        "A list file of the samples. With several sources, one for each.",
+    ),
+    "classes": ("--classes", str, _names, "Class names in index order, with commas between."),
+    "mode": ("--mode", str, lambda text: None if text == "stored" else text, "RGB, L or stored."),
+    "dtype": ("--dtype", str, str, "float32, float16 or uint8."),
+    "label_dtype": ("--label-dtype", str, str, "A NumPy type, or str to keep text."),
+    "on_error": ("--on-error", str, str, "raise or skip."),
+    "cache": ("--cache", str, str, "A local folder that keeps what was read."),
+    "cache_limit": ("--cache-limit", int, int, "Its size in bytes."),
+    "storage_options": (
+        "--storage-option",
+        list[str],
+        _settings,
+        "NAME=VALUE, such as user=etl. Repeat for more.",
+    ),
+    "encoding": ("--encoding", str, str, "Of the list file."),
+    "metadata_encoding": ("--metadata-encoding", str, str, "Of member names that the archive does not mark."),
+    "format": ("--format", str, str, "folder, zip, tar, parquet or tfrecord."),
+    "image_field": ("--image-field", str, str, "The column or feature of the images."),
+    "label_field": ("--label-field", str, _fields, "That of the labels; a,b for a vector; '' for none."),
+    "key_field": ("--key-field", str, str, "That of the keys."),
+    "raw_shape": (
+        "--raw-shape",
+        str,
+        lambda text: list(map(int, re.split("[,x]", text))),
+        "Of raw pixels: H,W,C.",
+    ),
+    "raw_dtype": ("--raw-dtype", str, str, "Of raw pixels."),
+    "limits": ("--limit", list[str], _settings, "NAME=VALUE, such as pixels=1000000000. Repeat for more."),
+}
+
+
+def with_open_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags, and hand it those that were used as its parameter `options`."""
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        options = {}
+        for name, (flag, _, convert, _) in _FLAGS.items():
+            if (value := given.pop(name)) not in (None, []):
+                try:
+                    options[name] = convert(value)
+                except ValueError as error:
+                    raise ArgumentError(f"{flag} cannot be understood: {error}") from None
+        command(**given, options=options)
+
+    own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
+    shared = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[
+                kind | None, typer.Option(flag, help=text, rich_help_panel="Opening the source")
+            ],
+        )
+        for name, (flag, kind, _, text) in _FLAGS.items()
+    ]
+    run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in (*own, *shared)}
+    return run
+
+
+def in_flags(message: str) -> str:
+    """A message that names options, with their flags after it."""
+    flags = {name: flag for name, (flag, *_) in _FLAGS.items()} | {"overwrite": "--overwrite"}
+    named = [flag for name, flag in flags.items() if re.search(rf"(?<![\w/]){name}=", message)]
+    return f"{message} (On the command line: {', '.join(named)}.)" if named else message

@@ -1,0 +1,121 @@
+"""The commands' results for a person to read. Whatever came from a dataset goes through `printable`."""
+
+from typing import Any
+
+from imagedata._errors import printable
+from imagedata._stats import Stats
+
+_SHOWN = 20  # of each kind of finding
+_BAR = 30
+
+_HEADINGS = {
+    "duplicates": "images that occur more than once",
+    "conflicts": "images that occur with different labels",
+    "leaks": "images that are in more than one source",
+}
+
+
+def _bytes(count: int) -> str:
+    power = min(max(len(str(count)) - 1, 0) // 3, 4)
+    return f"{count / 1000**power:,.1f} {' kMGT'[power]}B" if power else f"{count} B"
+
+
+def _shares(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} {count / sum(counts.values()):.0%}" for name, count in counts.items())
+
+
+def description(about: dict[str, Any]) -> str:
+    rows = {
+        "source": about["source"],
+        "format": f"{about['format']}, {about['files']:,} file{'s' * (about['files'] != 1)}",
+        "samples": f"{about['samples']:,}",
+        "bytes": "about " * about["bytes_estimated"] + _bytes(about["bytes"]),
+        "labels": about["labels"],
+    }
+    if classes := about["classes"]:
+        least, most = min(classes.values()), max(classes.values())
+        rows["labels"] = f"{len(classes):,} {about['labels']}, of {least:,} to {most:,} samples each"
+    lines = [f"{name:<10}{text}" for name, text in rows.items()] + _balance(classes or {})
+    lines.append(f"\nIn {about['sampled']:,} sampled images")
+    if about["bad"]:
+        lines.append(f"{'bad':<10}{about['bad']:,}: run imagedata verify for the causes")
+    if "mean" in about:
+        lines += [
+            f"{side:<10}{{min}} to {{max}}, median {{median}}".format(**about[side])
+            for side in ("width", "height")
+        ]
+        lines += [f"{name:<10}{_shares(about[name])}" for name in ("encodings", "modes")]
+        lines += [f"{name:<10}{tuple(about[name])}" for name in ("mean", "std")]
+    return "\n".join(lines)
+
+
+def _balance(classes: dict[str, int]) -> list[str]:
+    rows = list(classes.items())
+    if len(rows) > _SHOWN:  # the largest and the smallest
+        rows.sort(key=lambda row: -row[1])
+        rows = rows[: _SHOWN // 2] + rows[-_SHOWN // 2 :]
+    most = max(classes.values(), default=0)
+    lines = [
+        f"{count:>18,}  {'#' * -(-_BAR * count // most):<{_BAR}}  {printable(name)}" for name, count in rows
+    ]
+    if len(rows) < len(classes):
+        lines.insert(_SHOWN // 2, f"{'...':>18}  {len(classes) - len(rows):,} more")
+    return lines
+
+
+def findings(found: dict[str, Any]) -> str:
+    several = len(found["sources"]) > 1
+
+    def name(entry: dict[str, Any]) -> str:
+        return printable(f"{entry['source']}: " * several + entry["key"])
+
+    def section(heading: str, items: list[str]) -> list[str]:
+        more = [f"... and {len(items) - _SHOWN:,} more; --json lists all"] * (len(items) > _SHOWN)
+        return (
+            [f"\n{len(items):,} {heading}", *(f"  {item}" for item in items[:_SHOWN] + more)] if items else []
+        )
+
+    lines = [f"{source['source']}: {source['samples']:,} samples" for source in found["sources"]]
+    lines += section("bad samples", [f"{name(entry)}: {printable(entry['cause'])}" for entry in found["bad"]])
+    for kind, heading in _HEADINGS.items():
+        label = (lambda entry: printable(f" ({entry['label']})")) if kind == "conflicts" else (lambda _: "")
+        groups = [
+            " = ".join([name(entry) + label(entry) for entry in group[:4]] + ["..."] * (len(group) > 4))
+            for group in found[kind]
+        ]
+        lines += section(heading, groups)
+    if found["ok"]:
+        lines.append("Every image decodes, and none occurs twice.")
+    if clean := found.get("clean"):
+        lines.append(
+            f"\nListed {clean['samples']:,} sound samples in {printable(clean['path'])}: pass it as labels=."
+        )
+    return "\n".join(lines)
+
+
+def speed(result: dict[str, Any], stats: Stats) -> str:
+    lines = [
+        f"{result['images_per_second']:,.0f} images per second on {result['threads']} threads; "
+        f"first batch after {result['seconds_to_first_batch'] or 0:.2f} s"
+    ]
+    if result["epochs"] > 1:
+        lines.append(f"That took {result['epochs']:.1f} epochs, so most reads may have come from a cache.")
+    return "\n".join([*lines, "", str(stats)])
+
+
+def packed(result: dict[str, Any]) -> str:
+    files = result["files"]
+    where = files[0] if len(files) == 1 else f"{len(files):,} shards, {files[0]} to {files[-1]}"
+    verb = "Would write {:,} samples, about {}," if result["dry_run"] else "Wrote {:,} samples, {},"
+    return f"{verb.format(result['count'], _bytes(result['size']))} to {where}"
+
+
+def demo(result: dict[str, Any]) -> str:
+    return "\n".join(
+        [
+            f"Drew {result['samples']} images of {', '.join(result['classes'])} and zipped them.",
+            f"{result['workers']} worker processes loaded them in batches of {tuple(result['batch_shape'])}.",
+            "",
+            result["table"],
+        ]
+    )

@@ -1,0 +1,95 @@
+"""What a dataset holds, from its index and a sample of its images."""
+
+import collections
+import random
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from imagedata._dataset import Dataset
+from imagedata._errors import SampleError
+from imagedata._formats import Payload
+from imagedata._images import Decoder, ImageInfo, probe
+from imagedata._loader import mapped
+from imagedata._progress import progress
+
+
+class _Look(NamedTuple):
+    info: ImageInfo
+    size: int
+    moments: np.ndarray  # for each channel, the mean of the values and of their squares
+
+
+def describe(dataset: Dataset, sample: int, mode: str) -> dict[str, Any]:
+    pipeline = dataset._pipeline
+    catalog, limits = pipeline.samples.index.catalog, pipeline.samples.access.options.limits
+    decoder = Decoder(None, mode=mode, limits=limits)
+
+    def look(payload: Payload) -> _Look:
+        pixels = decoder.render(payload, decoder.plan(payload, 0))[0]
+        moments = np.array([each.mean(axis=(1, 2), dtype=np.float64) for each in (pixels, pixels**2)])
+        size = payload.nbytes if isinstance(payload, np.ndarray) else len(payload)
+        return _Look(probe(payload, limits), size, moments / [[255], [255**2]])
+
+    chosen = sorted(random.Random(0).sample(range(len(dataset)), min(sample, len(dataset))))
+    looks = []
+    with progress("Sampling", len(chosen)) as advance:
+        for result in mapped(pipeline, chosen, look):
+            looks += [] if isinstance(result, SampleError) else [result]
+            advance(1)
+    if catalog.format != "folder":
+        size, estimated = sum(entry.size for entry in catalog.entries), False
+    else:  # a listing need not give sizes
+        size, estimated = (
+            sum(look.size for look in looks) * len(dataset) // max(len(looks), 1),
+            len(looks) < len(dataset),
+        )
+    return {
+        "source": catalog.name,
+        "format": catalog.format,
+        "files": len(dataset) if catalog.format == "folder" else len(catalog.entries),
+        "samples": len(dataset),
+        "bytes": size,
+        "bytes_estimated": estimated,
+        **_labels(dataset),
+        "sampled": len(chosen),
+        "bad": len(chosen) - len(looks),
+        **(_images(looks) if looks else {}),
+    }
+
+
+def _labels(dataset: Dataset) -> dict[str, Any]:
+    labels, classes = dataset.labels, dataset.classes
+    if labels is None:
+        return {"labels": "none", "classes": None}
+    if labels.ndim > 1 or labels.dtype.kind in "fO":
+        kind = (
+            "text"
+            if labels.dtype.kind == "O"
+            else f"vectors of {labels.shape[1]}"
+            if labels.ndim > 1
+            else "decimals"
+        )
+        return {"labels": kind, "classes": None}
+    values, counts = np.unique(labels, return_counts=True)
+    balance = collections.Counter(dict.fromkeys(classes or (), 0))
+    for value, count in zip(values.tolist(), counts.tolist(), strict=True):
+        balance["(no label)" if value == -1 else classes[value] if classes else str(value)] += count
+    return {"labels": "classes" if classes else "integers", "classes": dict(balance)}
+
+
+def _images(looks: list[_Look]) -> dict[str, Any]:
+    def spread(side: str) -> dict[str, int]:
+        sides = sorted(getattr(look.info, side) for look in looks)
+        return {"min": sides[0], "median": sides[len(sides) // 2], "max": sides[-1]}
+
+    # Every image weighs the same, as it will once all are resized alike.
+    mean, squares = np.mean([look.moments for look in looks], axis=0)
+    return {
+        "width": spread("width"),
+        "height": spread("height"),
+        "modes": dict(collections.Counter(look.info.mode for look in looks).most_common()),
+        "encodings": dict(collections.Counter(look.info.format for look in looks).most_common()),
+        "mean": mean.round(4).tolist(),
+        "std": np.sqrt(np.maximum(squares - mean**2, 0)).round(4).tolist(),
+    }

@@ -1,0 +1,87 @@
+"""Decode everything, and find images that occur twice."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from imagedata._dataset import Dataset
+from imagedata._errors import SampleError
+from imagedata._formats import Payload, raw
+from imagedata._images import check
+from imagedata._loader import mapped
+from imagedata._progress import progress
+
+_HASH = np.dtype("V16")
+
+
+def verify(datasets: Sequence[Dataset], threads: int | None) -> tuple[dict[str, Any], Dataset]:
+    """The findings, and the first dataset without them.
+
+    That keeps one of each set of duplicates, and none of those whose labels differ or that another source has.
+    """
+    decoded = [_decode_all(dataset, threads) for dataset in datasets]
+    source = np.repeat(np.arange(len(datasets)), [len(dataset) for dataset in datasets])
+    index = np.concatenate([np.arange(len(dataset)) for dataset in datasets])
+    good = np.concatenate([~np.isin(np.arange(len(hashes)), list(bad)) for hashes, bad in decoded])
+    hashes = np.concatenate([hashes for hashes, _ in decoded])
+
+    def entry(place: int) -> dict[str, Any]:
+        dataset, i = datasets[source[place]], int(index[place])
+        label, classes = (
+            np.asarray(dataset._pipeline.label(i)).tolist(),
+            dataset._pipeline.samples.index.classes,
+        )
+        label = classes[label] if classes and label != -1 else label
+        return {"source": dataset._pipeline.samples.name, "key": dataset.key(i), "label": label}
+
+    found: dict[str, list[Any]] = {"duplicates": [], "conflicts": [], "leaks": []}
+    bad = [
+        entry(place) | {"cause": decoded[source[place]][1][index[place]]}
+        for place in np.flatnonzero(~good).tolist()
+    ]
+    for group in _equal(hashes, np.flatnonzero(good)):
+        sources = np.unique(source[group])
+        for each in sources:
+            if len(own := group[source[group] == each]) > 1:
+                entries = list(map(entry, own))
+                agree = all(other["label"] == entries[0]["label"] for other in entries)
+                found["duplicates" if agree else "conflicts"].append(entries)
+                good[own[int(agree) :]] = False
+        if len(sources) > 1:
+            found["leaks"].append(list(map(entry, group)))
+            good[group] = False
+    counts = [{"source": dataset._pipeline.samples.name, "samples": len(dataset)} for dataset in datasets]
+    findings = {"ok": not bad and not any(found.values()), "sources": counts, "bad": bad, **found}
+    return findings, datasets[0].subset(good[source == 0])
+
+
+def _decode_all(dataset: Dataset, threads: int | None) -> tuple[np.ndarray, dict[int, str]]:
+    """Each sample's hash, and the cause for each bad one."""
+    limits = dataset._pipeline.samples.access.options.limits
+
+    def checked(payload: Payload) -> bytes:
+        check(payload, limits)
+        data = raw.as_npy(np.ascontiguousarray(payload)) if isinstance(payload, np.ndarray) else payload
+        return hashlib.sha256(data).digest()[: _HASH.itemsize]
+
+    hashes, bad = np.zeros(len(dataset), _HASH), {}
+    with progress("Verifying", len(dataset)) as advance:
+        for i, result in enumerate(mapped(dataset._pipeline, range(len(dataset)), checked, threads)):
+            if isinstance(result, SampleError):
+                bad[i] = str(result)
+            else:
+                hashes[i] = result
+            advance(1)
+    return hashes, bad
+
+
+def _equal(hashes: np.ndarray, places: np.ndarray) -> list[np.ndarray]:
+    """The groups of two or more places with one hash, in the order of their first."""
+    _, kind, counts = np.unique(hashes[places], return_inverse=True, return_counts=True)
+    repeated = counts[kind] > 1
+    order = np.argsort(kind[repeated], kind="stable")
+    places, kind = places[repeated][order], kind[repeated][order]
+    groups = np.split(places, np.flatnonzero(np.diff(kind)) + 1) if len(places) else []
+    return sorted(groups, key=lambda group: group[0])

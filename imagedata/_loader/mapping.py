@@ -1,0 +1,45 @@
+"""A function over samples' payloads, on several threads, in order and in bounded memory."""
+
+import collections
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from imagedata._dataset import Pipeline
+from imagedata._errors import SampleError
+from imagedata._formats import Payload
+from imagedata._sampling import share_of_cores
+
+Result = TypeVar("Result")
+
+_CHUNK = 16
+_WAITING_ON_STORAGE = 4  # more threads, where reads take a round trip
+
+
+def mapped(
+    pipeline: Pipeline, indices: Sequence[int], work: Callable[[Payload], Result], threads: int | None = None
+) -> Iterator[Result | SampleError]:
+    """For each sample what `work` gives, or the error with its cause alone."""
+    reader = pipeline.samples.index.reader
+
+    def of_chunk(chunk: Sequence[int]) -> list[Result | SampleError]:
+        read, results = pipeline.read(chunk), list[Result | SampleError]()
+        for row, data in zip(read.rows, read.data, strict=True):
+            try:
+                results.append(work(reader.extract(row, data)))
+            except SampleError as error:
+                results.append(error.with_traceback(None))
+        return results
+
+    threads = threads or share_of_cores() + _WAITING_ON_STORAGE * reader.remote
+    pool = ThreadPoolExecutor(threads, "imagedata")
+    pending: collections.deque[Future[list[Result | SampleError]]] = collections.deque()
+    try:
+        for start in range(0, len(indices), _CHUNK):
+            pending.append(pool.submit(of_chunk, list(indices[start : start + _CHUNK])))
+            if len(pending) > 2 * threads:
+                yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,136 @@
+"""What goes into a packed set: encoded images, keys and labels, from a dataset or from memory."""
+
+import functools
+import io
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+
+from imagedata._dataset import Adapter, Dataset, unwrapped
+from imagedata._errors import ArgumentError, ArgumentTypeError, SampleError
+from imagedata._formats import Payload, Shard, cells, raw
+from imagedata._images import Decoder, check, probe
+from imagedata._limits import Limits
+from imagedata._loader import mapped
+from imagedata._progress import progress
+from imagedata.transforms import Resize
+
+Encode = Callable[[Payload, Limits], bytes]
+
+
+class Contents(NamedTuple):
+    count: int  # type: ignore[assignment]
+    shard: Callable[[range], Shard]
+    images: Callable[[range], Iterator[bytes]]
+    sources: list[str]  # the files that are read
+
+
+def contents_of(
+    dataset: Any, labels: Any, classes: Sequence[str] | None, resize: int | None, quality: int
+) -> Contents:
+    encode = functools.partial(_encoded, resize=resize, quality=quality)
+    if isinstance(dataset, str | os.PathLike) or not hasattr(dataset, "__len__"):
+        raise ArgumentTypeError(
+            "pack takes a dataset, such as imagedata.open(source), or a sequence of arrays"
+        )
+    if not isinstance(dataset, Dataset | Adapter):
+        return _of_arrays(dataset, labels, classes, encode)
+    if labels is not None or classes is not None:
+        raise ArgumentError("a dataset is packed with its own labels and classes. Pass others to open().")
+    return _of_dataset(unwrapped(dataset, "pack"), encode)
+
+
+def _of_dataset(dataset: Dataset, encode: Encode) -> Contents:
+    if dataset._pipeline.skip:
+        dataset = _without_bad_samples(dataset)
+    pipeline = dataset._pipeline
+    limits = pipeline.samples.access.options.limits
+
+    def images(part: range) -> Iterator[bytes]:
+        for i, image in zip(
+            part, mapped(pipeline, part, lambda payload: encode(payload, limits)), strict=True
+        ):
+            if isinstance(image, SampleError):
+                raise pipeline.named(i, image)
+            yield image
+
+    def shard(part: range) -> Shard:
+        return Shard(*pipeline.columns(np.arange(part.start, part.stop, part.step)), dataset.classes)
+
+    return Contents(
+        len(dataset), shard, images, [entry.url for entry in pipeline.samples.index.catalog.entries]
+    )
+
+
+def _without_bad_samples(dataset: Dataset) -> Dataset:
+    """A pass of its own, since the shards' bounds and lists are fixed before they are written."""
+    pipeline, good = dataset._pipeline, np.ones(len(dataset), bool)
+    checked = functools.partial(check, limits=pipeline.samples.access.options.limits)
+    with progress("Checking", len(dataset)) as advance:
+        for i, result in enumerate(mapped(pipeline, range(len(dataset)), checked)):
+            if isinstance(result, SampleError):
+                pipeline.failed(i, result)
+                good[i] = False
+            advance(1)
+    return dataset.subset(good)
+
+
+def _of_arrays(arrays: Any, labels: Any, classes: Sequence[str] | None, encode: Encode) -> Contents:
+    column = None
+    if labels is not None:
+        if len(labels) != len(arrays):
+            raise ArgumentError(f"there are {len(arrays):,} images but {len(labels):,} labels")
+        values = np.asarray(labels)
+        # Keras' datasets give class labels as a column.
+        values = values[:, 0] if values.shape[1:] == (1,) and values.dtype.kind in "iu" else values
+        column = cells.uniform(pa.array(values.tolist()), "labels")
+    names = None if classes is None else list(map(str, classes))
+    if names and (column is None or column.type != pa.int64() or column.to_numpy().max() >= len(names)):
+        raise ArgumentError(
+            "classes= names integer labels, so it needs labels= and a name for each from 0 up"
+        )
+
+    def images(part: range) -> Iterator[bytes]:
+        for i in part:
+            try:
+                yield encode(_pixels(arrays[i]), Limits())
+            except SampleError as error:
+                raise SampleError(f"image {i}: {error}") from None
+
+    def shard(part: range) -> Shard:
+        keys = pa.array([f"{i:08d}" for i in part], pa.large_string())
+        return Shard(keys, None if column is None else column.take(np.array(part)), names)
+
+    return Contents(len(arrays), shard, images, [])
+
+
+def _pixels(image: Any) -> Payload:
+    if isinstance(image, bytes):
+        return image
+    if isinstance(image, tuple):
+        raise ArgumentTypeError("pass the images by themselves, and their labels as labels=")
+    if isinstance(image, Image.Image) and image.mode not in ("L", "LA", "RGB", "RGBA", "I;16", "I", "F"):
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    return raw.as_image(np.asarray(image))
+
+
+def _encoded(payload: Payload, limits: Limits, resize: int | None, quality: int) -> bytes:
+    if resize and min((info := probe(payload, limits)).width, info.height) > resize:
+        mode = "L" if info.mode in ("1", "L", "LA", "I;16") else "RGB"
+        floats = isinstance(payload, np.ndarray) and payload.dtype.kind == "f"
+        decoder = Decoder(Resize(resize), mode=mode, dtype="float32" if floats else "uint8", limits=limits)
+        payload = pixels = decoder.render(payload, decoder.plan(payload, 0))[0].transpose(1, 2, 0)
+        if info.format == "JPEG":
+            out = io.BytesIO()
+            Image.fromarray(pixels[:, :, 0] if mode == "L" else pixels).save(out, "JPEG", quality=quality)
+            return out.getvalue()
+    if not isinstance(payload, np.ndarray):
+        return bytes(payload)
+    with np.errstate(invalid="ignore"):
+        whole = payload.astype(np.uint8)
+    # Whole numbers from 0 to 255 lose nothing in a PNG, which any reader takes. Sixteen bits have another scale.
+    return raw.encoded(whole if payload.dtype != np.uint16 and (whole == payload).all() else payload)

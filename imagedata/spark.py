@@ -1,0 +1,111 @@
+"""A Spark data source: any source that ``open`` takes, as rows of key, image and label."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import types
+from pyspark.sql.datasource import DataSource, DataSourceReader, InputPartition
+from pyspark.sql.pandas.types import to_arrow_schema
+
+from imagedata import _opening
+from imagedata._dataset import Dataset
+from imagedata._errors import ArgumentError, SampleError
+from imagedata._formats import manifest, raw
+from imagedata._loader import mapped
+
+__all__ = ["register"]
+
+_PARTITION_BYTES = 128 << 20  # as for Spark's own file sources
+_BYTES_OF_A_LOOSE_IMAGE = 128 << 10  # a guess, where a listing gives no sizes
+_ROWS_AT_ONCE = 64
+_JSON_OPTIONS = ("classes", "storage_options", "limits", "raw_shape", "cache_limit")
+
+
+def register(spark: Any) -> None:
+    """Make ``spark.read.format("imagedata").load(url)`` work. The executors need imagedata installed.
+
+    Options are those of `imagedata.open`, with JSON for lists and dictionaries, and `partitions`.
+    """
+    cores = spark.sparkContext.defaultParallelism
+    spark.dataSource.register(type("imagedata", (_Source,), {"cores": cores}))
+
+
+class _Source(DataSource):
+    cores = 1
+
+    @classmethod
+    def name(cls) -> str:
+        return "imagedata"
+
+    def schema(self) -> types.StructType:
+        with self._open() as dataset:
+            return _schema(dataset)
+
+    def reader(self, schema: types.StructType) -> "_Reader":
+        with self._open() as dataset:
+            catalog = dataset._pipeline.samples.index.catalog
+            loose = catalog.format == "folder"
+            size = (
+                len(dataset) * _BYTES_OF_A_LOOSE_IMAGE
+                if loose
+                else sum(entry.size for entry in catalog.entries)
+            )
+            partitions = int(self.options.get("partitions") or max(self.cores, -(-size // _PARTITION_BYTES)))
+            return _Reader(dataset, to_arrow_schema(schema), max(min(partitions, len(dataset)), 1))
+
+    def _open(self) -> Dataset:
+        options: dict[str, Any] = {name.lower(): value for name, value in self.options.items()}
+        options.pop("partitions", None)
+        source = json.loads(options.pop("paths")) if "paths" in options else options.pop("path", None)
+        if not source:
+            raise ArgumentError("pass the source to load()")
+        for name, value in options.items():
+            if name in _JSON_OPTIONS or (name == "label_field" and value.startswith("[")):
+                options[name] = json.loads(value)
+        return _opening.open(source, **options)
+
+
+def _schema(dataset: Dataset) -> types.StructType:
+    label = dataset._pipeline.label(0)
+    kind: Any = types.StringType()
+    if not isinstance(label, str):
+        kind = types.FloatType() if label.dtype.kind == "f" else types.LongType()
+        kind = types.ArrayType(kind) if label.ndim else kind
+    classes = {manifest.SPARK_CLASSES: dataset.classes} if dataset.classes else {}
+    schema = types.StructType().add("key", types.StringType()).add("image", types.BinaryType())
+    return schema.add("label", kind, metadata=classes)
+
+
+class _Reader(DataSourceReader):
+    """Each partition is a run of samples of equal length, so that even one big zip is shared out."""
+
+    def __init__(self, dataset: Dataset, schema: pa.Schema, partitions: int) -> None:
+        self._dataset = dataset
+        self._schema = schema
+        self._bounds = [len(dataset) * number // partitions for number in range(partitions + 1)]
+
+    def partitions(self) -> list[InputPartition]:
+        return [InputPartition(range(*bounds)) for bounds in itertools.pairwise(self._bounds)]
+
+    def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
+        with self._dataset:
+            images = self._images(partition.value)
+            while rows := dict(itertools.islice(images, _ROWS_AT_ONCE)):
+                keys, labels = self._dataset._pipeline.columns(np.array(list(rows)))
+                labels = pa.nulls(len(keys)) if labels is None else labels
+                columns = {"key": keys, "image": pa.array(rows.values(), pa.binary()), "label": labels}
+                yield pa.record_batch(
+                    [columns[field.name].cast(field.type) for field in self._schema], self._schema
+                )
+
+    def _images(self, indices: range) -> Iterator[tuple[int, bytes]]:
+        pipeline = self._dataset._pipeline
+        for i, image in zip(indices, mapped(pipeline, indices, raw.encoded, threads=2), strict=True):
+            if isinstance(image, SampleError):
+                pipeline.failed(i, image)
+            else:
+                yield i, image

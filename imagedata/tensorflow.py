@@ -1,0 +1,81 @@
+"""Our Loader as a ``tf.data.Dataset``."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from imagedata._errors import ArgumentError, SampleError
+from imagedata._loader import Loader
+
+__all__ = ["as_dataset"]
+
+
+class _Loader(Loader):
+    def _replaces_bad_samples(self) -> bool:
+        return True  # so that the cardinality holds
+
+
+def as_dataset(
+    dataset: Any, batch_size: int, *, channels_last: bool = True, **options: Any
+) -> "tf.data.Dataset":
+    """Batches with their shapes and cardinality set, as Keras' ``fit`` takes them. Each pass is a new epoch.
+
+    Args:
+        dataset: What `imagedata.open` gave.
+        batch_size: Samples per batch.
+        channels_last: Give NHWC. Otherwise NCHW.
+        options: Those of `imagedata.Loader`, such as `shuffle`, `pad` and `fields`.
+    """
+    loader = _Loader(dataset, batch_size, **options)
+    pipeline = loader._pipeline
+    if not pipeline.count:
+        raise ArgumentError("as_dataset needs a dataset with at least one sample")
+    rows = batch_size if options.get("drop_last") else None
+    label = pipeline.label(0)
+    specs = {
+        "images": _image_spec(loader, rows),
+        "labels": tf.TensorSpec(
+            (rows, *np.shape(label)), tf.string if isinstance(label, str) else label.dtype
+        ),
+        "indices": tf.TensorSpec((rows,), tf.int64),
+        "keys": tf.TensorSpec((rows,), tf.string),
+        "sizes": tf.TensorSpec((rows, 2), tf.int64),
+    }
+
+    def batches() -> Iterator[tuple[Any, ...]]:
+        return iter(loader)
+
+    def turned(*fields: Any) -> tuple[Any, ...]:
+        each = zip(loader._fields, fields, strict=True)
+        return tuple(tf.transpose(field, (0, 2, 3, 1)) if name == "images" else field for name, field in each)
+
+    signature = tuple(specs[name] for name in loader._fields)
+    result = tf.data.Dataset.from_generator(batches, output_signature=signature)
+    result = result.map(turned) if channels_last else result
+    return result.apply(tf.data.experimental.assert_cardinality(len(loader)))
+
+
+def _image_spec(loader: Loader, rows: int | None) -> "tf.TensorSpec":
+    """The first image's shape, less the sides that may vary from batch to batch."""
+    pipeline = loader._pipeline
+    ((_, first),) = filter(None, pipeline.decode(pipeline.read([0]), [0]))
+    first = np.asarray(first)
+    if first.ndim != 3:
+        raise ArgumentError(f"as_dataset needs steps that give one CHW image, not the shape {first.shape}")
+    shape: list[int | None] = list(first.shape)
+    if isinstance(loader._pad, tuple):
+        shape[1:] = loader._pad
+    elif loader._pad or loader.batch_size == 1:
+        plans = [_planned_shape(loader, first.shape[0], size) for size in ((1500, 2100), (2300, 1100))]
+        shape[1:] = [a if a == b else None for a, b in zip(*plans, strict=True)]
+    return tf.TensorSpec((rows, *shape), first.dtype)
+
+
+def _planned_shape(loader: Loader, channels: int, size: tuple[int, int]) -> tuple[int | None, ...]:
+    try:
+        shape = loader._pipeline.decoder.plan(np.broadcast_to(np.uint8(0), (*size, channels)), 0).shape
+    except SampleError:
+        shape = None
+    return shape[1:] if shape else (None, None)

@@ -1,0 +1,7 @@
+"""Datasets and loaders that give PyTorch's tensors."""
+
+from imagedata.torch._datasets import ImageDataset, LabeledImageDataset
+from imagedata.torch._folder import ImageFolder
+from imagedata.torch._loading import Loader, Sampler
+
+__all__ = ["ImageDataset", "ImageFolder", "LabeledImageDataset", "Loader", "Sampler"]

@@ -1,0 +1,67 @@
+"""Datasets over a list of paths."""
+
+from collections.abc import Sequence
+from typing import Any, SupportsIndex
+
+import numpy as np
+import torch
+
+from imagedata import _opening
+from imagedata._dataset import Adapter
+from imagedata._errors import ArgumentError
+
+_QUIRKS = _opening.Quirks(walk="if needed")
+
+
+def as_tensor(value: Any) -> Any:
+    """Arrays and NumPy's numbers as tensors, without a copy. Anything else stays as it is."""
+    return (
+        torch.from_numpy(np.asarray(value)) if isinstance(value, np.ndarray | np.number | np.bool_) else value
+    )
+
+
+class TorchDataset(Adapter, torch.utils.data.Dataset):
+    def __getitem__(self, i: SupportsIndex) -> Any:
+        return self._fetch([i])[0]
+
+    def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[Any]:
+        """Several samples, with their reads side by side, unless that would bypass a subclass's own code."""
+        return [self[i] for i in indices] if self._overrides("__getitem__") else self._fetch(indices)
+
+    def _fetch(self, indices: Sequence[SupportsIndex]) -> list[Any]:
+        raise NotImplementedError
+
+
+class ImageDataset(TorchDataset):
+    """Images as CHW tensors.
+
+    Args:
+        paths: A list file, or a sequence of paths.
+        root: Any source that `imagedata.open` takes.
+        options: Those of `imagedata.open`.
+    """
+
+    def __init__(self, paths: Any, root: Any = ".", **options: Any) -> None:
+        options.setdefault("label_field", [])
+        self.dataset = _opening.open(root, paths, **options, _quirks=_QUIRKS)
+
+    def _fetch(self, indices: Sequence[SupportsIndex]) -> list[Any]:
+        return [as_tensor(image) for image, _ in self.dataset.__getitems__(indices)]
+
+
+class LabeledImageDataset(TorchDataset):
+    """(image, label) as tensors.
+
+    Args:
+        pairs: A list file, or a sequence of (path, label).
+        root: Any source that `imagedata.open` takes.
+        options: Those of `imagedata.open`.
+    """
+
+    def __init__(self, pairs: Any, root: Any = ".", **options: Any) -> None:
+        self.dataset = _opening.open(root, pairs, **options, _quirks=_QUIRKS)
+        if self.dataset.labels is None:
+            raise ArgumentError("pairs holds paths without labels. Add them, or use ImageDataset.")
+
+    def _fetch(self, indices: Sequence[SupportsIndex]) -> list[Any]:
+        return [(as_tensor(image), as_tensor(label)) for image, label in self.dataset.__getitems__(indices)]

@@ -1,0 +1,190 @@
+"""A drop-in for torchvision's ImageFolder."""
+
+import functools
+import operator
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, SupportsIndex
+
+import numpy as np
+import torch
+
+from imagedata import _opening
+from imagedata._errors import ArgumentError, SampleError, SourceNotFoundError, printable
+from imagedata._formats.fields import listed
+from imagedata._labels.imagefolder import SUFFIXES
+from imagedata.torch._datasets import TorchDataset
+
+
+def _seed_from_torch() -> int:
+    return int(torch.randint(2**63 - 1, ()))
+
+
+class ImageFolder(TorchDataset):
+    """torchvision's arguments, attributes and results, for any `root` that `imagedata.open` takes.
+
+    Its rules hold where they differ from ours: classes sort as text, EXIF and alpha are ignored, and
+    random steps are seeded from torch. `options` are those of `imagedata.open`.
+    """
+
+    def __init__(
+        self,
+        root: Any,
+        transform: Callable[[Any], Any] | None = None,
+        target_transform: Callable[[Any], Any] | None = None,
+        loader: Callable[[str], Any] | None = None,
+        is_valid_file: Callable[[str], bool] | None = None,
+        allow_empty: bool = False,
+        **options: Any,
+    ) -> None:
+        self.root = os.path.expanduser(root) if isinstance(root, str) else root
+        self.extensions = None if is_valid_file else SUFFIXES
+        self.target_transform = target_transform
+        quirks = _opening.Quirks(like_torchvision=True, every_file=is_valid_file is not None)
+        self.dataset = _opening.open(root, **options, _quirks=quirks)
+        self.dataset._seed = _seed_from_torch
+        if is_valid_file:
+            self.dataset = self.dataset.subset([bool(is_valid_file(path)) for path in self._paths()])
+        self._loader: Callable[[str], Any] | None = None
+        self.loader = loader
+        self.transform = transform
+        self._label_classes(allow_empty)
+
+    def _label_classes(self, allow_empty: bool) -> None:
+        labels, name = self.dataset.labels, self.dataset._pipeline.samples.name
+        if labels is None or labels.dtype.kind not in "iu" or labels.ndim > 1:
+            raise SourceNotFoundError(
+                f"{name} has no class folders or class labels. Use imagedata.open for it."
+            )
+        named = self.dataset.classes
+        self.classes = named or [str(label) for label in range(int(labels.max(initial=-1)) + 1)]
+        self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
+        if self._overrides("find_classes"):
+            found = self.classes
+            self.classes, self.class_to_idx = self.find_classes(self.root)
+            kept = [(path, found[label]) for path, label in self.samples if found[label] in self.class_to_idx]
+            self.samples = self.imgs = [(path, self.class_to_idx[name]) for path, name in kept]
+            self.targets = [label for _, label in self.samples]
+            return
+        in_folders = named and not self.dataset._pipeline.samples.index.catalog.notes["records"]
+        empty = [self.classes[label] for label in np.setdiff1d(np.arange(len(self.classes)), labels)]
+        if in_folders and empty and not allow_empty:
+            raise SourceNotFoundError(
+                f"{name}: found no valid file for the classes {listed(empty)}. Pass allow_empty=True to keep them."
+            )
+
+    def find_classes(self, directory: Any) -> tuple[list[str], dict[str, int]]:
+        """Override this to drop or renumber classes, as with torchvision."""
+        return list(self.classes), dict(self.class_to_idx)
+
+    @property
+    def transform(self) -> Callable[[Any], Any] | None:
+        """Assigning plans anew. Changing a Compose in place does not."""
+        return self._transform
+
+    @transform.setter
+    def transform(self, transform: Callable[[Any], Any] | None) -> None:
+        from imagedata.torch._chains import plan_chain  # only this class needs torchvision
+
+        self.dataset = self.dataset.with_transform(plan_chain(transform))
+        self._transform = transform
+
+    @property
+    def loader(self) -> Any:
+        """Gives the PIL image for a path in `samples`. One of the user's own takes the kernel's place."""
+        return self._loader or self._pil_image
+
+    @loader.setter
+    def loader(self, loader: Callable[[str], Any] | None) -> None:
+        from torchvision.datasets.folder import default_loader, pil_loader
+
+        self._loader = None if loader in (default_loader, pil_loader) else loader
+        if self._loader and len(self.dataset) and not os.path.isfile(self._path(0)):
+            raise ArgumentError(
+                "loader= opens local files, and this root has none. Do its work in transform=."
+            )
+
+    # These lists are made only for those who ask. Once `samples` exists it rules, since programs edit it.
+
+    @functools.cached_property
+    def samples(self) -> list[tuple[str, Any]]:
+        return self._own_samples()
+
+    @functools.cached_property
+    def imgs(self) -> list[tuple[str, Any]]:
+        return self.samples
+
+    @functools.cached_property
+    def targets(self) -> list[Any]:
+        return np.asarray(self.dataset.labels).tolist()
+
+    def __len__(self) -> int:
+        return len(vars(self).get("samples", self.dataset))
+
+    def __repr__(self) -> str:
+        return f"<ImageFolder of {self.dataset!r}>"
+
+    def _fetch(self, indices: Sequence[SupportsIndex]) -> list[Any]:
+        if self._loader:
+            chosen = [self.samples[i] for i in indices]
+            pairs = [((self._transform or _same)(self._loader(path)), target) for path, target in chosen]
+        elif "samples" in vars(self):
+            pairs = self._from_samples(list(map(operator.index, indices)))
+        else:
+            pairs = [(image, int(label)) for image, label in self.dataset.__getitems__(indices)]
+        return [(image, (self.target_transform or _same)(target)) for image, target in pairs]
+
+    def _from_samples(self, indices: list[int]) -> list[tuple[Any, Any]]:
+        decoded = self._decoded(indices)
+        pairs = []
+        for i, image in zip(indices, decoded, strict=True):
+            for _ in range(len(self)):  # a skipped sample's stand-in comes from `samples` too
+                if image is not None:
+                    break
+                i = (i + 1) % len(self)
+                (image,) = self._decoded([i])
+            else:
+                raise SampleError(f"{printable(str(self.root))}: all samples are bad. Run imagedata verify.")
+            pairs.append((image, self.samples[i][1]))
+        return pairs
+
+    def _decoded(self, indices: list[int]) -> list[Any]:
+        """The images for these entries of `samples`, with None for a skipped one."""
+        pipeline = self.dataset._pipeline
+        read = pipeline.read([self._index_of(self.samples[i][0]) for i in indices])
+        seeds = [_seed_from_torch() if pipeline.decoder.random else 0 for _ in indices]
+        return [result and result[1] for result in pipeline.decode(read, seeds, replace=False)]
+
+    def _is_customised(self) -> bool:
+        edited = "samples" in vars(self) and self.samples != self._own_samples()
+        return bool(edited or self._loader or self.target_transform) or super()._is_customised()
+
+    def _pil_image(self, path: str) -> Any:
+        from imagedata.torch._chains import plan_chain
+
+        return self.dataset.with_transform(plan_chain(None))[self._index_of(path)][0]
+
+    def _path(self, i: int) -> str:
+        key = self.dataset.key(i)
+        return os.path.join(self.root, key) if isinstance(self.root, str | os.PathLike) else key
+
+    def _paths(self) -> list[str]:
+        return list(map(self._path, range(len(self.dataset))))
+
+    def _own_samples(self) -> list[tuple[str, Any]]:
+        return list(zip(self._paths(), np.asarray(self.dataset.labels).tolist(), strict=True))
+
+    @functools.cached_property
+    def _indices(self) -> dict[str, int]:
+        return {path: i for i, path in enumerate(self._paths())}
+
+    def _index_of(self, path: Any) -> int:
+        if (i := self._indices.get(os.fspath(path))) is None:
+            raise SourceNotFoundError(
+                f"{printable(str(path))} is not under this root. Join datasets with torch's ConcatDataset."
+            )
+        return i
+
+
+def _same(value: Any) -> Any:
+    return value
