@@ -9,6 +9,7 @@ import pyarrow as pa
 from imagedata._errors import SourceError
 from imagedata._stats import Count, Counters
 from imagedata._storage import registry
+from imagedata._storage.aliases import Aliases
 from imagedata._storage.base import Storage
 from imagedata._storage.cache import CachedStorage
 from imagedata._storage.options import Options
@@ -22,11 +23,16 @@ class Router:
     def __init__(self, options: Mapping[str, Any] | None, counters: Counters) -> None:
         self._options = Options(options)
         self._counters = counters
+        self._aliases = Aliases()
         self._storages: dict[str, Storage] = {}
 
     def resolve(self, url: str) -> str:
-        """The URL with what the environment supplies spelled out, such as the cluster of ``hdfs:///``."""
-        return registry.resolve(url, self._options)
+        """The URL to save and to pass to this router and its copies.
+
+        What the environment supplies is spelled out, such as the cluster of ``hdfs:///``, and a
+        password or signature is left with the router.
+        """
+        return self._aliases.hide(registry.resolve(url, self._options))
 
     def is_remote(self, url: str) -> bool:
         """Whether reads wait for a network, so that it pays to have many under way."""
@@ -37,12 +43,16 @@ class Router:
         return CachedStorage(self, folder, limit)
 
     def stat(self, url: str) -> Entry:
-        return self._storage(endpoint(url)).stat(url)
+        real = self._aliases.reveal(url)
+        return self._storage(endpoint(real)).stat(real)._replace(url=url)
 
     def list(self, url: str, *, depth: int) -> pa.Table:
+        url = self._aliases.reveal(url)
         return self._storage(endpoint(url)).list(url, depth=depth)
 
     def read(self, spans: Sequence[Span], *, most: int | None = None) -> Sequence[Bytes]:
+        if self._aliases:
+            spans = [Span(self._aliases.reveal(span[0]), *span[1:]) for span in spans]
         endpoints = {endpoint(url) for url in {span[0] for span in spans}}
         if len(endpoints) == 1:
             parts = self._storage(endpoints.pop()).read(spans, most=most)
@@ -56,14 +66,17 @@ class Router:
         return parts
 
     def create(self, url: str) -> AbstractContextManager[BinaryIO]:
+        url = self._aliases.reveal(url)
         return self._storage(endpoint(url)).create(url)
 
     def rename(self, url: str, to: str) -> None:
+        url, to = self._aliases.reveal(url), self._aliases.reveal(to)
         if endpoint(url) != endpoint(to):
             raise SourceError(f"{shown(url)} cannot be moved to another storage, {shown(to)}. Copy it.")
         self._storage(endpoint(url)).rename(url, to)
 
     def remove(self, url: str) -> None:
+        url = self._aliases.reveal(url)
         self._storage(endpoint(url)).remove(url)
 
     def close(self) -> None:

@@ -122,6 +122,8 @@ class Shelves:
             self._lease = weakref.finalize(self, os.close, descriptor)
             fcntl.flock(descriptor, fcntl.LOCK_SH)
             self._oldest_lease()
+            if self._limit and (excess := _number(f"{self._root}/total") - self._limit) > 0:
+                self._sweep(excess, spare="")  # an earlier job had a higher limit
         self._next_sweep = 0.0
 
     def _store(self, place: Place, data: Bytes, free: int) -> int:
@@ -139,17 +141,27 @@ class Shelves:
                     self._complain(OSError(0, "its disk is nearly full"))
                 return free + freed
             total, free = _number(f"{self._root}/total"), free + freed
-        _set_number(f"{self._root}/total", total + cost)
-        if not used:
-            os.makedirs(shelf, 0o700, exist_ok=True)
-        _set_number(f"{shelf}/used", used + cost)
-        _touch(f"{shelf}/used")
-        # Not truncated first: a process may be reading the same bytes from it.
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-            file.write(data)
-            file.write(_checksum(place, data))
-            file.truncate()
+        self._book(shelf, total + cost, used + cost)
+        try:
+            # Not truncated first: a process may be reading the same bytes from it.
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                file.truncate(len(data) + 4)  # the size tells what has been charged for it
+                file.write(data)
+                file.write(_checksum(place, data))
+        except OSError:
+            with contextlib.suppress(FileNotFoundError):
+                os.remove(path)
+            refund = _charge(len(data) + 4)
+            self._book(shelf, max(total + cost - refund, 0), max(used + cost - refund, 0))
+            raise
         return free - cost
+
+    def _book(self, shelf: str, total: int, used: int) -> None:
+        _set_number(f"{self._root}/total", total)
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(shelf, 0o700)
+        _set_number(f"{shelf}/used", used)
+        _touch(f"{shelf}/used")
 
     def _sweep(self, wanted: int, spare: str) -> int:
         """Delete unused shelves, oldest first, until `wanted` bytes are free. Returns how many are."""

@@ -55,7 +55,7 @@ class Hdfs(Driver):
             return super().explain(url, NotADirectoryError())
         if denied := re.search("Permission denied: (user=.*)", text):
             return super().explain(url, PermissionError(denied[1]))
-        if isinstance(error, FileNotFoundError):
+        if isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError):
             return super().explain(url, error)
         for pattern, cause in _PASSING.items():
             if re.search(pattern, text):
