@@ -47,7 +47,7 @@ static void compare(Bytes file, Pixels pixels, const uint8_t *choice)
         done[portable] = (pixels.data ? pixels_render(pixels, &pass) : file_render(file, &pass, message)) == DONE;
     }
     assert(done[0] || !done[1]);
-    assert(!done[1] || choose_shrink(&pass) > 1 || memcmp(results[0], results[1], size) == 0);
+    assert(!done[1] || choose_shrink(&pass, 1, 1) > 1 || memcmp(results[0], results[1], size) == 0);
     free(results[0]);
     free(results[1]);
 }

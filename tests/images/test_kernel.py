@@ -150,7 +150,7 @@ def test_every_png_filter_is_undone_as_pillow_undoes_it(width, height, colour, s
     np.testing.assert_array_equal(decode(data, like_torchvision=True), chw(opened(data).convert("RGB")))
 
 
-@pytest.mark.parametrize(("size", "subsampling"), [(224, 2), (100, 0), (40, 1), (40, 2)])
+@pytest.mark.parametrize(("size", "subsampling"), [(160, 2), (80, 0), (40, 1), (40, 2)])
 def test_a_large_photo_is_scaled_while_decoding_and_stays_close(size, subsampling):
     data = encode(photo(1001, 1203, grain=4), "JPEG", quality=90, subsampling=subsampling)
     x, y = (101, 1102, size, 3, size - 3, True), (35, 963, size, 0, size, False)
@@ -164,6 +164,18 @@ def test_small_print_is_not_scaled_while_decoding(first_line):
         ImageDraw.Draw(page).text((0, line), "Sphinx of black quartz, judge my vow. " * 5, fill="red")
     data = encode(page, "JPEG", quality=50)
     assert mean_error(decode(data, T.Resize(64)), chw(opened(data).resize((64, 64), 2))) < 0.1
+
+
+@pytest.mark.parametrize("subsampling", [0, 1, 2])
+@pytest.mark.parametrize("period", [2.2, 5, 24])
+def test_faint_stripes_survive_scaling_while_decoding(period, subsampling):
+    wave = np.sin(np.arange(768) * 2 * np.pi / period) * np.ones((768, 1))
+    stripes = (128 + wave[..., None] * [0, -3, 16]).astype(np.uint8)
+    data = encode(stripes, "JPEG", quality=95, subsampling=subsampling)
+    for size in (128, 64):
+        assert (
+            mean_error(decode(data, T.Resize(size, "bicubic")), chw(opened(data).resize((size, size), 3))) < 1
+        )
 
 
 def test_a_plan_for_another_image_cannot_reach_outside_it():

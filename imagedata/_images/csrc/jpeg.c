@@ -136,8 +136,9 @@ static void probe(Jpeg *jpeg, Bytes file, void *header)
     if (info->num_components > 4 || !modes[info->num_components] || info->data_precision != 8)
         fail(jpeg, DECLINED);
     Bytes exif = find_exif((Bytes){file.data, file.size - info->src->bytes_in_buffer});
-    *(Header *)header = (Header){
-        "JPEG", modes[info->num_components], info->num_components, (int)info->image_width, (int)info->image_height, exif};
+    int channels = info->num_components;
+    *(Header *)header =
+        (Header){"JPEG", modes[channels], channels, (int)info->image_width, (int)info->image_height, exif};
 }
 
 bool jpeg_probe(Bytes file, Header *header)
@@ -198,11 +199,10 @@ static Corner start_region(Jpeg *jpeg, int shrink)
     return (Corner){.left = (int)left, .top = y->first};
 }
 
-static void run_pass(Jpeg *jpeg, const Pass *pass)
+static void run_pass(Jpeg *jpeg, const Pass *pass, int shrink)
 {
     struct jpeg_decompress_struct *info = &jpeg->info;
     Resampler *resampler = &jpeg->resampler;
-    int shrink = jpeg->method == SHRUNK ? choose_shrink(pass) : 1;
     info->scale_denom = (unsigned)shrink;
     if (info->out_color_space == JCS_RGB)
         info->out_color_space = JCS_EXT_RGBX;
@@ -268,12 +268,13 @@ static void render(Jpeg *jpeg, Bytes file, void *argument)
     if (jpeg->may_run_out && (jpeg_has_multiple_scans(info) || info->arith_code))
         fail(jpeg, TRUNCATED);
 
+    int shrink = pass ? choose_shrink(pass, info->max_h_samp_factor, info->max_v_samp_factor) : 1;
     if (jpeg->may_run_out || info->src->bytes_in_buffer < LEAST_FED_BYTES || !feeder_takes(info))
         jpeg->method = PLAIN;
-    else if (jpeg->method == SHRUNK && (!pass || choose_shrink(pass) == 1))
+    else if (jpeg->method == SHRUNK && shrink == 1)
         jpeg->method = FED;
     if (pass)
-        run_pass(jpeg, pass);
+        run_pass(jpeg, pass, jpeg->method == SHRUNK ? shrink : 1);
     else
         start_without_pass(jpeg);
     finish(jpeg);

@@ -119,7 +119,8 @@ static PyObject *render(PyObject *Py_UNUSED(module), PyObject *arguments)
                           &x.size, &x.offset, &x.count, &x.flipped, &y.start, &y.length, &y.size, &y.offset, &y.count,
                           &y.flipped, &bicubic, &affine, &affine_size, &drop_alpha, &portable))
         return NULL;
-    Pass pass = {.x = x, .y = y, .filter = bicubic ? BICUBIC : BILINEAR, .drop_alpha = drop_alpha, .portable = portable};
+    Filter filter = bicubic ? BICUBIC : BILINEAR;
+    Pass pass = {.x = x, .y = y, .filter = filter, .drop_alpha = drop_alpha, .portable = portable};
 
     Py_buffer source, out;
     if (PyObject_GetBuffer(source_object, &source, PyBUF_RECORDS_RO) < 0)

@@ -3,19 +3,22 @@
 #include <math.h>
 
 /* The filter must be left this much to reduce, which hides the blur of the boxes. */
-#define LEAST_REDUCTION 2
+#define LEAST_REDUCTION 3
 /* Smaller crops gain little, and are mostly too detailed. */
 #define LEAST_SIDE 512
 /* On text, noise and photos, the mean error is at most about an eighth of the detail. */
-#define MOST_DETAIL 8.0
+#define MOST_DETAIL 7.0
 /* Odd, so that the blocks that are measured follow no pattern in the picture that is a power of two wide. */
 #define SAMPLING 3
 
-int choose_shrink(const Pass *pass)
+int choose_shrink(const Pass *pass, int across, int down)
 {
     if (pass->x.length < LEAST_SIDE || pass->y.length < LEAST_SIDE)
         return 1;
     int reduction = min_int(pass->x.length / pass->x.size, pass->y.length / pass->y.size), shrink = 8;
+    /* libjpeg shrinks the chroma of 4:2:0 less than its luma. Other subsampled chroma gets coarser still. */
+    if (across != 2 || down != 2)
+        reduction /= max_int(across, down);
     while (shrink > 1 && reduction < LEAST_REDUCTION * shrink)
         shrink /= 2;
     return shrink;

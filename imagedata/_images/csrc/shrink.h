@@ -7,8 +7,8 @@
 
 #include "huffman.h"
 
-/* 1, 2, 4 or 8. */
-int choose_shrink(const Pass *pass);
+/* 1, 2, 4 or 8, given the largest sampling factors. */
+int choose_shrink(const Pass *pass, int across, int down);
 
 /* The mean standard deviation within the blocks of a row of MCUs, summed over the components. */
 double measure_detail(j_decompress_ptr info, const JBLOCKARRAY *rows, size_t mcus, size_t row);
