@@ -133,9 +133,10 @@ class Decoder:
         fits_kernel = (
             kernel.HAS_KERNEL and fused.interpolation in kernel.FILTERS and out.dtype in kernel.DTYPES
         )
-        if fits_kernel and header.native and (self.mode or header.mode in ("L", "RGB")):  # noqa: SIM102
-            if kernel.render(payload, fused, orientation, drop_alpha, header, out):
-                return
+        # The kernel gives one channel or three, so alpha, CMYK and palettes come as stored only from Pillow.
+        from_file = fits_kernel and header.native and (self.mode or header.mode in ("L", "RGB"))
+        if from_file and kernel.render(payload, fused, orientation, drop_alpha, header, out):
+            return
         pixels = read_pixels(payload, header, self.mode, self._like_torchvision)
         if fits_kernel and pixels.dtype == np.uint8 and pixels.shape[2] in (1, 3):
             kernel.render(pixels, fused, orientation, drop_alpha, header, out)
