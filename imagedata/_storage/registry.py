@@ -7,6 +7,7 @@ from imagedata._stats import Counters
 from imagedata._storage import hadoop_config
 from imagedata._storage.base import Storage
 from imagedata._storage.local import LocalStorage
+from imagedata._storage.memory import MemoryStorage
 from imagedata._storage.options import Options
 from imagedata._storage.remote import RemoteStorage
 from imagedata._storage.urls import endpoint, path_of, scheme, shown
@@ -25,6 +26,8 @@ def storage(name: str, options: Options, counters: Counters) -> Storage:
     """The storage for the endpoint `name`."""
     if not name:
         return LocalStorage()
+    if scheme(name) == "memory":
+        return MemoryStorage()
     processes = max(len(os.sched_getaffinity(0)) // _CORES_PER_PROCESS, 1)
     if (kind := scheme(name)) in _HDFS_SCHEMES:
         values = options.for_hdfs()

@@ -70,6 +70,7 @@ class Shelves:
         self._lease: weakref.finalize[Any, Any] | None = None
         self._touched: set[str] = set()
         self._next_sweep = 0.0
+        self._patience = _LOCK_SECONDS
         self._complained = False
 
     def get(self, place: Place) -> Bytes | None:
@@ -199,14 +200,16 @@ class Shelves:
         # Not filelock: this file has content, and leases need flock's shared locks in any case.
         descriptor = os.open(f"{self._root}/total", os.O_RDWR | os.O_CREAT, 0o600)
         try:
-            deadline = time.monotonic() + _LOCK_SECONDS
+            deadline = time.monotonic() + self._patience
             while True:
                 with contextlib.suppress(BlockingIOError):
                     fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     break
                 if time.monotonic() > deadline:
+                    self._patience = 0.0  # or every batch would wait as long
                     raise TimeoutError(0, "another process holds its lock")
                 time.sleep(0.002)
+            self._patience = _LOCK_SECONDS
             yield
         finally:
             fcntl.flock(descriptor, fcntl.LOCK_UN)  # a child forked meanwhile would keep it locked

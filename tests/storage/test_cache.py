@@ -1,4 +1,5 @@
 import errno
+import fcntl
 import multiprocessing
 import os
 import pickle
@@ -188,6 +189,17 @@ def test_the_last_of_a_disk_is_left_to_others(source, cache, monkeypatch, caplog
     Reader(source, cache).epoch()
     assert entries(cache) == []
     assert "nearly full" in caplog.text
+
+
+def test_a_stopped_job_that_holds_the_lock_costs_one_wait(source, cache, monkeypatch):
+    monkeypatch.setattr(shelves, "_LOCK_SECONDS", 1)
+    reader = Reader(source, cache)
+    with next(cache.glob("*/total")).open() as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        began = time.monotonic()
+        assert reader.epoch() == 0
+        assert time.monotonic() - began < 10  # for twenty batches
+    assert [reader.epoch(), reader.epoch()] == [0, 1]
 
 
 def test_it_may_be_deleted_while_in_use(source, cache):

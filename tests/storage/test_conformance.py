@@ -8,6 +8,7 @@ import types
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+import fsspec
 import pytest
 
 from imagedata._errors import SourceError, SourceNotFoundError
@@ -19,7 +20,7 @@ DATA = random.Random(0).randbytes(300_000)
 ODD_NAMES = ["a b.jpg", "50%.jpg", "a#b.jpg", "[1]*.jpg", "猫 é.jpg", "a+b=c&d.jpg"]
 
 _SERVED = ["hdfs", "libhdfs", "webhdfs", "s3", "http"]
-KINDS = ["local", "cache", *(pytest.param(kind, marks=pytest.mark.cluster) for kind in _SERVED)]
+KINDS = ["local", "cache", "memory", *(pytest.param(kind, marks=pytest.mark.cluster) for kind in _SERVED)]
 WRITABLE = [kind for kind in KINDS if getattr(kind, "values", ()) != ("http",)]
 
 everywhere = pytest.mark.parametrize("site", KINDS, indirect=True)
@@ -64,6 +65,11 @@ def _make_site(request, folder):
     if kind == "http":
         server = request.getfixturevalue("http")
         root, folder = server.url, server.folder
+    elif kind == "memory":
+        root = "memory://conformance"
+
+        def write(name, data):
+            fsspec.filesystem("memory").pipe_file(f"{root}/{name}", data)
     elif kind == "s3":
         server = request.getfixturevalue("s3")
         root, options = server.url, server.options
@@ -278,6 +284,6 @@ def test_a_write_that_is_given_up_can_be_cleared_away(site):
         file.write(DATA)
         raise KeyError
     site.storage.remove(f"{site.url}/new/file")
-    if site.kind != "s3":  # where a folder goes with its last file
+    if site.kind not in ("s3", "memory"):  # where a folder goes with its last file
         site.storage.remove(f"{site.url}/new")
     assert site.storage.list(site.url, depth=3)["name"].to_pylist() == ["other"]

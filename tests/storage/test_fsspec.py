@@ -45,7 +45,9 @@ def test_a_server_that_ignores_ranges_is_refused_by_name_unless_whole_files_will
 
 
 @pytest.mark.cluster
-def test_an_outage_is_reported_without_secrets_and_is_over_when_the_server_is_back(tmp_path, caplog):
+def test_an_outage_is_reported_without_secrets_and_is_over_when_the_server_is_back(
+    tmp_path, cache_folder, caplog
+):
     caplog.set_level(logging.DEBUG, "imagedata")
     with running_http() as server:
         write_zip(server.folder / "set.zip")
@@ -64,7 +66,7 @@ def test_an_outage_is_reported_without_secrets_and_is_over_when_the_server_is_ba
             told = [caught.value, caplog.text, dataset, dataset.stats(), commands]
     assert "still waiting" in caplog.text
     assert "hush" not in repr(told)
-    kept = [path for path in tmp_path.parent.rglob("*") if path.is_file() and "cache" in str(path)]
+    kept = [path for folder in (tmp_path, cache_folder) for path in folder.rglob("*") if path.is_file()]
     assert kept
     assert not any(b"hush-" in bytes(path) + path.read_bytes() for path in kept)
 

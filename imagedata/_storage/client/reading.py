@@ -94,7 +94,8 @@ class _File:
             if self._reader is None or self._reader is stale:
                 with self._driver.explaining(self._url):
                     self._reader = self._driver.open(self._url, self._version)
-                self.checked = time.monotonic()
+                if self._driver.trust:  # then opening has checked it
+                    self.checked = time.monotonic()
             return self._reader
         finally:
             if locked:

@@ -26,7 +26,8 @@ _PASSING = {
     "StandbyException": "no NameNode is active",
     "SafeModeException|RetriableException": "the NameNode is starting, or in safe mode",
     "RPC listener disconnected|EOFException|early eof|exceeds maximum data length": (
-        "the connection was closed (is this the NameNode's RPC port?)"
+        "the connection was closed, as it is by a port other than the NameNode's RPC port, "
+        "and by a cluster that demands Kerberos where HADOOP_CONF_DIR does not say so"
     ),
 }
 

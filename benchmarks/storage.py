@@ -1,0 +1,192 @@
+"""What HDFS and the cache cost, each beside a peer in the same run.
+
+    python -m benchmarks.storage PHOTOS
+
+PHOTOS is a folder of class folders. It starts the tests' cluster. CPU time covers this process and
+its client processes, not the cluster's daemons; wall time suffers from sharing cores with them.
+"""
+
+import argparse
+import asyncio
+import contextlib
+import multiprocessing
+import os
+import statistics
+import tempfile
+import time
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+import imagedata
+from imagedata import transforms as T
+from tests.cluster.hadoop import Hdfs, running_hdfs
+
+TRAIN = [T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.Normalize(T.IMAGENET_MEAN, T.IMAGENET_STD)]
+RELAY = "127.0.0.2"  # the DataNode's host name, where a relay listens on the DataNode's port
+
+fork = multiprocessing.get_context("fork")
+
+
+def cpu_seconds() -> float:
+    """Of this process and its client processes."""
+    clients = [p for p in psutil.Process().children(recursive=True) if "_storage" in " ".join(p.cmdline())]
+    return time.process_time() + sum(sum(process.cpu_times()[:2]) for process in clients)
+
+
+def compare(datasets: dict[str, imagedata.Dataset], rounds: int) -> None:
+    """After an epoch to warm up, epochs of a one-thread Loader take turns. The first dataset is the peer."""
+    loaders = {name: imagedata.Loader(each, 64, shuffle=True, threads=1) for name, each in datasets.items()}
+    costs: dict[str, list[tuple[float, float, int]]] = {name: [] for name in datasets}
+    for _ in range(1 + rounds):
+        for name, loader in loaders.items():
+            read, cpu, wall = loader.dataset.stats().bytes_read, cpu_seconds(), time.perf_counter()
+            count = sum(len(labels) for _, labels in loader)
+            wall, cpu = time.perf_counter() - wall, cpu_seconds() - cpu
+            costs[name].append((cpu / count, wall / count, loader.dataset.stats().bytes_read - read))
+    print(f"  {'':<24}{'CPU ms':>8}{'rate':>7}{'wall ms':>9}{'rate':>7}{'bytes from the source':>23}")
+    peer = next(iter(costs.values()))[1:]
+    for name, (_, *own) in costs.items():
+        cpu, wall, read = (statistics.median(column) for column in zip(*own, strict=True))
+        rates = [statistics.median(a[i] / b[i] for a, b in zip(peer, own, strict=True)) for i in (0, 1)]
+        print(
+            f"  {name:<24}{cpu * 1e3:>8.3f}{rates[0]:>7.0%}{wall * 1e3:>9.3f}{rates[1]:>7.0%}{read:>23,.0f}"
+        )
+        loaders[name].close()
+        datasets[name].close()
+
+
+@contextlib.contextmanager
+def relay(port: int, delay: float) -> Iterator[None]:
+    """Stands between clients and the DataNode, and holds each request back for `delay` seconds."""
+
+    async def carry(source: asyncio.StreamReader, sink: asyncio.StreamWriter, seconds: float) -> None:
+        loop = asyncio.get_running_loop()
+        with contextlib.suppress(ConnectionError):
+            while data := await source.read(1 << 20):
+                loop.call_later(seconds, sink.write, data)
+        loop.call_later(seconds, sink.close)
+
+    async def connect(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port, limit=1 << 20)
+        await asyncio.gather(carry(reader, far_writer, delay), carry(far_reader, writer, 0))
+
+    async def serve() -> None:
+        server = await asyncio.start_server(connect, RELAY, port)
+        ready.set()
+        await server.serve_forever()
+
+    ready = fork.Event()
+    process = fork.Process(target=lambda: asyncio.run(serve()), daemon=True)
+    process.start()
+    try:
+        ready.wait(30)
+        yield
+    finally:
+        process.kill()
+        process.join()
+
+
+def latency(cluster: Hdfs, url: str, rounds: int) -> None:
+    options = {"config": {"dfs.client.use.datanode.hostname": True}}
+    seconds: dict[float, list[float]] = {0: [], 0.005: []}
+    for _ in range(rounds):
+        for delay, taken in seconds.items():
+            with (
+                relay(cluster.datanodes[0].port, delay),
+                imagedata.open(url, transform=TRAIN, storage_options=options) as dataset,
+            ):
+                began = time.perf_counter()
+                for _ in imagedata.Loader(dataset, 64, shuffle=True, threads=1):
+                    pass
+                taken.append((time.perf_counter() - began) / len(dataset))
+    near, far = (statistics.median(taken) for taken in seconds.values())
+    print(f"  wall ms: {near * 1e3:.3f} without, {far * 1e3:.3f} with; {near / far:.0%} of the rate")
+
+
+def namenode_calls(cluster: Hdfs, url: str, workers: int, samples: int) -> int:
+    """For opening a zip and reading that many samples in forked workers."""
+
+    def calls() -> int:
+        time.sleep(1.1)  # the NameNode's metrics are kept for a second
+        activity = cluster.metrics("NameNodeActivity")
+        return activity["GetBlockLocations"] + activity["FileInfoOps"] + activity["GetListingOps"]
+
+    def work() -> None:
+        for index in range(samples // workers):
+            dataset.read_bytes(index % len(dataset))
+
+    before = calls()
+    with imagedata.open(url) as dataset:
+        processes = [fork.Process(target=work) for _ in range(workers)]
+        for process in processes:
+            process.start()
+        for process in processes:
+            process.join()
+            assert process.exitcode == 0
+    return calls() - before
+
+
+def bytes_to_open(url: str) -> int:
+    with imagedata.open(url) as dataset:
+        return dataset.stats().bytes_read
+
+
+def opening_together(cluster: Hdfs, scratch: Path, members: int) -> None:
+    with zipfile.ZipFile(path := scratch / "big.zip", "w") as archive:
+        for number in range(members):
+            archive.writestr(f"train/n{number % 1000:08}/{number:08}.JPEG", b"x")
+        directory_at = archive.start_dir
+    directory, url = path.stat().st_size - directory_at, cluster.put(path, "/big.zip")
+    with fork.Pool(32) as pool:
+        read = pool.map(bytes_to_open, [url] * 32, chunksize=1)
+    print(
+        f"  {sum(read):,} bytes read in all: {sum(read) / directory:.2f} times its directory of {directory:,}"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument(
+        "--images", type=int, default=2000, help="per epoch; photos are repeated to get there"
+    )
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    photos = sorted(path for path in arguments.photos.glob("*/*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    if not photos:
+        parser.error(f"{arguments.photos} holds no class folders with JPEG files")
+    with (
+        tempfile.TemporaryDirectory() as name,
+        running_hdfs(settings={"dfs.datanode.hostname": RELAY}) as cluster,
+    ):
+        scratch = Path(name)
+        os.environ["IMAGEDATA_CACHE_DIR"] = str(scratch / "indexes")
+        with zipfile.ZipFile(local := scratch / "photos.zip", "w") as archive:
+            for number in range(arguments.images):
+                photo = photos[number % len(photos)]
+                archive.write(photo, f"{photo.parent.name}/{number}.jpg")
+        url = cluster.put(local, "/photos.zip")
+
+        print(f"TRAIN, per image of {local.stat().st_size / arguments.images / 1e3:.0f} KB")
+        datasets = {
+            "local zip": imagedata.open(local, transform=TRAIN),
+            "HDFS": imagedata.open(url, transform=TRAIN),
+            "HDFS, cached": imagedata.open(url, transform=TRAIN, cache=scratch / "cache"),
+        }
+        compare(datasets, arguments.rounds)
+        print("TRAIN from HDFS through a relay that adds 5 ms to each round trip")
+        latency(cluster, url, arguments.rounds)
+        print("NameNode calls to open a zip and read from it")
+        for workers, samples in ((2, 200), (2, 8000), (16, 8000)):
+            print(
+                f"  {workers} workers, {samples:,} samples: {namenode_calls(cluster, url, workers, samples)}"
+            )
+        print("32 processes open a zip of 200,000 members at once")
+        opening_together(cluster, scratch, 200_000)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""A name service of two NameNodes."""
+
+import time
+
+import pytest
+
+from tests.cluster.hadoop import running_hdfs
+from tests.storage.jobs import DRIVERS, Job, check_all, opened, put_folder, put_zip
+
+pytestmark = [pytest.mark.cluster, pytest.mark.slow, pytest.mark.usefixtures("libhdfs")]
+
+
+@pytest.fixture(scope="module")
+def name_service():
+    with running_hdfs(namenodes=2) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(name_service, monkeypatch):
+    name_service.heal()
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(name_service.conf_dir))
+    return name_service
+
+
+def test_two_failovers_are_waited_out_though_one_namenode_is_frozen(cluster, tmp_path):
+    urls = put_zip(cluster, tmp_path), put_folder(cluster, tmp_path)
+    with Job(*(opened(url, driver=driver) for url in urls for driver in DRIVERS)) as job:
+        cluster.namenodes[0].kill()
+        cluster.activate(1)
+        job.advance(100)
+        cluster.namenodes[0].start().wait()
+        cluster.namenodes[1].freeze()
+        cluster.activate(0)
+        job.advance(100)
+    cluster.namenodes[1].kill()  # thawed, it would still think itself active
+
+
+def test_open_finds_the_active_namenode_behind_a_frozen_one(cluster, tmp_path):
+    url = put_zip(cluster, tmp_path)
+    cluster.namenodes[1].freeze()
+    began = time.monotonic()
+    with opened(url, config={"dfs.ha.namenodes.testcluster": "nn1,nn0"}) as dataset:
+        assert time.monotonic() - began < 15
+        check_all(dataset)
+
+
+def test_datasets_keep_to_the_cluster_that_they_were_opened_on(cluster, hdfs, tmp_path, monkeypatch):
+    put_zip(cluster, tmp_path, "/same/path.zip")
+    put_zip(hdfs, tmp_path, "/same/path.zip", edition=1)
+    first = opened("hdfs:///same/path.zip")
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(hdfs.conf_dir))
+    with first, opened("hdfs:///same/path.zip") as second:
+        first.close()  # so that its client starts anew, in the changed environment
+        check_all(first)
+        check_all(second, edition=1)

@@ -1,0 +1,92 @@
+"""A cluster that demands Kerberos and block tokens, and encrypts calls and data."""
+
+import time
+
+import pytest
+
+import imagedata
+from tests.cluster.hadoop import running_hdfs
+from tests.cluster.kerberos import running_kdc
+from tests.storage.jobs import DRIVERS, Job, check_all, opened, put_folder, put_zip
+
+pytestmark = [pytest.mark.cluster, pytest.mark.slow, pytest.mark.usefixtures("libhdfs")]
+
+TOKEN_SECONDS = 60  # Hadoop counts them in minutes
+TICKET_SECONDS = 30
+
+
+@pytest.fixture(scope="module")
+def secured():
+    settings = {"dfs.block.access.token.lifetime": 1, "hadoop.kerberos.min.seconds.before.relogin": 1}
+    with running_kdc() as kdc, running_hdfs(kdc=kdc, settings=settings) as cluster:
+        kdc.add("alice")
+        kdc.add("brief", TICKET_SECONDS)
+        yield cluster
+
+
+@pytest.fixture
+def cluster(secured, monkeypatch):
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(secured.conf_dir))
+    monkeypatch.setenv("KRB5_CONFIG", str(secured.kdc.conf))
+    monkeypatch.setenv("KRB5CCNAME", f"FILE:{secured.kdc.folder}/no-ticket")
+    return secured
+
+
+def kinit(cluster, monkeypatch, name):
+    monkeypatch.setenv("KRB5CCNAME", cluster.kdc.kinit(name)["KRB5CCNAME"])
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_open_without_a_ticket_says_to_run_kinit(cluster, driver):
+    began = time.monotonic()
+    with pytest.raises(PermissionError, match=f"{cluster.url}/set.zip: .*Run kinit"):
+        opened(f"{cluster.url}/set.zip", driver=driver)
+    assert time.monotonic() - began < 15
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_a_keytab_of_another_principal_is_named(cluster, driver):
+    login = cluster.kdc.login("alice") | {"kerberos_keytab": cluster.kdc.login("brief")["kerberos_keytab"]}
+    with pytest.raises(PermissionError, match=r"did not accept alice@.*Check kerberos_principal"):
+        opened(f"{cluster.url}/set.zip", driver=driver, **login)
+
+
+def test_without_the_clusters_configuration_the_demand_for_kerberos_is_named(cluster, monkeypatch):
+    monkeypatch.delenv("HADOOP_CONF_DIR")
+    with pytest.raises(imagedata.Error, match=r"demands Kerberos.* HADOOP_CONF_DIR"):
+        opened(f"{cluster.url}/set.zip")
+
+
+def test_two_datasets_log_in_as_different_principals(cluster, tmp_path, monkeypatch):
+    url = put_zip(cluster, tmp_path, permission=0o600)
+    kinit(cluster, monkeypatch, "alice")
+    with opened(url, **cluster.kdc.login("hdfs/localhost")) as dataset:
+        with pytest.raises(PermissionError, match="user=alice"):
+            opened(url)
+        check_all(dataset)
+
+
+def test_tokens_and_tickets_run_out_and_only_a_job_without_keytab_notices(cluster, tmp_path, monkeypatch):
+    archive, folder = put_zip(cluster, tmp_path), put_folder(cluster, tmp_path)
+    login = cluster.kdc.login("brief")
+    with Job(*(opened(url, driver=d, **login) for url in (archive, folder) for d in DRIVERS)) as by_keytab:
+        tokens_end = time.monotonic() + TOKEN_SECONDS
+        kinit(cluster, monkeypatch, "brief")
+        with Job(*(opened(folder, driver=driver) for driver in DRIVERS)) as by_ticket:
+            time.sleep(tokens_end + 2 - time.monotonic())
+            by_keytab.advance(100)
+            assert "is expired" in cluster.datanodes[0].log.read_text()
+            cluster.namenodes[0].kill()  # a connection outlives its ticket, so make all log in again
+            cluster.heal()
+            by_keytab.advance(100)
+            for failure in by_ticket.failures():
+                assert "Run kinit" in failure
+            kinit(cluster, monkeypatch, "brief")
+            for dataset in by_ticket.datasets:
+                check_all(dataset)
+            assert not any(dataset.stats().errors for dataset in by_keytab.datasets)
+
+
+def test_a_keytab_that_is_not_there_is_named(cluster):
+    with pytest.raises(imagedata.SourceError, match=r"keytab /no/such\.keytab cannot be read"):
+        opened(f"{cluster.url}/set.zip", kerberos_principal="alice", kerberos_keytab="/no/such.keytab")
