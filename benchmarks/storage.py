@@ -109,16 +109,11 @@ def latency(cluster: Hdfs, url: str, rounds: int) -> None:
 def namenode_calls(cluster: Hdfs, url: str, workers: int, samples: int) -> int:
     """For opening a zip and reading that many samples in forked workers."""
 
-    def calls() -> int:
-        time.sleep(1.1)  # the NameNode's metrics are kept for a second
-        activity = cluster.metrics("NameNodeActivity")
-        return activity["GetBlockLocations"] + activity["FileInfoOps"] + activity["GetListingOps"]
-
     def work() -> None:
         for index in range(samples // workers):
             dataset.read_bytes(index % len(dataset))
 
-    before = calls()
+    before = cluster.namenode_calls()
     with imagedata.open(url) as dataset:
         processes = [fork.Process(target=work) for _ in range(workers)]
         for process in processes:
@@ -126,7 +121,7 @@ def namenode_calls(cluster: Hdfs, url: str, workers: int, samples: int) -> int:
         for process in processes:
             process.join()
             assert process.exitcode == 0
-    return calls() - before
+    return cluster.namenode_calls() - before
 
 
 def bytes_to_open(url: str) -> int:

@@ -34,6 +34,13 @@ _IDENTITY = (
     *("HADOOP_TOKEN_FILE_LOCATION", "KRB5CCNAME", "KRB5_CONFIG", "AWS_PROFILE"),
 )
 
+# Left alone, glibc returns each batch's memory and faults it in again: a fifth of a read's cost.
+_MALLOC = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(4 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
+
 _salt = secrets.token_bytes(16)
 _lock = threading.RLock()  # held across a fork, or the child would inherit half of a process's start
 _processes: weakref.WeakValueDictionary[str, "_Process"] = weakref.WeakValueDictionary()
@@ -112,7 +119,7 @@ class Link:
         return channel
 
     def _start(self) -> None:
-        environment = {**os.environ, **self._identities.get(socket.gethostname(), {})}
+        environment = {**_MALLOC, **os.environ, **self._identities.get(socket.gethostname(), {})}
         with socket.socket(socket.AF_UNIX) as listener:
             try:
                 listener.bind(self._address)

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import tempfile
+import time
 import urllib.request
 from pathlib import Path
 from xml.etree import ElementTree
@@ -108,6 +109,7 @@ class Hdfs:
         for name in ("core-site.xml", "hdfs-site.xml"):  # HDFS's defaults override what is only in the first
             write_site(self.conf_dir / name, self.settings)
         (self.conf_dir / "log4j.properties").write_text(_LOGGING)
+        (self.conf_dir / "hadoop-metrics2.properties").write_text("*.period=1\n")
         self.namenodes = [self._namenode(number, port) for number, port in enumerate(ports)]
         self.datanodes = [self._datanode(number) for number in range(datanodes)]
 
@@ -164,6 +166,12 @@ class Hdfs:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with opener.open(f"http://{HOST}:{self.http_ports[self.active]}/jmx?qry={query}", timeout=9) as reply:
             return next(iter(json.load(reply)["beans"]), {})
+
+    def namenode_calls(self):
+        """How many questions about files, folders and blocks the NameNode has answered."""
+        time.sleep(2.2)  # it refreshes its metrics once a second
+        activity = self.metrics("NameNodeActivity")
+        return activity["GetBlockLocations"] + activity["FileInfoOps"] + activity["GetListingOps"]
 
     def _is_ready(self):
         info = self.metrics("NameNodeInfo")

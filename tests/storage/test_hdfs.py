@@ -106,15 +106,10 @@ def test_what_libhdfs_lacks_is_named(hdfs, libhdfs, tmp_path, monkeypatch, varia
 
 
 def test_epochs_over_a_zip_leave_the_namenode_alone(hdfs, path):
-    def calls():
-        activity = hdfs.metrics("NameNodeActivity")
-        return activity["GetBlockLocations"] + activity["FileInfoOps"] + activity["GetListingOps"]
-
-    dataset, before = opened(hdfs.url + path), calls()
-    with Job(dataset) as job:
+    before = hdfs.namenode_calls()
+    with Job(opened(hdfs.url + path)) as job:
         job.advance(600)
-    time.sleep(1.1)  # the NameNode's metrics are kept for a second
-    assert calls() - before <= 2 * len(job.workers)
+    assert 2 <= hdfs.namenode_calls() - before <= 12
 
 
 def _bytes_to_open(url):

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import os
 import socket
 import threading
 from collections.abc import Sequence
@@ -16,6 +17,9 @@ from imagedata._storage.wire import Channel, Setup
 
 def serve(control: socket.socket, setup: Setup) -> None:
     """Take connections from the keeper until it is gone."""
+    with contextlib.suppress(OSError):  # a sandbox may refuse
+        # Threads that wake one another for every packet then no longer push each other off the core.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     server = _Server(setup)
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
         channel = Channel(socket.socket(fileno=descriptors[0]))
