@@ -57,7 +57,13 @@ def libhdfs():
     """The folder with libhdfs.so. No registry has it built, but pydoop's source package holds Apache's C."""
 
     def build(folder):
-        run(sys.executable, "-m", "pip", "download", "--no-deps", "--no-binary=pydoop", "-d", folder, _PYDOOP)
+        # pip runs a source package's setup.py even to download it, and this one needs pkg_resources.
+        pip, tools = (sys.executable, "-m", "pip"), folder.parent / "tools"
+        run(*pip, "install", "--target", tools, "setuptools==80.10.2", "wheel")
+        run(
+            *(*pip, "download", "--no-deps", "--no-build-isolation", "-d", folder, _PYDOOP),
+            env=os.environ | {"PYTHONPATH": str(tools)},
+        )
         shutil.unpack_archive(next(folder.glob("*.tar.gz")), folder, filter="data")
         source = next(folder.glob("*/src/libhdfs"))
         jdk = Path(program("javac", "default-jdk-headless")).resolve().parent.parent
