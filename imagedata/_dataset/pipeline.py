@@ -47,9 +47,10 @@ class Pipeline:
         self._logged: set[int] = set()
 
     def read(self, indices: Sequence[int]) -> Read:
+        reader = self.samples.index.reader
         started = perf_counter()
         rows = [self.row(i) for i in indices] if len(indices) < 4 else self.rows(indices).tolist()
-        data = self.samples.index.reader.fetch(rows)
+        data = reader.fetch(rows)
         return Read(indices, rows, data, (perf_counter() - started) / max(len(rows), 1))
 
     def decode(

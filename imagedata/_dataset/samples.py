@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from imagedata._errors import SourceError
 from imagedata._formats import Options
-from imagedata._index import Row, Texts, digest, load, notes, whole
+from imagedata._index import Row, Texts, as_numpy, digest, load, notes, whole
 from imagedata._source import Catalog, Reader, Unpacked
 from imagedata._stats import Counters
 from imagedata._storage import Router, Storage
@@ -34,7 +34,7 @@ class Index:
         self.table = table
         self.catalog = catalog
         self.reader = Reader(catalog, access.storage, access.cached, access.unpacked, access.options)
-        self.rows = whole(table["row"]).to_numpy()
+        self.rows = as_numpy(table["row"])
         self.classes: list[str] | None = notes(table)["classes"]
         self.numbers: np.ndarray | None = None  # the labels, unless they are text or there are none
         self.texts: Texts | None = None
@@ -43,9 +43,9 @@ class Index:
             if labels.type == pa.large_string():
                 self.texts = Texts(labels)
             elif pa.types.is_fixed_size_list(labels.type):
-                self.numbers = labels.flatten().to_numpy(zero_copy_only=False).reshape(len(labels), -1)
+                self.numbers = as_numpy(labels.flatten()).reshape(len(labels), -1)
             else:
-                self.numbers = labels.to_numpy(zero_copy_only=False)
+                self.numbers = as_numpy(labels)
 
     @classmethod
     def load(cls, key: str, access: Access) -> "Index | None":

@@ -92,6 +92,23 @@ def uniform(labels: pa.Array, where: str) -> pa.Array:
     )
 
 
+def as_names(labels: pa.Array, stated: list[str], where: str) -> pa.Array:
+    """Integers as a dictionary of the names that they index. -1 is no label."""
+    values = labels.fill_null(-1).to_numpy()
+    check_range(values, len(stated), where)
+    return pa.DictionaryArray.from_arrays(
+        pa.array(values, mask=values < 0), pa.array(stated, pa.large_string())
+    )
+
+
+def check_range(values: np.ndarray, count: int, where: str) -> None:
+    if len(outside := values[(values < -1) | (values >= count)]):
+        raise SourceError(
+            f"{where}: the label {outside[0]} is no index into the {count} classes. Give a name for every "
+            "label from 0 up."
+        )
+
+
 def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 

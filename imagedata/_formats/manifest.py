@@ -16,9 +16,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._errors import SampleError, printable
+from imagedata._formats import cells
 from imagedata._formats.base import Options, Shard
 from imagedata._formats.file import File
-from imagedata._index import Rows, paths, whole, with_notes
+from imagedata._index import Rows, as_arrow, paths, whole, with_notes
 
 FIELD = "imagedata"
 MEMBER = "__imagedata__/samples.parquet"  # WebDataset passes over folders with such names
@@ -113,7 +114,7 @@ def _label_member(stem: str, label: Any) -> tuple[str, bytes]:
 
 def applied(table: pa.Table, file: File, extract: Callable[..., Any], options: Options) -> pa.Table:
     """The samples that an archive's manifest lists, or all its members if it has none."""
-    if (at := pc.index(table["name"], MEMBER).as_py()) < 0:
+    if (at := pc.index(table["name"], as_arrow([MEMBER])[0]).as_py()) < 0:
         return table
     import pyarrow.parquet as pq
 
@@ -133,6 +134,9 @@ def applied(table: pa.Table, file: File, extract: Callable[..., Any], options: O
             "Pack it again, or delete that member to take the labels from folders."
         )
     samples = table.take(rows).set_column(0, "name", keys.cast(pa.large_string()))
-    if "label" in listed.column_names and options.label_field != ():
-        samples = samples.append_column("label", listed["label"])
-    return with_notes(samples, records=True, keyed=True, classes=names)
+    samples = with_notes(samples, records=True, keyed=True)
+    if "label" not in listed.column_names or options.label_field == ():
+        return samples
+    return with_notes(
+        samples.append_column("label", cells.uniform(whole(listed["label"]), file.name)), classes=names
+    )

@@ -3,7 +3,30 @@
 Never a Python object per sample: reference counts make forked workers copy those page by page.
 """
 
-from imagedata._index.columns import Row, Rows, Texts, notes, rows_table, whole, with_notes
+from imagedata._index.columns import (
+    Row,
+    Rows,
+    Texts,
+    as_arrow,
+    as_numpy,
+    notes,
+    rows_table,
+    whole,
+    with_notes,
+)
 from imagedata._index.saved import digest, load, saved
 
-__all__ = ["Row", "Rows", "Texts", "digest", "load", "notes", "rows_table", "saved", "whole", "with_notes"]
+__all__ = [
+    "Row",
+    "Rows",
+    "Texts",
+    "as_arrow",
+    "as_numpy",
+    "digest",
+    "load",
+    "notes",
+    "rows_table",
+    "saved",
+    "whole",
+    "with_notes",
+]

@@ -1,6 +1,7 @@
 """The columns that say where a sample's bytes are, and quick access to single rows."""
 
 import json
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,9 +24,11 @@ _TYPES = dict(zip(Row._fields, "iqqqqi", strict=True))
 
 def rows_table(names: Any, **columns: Any) -> pa.Table:
     """A table of `name` and Row's fields, each given as a sequence or as one value for all rows."""
-    table = {"name": pa.array(names, pa.large_string())}
+    table = {"name": names if isinstance(names, pa.Array) else pa.array(names, pa.large_string())}
     for field, code in _TYPES.items():
-        table[field] = np.broadcast_to(np.asarray(columns.get(field, 0), code), len(names))
+        values = columns.get(field, 0)
+        values = as_numpy(values) if isinstance(values, pa.Array | pa.ChunkedArray) else values
+        table[field] = as_arrow(np.broadcast_to(np.asarray(values, code), len(names)))
     return pa.table(table)
 
 
@@ -34,6 +37,35 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if isinstance(column, pa.Array):
         return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+# pyarrow's own conversions import pandas where it is installed, which would cost every worker ten times
+# what loading a saved index does. The way to a zip's samples goes through these instead.
+
+
+def as_numpy(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """A read-only view of numbers without nulls."""
+    array = whole(column)
+    if array.type == pa.bool_():
+        return as_numpy(array.cast(pa.uint8())).view(bool)
+    kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
+    values = np.frombuffer(
+        array.buffers()[1] or b"", f"{kind}{array.type.byte_width}", array.offset + len(array)
+    )
+    values.flags.writeable = False
+    return values[array.offset :]
+
+
+def as_arrow(values: np.ndarray | Sequence[str]) -> pa.Array:
+    """Numbers or texts as a column."""
+    if not isinstance(values, np.ndarray):
+        texts = [text.encode() for text in values]
+        buffers = [None, pa.py_buffer(np.cumsum([0, *map(len, texts)])), pa.py_buffer(b"".join(texts))]
+        return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
+    if values.dtype == bool:
+        return as_arrow(values.view(np.uint8)).cast(pa.bool_())
+    buffer = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
 
 
 def notes(table: pa.Table) -> dict[str, Any]:
@@ -49,7 +81,7 @@ class Rows:
     """Single rows of a table, twenty times quicker than through Arrow's scalars."""
 
     def __init__(self, table: pa.Table) -> None:
-        self._columns = tuple(whole(table[field]).to_numpy().data for field in Row._fields)
+        self._columns = tuple(as_numpy(table[field]).data for field in Row._fields)
 
     def __getitem__(self, i: int) -> Row:
         file, offset, length, size, check, codec = self._columns
@@ -78,7 +110,7 @@ def cut(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> pa.Array:
     bounds[1::2], bounds[2::2] = starts, ends
     buffers = [None, pa.py_buffer(bounds), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, buffers).take(
-        np.arange(1, len(bounds) - 1, 2)
+        as_arrow(np.arange(1, len(bounds) - 1, 2))
     )
 
 

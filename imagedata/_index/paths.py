@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagedata._index.columns import Texts, overlapping
+from imagedata._index.columns import Texts, as_arrow, as_numpy, cut, overlapping, whole
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif", ".heic", ".heif", ".jxl"),
 )  # those we cannot decode are here so that they give an error, rather than go missing
 
+_AT_ONCE = 1 << 16  # paths, whose temporary arrays then stay in the processor's cache
 _CLUTTER_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")  # of Finder, Synology and Windows
 
 
@@ -51,25 +52,32 @@ class Tree(NamedTuple):
 
 
 def tree(names: pa.Array | pa.ChunkedArray) -> Tree:
-    texts = Texts(names)
-    starts, ends = texts.bounds[:-1], texts.bounds[1:]
-    slashes = np.concatenate([[-1], np.flatnonzero(texts.data == ord("/"))])
-    bases = np.maximum(slashes[np.searchsorted(slashes, ends) - 1] + 1, starts)
-    coded = texts.cut(starts, bases).dictionary_encode()
-    folders = [folder.decode() for folder in coded.dictionary.to_pylist()]
-    folder = coded.indices.to_numpy()
+    names, places = whole(names), dict[str, int]()
+    folder, image = np.empty(len(names), np.int32), np.empty(len(names), bool)
+    for at in range(0, len(names), _AT_ONCE):
+        block = _tree(Texts(names.slice(at, _AT_ONCE)))
+        known = np.array([places.setdefault(name, len(places)) for name in block.folders], np.int32)
+        folder[at : at + _AT_ONCE], image[at : at + _AT_ONCE] = known[block.folder], block.image
+    image &= ~np.array([is_hidden(name) for name in places], bool)[folder]
+    return Tree(list(places), folder, image)
 
-    padded = np.concatenate([np.zeros(8, np.uint8), texts.data, np.zeros(1, np.uint8)])
+
+def _tree(texts: Texts) -> Tree:
+    data, bounds = texts.data[texts.bounds[0] :], texts.bounds - texts.bounds[0]
+    starts, ends = bounds[:-1], bounds[1:]
+    slashes = np.concatenate([[-1], np.flatnonzero(data == ord("/"))])
+    bases = np.maximum(slashes[np.searchsorted(slashes, ends) - 1] + 1, starts)
+    coded = cut(data, starts, bases).dictionary_encode()
+
+    padded = np.concatenate([np.zeros(8, np.uint8), data, np.zeros(1, np.uint8)])
     tails, kinds = _distinct_suffixes(overlapping(padded, ">u8")[ends], ends - bases)
-    image = np.array([is_image(tail) for tail in tails], bool)[kinds]
-    image &= padded[8 + bases] != ord(".")
-    image &= ~np.array([is_hidden(folder) for folder in folders], bool)[folder]
-    return Tree(folders, folder, image)
+    image = np.array([is_image(tail) for tail in tails], bool)[kinds] & (padded[8 + bases] != ord("."))
+    return Tree([name.decode() for name in coded.dictionary.to_pylist()], as_numpy(coded.indices), image)
 
 
 def _distinct_suffixes(last_eight: np.ndarray, lengths: np.ndarray) -> tuple[list[str], np.ndarray]:
     """The distinct endings of five bytes, which hold any image suffix, and each name's place among them."""
     kept = (np.uint64(1) << (8 * np.minimum(lengths, 5)).astype(np.uint64)) - np.uint64(1)
-    coded = pa.array(last_eight & kept).dictionary_encode()
+    coded = as_arrow(last_eight & kept).dictionary_encode()
     tails = [tail.to_bytes(5, "big").decode("latin-1") for tail in coded.dictionary.to_pylist()]
-    return tails, coded.indices.to_numpy()
+    return tails, as_numpy(coded.indices)

@@ -13,7 +13,7 @@ import filelock
 import pyarrow as pa
 from isal import isal_zlib
 
-from imagedata._index.columns import Texts, whole
+from imagedata._index.columns import Texts, as_numpy, whole
 from imagedata._index.home import cache_home, prepare, replacing
 
 # Part of every file name. Raise it when a table's layout, or what a scan or a label rule gives, changes.
@@ -23,7 +23,7 @@ _log = logging.getLogger("imagedata")
 
 
 def digest(*things: Any) -> str:
-    """A key for JSON values, bytes and Arrow columns without nulls."""
+    """A key for JSON values, bytes and Arrow columns."""
     hashed = hashlib.sha256()
     for thing in things:
         for part in _buffers(thing):
@@ -42,7 +42,7 @@ def _buffers(thing: Any) -> list[Any]:
         return [texts.bounds - texts.bounds[0], texts.data[texts.bounds[0] :]]
     if pa.types.is_fixed_size_list(thing.type):
         return _buffers(whole(thing).flatten())
-    return [whole(thing).to_numpy(zero_copy_only=False)]
+    return [as_numpy(thing.fill_null(0) if thing.null_count else thing)]
 
 
 def load(key: str) -> pa.Table | None:
@@ -53,8 +53,7 @@ def load(key: str) -> pa.Table | None:
             size = os.fstat(file.fileno()).st_size - 4
             if size < 0 or _checksum(file, size) != file.read(4):
                 return None
-        with pa.memory_map(str(path)) as mapped:
-            return pa.ipc.open_file(mapped.read_buffer(size)).read_all()
+        return _mapped(path)
     except OSError:
         return None
 
@@ -76,10 +75,16 @@ def saved(key: str, build: Callable[[], pa.Table]) -> pa.Table:
         try:
             with replacing(path) as file:
                 _write(table, file)
-            with pa.memory_map(str(path)) as mapped:
-                return pa.ipc.open_file(mapped.read_buffer(mapped.size() - 4)).read_all()
+            table = _mapped(path)
         except OSError as error:
             return _unsaved(table, error)
+    pa.default_memory_pool().release_unused()  # or every forked worker would inherit what the build used
+    return table
+
+
+def _mapped(path: Path) -> pa.Table:
+    with pa.memory_map(str(path)) as mapped:
+        return pa.ipc.open_file(mapped.read_buffer(mapped.size() - 4)).read_all()
 
 
 def _path(key: str) -> Path:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from imagedata._errors import SourceError
 from imagedata._formats import cells
 from imagedata._formats.fields import listed
+from imagedata._index import as_arrow, as_numpy
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +66,7 @@ def encoded(found: Labelled, rules: Rules, elsewhere: Collection[str], where: st
     if labels.type == pa.int64():
         labels = labels.fill_null(-1)
         if stated:
-            labels = _as_names(labels, stated, where)
+            labels = cells.as_names(labels, stated, where)
         elif given:
             labels = _integers_among(labels, given, where)
     is_names = pa.types.is_dictionary(labels.type) or labels.type == pa.large_string()
@@ -81,27 +82,12 @@ def encoded(found: Labelled, rules: Rules, elsewhere: Collection[str], where: st
         else:
             classes = given or ordered([*names, *elsewhere], rules)
         labels = _indices(coded, names, classes, where)
+        labels = labels.fill_null(-1) if labels.null_count else labels
     elif given and labels.type != pa.int64():
         raise SourceError(f"{where}: the labels are decimals or vectors, which classes= does not fit.")
     else:
         classes = given or None  # type: ignore[assignment]
     return found._replace(labels=_in_dtype(labels, rules.dtype, where), classes=classes)
-
-
-def _as_names(labels: pa.Array, stated: list[str], where: str) -> pa.Array:
-    values = labels.to_numpy()
-    _check_range(values, len(stated), where)
-    return pa.DictionaryArray.from_arrays(
-        pa.array(values, mask=values < 0), pa.array(stated, pa.large_string())
-    )
-
-
-def _check_range(values: np.ndarray, count: int, where: str) -> None:
-    if len(outside := values[(values < -1) | (values >= count)]):
-        raise SourceError(
-            f"{where}: the label {outside[0]} is no index into the {count} classes. Give a name for every "
-            "label from 0 up."
-        )
 
 
 def _integers_among(labels: pa.Array, given: list[str], where: str) -> pa.Array:
@@ -114,13 +100,13 @@ def _integers_among(labels: pa.Array, given: list[str], where: str) -> pa.Array:
                 "or names in it. Leave classes= out to keep them as they are."
             )
         return pc.if_else(pc.equal(labels, -1), None, labels).cast(pa.large_string())
-    _check_range(labels.to_numpy(), len(given), where)
+    cells.check_range(labels.to_numpy(), len(given), where)
     return labels
 
 
 def _indices(coded: pa.DictionaryArray, names: list[str], classes: list[str], where: str) -> pa.Array:
     if names == classes:  # Hugging Face's ImageNet names two classes alike, and their integers must stay
-        return coded.indices.cast(pa.int64()).fill_null(-1)
+        return coded.indices.cast(pa.int64())
     places = {composed(name): place for place, name in enumerate(classes)}
     used = pc.unique(coded.indices).drop_null().to_pylist()
     if unknown := [names[code] for code in used if names[code] not in places]:
@@ -128,7 +114,7 @@ def _indices(coded: pa.DictionaryArray, names: list[str], classes: list[str], wh
             f"{where}: {listed(unknown, 5)} not among the classes ({listed(classes, 5)}). "
             "Add the name to classes=, or leave its images out."
         )
-    return pa.array([places.get(name, -1) for name in names], pa.int64()).take(coded.indices).fill_null(-1)
+    return pa.array([places.get(name, -1) for name in names], pa.int64()).take(coded.indices)
 
 
 def _in_dtype(labels: pa.Array, dtype: str | None, where: str) -> pa.Array:
@@ -140,7 +126,7 @@ def _in_dtype(labels: pa.Array, dtype: str | None, where: str) -> pa.Array:
         raise SourceError(
             f"{where}: some decimal labels are missing (null). Fill them in or drop their rows."
         )
-    values = labels.to_numpy()
+    values = as_numpy(labels)
     with np.errstate(invalid="ignore", over="ignore"):
         cast = values.astype(dtype or (np.int64 if values.dtype.kind == "i" else np.float32), copy=False)
     lost = np.isinf(cast) & ~np.isinf(values) if cast.dtype.kind == "f" else cast != values
@@ -148,4 +134,4 @@ def _in_dtype(labels: pa.Array, dtype: str | None, where: str) -> pa.Array:
         raise SourceError(
             f"{where}: the label {values[lost][0]} does not fit {cast.dtype}. Change label_dtype=."
         )
-    return pa.array(cast)
+    return as_arrow(cast)

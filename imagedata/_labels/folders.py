@@ -3,7 +3,7 @@
 import collections
 import posixpath
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from imagedata._errors import SourceError, printable
 from imagedata._formats.fields import listed
-from imagedata._index import paths, whole
+from imagedata._index import as_arrow, as_numpy, paths, whole
 from imagedata._labels.classes import Labelled, Rules, composed, ordered
 from imagedata._source import SPLITS, Catalog
 
@@ -26,7 +26,7 @@ class Layout:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
         self.tree = tree = paths.tree(catalog.table["name"])
-        self.files = whole(catalog.table["file"]).to_numpy()
+        self.files = as_numpy(catalog.table["file"])
         if len(catalog.places) == 1:
             pairs, self.group = np.arange(len(tree.folders)), tree.folder
         else:
@@ -96,7 +96,7 @@ def from_folders(layout: Layout, rules: Rules, elsewhere: Collection[str]) -> La
                 f"{catalog.name}: the class folders are ordered as numbers (2 before 10), while torchvision orders "
                 "them as text. To match a model that was trained with it, pass classes=sorted(dataset.classes)."
             )
-    labels = pa.DictionaryArray.from_arrays(codes, pa.array(classes, pa.large_string()))
+    labels = pa.DictionaryArray.from_arrays(as_arrow(codes), as_arrow(classes))
     return Labelled(rows, labels, classes, tuple(warnings))
 
 
@@ -112,9 +112,15 @@ def class_level(folders: Folders, known: Collection[str] = ()) -> str | None:
         level += only + "/"
 
 
-def class_names(folders: Folders) -> set[str]:
-    level = class_level(folders)
+def class_names(folders: Folders, known: Collection[str] = ()) -> set[str]:
+    level = class_level(folders, known)
     return set() if level is None else {_class_name(name) for name in _tops(folders, level) if name}
+
+
+def split_classes(splits: Sequence[Folders]) -> set[str]:
+    """The classes of all splits. A split's only folder is no wrapping one if it is a class in another."""
+    known = set().union(*map(class_names, splits))
+    return set().union(*(class_names(folders, known) for folders in splits))
 
 
 def _tops(folders: Folders, level: str) -> collections.Counter[str]:
@@ -142,7 +148,7 @@ def _sibling_classes(layout: Layout) -> set[str]:
     spellings = {
         part for folder in layout.tree.folders for part in folder.split("/") if part.lower() in SPLITS
     }
-    return set().union(*(class_names(layout.counted(layout.relative(split))) for split in spellings))
+    return split_classes([layout.counted(layout.relative(split)) for split in spellings])
 
 
 def _with_shard_names(layout: Layout, relative: list[str | None], known: Collection[str]) -> list[str | None]:
@@ -179,10 +185,10 @@ def _sorted(layout: Layout, rank: np.ndarray) -> np.ndarray:
     # A first pass on small integers puts each class's names side by side, where they sort in the cache.
     coarse = np.argsort(major.astype(np.min_scalar_type(major.max(initial=0))), kind="stable")
     rows, major = rows[coarse], major[coarse]
-    names = whole(layout.catalog.table["name"]).take(rows)
-    batch = pa.record_batch([pa.array(major), names], ["major", "name"])
+    names = whole(layout.catalog.table["name"]).take(as_arrow(rows))
+    batch = pa.record_batch([as_arrow(major), names], ["major", "name"])
     order = pc.sort_indices(batch, [("major", "ascending"), ("name", "ascending")])
-    names, rows = names.take(order), rows[order.to_numpy()]
+    names, rows = names.take(order), rows[as_numpy(order)]
     last = np.ones(len(rows), bool)
-    last[:-1] = pc.not_equal(names[:-1], names[1:]).to_numpy(zero_copy_only=False) | (major[:-1] != major[1:])
+    last[:-1] = as_numpy(pc.not_equal(names[:-1], names[1:])) | (major[:-1] != major[1:])
     return rows[last]

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._errors import SourceError, SourcePermissionError
 from imagedata._index import paths
 from imagedata._labels.classes import composed
-from imagedata._labels.folders import Layout, class_names
+from imagedata._labels.folders import Folders, Layout, split_classes
 from imagedata._source import SPLITS, Catalog
 from imagedata._storage import Storage, urls
 
@@ -27,17 +26,22 @@ def sibling_classes(
         folders = _subfolders(storage, parent)
     except SourcePermissionError:
         return []
-    found: set[str] = set()
+    mine = {} if own.notes["records"] else _folders(own)
+    names, splits = set[str](), [mine]
     for sibling in (urls.join(parent, each) for each in folders if each.lower() in SPLITS and each != name):
         try:
-            quick = _from_folder_names(storage, sibling, own) if own.format == "folder" else None
-            found |= _classes_of(catalog_at(sibling)) if quick is None else quick
+            if own.format == "folder" and (quick := _without_walking(storage, sibling, mine)) is not None:
+                splits.append(quick)
+            elif not (catalog := catalog_at(sibling)).notes["records"]:
+                splits.append(_folders(catalog))
+            elif _has_names(catalog):
+                names.update(map(composed, pc.unique(catalog.table["label"]).drop_null().to_pylist()))
         except SourceError as error:
             raise SourceError(
                 f"{urls.shown(url)} takes its classes from the splits beside it too, but: {error} "
                 "Or pass classes=, so that they are not looked at."
             ) from None
-    return sorted(found)
+    return sorted(names | split_classes(splits))
 
 
 def _subfolders(storage: Storage, url: str) -> list[str]:
@@ -52,25 +56,20 @@ def _has_names(catalog: Catalog) -> bool:
     return labelled and catalog.table["label"].type == pa.large_string() and not catalog.notes["classes"]
 
 
-def _classes_of(catalog: Catalog) -> set[str]:
-    if not catalog.notes["records"]:
-        layout = Layout(catalog)
-        return class_names(layout.counted(layout.relative()))
-    names = pc.unique(catalog.table["label"]).drop_null().to_pylist() if _has_names(catalog) else []
-    return set(map(composed, names))
+def _folders(catalog: Catalog) -> Folders:
+    layout = Layout(catalog)
+    return layout.counted(layout.relative())
 
 
-def _from_folder_names(storage: Storage, url: str, own: Catalog) -> set[str] | None:
-    """A sibling's classes without walking all its images, or None if its layout needs the walk."""
+def _without_walking(storage: Storage, url: str, mine: Folders) -> Folders | None:
+    """A sibling's class folders without a walk over all its images, or None if its layout needs the walk."""
     folders = _subfolders(storage, url)
-    if len(folders) < 2:
-        return None if folders else set()
-    tree = paths.tree(own.table["name"])
-    # A name that is a class here adds nothing, so there is no need to look inside it.
-    mine = {tree.folders[i].partition("/")[0] for i in np.unique(tree.folder[tree.image]).tolist()}
+    if len(folders) == 1:  # perhaps a wrapping one
+        return None
+    known = {folder.partition("/")[0] for folder in mine}  # these add no class, whatever they hold
     return {
-        composed(name)
+        f"{name}/": 1
         for name in folders
-        if name in mine
+        if name in known
         or paths.tree(storage.list(urls.join(url, name), depth=_LOOK_DEPTH)["name"]).image.any()
     }

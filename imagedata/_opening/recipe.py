@@ -11,7 +11,7 @@ import pyarrow as pa
 from imagedata._dataset.samples import Access, Index
 from imagedata._errors import SourceError, SourceNotFoundError
 from imagedata._formats import File, Options, folder
-from imagedata._index import Row, digest, saved, with_notes
+from imagedata._index import Row, as_arrow, digest, saved, with_notes
 from imagedata._labels import Finder, Labelled, Listing, Rules, encoded, from_source
 from imagedata._labels.lists import read_list
 from imagedata._labels.siblings import sibling_classes
@@ -120,7 +120,9 @@ class Recipe:
         def build() -> pa.Table:
             where = urls.shown(self.listed) if isinstance(self.listed, str) else catalog.name
             found = encoded(choose(), self.rules, elsewhere, where)
-            columns = {"row": found.rows} | ({} if found.labels is None else {"label": found.labels})
+            columns = {"row": as_arrow(found.rows)} | (
+                {} if found.labels is None else {"label": found.labels}
+            )
             return with_notes(
                 pa.table(columns),
                 classes=found.classes,

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from imagedata._errors import SourceNotFoundError, printable
 from imagedata._formats import Options, folder
 from imagedata._formats.fields import listed
-from imagedata._index import Texts, digest, notes, saved, whole, with_notes
+from imagedata._index import Texts, as_arrow, as_numpy, digest, notes, saved, whole, with_notes
 from imagedata._source.locating import Located, Part
 from imagedata._source.scanning import joined, scanned
 from imagedata._source.unpacked import Unpacked
@@ -33,14 +33,14 @@ class Catalog:
         self.entries = [Entry(*file["entry"]) for file in self.notes["files"]]
         self.places = [("" if self.notes["keyed"] else prefix, inner) for prefix, inner in places]
         self.names = Texts(table["name"])
-        self._files = whole(table["file"]).to_numpy()
+        self._files = as_numpy(table["file"])
 
     def key(self, row: int) -> str:
         prefix, inner = self.places[self._files[row]]
         return prefix + self.names[row][len(inner) :]
 
     def keys(self, rows: np.ndarray, *, prefixed: bool = True) -> pa.Array:
-        names = whole(self.table["name"]).take(rows)
+        names = whole(self.table["name"]).take(as_arrow(rows))
         if not any(map(any, self.places)):
             return names
         files = self._files[rows]
@@ -55,7 +55,7 @@ class Catalog:
         within = np.ones(len(self.table), bool)
         for (_, inner), names, rows in zip(self.places, *self._by_file(), strict=True):
             if inner:
-                within[rows] = pc.starts_with(names, inner).to_numpy()
+                within[rows] = as_numpy(pc.starts_with(names, inner))
         return np.flatnonzero(within)
 
     def spell_inner_as_stored(self) -> None:

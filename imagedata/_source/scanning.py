@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 
 from imagedata import _formats as formats
 from imagedata._errors import SourceError
-from imagedata._formats import File, Options, folder
+from imagedata._formats import File, Options, cells, folder
 from imagedata._formats.fields import listed
-from imagedata._index import notes, rows_table, whole, with_notes
+from imagedata._index import as_arrow, notes, rows_table, whole, with_notes
 from imagedata._progress import progress
 from imagedata._source.locating import Located, Part
 from imagedata._source.unpacked import Unpacked, decompressor
@@ -79,16 +79,21 @@ def joined(located: Located, tables: list[pa.Table], options: Options) -> pa.Tab
     if (count := sum(map(len, tables))) > options.limits.members:
         raise SourceError(f"{located.name}: {options.limits.refusal('members', f'it has {count:,} members')}")
     filled = [i for i, table in enumerate(tables) if len(table)] or [0]
+    stated = {tuple(about[i].get("classes") or ()) for i in filled}
+    if len(stated) > 1 and all(stated):  # sets that were made apart: their names hold, their numbers do not
+        for i in filled:
+            names = cells.as_names(whole(tables[i]["label"]), about[i].pop("classes"), located.name)
+            tables[i] = tables[i].drop_columns("label").append_column("label", names.dictionary_decode())
     for i in filled:
         if _kind(tables[i], about[i]) != _kind(tables[filled[0]], about[filled[0]]):
             names = listed([urls.shown(located.parts[each].entry.url) for each in (filled[0], i)])
             raise SourceError(
-                f"{located.name}: {names} differ in their kind of labels or in their class names. Open them "
+                f"{located.name}: {names} differ in their kind of labels. Open them "
                 "apart, or pass label_field= with a field that all have, or [] for no labels."
             )
     table = pa.concat_tables([tables[i].replace_schema_metadata() for i in filled])
     counts = [len(table) for table in tables]
-    table = table.set_column(1, "file", pa.array(np.repeat(np.arange(len(tables), dtype=np.int32), counts)))
+    table = table.set_column(1, "file", as_arrow(np.repeat(np.arange(len(tables), dtype=np.int32), counts)))
     common = {name: about[filled[0]].get(name) for name in ("records", "keyed", "untyped", "classes")}
     if common["keyed"]:
         table = table.set_column(0, "name", _distinct(whole(table["name"])))

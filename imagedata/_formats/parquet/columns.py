@@ -37,6 +37,11 @@ def scan(file: File, options: Options) -> pa.Table:
         sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
         if sum(sizes) != count:
             raise file.error("its row groups do not add up to its rows. Write it again.")
+        stored = [footer.row_group(group).total_byte_size for group in range(len(sizes))]
+        if (
+            largest := max(size // max(rows, 1) for size, rows in zip(stored, sizes, strict=True))
+        ) > options.limits.member_bytes:
+            raise file.error(options.limits.refusal("member_bytes", f"some rows unpack to {largest:,} bytes"))
         keys = _keys(file, column(key) if key else pa.nulls(count))
         groups = np.repeat(np.arange(len(sizes)), sizes)
         table = rows_table(keys, offset=np.arange(count) - (np.cumsum(sizes) - sizes)[groups], codec=groups)
@@ -45,7 +50,6 @@ def scan(file: File, options: Options) -> pa.Table:
         elif label:
             parts = [cells.uniform(column(name), file.name) for name in label]
             table = table.append_column("label", cells.vectors(parts, label, file.name))
-        stored = [footer.row_group(group).total_byte_size for group in range(len(sizes))]
     classes = named.get(label) if isinstance(label, str) else None
     table = with_notes(table, records=True, keyed=True, classes=classes, untyped=label in partitions)
     return with_notes(table, image=image, unpacked=sum(stored))

@@ -36,6 +36,8 @@ def extract(data: Bytes, row: Row, notes: dict[str, Any], options: Options) -> P
     content = memoryview(data)[1:]
     if data[:1] == _ERROR:
         raise SampleError(str(content, "utf-8"))
+    if len(content) > options.limits.member_bytes:
+        raise SampleError(options.limits.refusal("member_bytes", f"it has {len(content):,} bytes"))
     return raw.loaded(content, options.limits) if content[:4] == b"PK\x03\x04" else content
 
 

@@ -66,10 +66,12 @@ def _image_stems(table: pa.Table, names: list[str], options: Options) -> dict[in
         rows = np.flatnonzero(paths.tree(table["name"]).image).tolist()
         return {row: names[row].rpartition(".")[0] for row in rows}
     ending = "." + options.image_field.lower().lstrip(".")
+    stems = {row: name[: -len(ending)] for row, name in enumerate(names) if name.lower().endswith(ending)}
+    plain = set(stems.values())  # beside a.png, a.mask.png is another field of the sample a
     return {
-        row: name[: -len(ending)]
-        for row, name in enumerate(names)
-        if name.lower().endswith(ending) and not paths.is_hidden(name)
+        row: stem
+        for row, stem in stems.items()
+        if stem.rpartition(".")[0] not in plain and not paths.is_hidden(stem)
     }
 
 

@@ -82,7 +82,7 @@ def _roles(file: File, features: examples.Features, options: Options) -> dict[st
         "image": stored[image],
         "key": key and stored[key],
         "label": stored[label] if isinstance(label, str) else [stored[name] for name in label],
-        "classes": manifest.classes(file, packed) if isinstance(packed, bytes) else None,
+        "classes": manifest.classes(file, packed) if isinstance(packed, bytes) and label == "label" else None,
         "warnings": [],
     }
 

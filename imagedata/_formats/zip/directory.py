@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from imagedata._errors import SourceError, printable
 from imagedata._formats.base import Options
 from imagedata._formats.file import File
 from imagedata._formats.zip.member import ENCRYPTED, LOCAL_HEADER, LOCKED
-from imagedata._index import Texts, paths, rows_table, whole
+from imagedata._index import Texts, as_arrow, as_numpy, paths, rows_table
 from imagedata._index.columns import cut, overlapping
 
 END = struct.Struct("<4sHHHHIIH")
@@ -65,12 +64,11 @@ def members(file: File, options: Options) -> pa.Table:
     if not blocks:
         return rows_table([])
     table = pa.concat_tables(blocks).combine_chunks()
-    offset, length = _ranges(file, end, table["offset"].to_numpy(), table["length"].to_numpy())
-    codec, size = table["codec"].to_numpy(), table["size"].to_numpy()
+    offset, length = _ranges(file, end, as_numpy(table["offset"]), as_numpy(table["length"]))
+    codec, size = as_numpy(table["codec"]), as_numpy(table["size"])
     if size.any() and (codec[size > 0] == ENCRYPTED).all():
         raise file.error(f"the zip {LOCKED}")
-    names = whole(table["name"])
-    return rows_table(names, offset=offset, length=length, size=size, check=table["check"], codec=codec)
+    return table.set_column(2, "offset", as_arrow(offset)).set_column(3, "length", as_arrow(length))
 
 
 def _end(file: File) -> _End:
@@ -130,7 +128,7 @@ def _block(file: File, data: np.ndarray, starts: np.ndarray, headers: np.ndarray
     # The local header's extra field may be of any length, so this is only a bound.
     length = np.minimum(stored, 1 << 62) + headers["name"] + (LOCAL_HEADER.size + 65535)
     codec = np.where(headers["flags"] & 1, ENCRYPTED, headers["method"].astype(np.int32))
-    names = paths.normalised(pc.cast(names, pa.large_string()))
+    names = paths.normalised(names)
     return rows_table(names, offset=offset, length=length, size=size, check=headers["crc"], codec=codec)
 
 

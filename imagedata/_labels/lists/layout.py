@@ -21,6 +21,14 @@ _HEADING = re.compile(r"(.*(id|file|path|name|image|img|photo|picture|key|url)s?
 _ROW_NUMBERS = ("", "unnamed0", "index")  # pandas' index, which may look like ids
 
 
+class _Score(NamedTuple):
+    """How well a column names images. Bare ids count last, since labels such as 0 and 1 may fit some too."""
+
+    paths_found: int
+    paths: int
+    found: int
+
+
 class Layout(NamedTuple):
     separator: str
     header: list[str] | None
@@ -56,9 +64,10 @@ def layout_of(file: File, text: str, finder: Finder | None, options: Options) ->
     seen = {cell for top in tops.values() for _, row in top for cell in row[:_MOST_COLUMNS] if cell}
     known = finder.known(seen) if finder else set()
 
-    def score(top: Rows, place: int) -> tuple[int, int]:
+    def score(top: Rows, place: int) -> _Score:
         column = {row[place] for _, row in top if place < len(row)}
-        return len(column & known), sum(map(is_image, column))
+        suffixed = set(filter(is_image, column))
+        return _Score(len(suffixed & known), len(suffixed), len(column & known))
 
     scores = {
         separator: [
@@ -120,7 +129,7 @@ def _has_headings(row: list[str], options: Options) -> bool:
     return any(word == asked or _HEADING.fullmatch(word) or fields.is_label(word) for word in words)
 
 
-def _image_column(file: File, layout: Layout, scores: list[tuple[int, int]], options: Options) -> int:
+def _image_column(file: File, layout: Layout, scores: list[_Score], options: Options) -> int:
     names = layout.names(len(scores))
     if options.image_field is not None:
         return names.index(fields.find(file.name, names, options.image_field, "image_field"))
@@ -132,11 +141,8 @@ def _image_column(file: File, layout: Layout, scores: list[tuple[int, int]], opt
         places = [
             p for p in places if plain[p] not in (*_ROW_NUMBERS, *labels) and not fields.is_label(plain[p])
         ] or places
-        if not any(
-            scores[place][1] for place in places
-        ):  # bare ids: numbers in any column may fit some image
-            places = [place for place in places if _HEADING.fullmatch(plain[place])] or places
-    places = [place for place in places if scores[place][1]] or places
+        if not any(scores[place].paths_found for place in places):  # so ids, perhaps beside URLs
+            places = [p for p in places if scores[p].found and _HEADING.fullmatch(plain[p])] or places
     best = max((scores[place] for place in places), default=None)
     if len(tied := [place for place in places if scores[place] == best]) > 1:
         usual = [place for place in tied if fields.plain(names[place]) in (*fields.KEY, *fields.IMAGE)]

@@ -1,0 +1,51 @@
+export PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet
+KERNEL := setup.py setup.cfg $(wildcard imagedata/_images/csrc/*)
+
+.PHONY: demo install test quick lint cluster
+
+demo: install
+	$(BIN)/imagedata demo
+
+install: $(VENV)/.installed
+
+# Everything: lint, and the tests with real HDFS, Kerberos, PyTorch, Chainer, TensorFlow and Spark.
+test: $(VENV)/.frameworks lint
+	$(BIN)/pytest
+
+# The tests that need no cluster and no framework.
+quick: $(VENV)/.tools
+	$(BIN)/pytest -m "not cluster and not frameworks and not slow" --ignore tests/torch --ignore tests/chainer
+
+lint: $(VENV)/.tools
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# An HDFS cluster on loopback to try things on, until Ctrl-C.
+cluster: $(VENV)/.tools
+	scripts/system-packages.sh servers
+	$(BIN)/python -m tests.cluster
+
+$(VENV)/.installed: $(KERNEL)
+	scripts/system-packages.sh build
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(PIP) --editable .
+	touch $@
+
+$(VENV)/.tools: tests/requirements.txt | $(VENV)/.installed
+	scripts/system-packages.sh writers
+	$(PIP) --requirement $<
+	touch $@
+
+# Chainer's setup needs a setuptools that still has pkg_resources.
+$(VENV)/.frameworks: tests/requirements-full.txt | $(VENV)/.tools
+	scripts/system-packages.sh servers
+	$(PIP) --requirement $<
+	$(PIP) "setuptools<81" wheel
+	$(PIP) --no-build-isolation chainer==7.8.1
+	touch $@

@@ -1,0 +1,107 @@
+import io
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import imagedata
+from tests import sets
+
+
+def written(path, columns, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(columns), path, **options)
+    return path
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(1, 5)), min_size=1, max_size=4), st.integers(0, 99))
+def test_image_and_label_come_from_one_row_across_groups_and_parts(tmp_path_factory, parts, seed):
+    folder, count = tmp_path_factory.mktemp("parts"), 0
+    for part, (rows, group) in enumerate([*parts, (1, 1)]):
+        numbers = range(count, count := count + rows)
+        columns = {
+            "image": pa.array(map(sets.png, numbers), pa.binary()),
+            "label": pa.array(numbers, pa.int32()),
+        }
+        written(folder / f"part-{part}.parquet", columns, row_group_size=group)
+    seen = []
+    for images, labels in imagedata.Loader(imagedata.open(folder), 3, shuffle=True, seed=seed):
+        assert all(map(sets.is_sample, images, labels))
+        seen += labels.tolist()
+    assert sorted(seen) == list(range(count))
+
+
+def test_a_row_group_is_unpacked_only_when_it_is_needed(tmp_path, cache_folder):
+    dataset = imagedata.open(
+        written(tmp_path / "a", {"image": list(map(sets.png, range(9)))}, row_group_size=3)
+    )
+    assert not list(cache_folder.rglob("*.bin"))
+    dataset[4]
+    read = dataset.stats().bytes_read
+    dataset[3], dataset[5]
+    assert (len(list(cache_folder.rglob("*.bin"))), dataset.stats().bytes_read) == (1, read)
+
+
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [
+        ({"image": [sets.pixels(0).tobytes()], "height": [6], "width": [8]}, {}),
+        ({"data": [sets.pixels(0).astype("f4").tobytes()]}, {"raw_shape": (6, 8, 3), "raw_dtype": "float32"}),
+        ({"pixels": [sets.pixels(0).ravel().tolist()]}, {"raw_shape": (6, 8, 3)}),
+        ({"image": [sets.pixels(0).tolist()]}, {}),
+        ({"image": pa.FixedShapeTensorArray.from_numpy_ndarray(np.array([sets.pixels(0)]))}, {}),
+    ],
+)
+def test_raw_pixels(tmp_path, columns, options):
+    assert sets.is_sample(imagedata.open(written(tmp_path / "a", columns), **options)[0][0], 0)
+
+
+def test_a_pickled_array_is_refused_unread(tmp_path):
+    out = io.BytesIO()
+    np.save(out, np.array([[print]], object))
+    with pytest.raises(imagedata.SampleError, match="not one NumPy array of numbers"):
+        imagedata.open(written(tmp_path / "a", {"image": [out.getvalue()]}))[0]
+
+
+def test_kinds_of_labels_and_keys(tmp_path):
+    columns = {
+        "image": [sets.png(0), None],
+        "url": ["u", "u"],
+        "age": [1.5, 2],
+        "box": [[1, 2], [3, 4]],
+        "n": [3, None],
+    }
+    path = written(tmp_path / "a", columns)
+    with pytest.raises(imagedata.SourceError, match="'age', 'box', 'n' could each be the label"):
+        imagedata.open(path)
+    assert imagedata.open(path, label_field="AGE").labels.tolist() == [1.5, 2]
+    assert imagedata.open(path, label_field="box").labels.tolist() == [[1, 2], [3, 4]]
+    assert imagedata.open(path, label_field="n").labels.tolist() == [3, -1]
+    dataset = imagedata.open(path, label_field=[])
+    assert (dataset.labels, sets.keys(dataset)) == (None, ["u", "u#2"])
+    with pytest.raises(imagedata.SampleError, match="u#2: the image is empty"):
+        dataset[1]
+
+
+def test_partitions_of_digits_and_letters_are_class_names(tmp_path):
+    for number, name in enumerate(["7", "A", "a%2Fb"]):
+        written(tmp_path / f"label={name}/part-0.parquet", {"image": [sets.png(number)]})
+    assert imagedata.open(tmp_path).classes == ["7", "A", "a/b"]
+
+
+def test_splits_in_sibling_folders_number_their_classes_alike(tmp_path):
+    written(tmp_path / "train/0.parquet", {"image": [sets.png(0)] * 3, "label": sets.CLASSES})
+    written(tmp_path / "val/0.parquet", {"image": [sets.png(0)], "label": ["dog"]})
+    assert imagedata.open(tmp_path / "val").labels.tolist() == [2]
+    with pytest.raises(imagedata.SourceError, match="splits 'train', 'val'"):
+        imagedata.open(tmp_path)
+
+
+def test_parts_with_different_kinds_of_labels_are_refused(tmp_path):
+    written(tmp_path / "0.parquet", {"image": [sets.png(0)], "label": [1]})
+    written(tmp_path / "1.parquet", {"image": [sets.png(0)], "label": ["cat"]})
+    with pytest.raises(imagedata.SourceError, match="differ in their kind of labels"):
+        imagedata.open(tmp_path)

@@ -1,0 +1,138 @@
+import csv
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import imagedata
+from tests import sets
+
+NAMES = ["a.png", "my cat 2.png", "x, y; z.png", "0.png", "1.png", "2.png", "twin.png", "twin.jpg"]
+
+
+@pytest.fixture
+def read(tmp_path):
+    source = sets.write_zip(tmp_path / "set.zip", sets.named(*NAMES))
+
+    def read(text, **options):
+        (tmp_path / "list.csv").write_bytes(text.encode())
+        return imagedata.open(source, tmp_path / "list.csv", **options)
+
+    return read
+
+
+@given(
+    rows=st.lists(st.tuples(st.sampled_from(NAMES), st.integers(0, 999)), min_size=1, max_size=6),
+    separator=st.sampled_from(",;\t| "),
+    header=st.sampled_from([None, ["filename", "label"], ["File Name", "LABEL"], ["scan", "grade"]]),
+    title=st.sampled_from(["", "Photos of 2019\n", "\n\n", "\ufeff", "# a comment\n"]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    ending=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
+    swapped=st.booleans(),
+)
+def test_how_a_list_was_saved_changes_nothing(read, rows, separator, header, title, quoting, ending, swapped):
+    out = io.StringIO()
+    writer = csv.writer(out, delimiter=separator, quoting=quoting, lineterminator=ending)
+    writer.writerows(row[::-1] if swapped else row for row in [header] * bool(header) + rows)
+    dataset = read(title + out.getvalue())
+    assert list(zip(sets.keys(dataset), dataset.labels.tolist(), strict=True)) == rows
+
+
+@given(
+    st.text(st.sampled_from(['"', ",", ";", " ", "\t", "\n", "\r", "#", "1", "-", ".", "e", "a", "é"])),
+    st.integers(0, 9),
+)
+def test_any_text_gives_a_dataset_or_an_error_that_names_the_list(read, text, place):
+    try:
+        assert set(sets.keys(read(text[:place] + "a.png" + text[place:]))) <= set(NAMES)
+    except imagedata.SourceError as error:
+        assert "list.csv" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "labels"),
+    [
+        ("file;age\na.png;1,5\n0.png;2\n", {}, [1.5, 2]),
+        ("file;age\na.png;1,500\n0.png;2\n", {}, [1.5, 2]),
+        ('file,age\na.png,"1,5"\n0.png,-2e1\n', {}, [1.5, -20]),
+        ("a.png 0,25\n0.png 1\n", {}, [0.25, 1]),
+        ("a.png 1 0 1\n0.png 0 0 1\n", {}, [[1, 0, 1], [0, 0, 1]]),
+        ("id,file,cat,dog\n7,a.png,TRUE,0\n8,0.png,FALSE,1\n", {}, [[1, 0], [0, 1]]),
+        ("file;x;y\na.png;0,5;3\n", {"label_field": ["Y", "X"]}, [[3, 0.5]]),
+        ("a.png,5,7\n", {"label_field": "3"}, [7]),
+        (",id,label\n0,2,1\n1,0,0\n2,1,2\n", {}, [1, 0, 2]),
+        ("file,label\na.png,1\nfile,label\n0.png,2\n,\n", {}, [1, 2]),
+        ("id,url,label\na,http://example.com/7.jpg,4\n", {}, [4]),
+        ("file,width,height,class,note\na.png,8,6,4,x\n", {}, [4]),
+        ("a.png 0078\n0.png Ab 12\n", {"label_dtype": str}, ["0078", "Ab 12"]),
+        ("a.png tabby cat\n0.png dog\n", {}, [1, 0]),
+        ("a.png 10\n0.png 2\n", {"classes": ["2", "10"]}, [1, 0]),
+        ("a.png 1\n0.png 0\n", {"classes": ["cat", "dog"]}, [1, 0]),
+    ],
+)
+def test_labels(read, text, options, labels):
+    assert read(text, **options).labels.tolist() == labels
+
+
+def test_pandas_index_is_not_mistaken_for_the_ids(read):
+    assert sets.keys(read(",id,label\n0,2,1\n1,0,0\n2,1,2\n")) == ["2.png", "0.png", "1.png"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("file,age,grade\na.png,61,1\n", "'age', 'grade' could each be the label. Pass label_field="),
+        ("left,right\na.png,0.png\n", "'left', 'right' each name images. Pass image_field="),
+        ("gone.png 1\na.png 2\n", "line 1: 'gone.png' is not in"),
+        ("train/0.png 1\ntrain/1.png 2\n", "line 1: 'train/0.png' is not in"),
+        ("id,breed\ngone,dingo\na,pug\n", "line 2: 'gone' is not in"),
+        ("9,dingo\na,pug\n", "line 1: '9' is not in"),
+        ("id,breed\na,pug\ntwin,dingo\n", "line 3: 'twin' fits several"),
+        ("a.png,1\n0.png,NA\n", "line 2: the label 'NA' stands among numbers"),
+        ("a.png,1\n0.png,2\n1.png,1O\n", "line 3: the label '1O' stands among numbers"),
+        ("file\tcount\na.png\t1,234\n", "line 2: the comma in the label 1,234 may mark"),
+        ("file,label\na.png,cat\n0.png,dog, large\n1.png,cat\n", "line 3: it has 3 cells"),
+        ('file,label\na.png,cat\n0.png,"dog\n1.png,cat\n', "line 3: .*quote"),
+        ("a.png 1 5\n0.png 2\n", "line 2: it has no label"),
+        ("A.PNG 1\n", "Its paths look like"),
+        ("\n\n", "names no images"),
+    ],
+)
+def test_what_is_wrong_or_ambiguous_is_named(read, text, message):
+    with pytest.raises(imagedata.SourceError, match=message):
+        read(text)
+
+
+def test_integers_that_may_be_names_or_indices_are_refused(read):
+    with pytest.raises(imagedata.SourceError, match="may be indices into classes= or names"):
+        read("a.png 1\n0.png 2\n", classes=["1", "2", "3"])
+
+
+def test_a_long_line_is_refused(read):
+    with pytest.raises(imagedata.SourceError, match=r"line 2 has.*limits={'line_length'"):
+        read("a.png 1\nmy cat 2.png 1\n", limits={"line_length": 10})
+
+
+def test_a_listed_path_cannot_lead_outside_the_source(tmp_path):
+    root = sets.write_folder(tmp_path, sets.named("set/a.png", "outside.png")) / "set"
+    assert imagedata.open(root, [root / "a.png"]).key(0) == "a.png"
+    for path in ("../outside.png", str(tmp_path / "outside.png"), "a.png/../../outside.png"):
+        with pytest.raises(FileNotFoundError, match="is not in"):
+            imagedata.open(root, [path])
+
+
+@pytest.mark.parametrize(
+    ("label", "expected"),
+    [
+        (3, np.int64(3)),
+        (np.uint8(3), np.int64(3)),
+        (0.5, np.float32(0.5)),
+        (np.arange(2), np.float32([0, 1])),
+        ("cat", np.int64(0)),
+    ],
+)
+def test_pairs_take_any_kind_of_label(tmp_path, label, expected):
+    found = imagedata.open(sets.write_folder(tmp_path, sets.named("a.png")), [("a.png", label)])[0][1]
+    assert (found.tolist(), found.dtype) == (expected.tolist(), expected.dtype)

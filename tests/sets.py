@@ -1,0 +1,78 @@
+"""Small sets whose pixels say which sample they are."""
+
+import io
+import tarfile
+import zipfile
+
+import numpy as np
+from PIL import Image
+
+CLASSES = ["bird", "cat", "dog"]
+
+
+def encoded(pixels, format="PNG", **options):
+    out = io.BytesIO()
+    Image.fromarray(pixels).save(out, format, **options)
+    return out.getvalue()
+
+
+def pixels(number, size=(6, 8)):
+    """HWC noise that differs for every number."""
+    return np.random.RandomState(number).randint(0, 256, (*size, 3), np.uint8)
+
+
+def png(number, size=(6, 8)):
+    return encoded(pixels(number, size))
+
+
+def is_sample(image, number, size=(6, 8)):
+    return np.array_equal(np.asarray(image), pixels(number, size).transpose(2, 0, 1))
+
+
+def tree(count=12, size=(6, 8)):
+    """Members in sorted order: sample i is number i, and its label is ``i * 3 // count``."""
+    return {f"{CLASSES[i * 3 // count]}/{i:05d}.png": png(i, size) for i in range(count)}
+
+
+def learnable(count=120):
+    """JPEGs whose class is their brightest channel."""
+    members = {}
+    for i in range(count):
+        noise = pixels(i, (40, 48)) // 2
+        noise[:, :, i % 3] += 120
+        members[f"{CLASSES[i % 3]}/{i:05d}.jpg"] = encoded(noise, "JPEG")
+    return members
+
+
+def write_zip(path, members, method=zipfile.ZIP_STORED):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(path, "w", method) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return path
+
+
+def write_tar(path, members, mode="w"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(path, mode) as archive:
+        for name, data in members.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return path
+
+
+def write_folder(path, members):
+    for name, data in members.items():
+        (path / name).parent.mkdir(parents=True, exist_ok=True)
+        (path / name).write_bytes(data)
+    return path
+
+
+def named(*names):
+    """Members with these names; the n-th is number n."""
+    return {name: png(number) for number, name in enumerate(names)}
+
+
+def keys(dataset):
+    return [dataset.key(i) for i in range(len(dataset))]

@@ -1,0 +1,172 @@
+"""Sharding and resume, over set sizes, batch sizes and rank counts."""
+
+import collections
+import json
+import os
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import imagedata
+from imagedata import transforms as T
+from imagedata._sampling import share_of_cores
+from imagedata._sampling.order import Order
+from tests import sets
+
+counts, batch_sizes, worlds = st.integers(0, 30), st.integers(1, 7), st.integers(1, 6)
+
+
+@pytest.fixture
+def whole(tmp_path):
+    return imagedata.open(
+        sets.write_zip(tmp_path / "set.zip", sets.tree(30)), transform=T.RandomResizedCrop(3)
+    )
+
+
+def job(dataset, batch_size, world, **options):
+    fields = ("indices", "images")
+    return [
+        imagedata.Loader(dataset, batch_size, rank=rank, world_size=world, fields=fields, **options)
+        for rank in range(world)
+    ]
+
+
+def in_global_order(ranks):
+    """(index, pixels) from each rank's batches, dealt back together."""
+    flat = [
+        [(i, image.tobytes()) for batch in rank for i, image in zip(*batch, strict=True)] for rank in ranks
+    ]
+    return [rank[place] for place in range(len(flat[0])) for rank in flat if place < len(rank)]
+
+
+@given(counts, batch_sizes, worlds)
+def test_without_shuffle_the_ranks_see_each_sample_exactly_once(whole, count, batch_size, world):
+    loaders = job(whole.subset(range(count)), batch_size, world)
+    ranks = [list(loader) for loader in loaders]
+    assert [i for i, _ in in_global_order(ranks)] == list(range(count))
+    assert list(map(len, ranks)) == list(map(len, loaders))
+
+
+@given(counts, batch_sizes, worlds, st.booleans(), st.integers(1, 3))
+def test_shuffled_ranks_keep_step_and_give_what_one_rank_gives(
+    whole, count, batch_size, world, drop_last, threads
+):
+    dataset = whole.subset(range(count))
+    alone = in_global_order(job(dataset, 4, 1, shuffle=True, threads=1))
+    loaders = job(dataset, batch_size, world, shuffle=True, drop_last=drop_last, threads=threads)
+    ranks = [list(loader) for loader in loaders]
+    together = in_global_order(ranks)
+    assert sorted(i for i, _ in alone) == list(range(count))
+    assert {tuple(len(indices) for indices, _ in rank) for rank in ranks} == {
+        tuple(len(i) for i, _ in ranks[0])
+    }
+    assert {len(loader) for loader in loaders} == {len(ranks[0])}
+    assert together == (alone * world)[: len(together)]
+    if drop_last:
+        assert len(together) == count - count % (batch_size * world)
+    else:
+        assert count <= len(together) < count + world
+
+
+@given(counts, batch_sizes, worlds, batch_sizes, worlds, st.booleans(), st.data())
+def test_any_ranks_state_finishes_the_epoch_on_any_number_of_ranks(
+    whole, count, size, world, new_size, new_world, shuffle, data
+):
+    dataset = whole.subset(range(count))
+    (alone,) = job(dataset, 4, 1, shuffle=shuffle, seed=5)
+    loaders = job(dataset, size, world, shuffle=shuffle, seed=5)
+    for loader in (alone, *loaders):
+        loader.set_epoch(3)
+    steps = data.draw(st.integers(0, min(map(len, loaders))))
+    passes = list(map(iter, loaders))
+    seen = in_global_order([[next(each) for _ in range(steps)] for each in passes])
+    state = json.loads(json.dumps(data.draw(st.sampled_from(loaders)).state_dict()))
+
+    resumed = job(dataset, new_size, new_world, shuffle=shuffle, seed=99)
+    for loader in resumed:
+        loader.load_state_dict(state)
+        iter(loader)
+        loader.set_epoch(3)
+    rest, left = in_global_order(resumed), in_global_order([alone])[len(seen) :]
+    padded = -(-len(left) // new_world) * new_world if shuffle else len(left)
+    assert rest == (left * new_world)[:padded]
+    assert in_global_order(resumed)[:count] == in_global_order([alone])
+
+
+def test_each_pass_is_a_new_epoch_even_after_a_break(whole):
+    loader, reference = job(whole, 4, 1, shuffle=True) + job(whole, 4, 1, shuffle=True)
+    epochs = [[i for i, _ in in_global_order([reference])] for _ in range(3)]
+    assert len(set(map(tuple, epochs))) == 3
+    iter(loader)
+    assert next(iter(loader))[0].tolist() == epochs[0][:4]
+    assert next(iter(loader))[0].tolist() == epochs[1][:4]
+    loader.sampler.set_epoch(1)
+    assert [i for i, _ in in_global_order([loader])] == epochs[1]
+    assert (loader.state_dict()["epoch"], loader.state_dict()["position"]) == (2, 0)
+
+
+def test_weights_draw_with_replacement_and_each_draw_gets_its_own_crop(whole):
+    (loader,) = job(whole, 8, 1, weights=[0] * 28 + [1, 3])
+    draws = [draw for _ in range(20) for draw in in_global_order([loader])]
+    counted = collections.Counter(i for i, _ in draws)
+    assert counted.keys() == {28, 29}
+    assert 400 < counted[29] < 500
+    assert len({pixels for i, pixels in draws[:30] if i == 29}) > 8
+    with pytest.raises(ValueError, match="one number for each of the 30"):
+        imagedata.Loader(whole, 8, weights=[1, 2, 3])
+
+
+def test_a_state_from_another_dataset_order_or_version_is_refused(whole):
+    state = imagedata.Loader(whole, 4, shuffle=True).state_dict()
+    for dataset, shuffle, changes, message in [
+        (whole.subset(range(29, -1, -1)), True, {}, "another dataset"),
+        (whole, False, {}, "same shuffle"),
+        (whole, True, {"version": 2}, "Upgrade"),
+        (whole, True, {"position": 31}, "damaged"),
+    ]:
+        with pytest.raises(imagedata.Error, match=message):
+            imagedata.Loader(dataset, 4, shuffle=shuffle).load_state_dict(state | changes)
+
+
+@pytest.mark.parametrize("count", [4096, 4097, 16384, 16385, 100_000])
+def test_the_order_is_a_well_mixed_permutation(count):
+    order = Order(count, 0, 0, True, None).indices(np.arange(count))
+    assert np.array_equal(np.sort(order), np.arange(count))
+    for other in (
+        np.arange(count),
+        np.roll(order, 1),
+        Order(count, 0, 1, True, None).indices(np.arange(count)),
+    ):
+        assert abs(np.corrcoef(order, other)[0, 1]) < 4 / count**0.5
+
+
+@pytest.mark.parametrize(
+    "launcher",
+    [("RANK", "WORLD_SIZE"), ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"), ("PMI_RANK", "PMI_SIZE")],
+)
+def test_it_shards_only_when_told_to_and_warns_when_it_shuffles(whole, monkeypatch, launcher):
+    for name, value in zip(launcher, "13", strict=True):
+        monkeypatch.setenv(name, value)
+    with warnings.catch_warnings(action="error"):
+        assert next(iter(imagedata.Loader(whole, 2, distributed=True, fields=["indices"])))[0].tolist() == [
+            1,
+            4,
+        ]
+        assert len(imagedata.Loader(whole, 1)) == 30
+    with pytest.warns(UserWarning, match="3 ranks.*distributed=True"):
+        imagedata.Loader(whole, 1, shuffle=True)
+
+
+def test_ranks_of_a_node_share_its_cores(monkeypatch):
+    monkeypatch.setattr(Path, "read_text", lambda _: "max 100000")
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(16)))
+    assert share_of_cores() == 4
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(16 if pid else 4)))  # bound by MPI
+    assert share_of_cores() == 4
+    monkeypatch.setattr(Path, "read_text", lambda _: "800000 100000")
+    assert share_of_cores() == 2

@@ -1,0 +1,62 @@
+"""Real Spark on real HDFS."""
+
+import numpy as np
+import pytest
+
+import imagedata
+from tests import programs, sets
+
+pytestmark = [pytest.mark.frameworks, pytest.mark.cluster]
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    from pyspark.sql import SparkSession
+
+    import imagedata.spark
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in (
+            programs.SPARK | {"IMAGEDATA_CACHE_DIR": str(tmp_path_factory.mktemp("cache"))}
+        ).items():
+            patch.setenv(name, value)
+        session = SparkSession.builder.config(
+            "spark.sql.warehouse.dir", tmp_path_factory.mktemp("spark")
+        ).getOrCreate()
+    imagedata.spark.register(session)
+    yield session
+    session.stop()
+
+
+def test_one_zip_is_split_evenly_and_every_byte_survives_both_ways(tmp_path, spark, hdfs):
+    every_byte = np.arange(768, dtype=np.uint8).reshape(16, 16, 3)
+    members = {key: sets.encoded(np.roll(every_byte, i), "BMP") for i, key in enumerate(sets.tree(14))}
+    assert set(members["bird/00000.png"]) == set(range(256))
+    url = hdfs.put(sets.write_zip(tmp_path / "a.zip", members), "/spark/a.zip")
+
+    frame = (
+        spark.read.format("imagedata")
+        .option("partitions", 4)
+        .option("classes", '["dog", "cat", "bird"]')
+        .load(url)
+    )
+    assert frame.dtypes == [("key", "string"), ("image", "binary"), ("label", "bigint")]
+    assert sorted(frame.rdd.glom().map(len).collect()) == [3, 3, 4, 4]
+    assert {row.key: bytes(row.image) for row in frame.collect()} == members
+
+    frame.write.parquet(f"{hdfs.url}/spark/out")
+    with imagedata.open(f"{hdfs.url}/spark/out") as dataset:
+        assert {dataset.key(i): dataset.read_bytes(i) for i in range(len(dataset))} == members
+        assert dataset.classes == ["dog", "cat", "bird"]
+        assert [dataset.classes[label] for label in dataset.labels] == [
+            key.split("/")[0] for key in sets.keys(dataset)
+        ]
+
+
+def test_spark_reads_what_pack_wrote_by_itself_and_through_us(spark, hdfs):
+    files = imagedata.pack(
+        [sets.png(0), sets.png(1)], f"{hdfs.url}/spark/packed/a.parquet", labels=[[1, 2], [3, 4]], shards=2
+    ).files
+    for frame in (spark.read.parquet(f"{hdfs.url}/spark/packed"), spark.read.format("imagedata").load(files)):
+        rows = sorted((row.key, bytes(row.image), row.label) for row in frame.collect())
+        assert rows == [("00000000", sets.png(0), [1, 2]), ("00000001", sets.png(1), [3, 4])]

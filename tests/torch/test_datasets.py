@@ -1,0 +1,102 @@
+import pickle
+
+import pytest
+import torch
+
+import imagedata.torch
+from imagedata import transforms as T
+from tests import programs, sets
+
+pytestmark = pytest.mark.frameworks
+
+
+@pytest.fixture
+def source(tmp_path):
+    return sets.write_zip(tmp_path / "set.zip", sets.tree())
+
+
+@pytest.mark.parametrize("write", [sets.write_zip, sets.write_folder])
+def test_listed_images_come_as_tensors(tmp_path, write):
+    root = write(tmp_path / "set", sets.tree())
+    for path in ("cat/00005.png", "cat/00005"):
+        image, label = pickle.loads(pickle.dumps(imagedata.torch.LabeledImageDataset([(path, 7)], root)))[0]
+        assert (sets.is_sample(image, 5), image.dtype, label.item(), label.dtype) == (
+            True,
+            torch.float32,
+            7,
+            torch.int64,
+        )
+    images = imagedata.torch.ImageDataset(["dog/00009.png"], root, dtype="uint8")
+    assert (sets.is_sample(images[0], 9), images[0].dtype, images.stats().count) == (True, torch.uint8, 2)
+
+
+def test_a_subclasss_getitem_is_never_bypassed(source):
+    class Doubled(imagedata.torch.LabeledImageDataset):
+        def __getitem__(self, i):
+            return super().__getitem__(i)[1] * 2
+
+    dataset = Doubled([("cat/00005.png", 7)], source)
+    assert next(iter(torch.utils.data.DataLoader(dataset))).tolist() == [14]
+    with pytest.raises(TypeError, match="bypass"):
+        imagedata.torch.Loader(dataset, 1)
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_workers_and_epochs_never_repeat_crops_and_a_seed_repeats_them_all(tmp_path, persistent):
+    path = sets.write_zip(tmp_path / "a.zip", {"a.png": sets.png(0, (200, 200))})
+    dataset = imagedata.open(path, transform=T.RandomResizedCrop(4)).subset([0] * 8)
+    runs = []
+    for _ in range(2):
+        torch.manual_seed(1)
+        loader = torch.utils.data.DataLoader(dataset, 2, num_workers=2, persistent_workers=persistent)
+        runs.append([image.numpy().tobytes() for _ in range(3) for images, _ in loader for image in images])
+    assert runs[0] == runs[1]
+    assert len(set(runs[0])) == 24
+
+
+@pytest.mark.cluster
+def test_errors_reach_the_user_through_a_worker(tmp_path, hdfs):
+    jpeg = sets.encoded(sets.pixels(0, (200, 200)), "JPEG")
+    members = {"crc.png": sets.png(1), "cut.jpg": jpeg[:-2000], "empty.png": b"", "text.jpg": b"hello"}
+    path = sets.write_zip(tmp_path / "a.zip", members)
+    path.write_bytes(path.read_bytes().replace(sets.png(1), sets.png(1)[:-1] + b"!"))
+    with imagedata.open(hdfs.put(path, "/torch/bad.zip"), transform=T.CenterCrop(2)) as dataset:
+        for i, cause in enumerate(["CRC", "truncated", "empty", "not an image"]):
+            with pytest.raises(imagedata.SampleError, match=f"/torch/bad.zip: {dataset.key(i)}: .*{cause}"):
+                list(torch.utils.data.DataLoader(dataset.subset([i]), num_workers=1))
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_every_sample_arrives_from_hdfs_while_the_parent_reads_too(tmp_path, hdfs, method):
+    program = """
+        import sys, threading, hdfs_native, torch, imagedata.torch
+        from tests import sets
+
+        if __name__ == "__main__":
+            url, cluster, method = sys.argv[1:]
+            own = hdfs_native.Client(cluster).read(url.removeprefix(cluster))
+            dataset = imagedata.torch.LabeledImageDataset([(key, i) for i, key in enumerate(sets.tree(24))], url)
+            done, read_here = threading.Event(), []
+
+            def read_meanwhile():
+                while not done.wait(0.002):
+                    read_here.append(sets.is_sample(dataset[3][0], 3) and own.read_range(0, 2) == b"PK")
+
+            (thread := threading.Thread(target=read_meanwhile)).start()
+            try:
+                for persistent in (False, True):
+                    options = {"multiprocessing_context": method, "persistent_workers": persistent, "timeout": 100}
+                    loader = torch.utils.data.DataLoader(dataset, 5, shuffle=True, num_workers=2, **options)
+                    for epoch in range(1 + persistent):
+                        samples = [sample for batch in loader for sample in zip(*batch)]
+                        right = [int(i) for image, i in samples if sets.is_sample(image, int(i))]
+                        assert sorted(right) == list(range(24))
+            finally:
+                done.set()
+                thread.join()
+            assert read_here and all(read_here)
+            assert dataset.stats().count == 3 * 24 + len(read_here)
+    """
+    url = hdfs.put(sets.write_zip(tmp_path / "a.zip", sets.tree(24)), f"/torch/{method}.zip")
+    programs.python(tmp_path, program, url, hdfs.url, method)

@@ -1,0 +1,74 @@
+import json
+
+import pytest
+import torch
+
+import imagedata.torch
+from tests import programs, sets
+
+pytestmark = pytest.mark.frameworks
+
+
+@pytest.fixture
+def dataset(tmp_path):
+    return imagedata.open(sets.write_zip(tmp_path / "set.zip", sets.tree(30)))
+
+
+def test_kept_tensors_are_never_overwritten(dataset):
+    part = torch.utils.data.Subset(dataset, range(10, 30))
+    loader = imagedata.torch.Loader(part, 2, shuffle=True, fields=("images", "indices", "labels"))
+    kept = [(images[1].detach(), indices[1], labels) for _ in range(3) for images, indices, labels in loader]
+    assert all(
+        sets.is_sample(image, 10 + int(i)) and labels.dtype == torch.int64 for image, i, labels in kept
+    )
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"shuffle": True, "seed": 3}, {"even": True}, {"weights": range(30)}]
+)
+def test_the_sampler_gives_a_dataloader_the_loaders_order(dataset, options):
+    options = options | {"rank": 3, "world_size": 4}
+    sampler = imagedata.torch.Sampler(dataset, **options)
+    stock = torch.utils.data.DataLoader(dataset, 3, sampler=sampler, num_workers=1)
+    ours = imagedata.torch.Loader(dataset, 3, **options)
+    assert len(stock) == len(ours)
+    for epoch in (None, None, 7):
+        if epoch:
+            sampler.set_epoch(epoch), ours.set_epoch(epoch)
+        assert all(torch.equal(a[0], b[0]) for a, b in zip(stock, ours, strict=True))
+
+
+def test_lightning_checkpoints_and_resumes_in_mid_epoch_and_between_epochs(tmp_path, dataset):
+    program = """
+        import json, lightning, torch, imagedata.torch
+        from lightning.pytorch.callbacks import ModelCheckpoint
+
+        class Model(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.weight, self.seen = torch.nn.Parameter(torch.ones(1)), []
+
+            def training_step(self, batch, _):
+                self.seen.append([self.current_epoch, batch[1].tolist()])
+                return batch[0].mean() * self.weight
+
+            def configure_optimizers(self):
+                return torch.optim.SGD(self.parameters(), 0.01)
+
+        def fit(checkpoint=None, callbacks=()):
+            loader = imagedata.torch.Loader(imagedata.open("set.zip"), 4, shuffle=True, fields=("images", "indices"))
+            quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+            saving = {"callbacks": list(callbacks), "enable_checkpointing": bool(callbacks)}
+            trainer = lightning.Trainer(max_epochs=3, **saving, **quiet)
+            trainer.fit(model := Model(), loader, ckpt_path=checkpoint)
+            return model.seen
+
+        steps = ModelCheckpoint("steps", "{step}", every_n_train_steps=1, save_top_k=-1)
+        whole = fit(callbacks=[steps, ModelCheckpoint("epochs", "{epoch}", save_top_k=-1)])
+        print(json.dumps([whole, *map(fit, ["steps/step=11.ckpt", "steps/step=16.ckpt", "epochs/epoch=0.ckpt"])]))
+    """
+    whole, *resumed = json.loads(programs.python(tmp_path, program, cwd=tmp_path).stdout.splitlines()[-1])
+    epochs = [[i for number, indices in whole if number == epoch for i in indices] for epoch in range(3)]
+    assert [sorted(order) for order in epochs] == [list(range(30))] * 3
+    assert epochs[0] != epochs[1] != epochs[2]
+    assert resumed == [whole[11:], whole[16:], whole[8:]]
