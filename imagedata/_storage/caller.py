@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 from imagedata._errors import Error, StorageError
-from imagedata._storage.link import Link
+from imagedata._storage.link import TICK, Link
 from imagedata._storage.urls import shown
 from imagedata._storage.wire import Channel, UnavailableError
 
@@ -117,8 +117,10 @@ class Wait:
 
     def pause(self, seconds: float) -> None:
         self.attempt_began = None
-        time.sleep(max(min(seconds, self.began + self.seconds - time.monotonic()), 0))
-        self.tick()
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            time.sleep(min(left, TICK))
+            self.tick()
 
     def failure(self, cause: str) -> StorageError:
         remedy = "Check the address, and that the storage is up"

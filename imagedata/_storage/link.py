@@ -25,7 +25,7 @@ from imagedata._errors import ArgumentError
 from imagedata._stats import Count, Counters
 from imagedata._storage.wire import Channel, Setup, is_same_user
 
-_TICK = 0.2  # seconds between looks at the deadline
+TICK = 0.2  # seconds between looks at the deadline
 _PROGRAM = os.path.join(os.path.dirname(__file__), "client", "__main__.py")
 
 # These choose cluster and user. A later change, for another dataset, must not reach this one's client.
@@ -105,7 +105,7 @@ class Link:
     def _connect(self) -> Channel:
         with _lock:
             channel = Channel(socket.socket(socket.AF_UNIX))
-            channel.tick_every(_TICK)
+            channel.tick_every(TICK)
             _channels.add(channel)
             self._process = _processes.get(self._address)
             try:
