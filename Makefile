@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 KERNEL := setup.py setup.cfg $(wildcard imagedata/_images/csrc/*)
 
-.PHONY: demo install test quick lint cluster
+.PHONY: demo install test quick lint cluster wheel versions bench
 
 demo: install
 	$(BIN)/imagedata demo
@@ -29,6 +29,27 @@ lint: $(VENV)/.tools
 cluster: $(VENV)/.tools
 	scripts/system-packages.sh servers
 	$(BIN)/python -m tests.cluster
+
+# dist/ gets the source package, and a wheel with its libraries inside that has run the demo.
+wheel:
+	scripts/system-packages.sh build
+	$(PYTHON) scripts/wheel.py
+
+# The quick tests on the oldest and the newest Python and dependencies that setup.cfg declares.
+versions:
+	scripts/system-packages.sh build
+	scripts/system-packages.sh writers
+	scripts/versions.sh
+
+# Us beside the peers, which get an environment of their own: make bench PHOTOS=folder
+bench: .venv-bench/.peers
+	.venv-bench/bin/python -m benchmarks.peers $(or $(PHOTOS),$(error name a folder of class folders: PHOTOS=...))
+
+.venv-bench/.peers: benchmarks/requirements.txt $(KERNEL)
+	$(MAKE) install VENV=.venv-bench
+	scripts/system-packages.sh servers
+	.venv-bench/bin/python -m pip install --quiet --requirement $<
+	touch $@
 
 $(VENV)/.installed: $(KERNEL)
 	scripts/system-packages.sh build

@@ -20,7 +20,7 @@ def main() -> None:
     parser.add_argument("--checkpoint", type=Path, default=Path("checkpoint.pt"))
     parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--batch-size", type=int, default=8)
-    parser.add_argument("--log", type=Path, help="a file to which each rank adds the keys of each step")
+    parser.add_argument("--seen", type=Path, help="a file to which each rank adds the keys of each step")
     args = parser.parse_args()
 
     dist.init_process_group("gloo")
@@ -44,8 +44,8 @@ def main() -> None:
         for images, labels, keys in loader:
             optimizer.zero_grad()
             torch.nn.functional.cross_entropy(parallel(images), labels).backward()
-            if args.log:
-                with args.log.open("a") as log:
+            if args.seen:
+                with args.seen.open("a") as log:
                     log.write(json.dumps({**loader.state_dict(), "keys": keys}) + "\n")
                 dist.barrier()
             optimizer.step()

@@ -29,8 +29,8 @@ def check(case, root):
         for word in case["error"]:
             assert word.lower() in str(caught.value).lower()
         return
-    with opened(case, root) as first, opened(case, root) as from_saved_index:
-        for dataset in (first, pickle.loads(pickle.dumps(from_saved_index))):
+    with opened(case, root) as first:
+        for dataset in (first, pickle.loads(pickle.dumps(first))):  # the copy loads the saved index
             assert len(dataset) == len(case["expect"])
             for i, expected in enumerate(case["expect"]):
                 check_sample(dataset, i, expected)

@@ -51,7 +51,7 @@ def test_the_example_learns(tmp_path, url, example):
 
 def test_torchrun_is_killed_on_two_ranks_and_resumes_on_one(tmp_path, url):
     arguments = [EXAMPLES / "train_torchrun.py", url, "--batch-size", "2", "--epochs", "3"]
-    command = [*TORCHRUN, "--nproc-per-node=2", *arguments, "--log", "before"]
+    command = [*TORCHRUN, "--nproc-per-node=2", *arguments, "--seen", "before"]
     with subprocess.Popen(command, cwd=tmp_path, env=programs.environment(**OFF_THE_NETWORK)) as job:
         log = tmp_path / "before"
         while not log.exists() or log.read_text().count('"epoch": 1') < 10:
@@ -60,7 +60,7 @@ def test_torchrun_is_killed_on_two_ranks_and_resumes_on_one(tmp_path, url):
         for process in [*psutil.Process(job.pid).children(), job]:
             os.kill(process.pid, signal.SIGKILL)
     out = programs.run(
-        *TORCHRUN, "--nproc-per-node=1", *arguments, "--log", "after", cwd=tmp_path, **OFF_THE_NETWORK
+        *TORCHRUN, "--nproc-per-node=1", *arguments, "--seen", "after", cwd=tmp_path, **OFF_THE_NETWORK
     ).stdout
 
     before, after = (

@@ -23,7 +23,7 @@ _log = logging.getLogger("imagedata")
 
 
 def digest(*things: Any) -> str:
-    """A key for JSON values, bytes and Arrow columns."""
+    """A key for JSON values, bytes and Arrow columns. Loader states hold some, so it must not change."""
     hashed = hashlib.sha256()
     for thing in things:
         for part in _buffers(thing):

@@ -21,7 +21,7 @@ from imagedata._stats import Count
 
 _FIELDS = ("images", "labels", "indices", "keys", "sizes")
 _CHUNK = 16  # samples that a thread takes at a time
-_KEYS_AT_ONCE = 1 << 18
+_KEYS_AT_ONCE = 1 << 18  # saved states hold a hash that depends on it
 
 
 class Loader:

@@ -45,8 +45,8 @@ def test_a_snapshot_resumes_where_it_was(tmp_path, dataset, taken):
     for _ in range(taken):
         step(first)
     step(second)
-    chainer.serializers.save_npz(tmp_path / "snapshot", first)
-    chainer.serializers.load_npz(tmp_path / "snapshot", second)
+    chainer.serializers.save_npz(tmp_path / "snapshot.npz", first)
+    chainer.serializers.load_npz(tmp_path / "snapshot.npz", second)
     assert (second.is_new_epoch, second.previous_epoch_detail) == (
         first.is_new_epoch,
         first.previous_epoch_detail,

@@ -51,12 +51,12 @@ class Layout(NamedTuple):
 
     def is_aside(self, row: list[str]) -> bool:
         """A comment, or the header again where lists were joined."""
-        comment = (
-            row[0] == "#"
-            or row[0].startswith("# ")
-            or (row[0].startswith("#") and len(row) == 1 and not is_image(row[0]))
-        )
-        return comment or row == self.header
+        return _is_comment(row) or row == self.header
+
+
+def _is_comment(row: list[str]) -> bool:
+    """Not every # starts one: a file's name may."""
+    return row[0].startswith("#") and not is_image(row[0]) and (len(row) == 1 or not row[0][1:2].strip())
 
 
 def layout_of(file: File, text: str, finder: Finder | None, options: Options) -> Layout:
@@ -65,7 +65,7 @@ def layout_of(file: File, text: str, finder: Finder | None, options: Options) ->
     known = finder.known(seen) if finder else set()
 
     def score(top: Rows, place: int) -> _Score:
-        column = {row[place] for _, row in top if place < len(row)}
+        column = {row[place] for _, row in top if place < len(row) and not _is_comment(row)}
         suffixed = set(filter(is_image, column))
         return _Score(len(suffixed & known), len(suffixed), len(column & known))
 
@@ -101,7 +101,8 @@ def _header(
     top: Rows, image: int, names_image: Callable[[str], bool], options: Options
 ) -> tuple[list[str] | None, int]:
     """The header and the line after it. A row whose image is missing must never pass for a title."""
-    start = next(i for i, (_, row) in enumerate(top) if image < len(row) and names_image(row[image]))
+    naming = (image < len(row) and not _is_comment(row) and names_image(row[image]) for _, row in top)
+    start = list(naming).index(True)
     line, data = top[start][0], [row for _, row in top[start:]]
     width = collections.Counter(map(len, data)).most_common(1)[0][0]
     above = [(number, row) for number, row in top[:start] if len(row) >= width and len(row) > image]

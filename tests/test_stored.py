@@ -1,0 +1,38 @@
+"""What users stored with a release opens in every later one. Add a folder for a new version; never change one."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import imagedata
+from tests import sets
+
+FIRST = Path(__file__).parent / "stored" / "1"
+
+
+@pytest.mark.parametrize("suffix", ["zip", "tar", "parquet", "tfrecord"])
+@pytest.mark.parametrize("labels", [None, FIRST / "clean.csv"])
+def test_packed_sets_and_the_clean_list_of_version_1(suffix, labels):
+    dataset = imagedata.open(FIRST / f"set.{suffix}", labels)
+    numbers = [4, 5, 2, 3, 0, 1]
+    assert dataset.classes == ["dog", "fox", "cat", "bird"]
+    assert dataset.labels.tolist() == [0, 0, 2, 2, 3, 3]
+    assert sets.keys(dataset) == [list(sets.tree(6))[n] for n in numbers]
+    assert all(sets.is_sample(dataset[i][0], n) for i, n in enumerate(numbers))
+
+
+@pytest.mark.parametrize("case", json.loads((FIRST / "states.json").read_text()))
+def test_loader_states_of_version_1(case):
+    dataset = imagedata.open(FIRST / "set.zip").subset([i % 6 for i in range(case["count"])])
+    loader = imagedata.Loader(dataset, 8, fields=["indices"], **case["options"])
+    loader.load_state_dict(case["state"])
+    assert next(iter(loader))[0].tolist() == case["next"]
+
+
+def test_a_later_version_is_refused_not_misread(tmp_path, monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr("imagedata._formats.manifest._VERSION", 2)
+        imagedata.pack([sets.png(0)], tmp_path / "a.zip")
+    with pytest.raises(imagedata.SourceError, match="version 2.*Upgrade"):
+        imagedata.open(tmp_path / "a.zip")
