@@ -16,12 +16,7 @@
 /* With less coded data than this, building huffman.c's tables takes longer than they save. */
 #define LEAST_FED_BYTES 3000
 
-/* From the fastest to the most general. Where one does not apply or fails, the next is tried. */
-typedef enum {
-    SHRUNK, /* as FED, and scaled down in the DCT: see shrink.h */
-    FED,    /* our Huffman decoder feeds libjpeg: see feeder.h */
-    PLAIN,  /* libjpeg alone */
-} Method;
+Method jpeg_first_method = SHRUNK;
 
 typedef struct {
     struct jpeg_decompress_struct info; /* first, so that callbacks can find the rest */
@@ -280,13 +275,19 @@ static void render(Jpeg *jpeg, Bytes file, void *argument)
     finish(jpeg);
 }
 
+Status jpeg_render_by(Method *method, Bytes file, const Pass *pass, char message[MESSAGE_SIZE])
+{
+    Jpeg jpeg = {.message = message, .method = *method};
+    Status status = guarded(&jpeg, render, file, (void *)pass);
+    *method = jpeg.method;
+    return status;
+}
+
 Status jpeg_render(Bytes file, const Pass *pass, char message[MESSAGE_SIZE])
 {
-    for (Method method = pass && pass->portable ? PLAIN : SHRUNK;;) {
-        Jpeg jpeg = {.message = message, .method = method};
-        Status status = guarded(&jpeg, render, file, (void *)pass);
-        if (status == DONE || status == OUTSIDE || jpeg.method == PLAIN)
+    for (Method method = pass && pass->portable ? PLAIN : jpeg_first_method;; method++) {
+        Status status = jpeg_render_by(&method, file, pass, message);
+        if (status == DONE || status == OUTSIDE || method == PLAIN)
             return status;
-        method = jpeg.method + 1;
     }
 }

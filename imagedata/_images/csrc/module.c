@@ -6,6 +6,7 @@
 
 #include "rows.h"
 #include "sources.h"
+#include "trial.h"
 
 static PyObject *answer(Status status, const char *message)
 {
@@ -149,8 +150,12 @@ static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kerne
 
 PyMODINIT_FUNC PyInit__kernel(void)
 {
+    const bool feeds = feeder_passes_trial();
+    if (!feeds)
+        jpeg_first_method = PLAIN;
     PyObject *module = PyModule_Create(&definition);
-    if (module && PyModule_AddStringConstant(module, "ROWS", fastest_rows()->name) < 0)
+    if (module && (PyModule_AddStringConstant(module, "ROWS", fastest_rows()->name) < 0 ||
+                   PyModule_AddStringConstant(module, "HUFFMAN", feeds ? "own" : "libjpeg") < 0))
         Py_CLEAR(module);
     return module;
 }

@@ -8,9 +8,21 @@
 
 #define MESSAGE_SIZE 200
 
+/* From the fastest to the most general. Where one does not apply or fails, the next is tried. */
+typedef enum {
+    SHRUNK, /* as FED, and scaled down in the DCT: see shrink.h */
+    FED,    /* our Huffman decoder feeds libjpeg: see feeder.h */
+    PLAIN,  /* libjpeg alone */
+} Method;
+
+/* Changed only while the module is imported: see trial.c. */
+extern Method jpeg_first_method;
+
 bool jpeg_probe(Bytes file, Header *header);
 /* With DAMAGED, `message` is libjpeg's. */
 Status jpeg_render(Bytes file, const Pass *pass, char message[MESSAGE_SIZE]);
+/* One try. Where `method` does not apply, it is changed to the one that is used. */
+Status jpeg_render_by(Method *method, Bytes file, const Pass *pass, char message[MESSAGE_SIZE]);
 
 bool png_probe(Bytes file, Header *header);
 Status png_render(Bytes file, const Pass *pass);
