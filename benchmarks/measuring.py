@@ -1,0 +1,61 @@
+"""Time and memory of this process and all that it has started."""
+
+import contextlib
+import multiprocessing
+import re
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import psutil
+
+Result = TypeVar("Result")
+
+
+class Cost(NamedTuple):
+    """In seconds."""
+
+    cpu: float
+    wall: float
+
+
+def timed(work: Callable[[], Result]) -> tuple[Cost, Result]:
+    others, own, began = _cpu_of_others(), time.process_time(), time.perf_counter()
+    result = work()
+    wall, own = time.perf_counter() - began, time.process_time() - own
+    return Cost(own + _cpu_of_others() - others, wall), result
+
+
+def megabytes(field: str) -> float:
+    """A line of /proc's status: "VmHWM" is the peak of resident memory, and "RssAnon" the private part now."""
+    total = 0
+    for process in _family():
+        with contextlib.suppress(OSError):  # it has ended since
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            total += sum(map(int, re.findall(rf"{field}:\s+(\d+) kB", status)))
+    return total * 1024 / 1e6
+
+
+def new_process() -> ProcessPoolExecutor:
+    """One interpreter that shares no imports or memory with this one."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def in_new_process(work: Callable[..., Result], *arguments: Any) -> Result:
+    with new_process() as process:
+        return process.submit(work, *arguments).result()
+
+
+def _family() -> list[psutil.Process]:
+    return [psutil.Process(), *psutil.Process().children(recursive=True)]
+
+
+def _cpu_of_others() -> float:
+    own, *children = _family()
+    total = own.cpu_times().children_user + own.cpu_times().children_system
+    for child in children:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            total += sum(child.cpu_times()[:4])  # with the children that it has waited for
+    return total

@@ -1,0 +1,92 @@
+"""Contenders take turns at whole epochs, each in a process of its own."""
+
+import contextlib
+import importlib
+import os
+import statistics
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchmarks.checking import Expected, Seen, look_at
+from benchmarks.measuring import Cost, megabytes, new_process, timed
+from benchmarks.tasks import Epoch, Task
+
+_epoch: Epoch  # in a contender's process
+
+
+class Contender(NamedTuple):
+    maker: str  # "module.function" under contenders/. By name, so that a process imports only its own library
+    source: str | Path
+    options: Mapping[str, Any] = {}
+
+
+class Score(NamedTuple):
+    cpu: float  # seconds per image
+    wall: float
+    first_batch: float  # seconds from opening
+    megabytes: float  # at the peak
+    error: float | None
+
+
+def race(
+    title: str, task: Task, folder: Path, contenders: dict[str, Contender], rounds: int
+) -> dict[str, Score]:
+    """`folder` holds the images that all must give. Rates are relative to the first contender."""
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", TF_CPP_MIN_LOG_LEVEL="3")
+    expected, scores = Expected(folder, task), {}
+    with contextlib.ExitStack() as stack:
+        processes = {name: stack.enter_context(new_process()) for name in contenders}
+        first = {
+            name: processes[name].submit(_start, each, task).result() for name, each in contenders.items()
+        }
+        turns = [
+            {name: each.submit(_run).result() for name, each in processes.items()} for _ in range(rounds)
+        ]
+        for name, process in processes.items():
+            peak = process.submit(megabytes, "VmHWM").result()  # before the check takes memory of its own
+            error = expected.error(process.submit(_look, task).result(), name)
+            cpu, wall = map(statistics.median, zip(*(turn[name] for turn in turns), strict=True))
+            scores[name] = Score(cpu, wall, first[name], peak, error)
+    _report(f"{title}: {task.value}", scores)
+    return scores
+
+
+def _report(title: str, scores: dict[str, Score]) -> None:
+    print(
+        f"\n{title}\n\n| | CPU ms | rate | wall ms | rate | first batch, s | peak MB | worst error of 255 |"
+    )
+    print("|---" * 8 + "|")
+    peer = next(iter(scores.values()))
+    for name, (cpu, wall, first_batch, peak, error) in scores.items():
+        print(
+            f"| {name} | {cpu * 1e3:.3f} | {peer.cpu / cpu:.2f} | {wall * 1e3:.3f} | {peer.wall / wall:.2f} "
+            f"| {first_batch:.2f} | {peak:.0f} | {'' if error is None else f'{error:.2f}'} |",
+            flush=True,
+        )
+
+
+def _start(contender: Contender, task: Task) -> float:
+    """Seconds to the first batch, without imports. The rest of that epoch warms up and is not timed."""
+    module, function = contender.maker.split(".")
+    make = getattr(importlib.import_module(f"benchmarks.contenders.{module}"), function)
+
+    def begin() -> Any:
+        global _epoch
+        _epoch = make(str(contender.source), task, **contender.options)
+        next(batches := iter(_epoch()))
+        return batches
+
+    cost, batches = timed(begin)
+    for _ in batches:
+        pass
+    return cost.wall
+
+
+def _run() -> Cost:
+    cost, count = timed(lambda: sum(len(labels) for _, labels in _epoch()))
+    return Cost(cost.cpu / count, cost.wall / count)
+
+
+def _look(task: Task) -> Seen:
+    return look_at(_epoch(), task)

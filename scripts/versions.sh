@@ -1,0 +1,40 @@
+#!/bin/sh
+# The quick tests on the oldest Python with the oldest dependencies that setup.cfg allows, and on the newest
+# Python with the newest: scripts/versions.sh [oldest] [newest]
+# uv takes each Python from PATH, or else downloads it.
+set -eu
+cd "$(dirname "$0")/.."
+oldest=$(sed -n 's/^python_requires = >=//p' setup.cfg)
+newest=$(sed -n 's/.*Programming Language :: Python :: \(3\.[0-9]*\)$/\1/p' setup.cfg | tail -n 1)
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+"${PYTHON:-python3}" -m venv "$work/tools"
+"$work/tools/bin/pip" install --quiet uv
+uv="$work/tools/bin/uv"
+
+check() { # Python's version, and uv's resolution
+    # A copy, since each Python builds its own kernel in place.
+    mkdir "$work/$2"
+    git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - | tar -x -C "$work/$2"
+    (
+        cd "$work/$2"
+        "$uv" venv --quiet --python "$1" || {
+            echo "Put python$1 on PATH, with its headers: from your system, pyenv or conda-forge." >&2
+            exit 1
+        }
+        "$uv" pip install --python .venv --resolution "$2" --editable .
+        "$uv" pip install --python .venv --quiet --requirement tests/requirements.txt
+        touch .venv/.installed .venv/.tools
+        make quick
+    )
+}
+
+[ $# -gt 0 ] || set -- oldest newest
+for end in "$@"; do
+    case "$end" in
+    oldest) check "$oldest" lowest-direct ;;
+    newest) check "$newest" highest ;;
+    *) echo "usage: $0 [oldest] [newest]" >&2 && exit 2 ;;
+    esac
+done
