@@ -12,6 +12,12 @@ from imagedata._errors import SourceError, printable
 _INTEGER = r"^[+-]?[0-9]{1,18}$"
 _DECIMAL = r"^[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?$"
 _THOUSANDS = r"^[+-]?[1-9][0-9]{0,2},[0-9]{3}$"
+# Numbers in which the marks between thousands cannot be taken for anything else, and those marks.
+_GROUPED = {
+    r"^[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+\.[0-9]+$": ",",
+    r"^[+-]?[1-9][0-9]{0,2}(\.[0-9]{3})+,[0-9]+$": r"\.",
+    "^[+-]?[1-9][0-9]{0,2}(['\xa0\u202f][0-9]{3})+([.,][0-9]+)?$": "['\xa0\u202f]",
+}
 _NO_VALUE = r"(?i)^(#?n/?a|nan|null|none|-?inf|\?|-|#[a-z/0]+[!?])$"
 
 
@@ -26,6 +32,9 @@ def is_number(text: str) -> bool:
 def typed(texts: pa.Array, where: Callable[[int], str], *, decimal_comma: bool = False) -> pa.Array:
     """Integers if all cells are, else decimals if all are, else the texts. `where(i)` names a cell."""
     numbers = pc.replace_substring(texts, "\u2212", "-")
+    for grouped, mark in _GROUPED.items():
+        if (found := _matching(numbers, grouped)).sum() > texts.null_count:
+            numbers = pc.if_else(found, pc.replace_substring_regex(numbers, mark, ""), numbers)
     if _matching(numbers, _INTEGER).all():
         return pc.utf8_ltrim(numbers, "+").cast(pa.int64())
     decimal = _matching(numbers, _DECIMAL)

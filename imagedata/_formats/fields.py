@@ -27,6 +27,7 @@ _LIKE_A_LABEL = ("class", "cls", "target", "category", "classid", "classname", "
 _NO_LABEL = (
     *(*KEY, *HEIGHT, *WIDTH, *CHANNELS, *SHAPE, *DTYPE),
     *("", "id", "index", "idx", "unnamed0", "indexlevel0", "split", "fold", "kfold", "subset", "set"),
+    *("remark", "remarks", "note", "notes", "comment", "comments"),
     *("length", "size", "modificationtime", "format", "imageformat", "imagecolorspace", "imagedata"),
 )
 

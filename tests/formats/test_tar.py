@@ -77,6 +77,12 @@ def test_a_cut_or_a_bad_header_between_members_is_not_taken_for_the_end(tmp_path
         imagedata.open(path)
 
 
+def test_junk_that_fills_the_last_record_is_ignored(tmp_path):
+    path = sets.write_tar(tmp_path / "a.tar", sets.tree(3))
+    path.write_bytes(path.read_bytes()[:-100] + b"x" * 100)
+    assert len(imagedata.open(path)) == 3
+
+
 def test_tars_nested_too_deep_are_refused(tmp_path):
     path = sets.write_tar(tmp_path / "a.tar", sets.named("a.png"))
     for _ in range(3):

@@ -112,6 +112,15 @@ def _headers(
         start = _after_zeros(stream, archive.offset, stop)
         if start < archive.offset + tarfile.BLOCKSIZE:
             raise file.error(f"the tar is truncated or damaged after {last}: it has no end mark. {_AGAIN}")
+        if _is_junk_to_fill_the_record(stream, archive.offset, start, stop):
+            return
+
+
+def _is_junk_to_fill_the_record(stream: io.BufferedReader, mark: int, start: int, stop: int) -> bool:
+    """AIX fills the last record with whatever is in memory. Anything longer may be members after a hole."""
+    stream.seek(start)
+    in_last_record = start >= mark + 2 * tarfile.BLOCKSIZE and stop - start < tarfile.RECORDSIZE
+    return in_last_record and not is_header(stream.read(tarfile.BLOCKSIZE))
 
 
 def _after_zeros(stream: io.BufferedReader, at: int, stop: int) -> int:

@@ -108,8 +108,9 @@ def _header(
     above = [(number, row) for number, row in top[:start] if len(row) >= width and len(row) > image]
     above = [(number, [row[0].lstrip("# "), *row[1:]]) for number, row in above if row[0] != "#"]
     if is_image(data[0][image]):  # so a row above it, without a suffix, is no data
-        fitting = [row for _, row in above if len(row) == width or _has_headings(row, options)]
-        return (fitting or [row for _, row in above if options.label_field] or [None])[-1], line  # type: ignore[list-item]
+        fitting = [row for _, row in above if row[image] and (len(row) == width or options.label_field)]
+        named = [row for _, row in above if _has_headings(row, options)]  # a row of units may follow it
+        return (named or fitting or [None])[-1], line  # type: ignore[list-item]
     headed = [(number, row) for number, row in above if _has_headings(row, options)]
     if headed:
         return headed[-1][1], headed[-1][0] + 1
