@@ -66,7 +66,7 @@ def saved(key: str, build: Callable[[], pa.Table]) -> pa.Table:
     with contextlib.ExitStack() as stack:
         try:
             prepare(path.parent)
-            stack.enter_context(filelock.FileLock(path.with_suffix(".lock"), poll_interval=0.02))
+            stack.enter_context(filelock.FileLock(path.with_suffix(".lock")).acquire(poll_interval=0.02))
         except OSError as error:
             return _unsaved(build().combine_chunks(), error)
         if (table := load(key)) is not None:

@@ -129,7 +129,7 @@ class Unpacked:
     def _made(self, name: str, path: str, write: Callable[[BinaryIO], None]) -> str:
         with self._translated(name):
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with filelock.FileLock(Path(path).with_suffix(".lock"), poll_interval=0.01):
+            with filelock.FileLock(Path(path).with_suffix(".lock")).acquire(poll_interval=0.01):
                 if not os.path.exists(path):
                     with replacing(Path(path)) as out:
                         write(out)

@@ -20,6 +20,8 @@ from typing import Any
 
 import numpy as np
 
+from imagedata._memfd import memfd
+
 
 class Count(enum.IntEnum):
     """What is counted. The value is its place in a slot."""
@@ -55,7 +57,7 @@ class Counters:
     def __init__(self, name: str | None = None, descriptor: int | None = None) -> None:
         self._name = name or f"imagedata-stats-{secrets.token_hex(8)}"
         if descriptor is None:
-            descriptor = os.memfd_create(self._name)
+            descriptor = memfd(self._name)
             os.ftruncate(descriptor, _KEYS_AT)
         self._descriptor = descriptor
         weakref.finalize(self, os.close, descriptor).atexit = False

@@ -22,6 +22,7 @@ from collections.abc import Callable
 from typing import Any
 
 from imagedata._errors import ArgumentError
+from imagedata._memfd import memfd
 from imagedata._stats import Count, Counters
 from imagedata._storage.wire import Channel, Setup, is_same_user
 
@@ -134,7 +135,7 @@ class _Process:
 
     def __init__(self, listener: socket.socket, setup: Setup, environment: dict[str, str | None]) -> None:
         # The setup holds secrets, so it goes neither on the command line nor on a disk.
-        with open(os.memfd_create("imagedata-setup"), "w+b") as file:
+        with open(memfd("imagedata-setup"), "w+b") as file:
             pickle.dump([os.path.abspath(entry) for entry in sys.path], file)
             pickle.dump(setup, file)
             file.seek(0)

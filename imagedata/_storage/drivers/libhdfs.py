@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from imagedata._errors import Error, SourceError
+from imagedata._memfd import memfd
 from imagedata._storage.drivers import Child, Reader, Status, Version, Writer, java
 from imagedata._storage.drivers.hdfs import READ_SETTINGS, Hdfs
 from imagedata._storage.spans import Bytes
@@ -45,7 +46,7 @@ class Libhdfs(Hdfs):
             os.environ.update(KRB5KEYTAB=keytab, KRB5PRINCIPAL=self.options["kerberos_principal"])
         java.prepare()
         # libhdfs tells why a call failed only on standard error, in a page of stack trace.
-        os.dup2(os.open(f"/proc/self/fd/{os.memfd_create('java')}", os.O_RDWR | os.O_APPEND), 2)
+        os.dup2(os.open(f"/proc/self/fd/{memfd('java')}", os.O_RDWR | os.O_APPEND), 2)
         self._fs = fs.HadoopFileSystem(
             f"{self.scheme}://{self.authority}",
             0,
