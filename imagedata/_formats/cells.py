@@ -33,8 +33,8 @@ def typed(texts: pa.Array, where: Callable[[int], str], *, decimal_comma: bool =
     """Integers if all cells are, else decimals if all are, else the texts. `where(i)` names a cell."""
     numbers = pc.replace_substring(texts, "\u2212", "-")
     for grouped, mark in _GROUPED.items():
-        if (found := _matching(numbers, grouped)).sum() > texts.null_count:
-            numbers = pc.if_else(found, pc.replace_substring_regex(numbers, mark, ""), numbers)
+        if (marked := _matching(numbers, grouped)).sum() > texts.null_count:
+            numbers = pc.if_else(marked, pc.replace_substring_regex(numbers, mark, ""), numbers)
     if _matching(numbers, _INTEGER).all():
         return pc.utf8_ltrim(numbers, "+").cast(pa.int64())
     decimal = _matching(numbers, _DECIMAL)

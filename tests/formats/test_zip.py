@@ -1,6 +1,7 @@
 import io
 import struct
 import subprocess
+import tracemalloc
 import zipfile
 import zlib
 
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 import imagedata
 from tests import programs, sets
+from tests.test_corpus import CORPUS
 
 names = st.text(st.characters(codec="utf-8", exclude_characters="/\\\0."), min_size=1, max_size=12)
 lookalikes = st.sampled_from([b"", b"PK\x01\x02" * 20, b"PK\x05\x06" + bytes(18), b"P"])
@@ -47,6 +49,18 @@ def test_7zips_methods(tmp_path, method):
     )
     assert (tmp_path / "a.zip").stat().st_size < len(flat) / 2
     assert imagedata.open(tmp_path / "a.zip").read_bytes(0) == flat
+
+
+def test_reading_deflate64_again_and_again_keeps_no_memory():
+    dataset = imagedata.open(CORPUS / "zip/7zip-deflate64.zip")
+    list(dataset)
+    tracemalloc.start()
+    try:
+        for i in range(1000):
+            dataset.read_bytes(i % 5)
+        assert tracemalloc.get_traced_memory()[0] < 50_000
+    finally:
+        tracemalloc.stop()
 
 
 def without_zip64(path, members):

@@ -3,6 +3,7 @@
 import bz2
 import lzma
 import struct
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -46,10 +47,24 @@ def _decompressed(body: memoryview, row: Row, options: Options) -> bytes:
         raise SampleError(f"it does not decompress ({error}), so its CRC cannot match. {_AGAIN}") from None
 
 
+class _Feed(threading.local):
+    """inflate64 never lets go of what it is given, so each thread always gives it the same buffer.
+
+    That is small, because the library also takes no limit on its output.
+    """
+
+    def __init__(self) -> None:
+        self.buffer = bytearray(1024)
+
+
+_feed = _Feed()
+
+
 def _deflate64(body: memoryview, size: int) -> bytes:
-    inflater, content = inflate64.Inflater(), bytearray()
-    for at in range(0, len(body), 1024):  # in small steps, since this library takes no limit on its output
-        content += inflater.inflate(bytes(body[at : at + 1024]))
+    inflater, content, buffer = inflate64.Inflater(), bytearray(), _feed.buffer
+    for at in range(0, len(body), len(buffer)):
+        buffer[:] = bytes(body[at : at + len(buffer)]).ljust(len(buffer), b"\0")
+        content += inflater.inflate(buffer)
         if inflater.eof or len(content) > size:
             break
     return bytes(content)
