@@ -1,7 +1,6 @@
 """imagedata beside what one might pick instead: make bench PHOTOS=folder"""
 
 import os
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -32,8 +31,7 @@ def local(folder: Path, rounds: int, chart: Path) -> None:
 
 
 def hdfs(folder: Path, rounds: int) -> None:
-    java = Path(shutil.which("javac") or "").resolve().parent.parent
-    os.environ.update(libhdfs_environment(), JAVA_HOME=str(java))
+    os.environ.update(libhdfs_environment())
     with running_hdfs() as cluster:
         url = cluster.put(archive := sets.packed(folder, "zip"), "/photos.zip")
         contenders = {

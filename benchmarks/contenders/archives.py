@@ -12,6 +12,7 @@ from PIL import Image
 
 from benchmarks.contenders.pytorch import batched, on_pillow
 from benchmarks.tasks import Epoch, Task
+from imagedata._storage.drivers import java
 
 
 def _rgb(data: bytes) -> Image.Image:
@@ -20,6 +21,8 @@ def _rgb(data: bytes) -> Image.Image:
 
 
 class _Zipped:
+    owner: Any = None
+
     def __init__(self, file: Any, task: Task) -> None:
         self.archive, self.steps = zipfile.ZipFile(file), on_pillow(task)
         self.names = [name for name in self.archive.namelist() if name.endswith(".jpg")]
@@ -38,8 +41,11 @@ def zip_on_disk(source: str, task: Task) -> Epoch:
 
 
 def zip_over_pyarrow(source: str, task: Task) -> Epoch:
+    java.prepare()  # only the variables that pyarrow asks its users to set
     system, path = pyarrow.fs.FileSystem.from_uri(source)
-    return batched(_Zipped(system.open_input_file(path), task), task)
+    dataset = _Zipped(system.open_input_file(path), task)
+    dataset.owner = system  # its files close with it
+    return batched(dataset, task)
 
 
 def zip_over_hdfs_native(source: str, task: Task) -> Epoch:
