@@ -48,25 +48,25 @@ def _decompressed(body: memoryview, row: Row, options: Options) -> bytes:
 
 
 class _Feed(threading.local):
-    """inflate64 never lets go of what it is given, so each thread always gives it the same buffer.
+    """inflate64 never frees what it is given, nor its copy of what follows the stream.
 
-    That is small, because the library also takes no limit on its output.
+    So each thread gives it the same few buffers, each filled exactly. They are small, because the library
+    also takes no limit on its output.
     """
 
     def __init__(self) -> None:
-        self.buffer = bytearray(1024)
+        self.buffers = [bytearray(1 << power) for power in range(10, -1, -1)]
 
 
 _feed = _Feed()
 
 
 def _deflate64(body: memoryview, size: int) -> bytes:
-    inflater, content, buffer = inflate64.Inflater(), bytearray(), _feed.buffer
-    for at in range(0, len(body), len(buffer)):
-        buffer[:] = bytes(body[at : at + len(buffer)]).ljust(len(buffer), b"\0")
-        content += inflater.inflate(buffer)
-        if inflater.eof or len(content) > size:
-            break
+    inflater, content = inflate64.Inflater(), bytearray()
+    for buffer in _feed.buffers:
+        while len(body) >= len(buffer) and not inflater.eof and len(content) <= size:
+            buffer[:], body = body[: len(buffer)], body[len(buffer) :]
+            content += inflater.inflate(buffer)
     return bytes(content)
 
 
