@@ -28,7 +28,7 @@ lint: $(VENV)/.tools
 # An HDFS cluster on loopback to try things on, until Ctrl-C.
 cluster: $(VENV)/.tools
 	scripts/system-packages.sh servers
-	$(BIN)/python -m tests.cluster
+	$(BIN)/python -m tests.cluster $(FILES)
 
 # dist/ gets the source package, and a wheel with its libraries inside that has run the demo.
 wheel:

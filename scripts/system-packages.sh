@@ -7,7 +7,7 @@ set -eu
 case "$1" in
 build) needs="gcc:cc libc6-dev:stdio.h libjpeg-dev:jpeglib.h libdeflate-dev:libdeflate.h" ;;
 writers) needs="zip:zip unzip:unzip p7zip-full:7z libarchive-tools:bsdtar libjpeg-turbo-progs:cjpeg" ;;
-servers) needs="openjdk-17-jdk-headless:javac maven:mvn krb5-kdc:krb5kdc krb5-admin-server:kadmin.local krb5-user:kinit" ;;
+servers) needs="openjdk-17-jdk-headless:javac maven:mvn krb5-kdc:krb5kdc krb5-admin-server:kadmin.local krb5-user:kinit util-linux:setpriv" ;;
 *) echo "usage: $0 build|writers|servers" >&2 && exit 2 ;;
 esac
 

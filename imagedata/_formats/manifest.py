@@ -19,25 +19,13 @@ from imagedata._errors import SampleError, printable
 from imagedata._formats import cells
 from imagedata._formats.base import Options, Shard
 from imagedata._formats.file import File
+from imagedata._formats.signatures import suffix
 from imagedata._index import Rows, as_arrow, paths, whole, with_notes
 
 FIELD = "imagedata"
 MEMBER = "__imagedata__/samples.parquet"  # WebDataset passes over folders with such names
 SPARK_CLASSES = "imagedata.classes"  # in the metadata of a Spark column, which Spark keeps in Parquet
 _VERSION = 1
-
-_SUFFIXES = {
-    rb"\xff\xd8": ".jpg",
-    rb"\x89PNG": ".png",
-    rb"(?s)RIFF....WEBP": ".webp",
-    rb"GIF8": ".gif",
-    rb"BM": ".bmp",
-    rb"II\*\0|MM\0\*": ".tif",
-    rb"P[1-6]\s": ".ppm",
-    rb"(?s)....ftypavi": ".avif",
-    rb"\0\0\0\x0cjP": ".jp2",
-    rb"\x93NUMPY": ".npy",
-}
 
 
 def header(shard: Shard) -> bytes:
@@ -55,11 +43,6 @@ def classes(file: File, stored: bytes) -> list[str] | None:
     if version != _VERSION:
         raise file.error(f"it was packed in version {version!r} of the format. Upgrade imagedata to read it.")
     return names
-
-
-def suffix(image: bytes) -> str | None:
-    """The suffix that an encoded image's first bytes call for."""
-    return next((suffix for magic, suffix in _SUFFIXES.items() if re.match(magic, image)), None)
 
 
 def members(shard: Shard, images: Iterable[bytes], *, paired: bool) -> Iterator[tuple[str, bytes]]:

@@ -10,12 +10,12 @@ import numpy as np
 from PIL import Image
 
 from imagedata._errors import SampleError, printable
-from imagedata._formats import fields
+from imagedata._formats import fields, signatures
 from imagedata._formats.base import Options, Payload
 from imagedata._limits import Limits
 from imagedata._storage import Bytes
 
-NPY = b"\x93NUMPY"
+NPY, NPZ = b"\x93NUMPY", b"PK\x03\x04"
 
 
 def layout(record: Mapping[str, Any], options: Options) -> tuple[tuple[int, ...] | None, np.dtype]:
@@ -68,6 +68,17 @@ def shaped(values: Bytes | np.ndarray, shape: tuple[int, ...] | None, dtype: np.
     return as_image(
         (values if isinstance(values, np.ndarray) else np.frombuffer(values, dtype)).reshape(shape)
     )
+
+
+def file_or_pixels(data: bytes, shape: tuple[int, ...] | None, dtype: np.dtype) -> Payload:
+    """Bytes that may be an encoded image, whose size may be stated beside it all the same, or raw pixels."""
+    # Pixels may start like a file by chance, but a file will not also be of just their size. A shape with
+    # an open side fits more easily, so there a long signature wins.
+    if shape is not None and fits(len(data), shape, dtype.itemsize):
+        is_file = -1 in shape and data.startswith((b"\xff\xd8\xff", b"\x89PNG", b"RIFF", b"GIF8", NPY))
+    else:
+        is_file = not data or data.startswith(NPZ) or signatures.suffix(data) is not None
+    return data if is_file else shaped(data, shape, dtype)
 
 
 def as_image(array: np.ndarray) -> np.ndarray:

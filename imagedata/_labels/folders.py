@@ -59,7 +59,7 @@ def from_folders(layout: Layout, rules: Rules, elsewhere: Collection[str]) -> La
     catalog = layout.catalog
     beside = {*elsewhere, *_sibling_classes(layout)}
     known = {*beside, *map(composed, rules.classes or ())}
-    relative = _with_shard_names(layout, layout.relative(), known)
+    relative = _across_parts(layout, layout.relative(), known)
     folders = layout.counted(relative)
     level = class_level(folders, known)
     if level is None:
@@ -151,19 +151,42 @@ def _sibling_classes(layout: Layout) -> set[str]:
     return split_classes([layout.counted(layout.relative(split)) for split in spellings])
 
 
-def _with_shard_names(layout: Layout, relative: list[str | None], known: Collection[str]) -> list[str | None]:
-    """Among several parts, a part's own name may be a wrapping folder inside it, or may be its class."""
+def _across_parts(layout: Layout, relative: list[str | None], known: Collection[str]) -> list[str | None]:
+    """The folders of several archives as one tree: without wrapping folders, or under the archives' names."""
     stems = [posixpath.basename(prefix[:-1]).partition(".")[0] for prefix, _ in layout.catalog.places]
     if len(stems) == 1:
         return relative
-    each = [(stems[file], folder) for (file, _), folder in zip(layout.groups, relative, strict=True)]
-    held = [pair for pair, images in zip(each, layout.images, strict=True) if images and pair[1] is not None]
-    if all(folder and folder.startswith(stem + "/") and folder != stem + "/" for stem, folder in held):
-        return [folder and folder.removeprefix(stem + "/") for stem, folder in each]
-    flat = all(folder == "" for _, folder in held)
-    if flat and all(composed(stem) in known or re.fullmatch(r"n[0-9]{8}", stem) for stem, _ in held):
-        return [None if folder is None else f"{stem}/{folder}" for stem, folder in each]
-    return relative
+    parts: dict[int, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+    for (file, _), folder, images in zip(layout.groups, relative, layout.images, strict=True):
+        if images and folder is not None:
+            parts[file][folder] += images
+    each = [(file, folder) for (file, _), folder in zip(layout.groups, relative, strict=True)]
+    named = (composed(stems[file]) in known or re.fullmatch(r"n[0-9]{8}", stems[file]) for file in parts)
+    if all(set(folders) == {""} for folders in parts.values()) and all(named):
+        return [None if folder is None else f"{stems[file]}/" for file, folder in each]
+    wrappers = _wrappers(layout.catalog.name, parts, stems, known)
+    return [folder and folder.removeprefix(wrappers.get(file, "")) for file, folder in each]
+
+
+def _wrappers(
+    name: str, parts: Mapping[int, Folders], stems: list[str], known: Collection[str]
+) -> dict[int, str]:
+    """Each part's own wrapping folder. One that holds a single class with subfolders looks just the same."""
+    unwrapped = [class_names(folders) for folders in parts.values() if class_level(folders) == ""]
+    known = {*known}.union(*unwrapped)
+    levels = {
+        file: level for file, folders in parts.items() if (level := class_level(folders, known)) is not None
+    }
+    if len(set(levels.values())) < 2:
+        return dict.fromkeys(parts, next(iter(levels.values()), ""))
+    for file, level in levels.items():
+        below = class_names(parts[file], known)
+        if level not in ("", f"{stems[file]}/") and below.isdisjoint(known):
+            raise SourceError(
+                f"{name}: its parts start with different folders, so the classes may be those, such as "
+                f"{listed([level[:-1]])}, or the ones in them, such as {listed(sorted(below), 2)}. Pass classes=."
+            )
+    return {file: levels.get(file, "") for file in parts}
 
 
 def _refuse_splits(name: str, folders: Folders, level: str) -> None:

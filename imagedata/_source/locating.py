@@ -18,7 +18,10 @@ from imagedata._storage import UNKNOWN, Entry, Storage, urls
 
 SPLITS = ("train", "val", "valid", "validation", "test")
 
-_CONTAINER = r"\.(zip|tar|tgz|parquet|pq|tfrecords?|tfrec)(\.(gz|bz2|xz|zst|zlib))?$|-[0-9]+-of-[0-9]+$"
+_CONTAINER = (
+    r"\.(zip|tar|tgz|parquet|pq|tfrecords?|tfrec)(\.(gz|bz2|xz|zst|zlib))?$"
+    r"|-[0-9]+-of-[0-9]+$|(^|/)part-[rm]-[0-9]+$"  # as TensorFlow and Hadoop name shards
+)
 _NO_SHARD = r"(?i)\.(jsonl?|txt|md|csv|tsv|idx|index|tfindex|crc|py|ya?ml|xml|log|sh|md5|sha[0-9]*)$|/$"
 _SPLIT = re.compile(rf"(?i)(?:^|[/=_.-])({'|'.join(SPLITS)})(?=[/_.-]|$)")
 _NUMBERED = re.compile(r"(.*-)([0-9]+)-of-([0-9]+)([^/]*)")

@@ -69,7 +69,7 @@ class Unpacked:
 
     @functools.cached_property
     def _folder(self) -> Path:
-        return (Path(self._cache) if self._cache else cache_home()) / "unpacked"
+        return (Path(self._cache) if self._cache else cache_home()) / f"unpacked-{os.getuid()}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Unpacked, (self._cache, self._limit)

@@ -149,5 +149,5 @@ def test_unpacking_says_where_and_checks_the_room(tmp_path, caplog, monkeypatch)
             imagedata.open(path, cache=tmp_path / "full")
     dataset = imagedata.open(path, cache=tmp_path / "cache")
     assert f"MB into {tmp_path}/cache" in caplog.text
-    shutil.rmtree(tmp_path / "cache/unpacked")
+    shutil.rmtree(tmp_path / "cache")
     assert sets.is_sample(dataset[3][0], 3)

@@ -109,6 +109,21 @@ def test_label_dtype(holding):
         imagedata.open(path, [("cat/1.png", 300)], label_dtype="uint8")
 
 
+def test_parts_with_different_wrapping_folders(tmp_path):
+    a = sets.write_zip(tmp_path / "a.zip", sets.named("export/cat/1.png", "export/dog/1.png"))
+    b = sets.write_zip(tmp_path / "b.zip", sets.named("pets/cat/1.png", "pets/dog/1.png"))
+    plain = sets.write_zip(tmp_path / "c.zip", sets.named("cat/1.png", "dog/1.png"))
+    assert imagedata.open([a, plain]).classes == ["cat", "dog"]
+    with pytest.raises(imagedata.SourceError, match="such as 'export', or the ones in them.*classes="):
+        imagedata.open([a, b])
+    for classes, first in (
+        (["cat", "dog"], "b.zip/pets/cat/1.png"),
+        (["export", "pets"], "a.zip/export/dog/1.png"),
+    ):
+        dataset = imagedata.open([a, b], classes=classes)
+        assert (dataset.labels.tolist(), dataset.key(1)) == ([0, 0, 1, 1], first)
+
+
 def test_shards_that_wrap_their_classes_in_their_own_names(tmp_path):
     for part in ("part1", "part2"):
         sets.write_zip(tmp_path / f"{part}.zip", sets.named(f"{part}/cat/1.png", f"{part}/dog/1.png"))

@@ -90,6 +90,7 @@ def test_pandas_index_is_not_mistaken_for_the_ids(read):
         ("left,right\na.png,0.png\n", "'left', 'right' each name images. Pass image_field="),
         ("gone.png 1\na.png 2\n", "line 1: 'gone.png' is not in"),
         ("train/0.png 1\ntrain/1.png 2\n", "line 1: 'train/0.png' is not in"),
+        ("scan.dcm 1\na.png 2\n", "line 1: 'scan.dcm' is not in"),
         ("id,breed\ngone,dingo\na,pug\n", "line 2: 'gone' is not in"),
         ("9,dingo\na,pug\n", "line 1: '9' is not in"),
         ("id,breed\na,pug\ntwin,dingo\n", "line 3: 'twin' fits several"),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from imagedata._errors import SampleError, printable
-from imagedata._formats import fields, manifest, raw
+from imagedata._formats import fields, raw
 from imagedata._formats.base import Options, Payload
 from imagedata._formats.file import File
 from imagedata._formats.parquet.footer import opened
@@ -38,7 +38,7 @@ def extract(data: Bytes, row: Row, notes: dict[str, Any], options: Options) -> P
         raise SampleError(str(content, "utf-8"))
     if len(content) > options.limits.member_bytes:
         raise SampleError(options.limits.refusal("member_bytes", f"it has {len(content):,} bytes"))
-    return raw.loaded(content, options.limits) if content[:4] == b"PK\x03\x04" else content
+    return raw.loaded(content, options.limits) if content[:4] == raw.NPZ else content
 
 
 def _image(value: Any, record: dict[str, Any], options: Options) -> bytes:
@@ -61,13 +61,8 @@ def _image(value: Any, record: dict[str, Any], options: Options) -> bytes:
     if not isinstance(value, bytes):
         found = "empty (null)" if value is None else f"of type {type(value).__name__}, not binary"
         raise SampleError(f"the image is {found}. Check image_field=, or write the row again.")
-    shape, dtype = raw.layout(record, options)
-    # Pixels may start like an image file by chance, but a file will not be of just their size too.
-    if shape and -1 not in shape and raw.fits(len(value), shape, dtype.itemsize):
-        return raw.as_npy(raw.shaped(value, shape, dtype))
-    if not value or manifest.suffix(value) or value.startswith(b"PK\x03\x04"):
-        return value
-    return raw.as_npy(raw.shaped(value, shape, dtype))
+    payload = raw.file_or_pixels(value, *raw.layout(record, options))
+    return raw.as_npy(payload) if isinstance(payload, np.ndarray) else value
 
 
 def _spark_image(image: dict[str, Any], options: Options) -> np.ndarray:

@@ -70,7 +70,7 @@ def _roles(file: File, features: examples.Features, options: Options) -> dict[st
     stored = {name: name for name in features} | sidecar.names(file, features)  # by the user's name for it
     last_names = {feature: name for name, feature in stored.items()}
     shown = {name: features[feature] for feature, name in last_names.items()}
-    pictures = [name for name, value in shown.items() if images.is_picture(name, value, features)]
+    pictures = [name for name, value in shown.items() if images.is_picture(name, value)]
     image = fields.image_field(file.name, stored, pictures, options.image_field)
     others = [name for name in shown if name not in pictures and stored[name] != stored[image]]
     texts = [name for name in others if isinstance(shown[name], bytes)]

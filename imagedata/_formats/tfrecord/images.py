@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from imagedata._errors import SampleError, printable
-from imagedata._formats import fields, manifest, raw
+from imagedata._formats import fields, raw
 from imagedata._formats.base import Options, Payload
 from imagedata._formats.tfrecord.examples import Features
 
@@ -22,7 +22,7 @@ _REPLACEMENT = "\ufffd"
 _SMALLEST_PICTURE = 192  # bytes or values; shorter ones are taken for labels, boxes and names
 
 
-def is_picture(name: str, value: Any, features: Features) -> bool:
+def is_picture(name: str, value: Any) -> bool:
     """Whether a feature may be the image."""
     if isinstance(value, np.ndarray):
         return (value.ndim > 1 and value.size >= 16) or fields.plain(name) in fields.IMAGE
@@ -30,9 +30,7 @@ def is_picture(name: str, value: Any, features: Features) -> bool:
         return False
     if fields.plain(name) in fields.IMAGE or value.startswith((b"\xff\xd8\xff", b"\x89PNG")):
         return True
-    return (
-        len(value) >= _SMALLEST_PICTURE and not value.decode("latin-1").isprintable() and not _is_prose(value)
-    )
+    return len(value) >= _SMALLEST_PICTURE and not _is_prose(value)
 
 
 def _is_prose(value: bytes) -> bool:
@@ -54,33 +52,21 @@ def is_inflated(features: Features, name: str, options: Options) -> bool:
 def _found(features: Features, name: str, options: Options) -> tuple[Payload, bool]:
     """The image, and whether it had to be repaired."""
     value = features.get(name)
+    if isinstance(value, np.ndarray) and value.ndim > 1:
+        return raw.as_image(value), False
+    shape, dtype = raw.layout(features, options)
     if isinstance(value, np.ndarray):
-        return raw.as_image(value) if value.ndim > 1 else raw.shaped(
-            value, *raw.layout(features, options)
-        ), False
+        return raw.shaped(value, shape, dtype), False
     if not isinstance(value, bytes):
         found = "nothing" if value is None else "several values" if isinstance(value, list) else "one number"
         raise SampleError(f"'{printable(name)}' holds {found}, not one image. Check image_field=.")
-    shape, dtype = raw.layout(features, options)
-
-    def is_raw(data: bytes) -> bool:
-        # Pixels may start like an image file by chance, but a file will not be of just their size too.
-        return shape is not None and raw.fits(len(data), shape, dtype.itemsize)
-
-    repaired = False
-    if not (is_raw(value) and -1 not in (shape or ())) and not value.isascii() and (text := _as_text(value)):
-        if _REPLACEMENT in text:
-            raise SampleError(_LOST)
-        if max(text) <= "\xff":
-            value, repaired = text.encode("latin-1"), True
-    if not value or (manifest.suffix(value) and not (is_raw(value) and _is_short_magic(value, shape))):
-        return value, repaired
-    return raw.shaped(value, shape, dtype), repaired
-
-
-def _is_short_magic(value: bytes, shape: tuple[int, ...] | None) -> bool:
-    """Whether a size that fits the shape outweighs the first bytes: an open shape fits too easily."""
-    return -1 not in (shape or ()) or not value.startswith((b"\xff\xd8\xff", b"\x89PNG", b"RIFF", b"GIF8"))
+    exact = shape and -1 not in shape and raw.fits(len(value), shape, dtype.itemsize)
+    text = None if exact or value.isascii() else _as_text(value)
+    if text and _REPLACEMENT in text:
+        raise SampleError(_LOST)
+    if text and max(text) <= "\xff":
+        return raw.file_or_pixels(text.encode("latin-1"), shape, dtype), True
+    return raw.file_or_pixels(value, shape, dtype), False
 
 
 def _as_text(value: bytes) -> str | None:

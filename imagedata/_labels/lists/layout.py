@@ -18,6 +18,7 @@ Rows = list[tuple[int, list[str]]]
 _LOOK_AT = 200  # rows, from the top
 _MOST_COLUMNS = 64  # in which paths are looked for
 _HEADING = re.compile(r"(.*(id|file|path|name|image|img|photo|picture|key|url)s?)")
+_LIKE_A_PATH = re.compile(r"\S*/\S*\.\w{2,5}|\S+\.(?!name|path|id)[A-Za-z]\w{1,3}")
 _ROW_NUMBERS = ("", "unnamed0", "index")  # pandas' index, which may look like ids
 
 
@@ -107,7 +108,10 @@ def _header(
     width = collections.Counter(map(len, data)).most_common(1)[0][0]
     above = [(number, row) for number, row in top[:start] if len(row) >= width and len(row) > image]
     above = [(number, [row[0].lstrip("# "), *row[1:]]) for number, row in above if row[0] != "#"]
-    if is_image(data[0][image]):  # so a row above it, without a suffix, is no data
+    if is_image(data[0][image]):  # so a row above it is no data, unless it has some other suffix
+        if strays := [number for number, row in above if _LIKE_A_PATH.fullmatch(row[image])]:
+            line = strays[0]
+            above = [(number, row) for number, row in above if number < line]
         fitting = [row for _, row in above if row[image] and (len(row) == width or options.label_field)]
         named = [row for _, row in above if _has_headings(row, options)]  # a row of units may follow it
         return (named or fitting or [None])[-1], line  # type: ignore[list-item]
