@@ -1,6 +1,7 @@
 """Find listed paths among a catalog's keys. A path is only ever compared, so it cannot lead outside."""
 
 import functools
+import itertools
 import posixpath
 from collections.abc import Collection, Iterator
 
@@ -55,7 +56,8 @@ class Finder:
         """What a list may leave out: nothing, or one or more of the wrapping folders."""
         tree = self._tree
         used = [tree.folders[i].split("/")[:-1] for i in np.unique(tree.folder[tree.image]).tolist()]
-        wrapping = posixpath.commonprefix(used)
+        levels = zip(*used, strict=False)
+        wrapping = [names[0] for names in itertools.takewhile(lambda names: len(set(names)) == 1, levels)]
         return list(
             dict.fromkeys(
                 [
