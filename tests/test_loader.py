@@ -1,3 +1,4 @@
+import multiprocessing
 import pickle
 import signal
 import subprocess
@@ -144,6 +145,20 @@ def test_ctrl_c_ends_a_program_whose_threads_are_stuck(tmp_path, source):
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
         assert b"KeyboardInterrupt" in process.communicate(timeout=20)[1]
+
+
+def test_after_a_fork_the_old_pass_is_refused_and_a_new_one_works(source):
+    loader = imagedata.Loader(imagedata.open(source), 2)
+    next(batches := iter(loader))
+
+    def child():
+        with pytest.raises(imagedata.Error, match="after a fork"):
+            next(batches)
+        assert len(list(loader)) == 30
+
+    (process := multiprocessing.get_context("fork").Process(target=child, daemon=True)).start()
+    process.join(30)
+    assert process.exitcode == 0
 
 
 def test_a_loader_pickles_in_mid_epoch(source):

@@ -6,19 +6,22 @@ import pyarrow.compute as pc
 
 from imagedata._index import paths, whole
 from imagedata._labels.classes import Labelled, Rules
-from imagedata._labels.folders import Layout, class_level
+from imagedata._labels.groups import Groups
+from imagedata._labels.levels import (
+    class_level,
+)
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 
 
-def like_torchvision(layout: Layout, rules: Rules) -> Labelled:
+def like_torchvision(groups: Groups, rules: Rules) -> Labelled:
     """Every subfolder is a class, with images or without, and samples go by folder, then by name."""
-    catalog, relative = layout.catalog, layout.relative()
+    catalog, relative = groups.catalog, groups.relative()
     # torchvision opens no archives, so it has no rule against their wrapping folders.
-    level = "" if catalog.format == "folder" else class_level(layout.counted(relative))
+    level = "" if catalog.format == "folder" else class_level(groups.counted(relative))
     if level is None:
         level = next(
-            (folder.rpartition("/")[0].rpartition("/")[0] + "/" for folder in layout.counted(relative)), ""
+            (folder.rpartition("/")[0].rpartition("/")[0] + "/" for folder in groups.counted(relative)), ""
         )
         level = level.lstrip("/")
     inside = [
@@ -35,12 +38,12 @@ def like_torchvision(layout: Layout, rules: Rules) -> Labelled:
     wanted = (
         "[^/]$" if rules.every_file else rf"(?i)(^|/)[^./][^/]*({'|'.join(SUFFIXES).replace('.', '[.]')})$"
     )
-    codes = np.array([order.get(top, -1) for top in tops], np.int32)[layout.group]
+    codes = np.array([order.get(top, -1) for top in tops], np.int32)[groups.group]
     rows = np.flatnonzero(
         pc.match_substring_regex(names, wanted).to_numpy(zero_copy_only=False) & (codes >= 0)
     )
     batch = pa.record_batch(
-        [pa.array(np.argsort(walk)[layout.group[rows]]), names.take(rows)], ["walk", "name"]
+        [pa.array(np.argsort(walk)[groups.group[rows]]), names.take(rows)], ["walk", "name"]
     )
     rows = rows[pc.sort_indices(batch, [("walk", "ascending"), ("name", "ascending")]).to_numpy()]
     return Labelled(

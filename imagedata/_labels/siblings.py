@@ -8,7 +8,11 @@ import pyarrow.compute as pc
 from imagedata._errors import SourceError, SourcePermissionError
 from imagedata._index import paths
 from imagedata._labels.classes import composed
-from imagedata._labels.folders import Folders, Layout, split_classes
+from imagedata._labels.groups import Groups
+from imagedata._labels.levels import (
+    Folders,
+    split_classes,
+)
 from imagedata._source import SPLITS, Catalog
 from imagedata._storage import Storage, urls
 
@@ -57,8 +61,8 @@ def _has_names(catalog: Catalog) -> bool:
 
 
 def _folders(catalog: Catalog) -> Folders:
-    layout = Layout(catalog)
-    return layout.counted(layout.relative())
+    groups = Groups(catalog)
+    return groups.counted(groups.relative())
 
 
 def _without_walking(storage: Storage, url: str, mine: Folders) -> Folders | None:

@@ -6,7 +6,8 @@ from imagedata._errors import SourceError
 from imagedata._formats.fields import listed
 from imagedata._index import whole
 from imagedata._labels.classes import Labelled, Rules, from_text
-from imagedata._labels.folders import Layout, from_folders
+from imagedata._labels.folders import from_folders
+from imagedata._labels.groups import Groups
 from imagedata._labels.imagefolder import like_torchvision
 from imagedata._source import Catalog
 
@@ -15,9 +16,9 @@ def from_source(catalog: Catalog, rules: Rules, elsewhere: Collection[str]) -> L
     if catalog.notes["records"]:
         found = _from_records(catalog, rules)
     elif rules.like_torchvision:
-        found = like_torchvision(Layout(catalog), rules)
+        found = like_torchvision(Groups(catalog), rules)
     else:
-        found = from_folders(Layout(catalog), rules, elsewhere)
+        found = from_folders(Groups(catalog), rules, elsewhere)
     if not len(found.rows) and not (rules.like_torchvision and found.classes):
         held = listed(catalog.keys(catalog.inside()[:3]).to_pylist())
         raise SourceError(

@@ -3,6 +3,7 @@
 import collections
 import functools
 import itertools
+import os
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from time import perf_counter
@@ -150,7 +151,7 @@ class Loader:
         crew = Crew(self._pipeline, threads, self._replaces_bad_samples())
         pending = self._passes[crew] = collections.deque()
         chunk = min(_CHUNK, -(-self.batch_size // threads))
-        asked, delivered = perf_counter(), None
+        process, asked, delivered = os.getpid(), perf_counter(), None
 
         def top_up() -> None:
             chunks = 2 * threads + (READERS if crew.reads_ahead else 0)
@@ -163,6 +164,10 @@ class Loader:
         try:
             top_up()
             while pending and not crew.stopped:
+                if os.getpid() != process:  # the threads stayed in the parent, so waiting would never end
+                    raise ArgumentError(
+                        "a pass of a Loader cannot go on after a fork. Call iter() in the child."
+                    )
                 pending[0].done.wait()
                 if crew.stopped:
                     return

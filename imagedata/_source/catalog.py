@@ -12,7 +12,8 @@ from imagedata._errors import SourceNotFoundError, printable
 from imagedata._formats import Options, folder
 from imagedata._formats.fields import listed
 from imagedata._index import Texts, as_arrow, as_numpy, digest, notes, saved, whole, with_notes
-from imagedata._source.locating import Located, Part
+from imagedata._source.listings import Part
+from imagedata._source.locating import Located
 from imagedata._source.scanning import joined, scanned
 from imagedata._source.unpacked import Unpacked
 from imagedata._storage import UNKNOWN, Entry, Span, Storage, urls

@@ -17,7 +17,8 @@ from imagedata._formats import File, Options, cells, folder
 from imagedata._formats.fields import listed
 from imagedata._index import as_arrow, notes, rows_table, whole, with_notes
 from imagedata._progress import progress
-from imagedata._source.locating import Located, Part
+from imagedata._source.listings import Part
+from imagedata._source.locating import Located
 from imagedata._source.unpacked import Unpacked, decompressor
 from imagedata._storage import Storage, urls
 from imagedata._storage.local import LocalStorage

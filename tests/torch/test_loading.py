@@ -1,3 +1,4 @@
+import contextlib
 import json
 
 import pytest
@@ -21,6 +22,25 @@ def test_kept_tensors_are_never_overwritten(dataset):
     assert all(
         sets.is_sample(image, 10 + int(i)) and labels.dtype == torch.int64 for image, i, labels in kept
     )
+
+
+def test_with_cuda_a_batch_is_the_pinned_block_that_torch_gave(dataset, monkeypatch):
+    """With a stand-in for CUDA, since tests need no GPU."""
+    empty, pinned = torch.empty, []
+
+    def pinning(*shape, pin_memory, **options):
+        pinned.append((pin_memory, empty(*shape, **options)))
+        return pinned[-1][1]
+
+    monkeypatch.setattr(torch, "empty", pinning)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "device", {1: contextlib.nullcontext()}.get)
+    ((images, _),) = imagedata.torch.Loader(dataset, 30)
+    assert [(pin, block.untyped_storage() is images.untyped_storage()) for pin, block in pinned] == [
+        (True, True)
+    ]
+    assert sets.is_sample(images[7], 7)
 
 
 @pytest.mark.parametrize(
