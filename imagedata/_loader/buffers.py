@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-_SPARES = 4
+_SPARES, _SPARE_BYTES = 4, 1 << 27  # kept, whichever is more: many small batches can be under way at once
 
 
 class Buffers:
     def __init__(self) -> None:
-        self._spare: collections.deque[mmap.mmap] = collections.deque(maxlen=_SPARES)
+        self._spare: collections.deque[mmap.mmap] = collections.deque()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Buffers, ()
@@ -32,8 +32,12 @@ class Buffers:
                 memory.madvise(mmap.MADV_HUGEPAGE)
         # Every view of `flat`, and every tensor made from one, keeps it alive.
         flat = np.frombuffer(memory, dtype, count)
-        weakref.finalize(flat, self._spare.append, memory).atexit = False
+        weakref.finalize(flat, self._keep, memory).atexit = False
         return flat.reshape(shape)
+
+    def _keep(self, memory: mmap.mmap) -> None:
+        if len(self._spare) < max(_SPARES, _SPARE_BYTES // len(memory)):
+            self._spare.append(memory)
 
     def clear(self) -> None:
         self._spare.clear()
