@@ -1,8 +1,9 @@
 """`Dataset`: a source's samples, a choice among them, a decoder and stats."""
 
 from imagedata._dataset.adapter import Adapter, unwrapped
+from imagedata._dataset.buffers import Buffers
 from imagedata._dataset.dataset import Dataset
 from imagedata._dataset.pipeline import Pipeline
 from imagedata._dataset.samples import Access, Samples
 
-__all__ = ["Access", "Adapter", "Dataset", "Pipeline", "Samples", "unwrapped"]
+__all__ = ["Access", "Adapter", "Buffers", "Dataset", "Pipeline", "Samples", "unwrapped"]

@@ -1,6 +1,7 @@
 """The dataset that ``imagedata.open`` gives."""
 
 import functools
+import math
 import operator
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,11 +11,14 @@ import numpy as np
 from PIL import Image
 
 from imagedata._dataset import sheet, splitting
+from imagedata._dataset.buffers import Buffers
 from imagedata._dataset.pipeline import Pipeline
 from imagedata._errors import ArgumentError, ArgumentTypeError, SampleIndexError
 from imagedata._formats import raw
 from imagedata._images import Decoder
 from imagedata._stats import Stats
+
+_LEAST_RECYCLED = 1 << 16  # numbers in an image; below that, recycling costs more than it saves
 
 
 def _random_seed() -> int:
@@ -37,6 +41,7 @@ class Dataset:
         self._pipeline = pipeline
         self._decoder_for = decoder_for
         self._seed = seed
+        self._buffers = Buffers()
 
     def __len__(self) -> int:
         return self._pipeline.count
@@ -57,7 +62,14 @@ class Dataset:
         pipeline = self._pipeline
         read = pipeline.read([self._index(i) for i in indices])
         seeds = [self._seed() for _ in indices] if pipeline.decoder.random else [0] * len(indices)
-        return [(image, pipeline.label(i)) for i, image in filter(None, pipeline.decode(read, seeds))]
+        decoded = pipeline.decode(read, seeds, self._recycled if len(indices) > 1 else None)
+        return [(image, pipeline.label(i)) for i, image in filter(None, decoded)]
+
+    def _recycled(self, place: int, shape: tuple[int, int, int]) -> np.ndarray | None:
+        """malloc would hand a batch's worth of images back to the system each time they are freed."""
+        if math.prod(shape) < _LEAST_RECYCLED:
+            return None
+        return self._buffers.take(shape, self._pipeline.decoder.dtype)
 
     def _index(self, i: SupportsIndex) -> int:
         try:
@@ -150,6 +162,7 @@ class Dataset:
     def close(self) -> None:
         """End the connections and client processes, for all views. Reading again starts new ones."""
         self._pipeline.samples.access.cached.close()
+        self._buffers.clear()
 
     def __enter__(self) -> Self:
         return self

@@ -11,11 +11,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from imagedata._dataset import Dataset, unwrapped
+from imagedata._dataset import Buffers, Dataset, unwrapped
 from imagedata._errors import ArgumentError
 from imagedata._index import digest
 from imagedata._loader.batch import Batch, Pad
-from imagedata._loader.buffers import Buffers
 from imagedata._loader.crew import READERS, Crew
 from imagedata._sampling import Epochs, Step, share_of_cores
 from imagedata._stats import Count

@@ -1,7 +1,6 @@
-"""Memory for batches, used again once nothing refers to it. Fresh pages would cost a fault each."""
+"""Memory for images, used again once nothing refers to it. Fresh pages would cost a fault each."""
 
 import collections
-import contextlib
 import math
 import mmap
 import weakref
@@ -28,8 +27,6 @@ class Buffers:
             memory = None
         if memory is None or len(memory) < size:  # so where sizes vary, the spares grow until any will do
             memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
-            with contextlib.suppress(OSError):  # not every system has huge pages
-                memory.madvise(mmap.MADV_HUGEPAGE)
         # Every view of `flat`, and every tensor made from one, keeps it alive.
         flat = np.frombuffer(memory, dtype, count)
         weakref.finalize(flat, self._keep, memory).atexit = False
