@@ -26,8 +26,9 @@ def local(folder: Path, rounds: int, chart: Path) -> None:
         "DALI on the CPU": Contender("dali.files", folder),
         OURS: Contender("ours.loader", sets.packed(folder, "zip")),
     }
-    tasks = (Task.TRAIN, Task.EVAL, Task.RAW)
-    draw({task: race(task.name, task, folder, contenders, rounds) for task in tasks}, OURS, chart)
+    indexed = {f"{OURS}, dataset[i]": Contender("ours.indexed", sets.packed(folder, "zip"))}
+    tasks = {Task.TRAIN: contenders, Task.EVAL: contenders, Task.RAW: contenders | indexed}
+    draw({task: race(task.name, task, folder, each, rounds) for task, each in tasks.items()}, OURS, chart)
 
 
 def hdfs(folder: Path, rounds: int) -> None:

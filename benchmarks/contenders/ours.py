@@ -12,3 +12,8 @@ def opened(source: str, task: Task) -> imagedata.Dataset:
 
 def loader(source: str, task: Task, threads: int = 1) -> Epoch:
     return imagedata.Loader(opened(source, task), task.batch, shuffle=task.random, threads=threads).__iter__
+
+
+def indexed(source: str, task: Task) -> Epoch:
+    dataset = opened(source, task)
+    return lambda: ((image[None], [label]) for image, label in dataset)
