@@ -51,11 +51,12 @@ bench: .venv-bench/.peers
 	.venv-bench/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
+# In the default editable mode, the clone's own folder would hide the package from programs beside it.
 $(VENV)/.installed: $(KERNEL)
 	scripts/system-packages.sh build
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(PIP) --editable .
+	$(PIP) --editable . --config-settings editable_mode=compat
 	touch $@
 
 $(VENV)/.tools: tests/requirements.txt | $(VENV)/.installed
