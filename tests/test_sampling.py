@@ -109,6 +109,22 @@ def test_each_pass_is_a_new_epoch_even_after_a_break(whole):
     assert (loader.state_dict()["epoch"], loader.state_dict()["position"]) == (2, 0)
 
 
+def test_a_look_at_one_batch_does_not_lose_the_loaded_position(whole):
+    (loader,) = job(whole, 4, 1)
+    loader.load_state_dict(loader.state_dict() | {"position": 20})
+    next(iter(loader))
+    loader.set_epoch(0)
+    assert [i for i, _ in in_global_order([loader])] == list(range(20, 30))
+
+
+@pytest.mark.parametrize(
+    "options", [{"seed": None}, {"rank": "0", "world_size": "2"}, {"weights": {0: 1}}, {"pad": 3}], ids=str
+)
+def test_a_bad_option_is_named(whole, options):
+    with pytest.raises(imagedata.Error, match=next(iter(options))):
+        imagedata.Loader(whole, 4, **options)
+
+
 def test_weights_draw_with_replacement_and_each_draw_gets_its_own_crop(whole):
     (loader,) = job(whole, 8, 1, weights=[0] * 28 + [1, 3])
     draws = [draw for _ in range(20) for draw in in_global_order([loader])]

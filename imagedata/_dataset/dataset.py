@@ -138,6 +138,8 @@ class Dataset:
         """Two views without a sample in common. The first gets `fraction` of each class."""
         if not 0 < fraction < 1:
             raise ArgumentError(f"fraction must lie between 0 and 1, not {fraction!r}")
+        if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**32):
+            raise ArgumentError(f"seed must be an integer from 0 to 2**32 - 1, not {seed!r}")
         first = splitting.stratified(self.labels, len(self), fraction, seed)
         return self.subset(first), self.subset(~first)
 

@@ -49,7 +49,7 @@ def find(where: str, names: Collection[str], wanted: str, option: str) -> str:
     matches = matches or [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
     if len(matches) != 1:
         count = "several fields" if matches else "no field"
-        raise SourceError(f"{where}: {option}={wanted!r} names {count}. It has {listed(names)}.")
+        raise SourceError(f"{where}: {option}={wanted!r} names {count}. It has {listed(names) or 'none'}.")
     return matches[0]
 
 

@@ -4,7 +4,7 @@ import io
 import math
 import zipfile
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -18,8 +18,17 @@ from imagedata._storage import Bytes
 NPY, NPZ = b"\x93NUMPY", b"PK\x03\x04"
 
 
-def layout(record: Mapping[str, Any], options: Options) -> tuple[tuple[int, ...] | None, np.dtype]:
-    """The shape and dtype from the options, else from the record's fields. A shape may hold one -1."""
+class Layout(NamedTuple):
+    shape: tuple[int, ...] | None  # may hold one -1
+    dtype: np.dtype
+    assumed: bool  # whether nothing stated the dtype
+
+    def fits(self, size: int) -> bool:
+        return self.shape is not None and _fits(size, self.shape, self.dtype.itemsize)
+
+
+def layout(record: Mapping[str, Any], options: Options) -> Layout:
+    """From the options, else from the record's fields."""
 
     def stated(words: tuple[str, ...]) -> Any:
         name = fields.usual(record, words)
@@ -28,9 +37,9 @@ def layout(record: Mapping[str, Any], options: Options) -> tuple[tuple[int, ...]
     shape = options.raw_shape or stated(fields.SHAPE)
     if shape is None and None not in (size := (stated(fields.HEIGHT), stated(fields.WIDTH))):
         shape = (*size, stated(fields.CHANNELS) or -1)
-    name = options.raw_dtype or stated(fields.DTYPE) or "uint8"
+    name = options.raw_dtype or stated(fields.DTYPE)
     try:
-        dtype = np.dtype(name.decode() if isinstance(name, bytes) else name)
+        dtype = np.dtype(name.decode() if isinstance(name, bytes) else name or "uint8")
         shape = None if shape is None else tuple(int(side) for side in shape)
     except (TypeError, ValueError, SyntaxError):
         raise SampleError(
@@ -38,10 +47,10 @@ def layout(record: Mapping[str, Any], options: Options) -> tuple[tuple[int, ...]
         ) from None
     if dtype.kind not in "uif":
         raise SampleError(f"pixels cannot be of dtype {printable(str(dtype))}. Pass raw_dtype=.")
-    return shape, dtype
+    return Layout(shape, dtype, not name)
 
 
-def fits(size: int, shape: tuple[int, ...], itemsize: int) -> bool:
+def _fits(size: int, shape: tuple[int, ...], itemsize: int) -> bool:
     """Whether `size` bytes are exactly one image of this shape."""
     known = math.prod(side for side in shape if side != -1) * itemsize
     if min(shape) < -1 or shape.count(-1) > 1 or not known or not size:
@@ -51,34 +60,39 @@ def fits(size: int, shape: tuple[int, ...], itemsize: int) -> bool:
     return size % known == 0 and (len(shape) != 3 or shape[2] != -1 or size // known <= 4)
 
 
-def shaped(values: Bytes | np.ndarray, shape: tuple[int, ...] | None, dtype: np.dtype) -> np.ndarray:
+def shaped(values: Bytes | np.ndarray, layout: Layout) -> np.ndarray:
     """Flat bytes or numbers as an image."""
+    shape, dtype, assumed = layout
     if shape is None:
         raise SampleError(
             f"its {len(values):,} values are no encoded image, and no shape is stored for raw pixels. "
             "Pass raw_shape=(height, width, channels), and raw_dtype= unless that is uint8."
         )
     numbers = isinstance(values, np.ndarray)
-    if not fits(len(values), shape, 1 if numbers else dtype.itemsize):
+    if not _fits(len(values), shape, 1 if numbers else dtype.itemsize):
         wanted = abs(math.prod(shape)) * (1 if numbers else dtype.itemsize)
         raise SampleError(
             f"it holds {len(values)} {'values' if numbers else 'bytes'}, but raw {dtype} pixels of shape "
             f"{shape} take {wanted}. Mend the stored shape, or pass raw_shape= and raw_dtype=."
         )
-    return as_image(
-        (values if isinstance(values, np.ndarray) else np.frombuffer(values, dtype)).reshape(shape)
-    )
+    pixels = (values if isinstance(values, np.ndarray) else np.frombuffer(values, dtype)).reshape(shape)
+    if assumed and not numbers and shape[2:] == (-1,) and pixels.shape[2] in (2, 4):
+        raise SampleError(
+            f"its {pixels.shape[2]} bytes a pixel may be as many channels, or one wider number. "
+            'Pass raw_dtype= with "uint8", or with such as "uint16" or "float32".'
+        )
+    return as_image(pixels)
 
 
-def file_or_pixels(data: bytes, shape: tuple[int, ...] | None, dtype: np.dtype) -> Payload:
+def file_or_pixels(data: bytes, layout: Layout) -> Payload:
     """Bytes that may be an encoded image, whose size may be stated beside it all the same, or raw pixels."""
     # Pixels may start like a file by chance, but a file will not also be of just their size. A shape with
     # an open side fits more easily, so there a long signature wins.
-    if shape is not None and fits(len(data), shape, dtype.itemsize):
-        is_file = -1 in shape and data.startswith((b"\xff\xd8\xff", b"\x89PNG", b"RIFF", b"GIF8", NPY))
+    if layout.shape and layout.fits(len(data)):
+        is_file = -1 in layout.shape and data.startswith((b"\xff\xd8\xff", b"\x89PNG", b"RIFF", b"GIF8", NPY))
     else:
         is_file = not data or data.startswith(NPZ) or signatures.suffix(data) is not None
-    return data if is_file else shaped(data, shape, dtype)
+    return data if is_file else shaped(data, layout)
 
 
 def as_image(array: np.ndarray) -> np.ndarray:

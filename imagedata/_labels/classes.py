@@ -93,13 +93,18 @@ def encoded(found: Labelled, rules: Rules, elsewhere: Collection[str], where: st
 def _integers_among(labels: pa.Array, given: list[str], where: str) -> pa.Array:
     """Integers stay as written. Only where they cannot be indices are they classes that are named by digits."""
     used = [value for value in pc.unique(labels).to_pylist() if value != -1]
-    if all(str(value) in given for value in used) and any(given.index(str(value)) != value for value in used):
+    places = {int(name): place for place, name in enumerate(given) if _is_digits(name)}
+    if all(value in places for value in used) and any(places[value] != value for value in used):
         if max(used) < len(given):
             raise SourceError(
                 f"{where}: the labels {listed([str(value) for value in used], 5)} may be indices into classes= "
                 "or names in it. Leave classes= out to keep them as they are."
             )
-        return pc.if_else(pc.equal(labels, -1), None, labels).cast(pa.large_string())
+        return (
+            pa.array([places[value] for value in used], pa.int64())
+            .take(pc.index_in(labels, pa.array(used)))
+            .fill_null(-1)
+        )
     cells.check_range(labels.to_numpy(), len(given), where)
     return labels
 

@@ -72,21 +72,19 @@ class Finder:
         if prefix:
             nothing = pa.scalar("", pa.large_string())
             wanted = pc.binary_join_element_wise(pa.scalar(prefix, pa.large_string()), wanted, nothing)
+        # A record's key may be any text, so it is first looked for just as it is written.
+        exact = names if self._catalog.notes["keyed"] and not prefix else wanted
         found = np.full(len(names), MISSING)
         for level, (keys, rows) in enumerate(self._spellings()):
             missing = np.flatnonzero(found == MISSING)
-            asked = wanted.take(missing)
-            found[missing] = _lookup(
-                pc.utf8_normalize(asked, "NFD") if level else asked, keys, rows, exact=not level
-            )
+            asked = pc.utf8_normalize(wanted.take(missing), "NFD") if level else exact
+            found[missing] = _lookup(asked, keys, rows, exact=not level)
             if (found != MISSING).all():
                 break
         return found
 
     def _relative(self, names: pa.Array) -> pa.Array:
         """Without the source's own path, or ``./``, in front. What leads elsewhere stays, and is not found."""
-        if self._catalog.notes["keyed"]:
-            return pc.replace_substring_regex(names, r"^\./", "")
         names = pc.replace_substring(names, "\\", "/")
         if self._catalog.format == "folder" and len(self._catalog.entries) == 1:
             root = urls.join(self._catalog.entries[0].url, "-")[:-1]

@@ -3,7 +3,7 @@
 import collections
 import posixpath
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -23,9 +23,10 @@ from imagedata._labels.levels import (
 from imagedata._source import SPLITS
 
 
-def from_folders(groups: Groups, rules: Rules, elsewhere: Collection[str]) -> Labelled:
+def from_folders(groups: Groups, rules: Rules, elsewhere: Sequence[Collection[str]]) -> Labelled:
     catalog = groups.catalog
-    beside = {*elsewhere, *_sibling_classes(groups)}
+    splits = [*elsewhere, *_sibling_classes(groups)]
+    beside = set().union(*splits)
     known = {*beside, *map(composed, rules.classes or ())}
     relative = _across_parts(groups, groups.relative(), known)
     folders = groups.counted(relative)
@@ -61,6 +62,11 @@ def from_folders(groups: Groups, rules: Rules, elsewhere: Collection[str]) -> La
                 f"{catalog.name}: {listed(sorted(empty), 5)} without images, and so no class. "
                 "To keep an index for such a folder, pass classes=."
             )
+        if added := set().union(*(split for split in splits if own.isdisjoint(split))):
+            warnings.append(
+                f"{catalog.name}: a split beside it shares no class with it, and adds {listed(sorted(added), 5)}. "
+                "If those are no classes, pass classes= with those that are."
+            )
         if classes != sorted(classes):
             warnings.append(
                 f"{catalog.name}: the class folders are ordered as numbers (2 before 10), while torchvision orders "
@@ -75,19 +81,23 @@ def _class_at(folder: str | None, level: str) -> str:
     return class_name(folder[len(level) :].partition("/")[0]) if folder and inside else ""
 
 
-def _sibling_classes(groups: Groups) -> set[str]:
+def _sibling_classes(groups: Groups) -> list[set[str]]:
     """The classes of the other splits in the same archives."""
-    if not all(posixpath.basename(inner[:-1]).lower() in SPLITS for _, inner in groups.catalog.places):
-        return set()
-    spellings = {
+    own = {posixpath.basename(inner[:-1]) for _, inner in groups.catalog.places}
+    if not all(name.lower() in SPLITS for name in own):
+        return []
+    others = {
         part for folder in groups.tree.folders for part in folder.split("/") if part.lower() in SPLITS
-    }
-    return split_classes([groups.counted(groups.relative(split)) for split in spellings])
+    } - own
+    trees = [groups.counted(groups.relative(split)) for split in sorted(others)]
+    return split_classes(groups.counted(groups.relative()), trees)
 
 
 def _across_parts(groups: Groups, relative: list[str | None], known: Collection[str]) -> list[str | None]:
     """The folders of several archives as one tree: without wrapping folders, or under the archives' names."""
-    stems = [posixpath.basename(prefix[:-1]).partition(".")[0] for prefix, _ in groups.catalog.places]
+    loose = groups.catalog.format == "folder"
+    stems = [posixpath.basename(prefix[:-1]) for prefix, _ in groups.catalog.places]
+    stems = stems if loose else [name.partition(".")[0] for name in stems]
     if len(stems) == 1:
         return relative
     parts: dict[int, collections.Counter[str]] = collections.defaultdict(collections.Counter)
@@ -95,7 +105,11 @@ def _across_parts(groups: Groups, relative: list[str | None], known: Collection[
         if images and folder is not None:
             parts[file][folder] += images
     each = [(file, folder) for (file, _), folder in zip(groups.places, relative, strict=True)]
-    named = (composed(stems[file]) in known or re.fullmatch(r"n[0-9]{8}", stems[file]) for file in parts)
+    # Folders side by side are classes as they are under their parent. Archives may be mere shards.
+    named = (
+        composed(stem) in known or re.fullmatch(r"n[0-9]{8}", stem) or (loose and stem.lower() not in SPLITS)
+        for stem in map(stems.__getitem__, parts)
+    )
     if all(set(folders) == {""} for folders in parts.values()) and all(named):
         return [None if folder is None else f"{stems[file]}/" for file, folder in each]
     wrappers = wrappers_of(groups.catalog.name, parts, stems, known)

@@ -1,12 +1,15 @@
 """Which level of a tree of folders holds the classes."""
 
 import collections
+import re
 from collections.abc import Collection, Mapping, Sequence
 
 from imagedata._errors import SourceError, printable
 from imagedata._formats.fields import listed
 from imagedata._labels.classes import composed
 from imagedata._source import SPLITS
+
+_LIKE_A_SPLIT = re.compile(r"(?i)(.*[\W_])?(train(ing)?|val(id(ation)?)?|test(ing)?)([\W_0-9].*|set)?")
 
 Folders = Mapping[str, int]  # how many images each folder holds itself; "" or ending in "/"
 
@@ -28,10 +31,10 @@ def class_names(folders: Folders, known: Collection[str] = ()) -> set[str]:
     return set() if level is None else {class_name(name) for name in top_folders(folders, level) if name}
 
 
-def split_classes(splits: Sequence[Folders]) -> set[str]:
-    """The classes of all splits. A split's only folder is no wrapping one if it is a class in another."""
-    known = set().union(*map(class_names, splits))
-    return set().union(*(class_names(folders, known) for folders in splits))
+def split_classes(own: Folders, others: Sequence[Folders]) -> list[set[str]]:
+    """The classes of each other split. A split's only folder is no wrapping one if it is a class in another."""
+    known = set().union(*map(class_names, [own, *others]))
+    return [class_names(folders, known) for folders in others]
 
 
 def wrappers_of(
@@ -56,13 +59,20 @@ def wrappers_of(
 
 
 def refuse_splits(name: str, folders: Folders, level: str) -> None:
-    splits = sorted(top for top in top_folders(folders, level) if top.lower() in SPLITS)
-    # One alone may be a class, as among vehicles, unless it has classes of its own.
-    below = top_folders(folders, f"{level}{splits[0]}/") if splits else collections.Counter()
-    if len(splits) > 1 or (len(below) > 1 and "" not in below):
+    """A folder that is only named like a split may be a class, as a train is among vehicles."""
+    named = sorted(top for top in top_folders(folders, level) if _LIKE_A_SPLIT.fullmatch(top))
+    with_classes = [
+        top
+        for top in named
+        if class_level({path: n for path, n in folders.items() if path.startswith(f"{level}{top}/")})
+        is not None
+    ]
+    plain = [top for top in named if top.lower() in SPLITS]
+    if len(plain) > 1 or len(with_classes) > 1 or set(plain) & set(with_classes):
+        example = level + (with_classes or plain)[0]
         raise SourceError(
-            f"{name} holds splits ({listed(splits)}), not classes. Open one of them, such as "
-            f"{name}/{printable(level + splits[0])}. If they are classes, pass classes=."
+            f"{name} holds splits ({listed(named)}), not classes. Open one of them, by adding "
+            f"/{printable(example)} to the path. If they are classes, pass classes=."
         )
 
 

@@ -23,6 +23,8 @@ class Listing(NamedTuple):
     @classmethod
     def of(cls, items: Iterable[Any]) -> "Listing":
         """From paths, or from (path, label) pairs."""
+        if hasattr(items, "itertuples"):  # a DataFrame, which would give its column names
+            items = (row[0] if len(row) == 1 else row for row in items.itertuples(index=False))
         items = list(items)
         if not items:
             raise ArgumentError("labels is empty. Pass paths, (path, label) pairs, or a list file.")

@@ -1,6 +1,6 @@
 """The samples and labels that a source gives by itself."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from imagedata._errors import SourceError
 from imagedata._formats.fields import listed
@@ -9,10 +9,11 @@ from imagedata._labels.classes import Labelled, Rules, from_text
 from imagedata._labels.folders import from_folders
 from imagedata._labels.groups import Groups
 from imagedata._labels.imagefolder import like_torchvision
+from imagedata._labels.levels import class_level, refuse_splits
 from imagedata._source import Catalog
 
 
-def from_source(catalog: Catalog, rules: Rules, elsewhere: Collection[str]) -> Labelled:
+def from_source(catalog: Catalog, rules: Rules, elsewhere: Sequence[Collection[str]]) -> Labelled:
     if catalog.notes["records"]:
         found = _from_records(catalog, rules)
     elif rules.like_torchvision:
@@ -29,6 +30,10 @@ def from_source(catalog: Catalog, rules: Rules, elsewhere: Collection[str]) -> L
 
 
 def _from_records(catalog: Catalog, rules: Rules) -> Labelled:
+    if not catalog.notes["keyed"] and not rules.classes:
+        groups = Groups(catalog)
+        if (level := class_level(folders := groups.counted(groups.relative()))) is not None:
+            refuse_splits(catalog.name, folders, level)
     rows = catalog.inside()
     if "label" not in catalog.table.column_names:
         return Labelled(rows, None)

@@ -44,6 +44,8 @@ class Loader:
         fields: What each batch's tuple holds, of "images", "labels", "indices", "keys" and "sizes".
     """
 
+    batch_sampler = None  # Lightning reads this from whatever has a `sampler`
+
     def __init__(
         self,
         dataset: Any,
@@ -90,6 +92,9 @@ class Loader:
         return -(-self._epochs.samples() // self.batch_size)
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        self._pipeline = self._unwrapped(self.dataset)._pipeline  # an ImageFolder's transform may be new
+        if self._pipeline.count != self._epochs.count:
+            raise ArgumentError("a Loader's dataset cannot change its length. Make a new Loader.")
         self._epochs.warn_if_unsharded()
         self._epochs.begin()
         return self._pass()

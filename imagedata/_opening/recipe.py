@@ -47,11 +47,11 @@ class Recipe:
             return index
         located = locate(access.storage, self.sources, self.format, self.options.limits)
         catalog = self._catalog(access, located)
-        elsewhere: list[str] = []
+        elsewhere: list[list[str]] = []
         settled = self.rules.classes or self.rules.dtype == "str" or self.rules.like_torchvision
-        if located.folder and listed is None and not settled:
+        if len(self.sources) == 1 and listed is None and not settled:
             catalog_at = functools.partial(self._catalog_at, access)
-            elsewhere = sibling_classes(access.storage, located.folder, catalog, catalog_at)
+            elsewhere = sibling_classes(access.storage, self.sources[0], catalog, catalog_at)
 
         def choose() -> Labelled:
             if listed is None:
@@ -113,13 +113,13 @@ class Recipe:
         access: Access,
         catalog: Catalog,
         choose: Callable[[], Labelled],
-        elsewhere: list[str],
+        elsewhere: list[list[str]],
         warnings: list[str],
         version: object,
     ) -> Index:
         def build() -> pa.Table:
             where = urls.shown(self.listed) if isinstance(self.listed, str) else catalog.name
-            found = encoded(choose(), self.rules, elsewhere, where)
+            found = encoded(choose(), self.rules, set().union(*elsewhere), where)
             columns = {"row": as_arrow(found.rows)} | (
                 {} if found.labels is None else {"label": found.labels}
             )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imagedata._errors import ArgumentError
+from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata._index import digest
 from imagedata._sampling import ranks
 from imagedata._sampling.order import Order
@@ -24,6 +24,7 @@ class Cursor:
 
     epoch: int = 0
     position: int = 0
+    start: int = 0  # the position that a loaded state gave
     used: bool = False  # by a pass that has delivered something
 
 
@@ -52,17 +53,21 @@ class Epochs:
         even: bool | None,
         weights: Any,
     ) -> None:
-        if isinstance(batch_size, bool) or not hasattr(batch_size, "__index__") or batch_size < 1:
-            raise ArgumentError(f"batch_size must be a positive integer, not {batch_size!r}")
+        if _integer("batch_size", batch_size) < 1:
+            raise ArgumentError(f"batch_size must be positive, not {batch_size}")
         if (rank is None) != (world_size is None):
             raise ArgumentError(
                 "pass rank and world_size together, or distributed=True to take them from the job"
             )
-        if rank is not None and world_size is not None and not 0 <= rank < world_size:
+        if (
+            rank is not None
+            and world_size is not None
+            and not 0 <= _integer("rank", rank) < _integer("world_size", world_size)
+        ):
             raise ArgumentError(f"rank must be from 0 to world_size - 1, not {rank} of {world_size}")
         self.count = count
         self.batch_size = operator.index(batch_size)
-        self.seed = operator.index(seed)
+        self.seed = _integer("seed", seed)
         self.cursor = Cursor()
         self._shares = None if weights is None else _shares(weights, count)
         self._shuffle = bool(shuffle) or weights is not None
@@ -101,8 +106,9 @@ class Epochs:
         return mine - mine % self.batch_size if self._drop_last else mine
 
     def set_epoch(self, epoch: int) -> None:
-        if self.cursor.used or self.cursor.epoch != epoch:  # a loaded state's epoch keeps its position
-            self.cursor = Cursor(operator.index(epoch))
+        epoch = _integer("epoch", epoch)
+        start = self.cursor.start if epoch == self.cursor.epoch else 0
+        self.cursor = Cursor(epoch, start, start)
 
     def begin(self) -> Cursor:
         """The cursor for a new pass. A loop that breaks early still gets a new order."""
@@ -158,7 +164,7 @@ class Epochs:
             raise ArgumentError(
                 "the state is damaged: it lacks a seed, an epoch or a position in the dataset."
             )
-        self.seed, self.cursor = seed, Cursor(epoch, position)
+        self.seed, self.cursor = seed, Cursor(epoch, position, position)
 
     def _kind_of_order(self) -> str:
         if self._shares is not None:
@@ -166,8 +172,17 @@ class Epochs:
         return "shuffled" if self._shuffle else "sequential"
 
 
+def _integer(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise ArgumentTypeError(f"{name} must be an integer, not {value!r}")
+    return operator.index(value)
+
+
 def _shares(weights: Any, count: int) -> np.ndarray:
-    values = np.asarray(weights, np.float64)
+    try:
+        values = np.asarray(weights, np.float64)
+    except (TypeError, ValueError):
+        values = np.empty(())
     if values.shape != (count,):
         raise ArgumentError(
             f"weights needs one number for each of the {count:,} samples, not the shape {values.shape}. "

@@ -88,7 +88,7 @@ def catalog_of(
         storage.read(
             [Span(first.entry.url, first.entry.size, first.entry.stamp, 0, min(first.entry.size, 1))]
         )
-        versions: list[Any] = [[part.entry for part in located.parts]]
+        versions: list[Any] = [[(part.entry, part.path) for part in located.parts]]
     else:
         versions = [[part.entry.url for part in located.parts]]
         versions += [column for part in located.parts for column in part.listing or ()]

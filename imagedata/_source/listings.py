@@ -21,7 +21,7 @@ CONTAINER = (
     r"|-[0-9]+-of-[0-9]+$|(^|/)part-[rm]-[0-9]+$"  # as TensorFlow and Hadoop name shards
 )
 _NO_SHARD = r"(?i)\.(jsonl?|txt|md|csv|tsv|idx|index|tfindex|crc|py|ya?ml|xml|log|sh|md5|sha[0-9]*)$|/$"
-_SPLIT = re.compile(rf"(?i)(?:^|[/=_.-])({'|'.join(SPLITS)})(?=[/_.-]|$)")
+_SPLIT = re.compile(rf"(?i)(?:^|[/=_.-])({'|'.join(SPLITS)})(?=[/_.0-9-]|$)")
 _NUMBERED = re.compile(r"(.*-)([0-9]+)-of-([0-9]+)([^/]*)")
 MOST_SHARDS = 1_000_000
 
@@ -34,6 +34,11 @@ class Part(NamedTuple):
     prefix: str = ""  # what its keys start with, among several parts
     listing: pa.Table | None = None  # of a folder
     certain: bool = True  # False for a file that was only found in a folder, and may be no shard
+
+    @property
+    def path(self) -> str:
+        """Its path inside the source; empty if it is the whole source."""
+        return self.prefix.removesuffix(self.inner).removesuffix("/")
 
 
 def parts_in(
@@ -63,12 +68,17 @@ def parts_in(
         return [Part(entry, listing=listing)]
     if not others:
         raise SourceError(f"{name}: the folder holds no {format} files. Check the path and format=.")
+    if pc.any(pc.equal(folders, "_delta_log")).as_py():
+        raise SourceError(
+            f"{name} is a Delta table, whose folder may still hold deleted rows. Write it as plain Parquet; or, "
+            f"after a VACUUM, open {name}/**/*.parquet."
+        )
     require_complete(entry.url, [row["name"] for row in others], bool)
     splits = {match[1].lower() for shard in containers if (match := _SPLIT.search(shard))}
     if len(splits) > 1:
         raise SourceError(
             f"{name} holds the splits {listed(sorted(splits))}. Open one of them, by its folder or with a "
-            f"pattern such as {name}/*{min(splits)}*."
+            f"pattern such as {name}/*{min(splits)}*, and give the others its classes=."
         )
     certain = set(containers)
     return [

@@ -29,7 +29,6 @@ class Located(NamedTuple):
     name: str  # for messages
     parts: list[Part]
     warnings: list[str]
-    folder: str | None = None  # its URL, if the source is one folder
 
 
 def find(storage: Storage, url: str) -> Part:
@@ -69,9 +68,7 @@ def locate(storage: Storage, sources: Sequence[str], format: str | None, limits:
         parts += [each._replace(prefix=own + each.prefix) for each in found]
     if len({part.entry.is_dir for part in parts}) > 1:
         raise SourceError(f"{name}: it mixes folders of images with archives. Open each kind by itself.")
-    return Located(
-        name, parts, warnings, named[0].entry.url if len(named) == 1 and named[0].entry.is_dir else None
-    )
+    return Located(name, parts, warnings)
 
 
 def _expanded(storage: Storage, url: str, limits: Limits) -> list[Part]:

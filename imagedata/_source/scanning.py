@@ -67,6 +67,7 @@ def _scan(
         local = LocalStorage()
         file = File(local, local.stat(unpacked.stream(file)), part.entry.url)
         head = bytes(file.at(0, 512))
+    file.shard = part.path or file.shard
     if (name := format or formats.identify(file, head)) is None:
         return with_notes(rows_table([]), unknown=formats.unknown(head), empty=not head)
     return with_notes(

@@ -48,9 +48,9 @@ class ImageFolder(TorchDataset):
         self._loader: Callable[[str], Any] | None = None
         self.loader = loader
         self.transform = transform
-        self._label_classes(allow_empty)
+        self._label_classes(is_valid_file, allow_empty)
 
-    def _label_classes(self, allow_empty: bool) -> None:
+    def _label_classes(self, is_valid_file: Any, allow_empty: bool) -> None:
         labels, name = self.dataset.labels, self.dataset._pipeline.samples.name
         if labels is None or labels.dtype.kind not in "iu" or labels.ndim > 1:
             raise SourceNotFoundError(
@@ -59,11 +59,15 @@ class ImageFolder(TorchDataset):
         named = self.dataset.classes
         self.classes = named or [str(label) for label in range(int(labels.max(initial=-1)) + 1)]
         self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
-        if self._overrides("find_classes"):
-            found = self.classes
+        self._found = self.classes
+        if self._overrides("find_classes", "make_dataset"):
             self.classes, self.class_to_idx = self.find_classes(self.root)
-            kept = [(path, found[label]) for path, label in self.samples if found[label] in self.class_to_idx]
-            self.samples = self.imgs = [(path, self.class_to_idx[name]) for path, name in kept]
+            choice = {
+                "extensions": self.extensions,
+                "is_valid_file": is_valid_file,
+                "allow_empty": allow_empty,
+            }
+            self.samples = self.imgs = self.make_dataset(self.root, class_to_idx=self.class_to_idx, **choice)
             self.targets = [label for _, label in self.samples]
             return
         in_folders = named and not self.dataset._pipeline.samples.index.catalog.notes["records"]
@@ -77,6 +81,20 @@ class ImageFolder(TorchDataset):
         """Override this to drop or renumber classes, as with torchvision."""
         return list(self.classes), dict(self.class_to_idx)
 
+    def make_dataset(
+        self, directory: Any, class_to_idx: dict[str, int], *_: Any, **__: Any
+    ) -> list[tuple[str, Any]]:
+        """Override this to choose or relabel samples, as with torchvision."""
+        named = ((path, self._found[label]) for path, label in self._own_samples())
+        return [(path, class_to_idx[name]) for path, name in named if name in class_to_idx]
+
+    @property
+    def transforms(self) -> Any:
+        from torchvision.datasets.vision import StandardTransform
+
+        both = self.transform, self.target_transform
+        return StandardTransform(*both) if any(both) else None
+
     @property
     def transform(self) -> Callable[[Any], Any] | None:
         """Assigning plans anew. Changing a Compose in place does not."""
@@ -86,7 +104,8 @@ class ImageFolder(TorchDataset):
     def transform(self, transform: Callable[[Any], Any] | None) -> None:
         from imagedata.torch._chains import plan_chain  # only this class needs torchvision
 
-        self.dataset = self.dataset.with_transform(plan_chain(transform))
+        if "dataset" in vars(self):  # a subclass may assign it before it calls __init__
+            self.dataset = self.dataset.with_transform(plan_chain(transform))
         self._transform = transform
 
     @property

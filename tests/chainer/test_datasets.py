@@ -73,6 +73,16 @@ def test_any_top_folder_works_and_ilsvrc2012_comes_first(tmp_path, top, more):
     assert_as_the_script(script.ZippedLabeledImageDataset2(PAIRS, str(zipped(tmp_path / "a.zip", top, more))))
 
 
+def test_every_line_of_a_list_counts_though_files_lack_a_suffix(tmp_path):
+    (tmp_path / "list.txt").write_text("x 3\ny 5\nant/0.png 4\n")
+    root = sets.write_folder(tmp_path / "images", sets.named("x", "y", "ant/0.png"))
+    assert [label for _, label in script.LabeledImageDataset(str(tmp_path / "list.txt"), root)[:]] == [
+        3,
+        5,
+        4,
+    ]
+
+
 def test_a_folder_is_never_walked_so_a_missing_file_shows_when_it_is_read(tmp_path, monkeypatch):
     root = sets.write_folder(tmp_path / "images", MEMBERS)
     monkeypatch.setattr(LocalStorage, "list", None)

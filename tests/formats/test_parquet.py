@@ -92,11 +92,37 @@ def test_partitions_of_digits_and_letters_are_class_names(tmp_path):
     assert imagedata.open(tmp_path).classes == ["7", "A", "a/b"]
 
 
-def test_splits_in_sibling_folders_number_their_classes_alike(tmp_path):
-    written(tmp_path / "train/0.parquet", {"image": [sets.png(0)] * 3, "label": sets.CLASSES})
-    written(tmp_path / "val/0.parquet", {"image": [sets.png(0)], "label": ["dog"]})
-    assert imagedata.open(tmp_path / "val").labels.tolist() == [2]
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("{}/0.parquet", "val"),
+        ("{}/0.parquet", "val/*.parquet"),
+        ("split={}/0.parquet", "split=val"),
+        ("{}00.parquet", "val*"),
+    ],
+)
+def test_splits_number_their_classes_alike_and_are_never_mixed(tmp_path, name, source):
+    written(tmp_path / name.format("train"), {"image": [sets.png(0)] * 3, "label": sets.CLASSES})
+    written(tmp_path / name.format("val"), {"image": [sets.png(0)], "label": ["dog"]})
+    assert imagedata.open(tmp_path / source).labels.tolist() == [2]
     with pytest.raises(imagedata.SourceError, match="splits 'train', 'val'"):
+        imagedata.open(tmp_path)
+
+
+def test_made_up_keys_hold_the_partition_and_stated_ones_match_as_written(tmp_path):
+    for name in ("cat", "dog"):
+        written(tmp_path / f"set/label={name}/part-0.parquet", {"image": [sets.png(0)]})
+    assert sets.keys(imagedata.open(tmp_path / "set")) == [
+        f"label={name}/part-0.parquet#0" for name in ("cat", "dog")
+    ]
+    path = written(tmp_path / "a", {"image": [sets.png(0), sets.png(1)], "path": ["a.png", "./a.png"]})
+    assert sets.is_sample(imagedata.open(path, ["./a.png"])[0][0], 1)
+
+
+def test_a_delta_table_is_refused(tmp_path):
+    written(tmp_path / "0.parquet", {"image": [sets.png(0)]})
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(imagedata.SourceError, match="Delta table"):
         imagedata.open(tmp_path)
 
 

@@ -125,7 +125,7 @@ def test_labels_from_json_and_text_and_a_choice_of_image(tmp_path):
         members |= {f"{n}.png": sets.png(n), f"{n}.mask.png": sets.png(9), f"{n}.txt": b"00%d" % n}
         members[f"{n}.json"] = json.dumps({"label": 5 + n, "x": 0.5, "y": n}).encode()
     path = sets.write_tar(tmp_path / "a.tar", members)
-    with pytest.raises(imagedata.SourceError, match=r"0\.mask\.png has no 'label'.*image_field"):
+    with pytest.raises(imagedata.SourceError, match="several images each.*image_field"):
         imagedata.open(path)
     assert imagedata.open(path, image_field="png").labels.tolist() == [5, 6]
     assert imagedata.open(path, image_field="png", label_field=["x", "y"]).labels.tolist() == [
@@ -137,6 +137,30 @@ def test_labels_from_json_and_text_and_a_choice_of_image(tmp_path):
         "001",
     ]
     assert sets.is_sample(imagedata.open(path, image_field="mask.png")[0][0], 9)
+
+
+def test_a_cls_member_wins_over_folders_and_json_whatever_the_images_suffix(tmp_path):
+    members = {}
+    for folder, label in (("s1", b"6"), ("s2", b"5")):
+        members |= {
+            f"{folder}/x.rgb.png": sets.png(0),
+            f"{folder}/x.cls": label,
+            f"{folder}/x.json": b'{"cls": 0}',
+        }
+    assert imagedata.open(sets.write_tar(tmp_path / "a.tar", members)).labels.tolist() == [6, 5]
+    path = sets.write_tar(
+        tmp_path / "b.tar", {name: data for name, data in members.items() if ".cls" not in name}
+    )
+    with pytest.raises(imagedata.SourceError, match="may be its folders, or 'cls'"):
+        imagedata.open(path)
+    assert imagedata.open(path, label_field=[]).classes == ["s1", "s2"]
+
+
+def test_pairs_in_split_folders_open_one_split_at_a_time(tmp_path):
+    members = sets.named("train/a.png", "val/a.png") | {"train/a.cls": b"1", "val/a.cls": b"2"}
+    with pytest.raises(imagedata.SourceError, match="holds splits"):
+        imagedata.open(sets.write_tar(tmp_path / "a.tar", members))
+    assert imagedata.open(tmp_path / "a.tar/val").labels.tolist() == [2]
 
 
 def test_unpacking_says_where_and_checks_the_room(tmp_path, caplog, monkeypatch):

@@ -1,5 +1,6 @@
 import json
 import shutil
+import struct
 import sys
 import warnings
 
@@ -45,6 +46,13 @@ def test_bytes_inflated_to_utf8_are_repaired_with_one_warning(tmp_path):
         warnings.simplefilter("always")
         assert all(sets.is_sample(image, label) for image, label in imagedata.open(tmp_path))
     assert ["Latin-1" in str(warning.message) for warning in caught] == [True]
+
+
+def test_four_bytes_a_pixel_are_not_assumed_to_be_channels(tmp_path):
+    path = written(tmp_path / "a", [{"image": struct.pack("4f", 1, 2, 3, 4), "height": 2, "width": 2}])
+    with pytest.raises(imagedata.SampleError, match="raw_dtype="):
+        imagedata.open(path)[0]
+    assert imagedata.open(path, raw_dtype="float32", mode=None)[0][0].tolist() == [[[1, 2], [3, 4]]]
 
 
 def test_a_record_with_a_bad_crc_can_be_skipped():

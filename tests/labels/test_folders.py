@@ -66,16 +66,42 @@ def test_sibling_splits_number_their_classes_alike(holding, val):
     assert (train.labels.tolist(), val.labels[0]) == ([0, 1], 1)
 
 
+def test_a_sibling_that_brings_other_classes_is_mentioned(holding):
+    path = holding("train/cat/1.png", "train/dog/1.png", "test/batch1/1.png", "test/batch2/1.png")
+    with pytest.warns(UserWarning, match="adds 'batch1', 'batch2'"):
+        imagedata.open(path / "train")
+
+
+def test_a_doubled_split_folder_and_a_glob_find_their_siblings(tmp_path):
+    sets.write_folder(
+        tmp_path,
+        sets.named(
+            *(f"train/train/{name}/1.png" for name in sets.CLASSES), "val/val/cat/1.png", "val/val/dog/1.png"
+        ),
+    )
+    for source in ("val/val", "val/*/*/*.png"):
+        assert imagedata.open(tmp_path / source).labels.tolist() == [1, 2]
+
+
+def test_folders_named_side_by_side_are_classes(tmp_path):
+    assert imagedata.open(sets.write_folder(tmp_path, sets.tree()) / "*").classes == sets.CLASSES
+
+
 def test_a_siblings_wrapping_folder_adds_no_class(holding):
     path = holding("train/cat/1.png", "train/dog/1.png", "test/all/1.png")
     assert imagedata.open(path / "train").classes == ["cat", "dog"]
 
 
 @pytest.mark.parametrize(
-    "names", [("d/train/1.png", "d/test/1.png"), ("train/a/1.png", "train/b/1.png", "extra/1.png")]
+    "names",
+    [
+        ("d/train/1.png", "d/test/1.png"),
+        [f"{split}/{name}/1.png" for split in ("Training", "seg_test") for name in "ab"],
+        ("train/a/1.png", "train/b/1.png", "extra/1.png"),
+    ],
 )
 def test_the_parent_of_splits_is_refused(holding, names):
-    with pytest.raises(imagedata.SourceError, match=r"holds splits.*set/(d/test|train)"):
+    with pytest.raises(imagedata.SourceError, match=r"holds splits.*adding /(d/test|train|Training)"):
         imagedata.open(holding(*names))
 
 

@@ -45,7 +45,7 @@ def assert_same(ours, theirs, tolerance=0.0):
 def test_attributes_and_results_are_torchvisions(root):
     ours, theirs = imagedata.torch.ImageFolder(root), torchvision.datasets.ImageFolder(root)
     assert_same(ours, theirs)
-    for name in ("samples", "imgs", "root", "extensions", "transform", "target_transform"):
+    for name in ("samples", "imgs", "root", "extensions", "transform", "transforms", "target_transform"):
         assert getattr(ours, name) == getattr(theirs, name)
     assert_same(pickle.loads(pickle.dumps(ours)), theirs)
 
@@ -61,9 +61,10 @@ def test_assigning_a_transform_plans_anew_and_the_stats_say_where_it_runs(root):
     ours.transform = theirs.transform = v1.Compose([v1.Resize(20), v1.CenterCrop(16), v1.ToTensor()])
     assert_same(ours, theirs, 1 / 255)
     assert "Python" not in ours.stats().pipeline
-    assert next(iter(imagedata.torch.Loader(ours, 6)))[0].shape == (6, 3, 16, 16)
+    assert next(iter(loader := imagedata.torch.Loader(ours, 1)))[0].shape == (1, 3, 16, 16)
     ours.transform = theirs.transform = v1.Compose([v1.Resize(20), v1.Pad(1), v1.ToTensor()])
     assert_same(ours, theirs, 1 / 255)
+    assert next(iter(loader))[0].shape == (1, 3, 22, 28)
     assert "Pad" in ours.stats().pipeline
 
 
@@ -100,6 +101,9 @@ def test_edited_samples_and_an_overridden_find_classes_count(root):
         class Fewer(base):
             def find_classes(self, directory):
                 return ["val", "2"], {"val": 0, "2": 1}
+
+            def make_dataset(self, *arguments, **options):
+                return super().make_dataset(*arguments, **options)[::-1]
 
         return Fewer(root)
 

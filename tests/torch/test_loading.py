@@ -72,6 +72,9 @@ def test_lightning_checkpoints_and_resumes_in_mid_epoch_and_between_epochs(tmp_p
                 self.seen.append([self.current_epoch, batch[1].tolist()])
                 return batch[0].mean() * self.weight
 
+            def validation_step(self, batch, _):
+                assert batch[0].shape[1:] == (3, 6, 8)
+
             def configure_optimizers(self):
                 return torch.optim.SGD(self.parameters(), 0.01)
 
@@ -80,7 +83,7 @@ def test_lightning_checkpoints_and_resumes_in_mid_epoch_and_between_epochs(tmp_p
             quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
             saving = {"callbacks": list(callbacks), "enable_checkpointing": bool(callbacks)}
             trainer = lightning.Trainer(max_epochs=3, **saving, **quiet)
-            trainer.fit(model := Model(), loader, ckpt_path=checkpoint)
+            trainer.fit(model := Model(), loader, imagedata.torch.Loader(loader.dataset, 8), ckpt_path=checkpoint)
             return model.seen
 
         steps = ModelCheckpoint("steps", "{step}", every_n_train_steps=1, save_top_k=-1)

@@ -13,7 +13,6 @@ from imagedata._formats.base import Options
 from imagedata._formats.file import File
 from imagedata._formats.parquet.footer import opened
 from imagedata._index import rows_table, whole, with_notes
-from imagedata._storage import urls
 
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 
@@ -128,5 +127,4 @@ def _keys(file: File, stated: pa.Array) -> pa.Array:
     keys = stated.cast(pa.large_string())
     if not keys.null_count:
         return keys
-    name = urls.split(file.name)[1] or file.name
-    return pa.array([key or f"{name}#{i}" for i, key in enumerate(keys.to_pylist())], pa.large_string())
+    return pa.array([key or f"{file.shard}#{i}" for i, key in enumerate(keys.to_pylist())], pa.large_string())

@@ -56,12 +56,12 @@ def _image(value: Any, record: dict[str, Any], options: Options) -> bytes:
         except (ValueError, TypeError, OverflowError):
             raise SampleError("its lists of pixels differ in length or type. Write it again.") from None
         return raw.as_npy(
-            raw.as_image(array) if array.ndim > 1 else raw.shaped(array, *raw.layout(record, options))
+            raw.as_image(array) if array.ndim > 1 else raw.shaped(array, raw.layout(record, options))
         )
     if not isinstance(value, bytes):
         found = "empty (null)" if value is None else f"of type {type(value).__name__}, not binary"
         raise SampleError(f"the image is {found}. Check image_field=, or write the row again.")
-    payload = raw.file_or_pixels(value, *raw.layout(record, options))
+    payload = raw.file_or_pixels(value, raw.layout(record, options))
     return raw.as_npy(payload) if isinstance(payload, np.ndarray) else value
 
 
@@ -72,5 +72,5 @@ def _spark_image(image: dict[str, Any], options: Options) -> np.ndarray:
         raise SampleError(
             f"Spark could not decode {origin}. Read with the option dropInvalid to leave it out."
         )
-    pixels = raw.shaped(image["data"], *raw.layout(image, options))
+    pixels = raw.shaped(image["data"], raw.layout(image, options))
     return pixels[:, :, [2, 1, 0, 3][: pixels.shape[2]]] if pixels.shape[2] in (3, 4) else pixels

@@ -1,6 +1,7 @@
 """WebDataset's pairs: ``name.jpg`` with its label in ``name.cls``, or in a field of ``name.json``."""
 
 import json
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -30,17 +31,28 @@ def paired(table: pa.Table, sidecars: dict[int, bytes], file: File, options: Opt
     if not sidecars and not options.image_field and not options.label_field:
         return table
     names = table["name"].to_pylist()
-    stems = _image_stems(table, names, options)
-    records: dict[str, dict[str, Any]] = {stem: {} for stem in stems.values()}
-    for row, content in sidecars.items():
+    beside: dict[str, dict[str, int]] = {}
+    for row in sidecars:
         stem, _, suffix = names[row].rpartition(".")
-        if stem in records:
-            records[stem].update(_values(names[row], suffix.lower(), content, file))
+        beside.setdefault(stem, {})[suffix.lower()] = row
+    stems = {row: _sample(stem, beside) for row, stem in _image_stems(table, names, options).items()}
+    records: dict[str, dict[str, Any]] = {stem: {} for stem in stems.values()}
+    for stem, record in records.items():
+        # JSON first, so that a member of its own wins over a field of the same name.
+        for suffix, row in sorted(beside.get(stem, {}).items(), key=lambda item: item[0] != "json"):
+            record.update(_values(names[row], suffix, sidecars[row], file))
     known = dict.fromkeys(name for record in records.values() for name in record)
-    if options.label_field is None:
-        chosen: Any = fields.usual(known, [*(suffix[1:] for suffix in _LABEL_SUFFIXES), *_JSON_FIELDS]) or ()
-    else:
-        chosen = fields.label_fields(file.name, known, [], options.label_field)
+    if options.label_field is not None:
+        chosen: Any = fields.label_fields(file.name, known, [], options.label_field)
+    elif not (
+        chosen := next((name for stem in records for name in beside.get(stem, ()) if name != "json"), ())
+    ):
+        chosen = fields.usual(known, _JSON_FIELDS) or ()
+        if chosen and len({stem.rpartition("/")[0] for stem in records}) > 1:
+            raise file.error(
+                f"the labels may be its folders, or '{printable(chosen)}' in its .json members. "
+                "Pass label_field= with that name, or [] for the folders."
+            )
     if not chosen and not options.image_field:
         return table
     if len(records) < len(stems):
@@ -59,6 +71,14 @@ def paired(table: pa.Table, sidecars: dict[int, bytes], file: File, options: Opt
         return samples.append_column("label", cells.vectors(columns, chosen, file.name))
     untyped = f".{chosen}" in _LABEL_SUFFIXES and cells.is_text(columns[0].type)
     return with_notes(samples.append_column("label", columns[0]), untyped=untyped)
+
+
+def _sample(stem: str, labelled: Container[str]) -> str:
+    """The longest start of a name, up to a dot, that has a label: ``a.rgb.png`` belongs to ``a.cls``."""
+    shorter = stem
+    while shorter not in labelled and "." in shorter.rpartition("/")[2]:
+        shorter = shorter.rpartition(".")[0]
+    return shorter if shorter in labelled else stem
 
 
 def _image_stems(table: pa.Table, names: list[str], options: Options) -> dict[int, str]:
@@ -91,8 +111,8 @@ def _column(field: str, images: list[str], records: list[dict[str, Any]], file: 
     for image, record in zip(images, records, strict=True):
         if record.get(field) is None:
             raise file.error(
-                f"{printable(image)} has no '{printable(field)}' label, though other images have. Add it; or, "
-                'if each sample holds several images, pass image_field= with a suffix, such as "jpg".'
+                f"{printable(image)} has no '{printable(field)}' label, though other images have. Add it, or pass "
+                "label_field=[] for no labels."
             )
     values = [record[field] for record in records]
     if f".{field}" in _LABEL_SUFFIXES:

@@ -13,7 +13,7 @@ from imagedata._formats.file import File
 from imagedata._formats.tfrecord import examples, framing, images, sidecar
 from imagedata._formats.tfrecord.framing import sniff
 from imagedata._index import Row, rows_table, with_notes
-from imagedata._storage import Bytes, urls
+from imagedata._storage import Bytes
 
 __all__ = ["SUFFIXES", "extract", "scan", "sniff", "write"]
 
@@ -25,7 +25,6 @@ def scan(file: File, options: Options) -> pa.Table:
     keys: list[str] = []
     labels: list[list[Any] | None] = []
     roles: dict[str, Any] = {}
-    shard = urls.split(file.name)[1] or file.name
     for offset, record in framing.records(file, options.limits):
         places.extend((offset, len(record)))
         key, label = None, None
@@ -39,7 +38,7 @@ def scan(file: File, options: Options) -> pa.Table:
             label = _label(file, len(keys), features, roles["label"])
             if not roles["warnings"] and images.is_inflated(features, roles["image"], options):
                 roles["warnings"] = [images.INFLATED]
-        keys.append(_text(key) if key is not None else f"{shard}#{len(keys)}")
+        keys.append(_text(key) if key is not None else f"{file.shard}#{len(keys)}")
         labels.append(label)
     table = rows_table(keys, offset=places[::2], length=places[1::2])
     if keys and not roles:

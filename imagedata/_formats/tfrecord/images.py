@@ -54,19 +54,19 @@ def _found(features: Features, name: str, options: Options) -> tuple[Payload, bo
     value = features.get(name)
     if isinstance(value, np.ndarray) and value.ndim > 1:
         return raw.as_image(value), False
-    shape, dtype = raw.layout(features, options)
+    layout = raw.layout(features, options)
     if isinstance(value, np.ndarray):
-        return raw.shaped(value, shape, dtype), False
+        return raw.shaped(value, layout), False
     if not isinstance(value, bytes):
         found = "nothing" if value is None else "several values" if isinstance(value, list) else "one number"
         raise SampleError(f"'{printable(name)}' holds {found}, not one image. Check image_field=.")
-    exact = shape and -1 not in shape and raw.fits(len(value), shape, dtype.itemsize)
+    exact = layout.fits(len(value)) and -1 not in (layout.shape or ())
     text = None if exact or value.isascii() else _as_text(value)
     if text and _REPLACEMENT in text:
         raise SampleError(_LOST)
     if text and max(text) <= "\xff":
-        return raw.file_or_pixels(text.encode("latin-1"), shape, dtype), True
-    return raw.file_or_pixels(value, shape, dtype), False
+        return raw.file_or_pixels(text.encode("latin-1"), layout), True
+    return raw.file_or_pixels(value, layout), False
 
 
 def _as_text(value: bytes) -> str | None:

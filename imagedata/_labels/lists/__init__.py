@@ -26,7 +26,8 @@ def read_list(file: File, finder: Finder | None, rules: Rules, options: Options)
     ours, text = clean.stated(file, text)
     layout = layout_of(file, text, finder, options)
     lines, body = array("q"), []
-    for line, row in rows(file, text, layout.separator):
+    as_text = rules.dtype == "str" and not (layout.by_spaces and len(layout.header or ()) > 2)
+    for line, row in rows(file, text, layout.separator, verbatim=as_text or ours is not None):
         if line >= layout.first_line and not layout.is_aside(row):
             lines.append(line)
             body.append(row)
@@ -35,7 +36,10 @@ def read_list(file: File, finder: Finder | None, rules: Rules, options: Options)
     if not body:
         raise file.error("the list names no images. Check that it is the right file.")
     table = _Table(file, layout, lines, body, rules)
-    paths = pa.array(table.column(layout.image, "path"), pa.large_string())
+    paths = pa.array(
+        [cell.removeprefix("./") if ours else cell.strip() for cell in table.column(layout.image, "path")],
+        pa.large_string(),
+    )
     labels = table.labels(ours.label_field if ours and options.label_field is None else options.label_field)
     if ours:
         labels = ours.restored(labels)

@@ -28,6 +28,7 @@ class _Score(NamedTuple):
     paths_found: int
     paths: int
     found: int
+    distinct: int
 
 
 class Layout(NamedTuple):
@@ -52,12 +53,15 @@ class Layout(NamedTuple):
 
     def is_aside(self, row: list[str]) -> bool:
         """A comment, or the header again where lists were joined."""
-        return _is_comment(row) or row == self.header
+        is_label = 0 < self.image < len(row) and not self.by_spaces  # as # may be, in a set of characters
+        return (_is_comment(row) and not is_label) or row == self.header
 
 
 def _is_comment(row: list[str]) -> bool:
     """Not every # starts one: a file's name may."""
-    return row[0].startswith("#") and not is_image(row[0]) and (len(row) == 1 or not row[0][1:2].strip())
+    return (
+        row[0].startswith("#") and not any(map(is_image, row)) and (len(row) == 1 or not row[0][1:2].strip())
+    )
 
 
 def layout_of(file: File, text: str, finder: Finder | None, options: Options) -> Layout:
@@ -68,7 +72,9 @@ def layout_of(file: File, text: str, finder: Finder | None, options: Options) ->
     def score(top: Rows, place: int) -> _Score:
         column = {row[place] for _, row in top if place < len(row) and not _is_comment(row)}
         suffixed = set(filter(is_image, column))
-        return _Score(len(suffixed & known), len(suffixed), len(column & known))
+        return _Score(
+            len(suffixed & known), len(suffixed), len(column & known), len(column) * bool(column & known)
+        )
 
     scores = {
         separator: [
@@ -77,16 +83,22 @@ def layout_of(file: File, text: str, finder: Finder | None, options: Options) ->
         ]
         for separator, top in tops.items()
     }
-    separator = max(SEPARATORS, key=lambda each: max(scores[each]))
+    separator = max(SEPARATORS, key=lambda each: max(scores[each])[:3])
     if not any(best := max(scores[separator])):
         separator = next((each for each in "\t,;" if each in text[:1000]), AFTER_SUFFIX)
         return Layout(separator, None, 0, 1)
     top, image = tops[separator], scores[separator].index(best)
 
-    def names_image(cell: str) -> bool:
-        return cell in known or is_image(cell)
+    def names_image(row: list[str]) -> bool:
+        """A count of lines above a table, as CelebA has, may be some image's name too."""
+        is_count = best.paths and len(row) == 1 and row[0].isdigit()
+        return is_image(row[image]) or (row[image] in known and not is_count)
 
-    header, first_line = _header(top, image, names_image, options)
+    def is_stray(row: list[str]) -> bool:
+        """Without the source's names to go by, a row that ends in a label may name a file without a suffix."""
+        return bool(_LIKE_A_PATH.fullmatch(row[image])) or (finder is None and cells.is_number(row[-1]))
+
+    header, first_line = _header(top, image, names_image, is_stray, options)
     layout = Layout(separator, header, image, first_line)
     return layout._replace(image=_image_column(file, layout, scores[separator], options))
 
@@ -99,17 +111,25 @@ def _top(file: File, text: str, separator: str) -> Rows:
 
 
 def _header(
-    top: Rows, image: int, names_image: Callable[[str], bool], options: Options
+    top: Rows,
+    image: int,
+    names_image: Callable[[list[str]], bool],
+    is_stray: Callable[[list[str]], bool],
+    options: Options,
 ) -> tuple[list[str] | None, int]:
     """The header and the line after it. A row whose image is missing must never pass for a title."""
-    naming = (image < len(row) and not _is_comment(row) and names_image(row[image]) for _, row in top)
+    naming = (image < len(row) and not _is_comment(row) and names_image(row) for _, row in top)
     start = list(naming).index(True)
     line, data = top[start][0], [row for _, row in top[start:]]
     width = collections.Counter(map(len, data)).most_common(1)[0][0]
+    if (
+        start and not image and width > 4 and len(top[start - 1][1]) == width - 1
+    ):  # CelebA gives the path no heading
+        top = [*top[: start - 1], (top[start - 1][0], ["path", *top[start - 1][1]]), *top[start:]]
     above = [(number, row) for number, row in top[:start] if len(row) >= width and len(row) > image]
     above = [(number, [row[0].lstrip("# "), *row[1:]]) for number, row in above if row[0] != "#"]
     if is_image(data[0][image]):  # so a row above it is no data, unless it has some other suffix
-        if strays := [number for number, row in above if _LIKE_A_PATH.fullmatch(row[image])]:
+        if strays := [number for number, row in above if is_stray(row)]:
             line = strays[0]
             above = [(number, row) for number, row in above if number < line]
         fitting = [row for _, row in above if row[image] and (len(row) == width or options.label_field)]
@@ -149,13 +169,15 @@ def _image_column(file: File, layout: Layout, scores: list[_Score], options: Opt
         ] or places
         if not any(scores[place].paths_found for place in places):  # so ids, perhaps beside URLs
             places = [p for p in places if scores[p].found and _HEADING.fullmatch(plain[p])] or places
-    best = max((scores[place] for place in places), default=None)
-    if len(tied := [place for place in places if scores[place] == best]) > 1:
-        usual = [place for place in tied if fields.plain(names[place]) in (*fields.KEY, *fields.IMAGE)]
-        if len(usual) != 1:
-            raise file.error(
-                f"the columns {fields.listed([names[place] for place in tied])} each name images. "
-                "Pass image_field= with one of them."
-            )
-        return usual[0]
-    return tied[0] if tied else layout.image
+    if any(scores[place].paths for place in places):
+        best = max(scores[place][:2] for place in places)
+        places = [place for place in places if scores[place][:2] == best]
+    elif places and all(scores[places[0]].distinct > scores[place].distinct for place in places[1:]):
+        places = places[:1]  # ids, before labels that happen to fit some images too
+    usual = [place for place in places if fields.plain(names[place]) in (*fields.KEY, *fields.IMAGE)]
+    if len(places) > 1 and len(usual) != 1:
+        raise file.error(
+            f"the columns {fields.listed([names[place] for place in places])} each name images. "
+            "Pass image_field= with one of them."
+        )
+    return (usual or places or [layout.image])[0]

@@ -45,23 +45,27 @@ def decoded(file: File, encoding: str, limits: Limits) -> str:
     return text
 
 
-def rows(file: File, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """The line number and the cells of each row that is not empty, without empty cells at its end."""
-    for number, cells in _split(file, io.StringIO(text, newline=""), separator):
-        row = [cell.strip() for cell in cells]
+def rows(file: File, text: str, separator: str, *, verbatim: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """The line number and the cells of each row that is not empty, without empty cells at its end.
+
+    `verbatim` keeps the spaces in and after a cell, and all that follows a Caffe path as one cell.
+    """
+    for number, cells in _split(file, io.StringIO(text, newline=""), separator, verbatim):
+        row = cells if verbatim else [cell.strip() for cell in cells]
         while row and not row[-1]:
             row.pop()
-        if row:
+        if any(map(str.strip, row)):
             yield number, row
 
 
-def _split(file: File, lines: io.StringIO, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _split(file: File, lines: io.StringIO, separator: str, verbatim: bool) -> Iterator[tuple[int, list[str]]]:
     if separator == WHOLE_LINE:
-        yield from enumerate(([line] for line in lines), 1)
+        yield from enumerate(([line.rstrip("\r\n")] for line in lines), 1)
     elif separator == AFTER_SUFFIX:  # no csv dialect lets one cell hold the separator without quotes
         for number, line in enumerate(lines, 1):
             end = _PATH_END.search(line + " ")
-            yield number, [line[: end.end()], *line[end.end() :].split()] if end else line.split()
+            path, rest = (line[: end.end(1)], line[end.end() :]) if end else ("", line)
+            yield number, [path] * bool(path) + ([rest.strip()] if path and verbatim else rest.split())
     else:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
         start = 1
