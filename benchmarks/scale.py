@@ -1,6 +1,6 @@
 """Opening, reading and shuffling very many samples: python -m benchmarks.scale
 
-Each figure comes from a new process, after its imports. Ten times ImageNet takes 6 GB of disk and of memory.
+Each figure comes from a new process, after its imports. Ten times ImageNet takes 6 GB of disk and 10 of memory.
 """
 
 import argparse

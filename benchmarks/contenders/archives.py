@@ -48,9 +48,22 @@ def zip_over_pyarrow(source: str, task: Task) -> Epoch:
     return batched(dataset, task)
 
 
+class _Bufferable(hdfs_native.FileReader):
+    """What BufferedReader needs and the library lacks."""
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        super().seek(offset, whence)
+        return self.tell()
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
 def zip_over_hdfs_native(source: str, task: Task) -> Epoch:
     url = urlsplit(source)
-    file = hdfs_native.Client(f"hdfs://{url.netloc}").read(url.path)
+    file = _Bufferable(hdfs_native.Client(f"hdfs://{url.netloc}").read(url.path).inner)
     # Without a buffer, zipfile would ask the DataNode three times for each member.
     return batched(_Zipped(io.BufferedReader(file, 1 << 17), task), task)
 
