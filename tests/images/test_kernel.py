@@ -151,8 +151,9 @@ def test_every_png_filter_is_undone_as_pillow_undoes_it(width, height, colour, s
 
 
 @pytest.mark.parametrize(("size", "subsampling"), [(160, 2), (80, 0), (40, 1), (40, 2)])
-def test_a_large_photo_is_scaled_while_decoding_and_stays_close(size, subsampling):
-    data = encode(photo(1001, 1203, grain=4), "JPEG", quality=90, subsampling=subsampling)
+@pytest.mark.parametrize("grain", [0, 6])  # the second is too much for the larger scales, and is only halved
+def test_a_large_photo_is_scaled_while_decoding_and_stays_close(size, subsampling, grain):
+    data = encode(photo(1001, 1203, grain=grain), "JPEG", quality=90, subsampling=subsampling)
     x, y = (101, 1102, size, 3, size - 3, True), (35, 963, size, 0, size, False)
     assert 0 < mean_error(render(data, x, y), render(data, x, y, portable=True)) < 0.6
 
@@ -176,6 +177,26 @@ def test_faint_stripes_survive_scaling_while_decoding(period, subsampling):
         assert (
             mean_error(decode(data, T.Resize(size, "bicubic")), chw(opened(data).resize((size, size), 3))) < 1
         )
+
+
+@pytest.mark.parametrize("size", [160, 80, 40])
+def test_faint_stripes_on_a_saturated_colour_survive_scaling_while_decoding(size):
+    """Decoded at full size, half of the ripple is clipped, which moves the mean."""
+    ripple = np.arange(960) % 2 * np.ones((960, 1))
+    for depth in range(6, 30, 4):
+        data = encode(
+            ([255, 255, 0] - ripple[..., None] * [depth, 0, 0]).astype(np.uint8), "JPEG", quality=75
+        )
+        assert mean_error(decode(data, T.Resize(size)), chw(opened(data).resize((size, size), 2))) < 1
+
+
+@pytest.mark.parametrize("cell", [8, 16])
+@pytest.mark.parametrize("size", [160, 80, 40])
+def test_squares_that_fill_whole_blocks_survive_scaling_while_decoding(cell, size):
+    """No block has any detail, so only the filter's weights can keep the edges right."""
+    squares = Image.fromarray(noise(960 // cell, 960 // cell, 1)[..., 0] // 128 * 255).resize((960, 960), 0)
+    data = encode(squares.convert("RGB"), "JPEG", quality=90)
+    assert mean_error(decode(data, T.Resize(size)), chw(opened(data).resize((size, size), 2))) < 0.1
 
 
 def test_a_plan_for_another_image_cannot_reach_outside_it():

@@ -3,8 +3,6 @@
 #include <jerror.h>
 #include <string.h>
 
-#include "shrink.h"
-
 bool feeder_takes(j_decompress_ptr info)
 {
     if (jpeg_has_multiple_scans(info) || info->arith_code || info->comps_in_scan != info->num_components)
@@ -39,7 +37,7 @@ static bool read_row(Feeder *self, j_decompress_ptr info)
     self->rows_read++;
     if (!flawless || info->scale_denom == 1)
         return flawless;
-    self->detail += measure_detail(info, self->arrays, self->columns, self->rows_read);
+    self->detail += measure_detail(info, &self->losses, self->arrays, self->columns, self->rows_read);
     return !is_too_detailed(self->detail, self->rows_read, self->rows);
 }
 
@@ -98,6 +96,7 @@ static void start_stand_in(Feeder *self, j_decompress_ptr info, int width, int h
     info->jpeg_color_space = stored;
     info->out_color_space = wanted;
     info->scale_denom = shrink;
+    info->do_fancy_upsampling = shrink == 1; /* between shrunk pixels, it would smear the colours too far */
     info->buffered_image = TRUE;
     jpeg_start_decompress(info);
     while (!jpeg_input_complete(info))
@@ -127,6 +126,8 @@ void feeder_start(Feeder *self, j_decompress_ptr info, Region *region)
         if (arrays[i] != (jvirt_barray_ptr)&self->arrays[i])
             ERREXIT(info, JERR_BAD_VIRTUAL_ACCESS);
     self->scan = scan_open(info, data, restart_interval);
+    if (info->scale_denom > 1)
+        find_losses(info, &self->losses);
     jpeg_start_output(info, info->input_scan_number);
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "huffman.h"
+#include "shrink.h"
 
 /* In stored pixels. */
 typedef struct {
@@ -18,6 +19,7 @@ typedef struct {
     size_t columns, rows, rows_read; /* of the region's MCUs */
     size_t to_skip, unread;          /* MCUs before the next row that is wanted, and before the scan's end */
     double detail;                   /* summed over the rows read, when shrinking */
+    Losses losses;                   /* when shrinking */
     int array_count;
     JBLOCKARRAY arrays[MAX_COMPS_IN_SCAN]; /* one row of MCUs for each component */
     uint8_t stand_in[64];

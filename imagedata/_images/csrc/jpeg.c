@@ -266,10 +266,10 @@ static void render(Jpeg *jpeg, Bytes file, void *argument)
     int shrink = pass ? choose_shrink(pass, info->max_h_samp_factor, info->max_v_samp_factor) : 1;
     if (jpeg->may_run_out || info->src->bytes_in_buffer < LEAST_FED_BYTES || !feeder_takes(info))
         jpeg->method = PLAIN;
-    else if (jpeg->method == SHRUNK && shrink == 1)
-        jpeg->method = FED;
+    else if (jpeg->method < FED && shrink <= 2)
+        jpeg->method = shrink == 2 ? HALVED : FED;
     if (pass)
-        run_pass(jpeg, pass, jpeg->method == SHRUNK ? shrink : 1);
+        run_pass(jpeg, pass, jpeg->method == SHRUNK ? shrink : jpeg->method == HALVED ? 2 : 1);
     else
         start_without_pass(jpeg);
     finish(jpeg);

@@ -11,6 +11,7 @@
 /* From the fastest to the most general. Where one does not apply or fails, the next is tried. */
 typedef enum {
     SHRUNK, /* as FED, and scaled down in the DCT: see shrink.h */
+    HALVED, /* as SHRUNK, by no more than two, which loses the least detail */
     FED,    /* our Huffman decoder feeds libjpeg: see feeder.h */
     PLAIN,  /* libjpeg alone */
 } Method;

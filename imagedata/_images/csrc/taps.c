@@ -57,26 +57,26 @@ bool taps_init(Taps *taps, Axis axis, Filter filter, int shrink)
     if (axis.size == axis.length && shrink == 1)
         return init_unresized(taps, axis);
 
-    double low = (double)axis.start / shrink, high = (double)(axis.start + axis.length) / shrink;
-    double scale = (high - low) / axis.size, stretch = scale > 1 ? scale : 1;
+    /* In stored pixels, of which `shrink` make one that arrives. That one gets the sum of their weights. */
+    double scale = (double)axis.length / axis.size, stretch = scale > 1 ? scale : 1;
     double reach = (filter == BILINEAR ? 1 : 2) * stretch;
-    int lowest = (int)low, highest = (int)ceil(high) - 1;
-    taps->first = max_int(lowest, (int)(low + (axis.offset + 0.5) * scale - reach + 0.5));
-    taps->end = min_int(highest + 1, (int)(low + (axis.offset + axis.count - 0.5) * scale + reach + 0.5));
+    int first = max_int(axis.start, (int)(axis.start + (axis.offset + 0.5) * scale - reach + 0.5));
+    int end = min_int(axis.start + axis.length,
+                      (int)(axis.start + (axis.offset + axis.count - 0.5) * scale + reach + 0.5));
+    const int shift = __builtin_ctz((unsigned)shrink);
+    taps->first = first >> shift;
+    taps->end = round_up(end, shrink) >> shift;
 
-    int width = min_int((int)ceil(2 * reach), taps->end - taps->first);
+    int width = min_int(round_up((int)ceil(2 * reach) + shrink - 1, shrink) >> shift, taps->end - taps->first);
     double *exact = malloc((size_t)width * sizeof *exact), per_pixel = 1 / stretch;
     bool allocated = allocate(taps, width) && exact;
     for (int i = 0; allocated && i < axis.count; i++) {
-        double centre = low + (axis.offset + i + 0.5) * scale;
-        int start = min_int(max_int((int)(centre - reach + 0.5), taps->first), taps->end - width);
+        double centre = axis.start + (axis.offset + i + 0.5) * scale;
+        int start = min_int(max_int((int)(centre - reach + 0.5), first) >> shift, taps->end - width);
         for (int tap = 0; tap < width; tap++)
-            exact[tap] = filter_at(filter, (start + tap + 0.5 - centre) * per_pixel);
-        /* After shrinking, the crop's edge may run through a pixel. */
-        if (start == lowest)
-            exact[0] *= lowest + 1 - low;
-        if (start + width - 1 == highest)
-            exact[width - 1] *= high - highest;
+            exact[tap] = 0;
+        for (int pixel = max_int(start << shift, first); pixel < min_int((start + width) << shift, end); pixel++)
+            exact[(pixel >> shift) - start] += filter_at(filter, (pixel + 0.5 - centre) * per_pixel);
         int place = axis.flipped ? axis.count - 1 - i : i;
         taps->starts[place] = start - taps->first;
         quantize(exact, width, taps->weights + (size_t)place * (size_t)taps->stride);
