@@ -134,6 +134,7 @@ def test_a_killed_run_leaves_nothing_that_opens_as_complete(tmp_path, source, st
     assert sorted(map(str, (tmp_path / "out").iterdir())) == packed.files
 
 
+@pytest.mark.filterwarnings("error")
 def test_unzip_gives_the_class_folders_and_nothing_outside(tmp_path, source):
     imagedata.pack(imagedata.open(source), tmp_path / "a.zip")
     subprocess.run(["unzip", "-q", "a.zip", "-d", "out"], cwd=tmp_path, check=True)

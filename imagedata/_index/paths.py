@@ -17,7 +17,8 @@ IMAGE_SUFFIXES = (
 )  # those we cannot decode are here so that they give an error, rather than go missing
 
 _AT_ONCE = 1 << 16  # paths, whose temporary arrays then stay in the processor's cache
-_CLUTTER_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")  # of Finder, Synology and Windows
+# Of Finder, Synology, Windows, and a packed set that was unzipped.
+_CLUTTER_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "__imagedata__")
 
 
 def is_image(name: str) -> bool:
