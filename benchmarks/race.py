@@ -46,7 +46,7 @@ def race(
         for name, process in processes.items():
             peak = process.submit(megabytes, "VmHWM").result()  # before the check takes memory of its own
             error = expected.error(process.submit(_look, task).result(), name)
-            cpu, wall = map(statistics.median, zip(*(turn[name] for turn in turns), strict=True))
+            cpu, wall = map(statistics.mean, zip(*(turn[name] for turn in turns), strict=True))
             scores[name] = Score(cpu, wall, first[name], peak, error)
     _report(f"{title}: {task.value}", scores)
     return scores

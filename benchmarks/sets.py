@@ -21,7 +21,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     result = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     result.add_argument("photos", type=photos_in, help="a folder with JPEG photos, at any depth")
     result.add_argument("--images", type=int, default=512, help="per epoch: photos are repeated or left out")
-    result.add_argument("--rounds", type=int, default=5)
+    result.add_argument("--rounds", type=int, default=15, help="timed epochs of each contender")
     return result
 
 
