@@ -1,7 +1,7 @@
 """Paths with their labels, from a list file or from the user's own sequence."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ class Listing(NamedTuple):
     paths: pa.Array
     labels: pa.Array | None
     name: str = "labels"
-    lines: Sequence[int] | None = None  # of a list file
+    lines: np.ndarray | None = None  # of a list file
     classes: list[str] | None = None
 
     @classmethod
@@ -55,7 +55,7 @@ class Listing(NamedTuple):
             return rows
         first = int(failed[0])
         path = self.paths[first].as_py()
-        place = f"{self.name}, line {self.lines[first]}" if self.lines else f"{self.name}[{first}]"
+        place = f"{self.name}[{first}]" if self.lines is None else f"{self.name}, line {self.lines[first]}"
         if rows[first] == AMBIGUOUS:
             raise SourceError(
                 f"{place}: '{printable(path)}' fits several images of {source}. Give its whole path."

@@ -4,16 +4,16 @@ import collections
 import contextlib
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from imagedata._errors import SourceError
 from imagedata._formats import File, Options, cells, fields
 from imagedata._index.paths import is_image
 from imagedata._labels.finder import Finder
-from imagedata._labels.lists.text import AFTER_SUFFIX, SEPARATORS, rows
+from imagedata._labels.lists.text import AFTER_SUFFIX, SEPARATORS, Row, rows
 
-Rows = list[tuple[int, list[str]]]
+Rows = list[Row]
 
 _LOOK_AT = 200  # rows, from the top
 _MOST_COLUMNS = 64  # in which paths are looked for
@@ -51,10 +51,17 @@ class Layout(NamedTuple):
             for place, name in enumerate(self.header)
         ]
 
-    def is_aside(self, row: list[str]) -> bool:
-        """A comment, or the header again where lists were joined."""
-        is_label = 0 < self.image < len(row) and not self.by_spaces  # as # may be, in a set of characters
-        return (_is_comment(row) and not is_label) or row == self.header
+    def body(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """Without what stands above the samples, comments, and the header again where lists were joined."""
+        _, header, image, first_line = self
+        for row in rows:
+            line, texts = row
+            if texts[0].startswith("#") and _is_comment(texts):
+                is_label = 0 < image < len(texts) and not self.by_spaces  # as in a set of characters
+                if not is_label:
+                    continue
+            if line >= first_line and texts != header:
+                yield row
 
 
 def _is_comment(row: list[str]) -> bool:

@@ -2,13 +2,16 @@
 
 import csv
 import io
+import itertools
 import re
 from collections.abc import Iterator
 
 from imagedata._errors import SourceError
 from imagedata._formats import File
-from imagedata._index.paths import IMAGE_SUFFIXES
+from imagedata._index.paths import IMAGE_SUFFIXES, is_image
 from imagedata._limits import Limits
+
+Row = tuple[int, list[str]]  # a line's number and its cells
 
 WHOLE_LINE = ""
 AFTER_SUFFIX = "suffix"  # Caffe's way: spaces separate, but not before the end of the path
@@ -39,30 +42,40 @@ def decoded(file: File, encoding: str, limits: Limits) -> str:
         ) from None
     if "\0" in text:
         raise file.error('the list holds NUL characters. If it is UTF-16, pass encoding="utf-16-le".')
-    for number, content in enumerate(io.StringIO(text, newline=""), 1):
+    for number, content in enumerate(_lines(text), 1):
         if len(content) > limits.line_length and len(content.rstrip("\r\n")) > limits.line_length:
             raise file.error(limits.refusal("line_length", f"line {number} has {len(content):,} characters"))
     return text
 
 
-def rows(file: File, text: str, separator: str, *, verbatim: bool = False) -> Iterator[tuple[int, list[str]]]:
+def rows(file: File, text: str, separator: str, *, verbatim: bool = False) -> Iterator[Row]:
     """The line number and the cells of each row that is not empty, without empty cells at its end.
 
     `verbatim` keeps the spaces in and after a cell, and all that follows a Caffe path as one cell.
     """
-    for number, cells in _split(file, io.StringIO(text, newline=""), separator, verbatim):
-        row = cells if verbatim else [cell.strip() for cell in cells]
+    for number, cells in _split(file, _lines(text), separator, verbatim):
+        row = cells if verbatim else list(map(str.strip, cells))
         while row and not row[-1]:
             row.pop()
-        if any(map(str.strip, row)):
+        if row and (not verbatim or any(map(str.strip, row))):
             yield number, row
 
 
-def _split(file: File, lines: io.StringIO, separator: str, verbatim: bool) -> Iterator[tuple[int, list[str]]]:
+def _lines(text: str) -> Iterator[str]:
+    """With their ends. In blocks, since a StringIO takes four bytes for each character."""
+    blocks = re.finditer(rf"(?s).{{1,{_BLOCK}}}[^\n]*\n?", text)
+    return itertools.chain.from_iterable(io.StringIO(block[0], newline="") for block in blocks)
+
+
+def _split(file: File, lines: Iterator[str], separator: str, verbatim: bool) -> Iterator[Row]:
     if separator == WHOLE_LINE:
         yield from enumerate(([line.rstrip("\r\n")] for line in lines), 1)
     elif separator == AFTER_SUFFIX:  # no csv dialect lets one cell hold the separator without quotes
         for number, line in enumerate(lines, 1):
+            words = line.split()
+            if words and not verbatim and is_image(words[0]):  # as most lines are, and twice as quick
+                yield number, words
+                continue
             end = _PATH_END.search(line + " ")
             path, rest = (line[: end.end(1)], line[end.end() :]) if end else ("", line)
             yield number, [path] * bool(path) + ([rest.strip()] if path and verbatim else rest.split())
