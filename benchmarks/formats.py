@@ -25,7 +25,7 @@ def size_of(path: Path) -> int:
 def main() -> None:
     arguments = sets.parser(__doc__).parse_args()
     with sets.scratch_folder() as scratch, running_hdfs() as cluster:
-        folder = sets.write_folder(scratch / "photos", arguments.photos, arguments.images)
+        folder = sets.write_folder(scratch / "photos", arguments.photos, 2 * arguments.images)
         paths = {suffix: sets.packed(folder, suffix) for suffix in ("zip", "tar", "tfrecord", "parquet")}
         paths["files"] = folder
         urls = {name: cluster.put(path, path.name) for name, path in paths.items()}

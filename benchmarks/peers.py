@@ -71,7 +71,7 @@ def main() -> None:
         if "local" in arguments.parts:
             local(folder, rounds, arguments.chart)
         if "hdfs" in arguments.parts:
-            hdfs(folder, rounds)
+            hdfs(sets.write_folder(scratch / "long", photos, sets.LONG * arguments.images), rounds)
         if "sizes" in arguments.parts:
             sizes(photos, scratch, rounds)
         if "agreement" in arguments.parts:

@@ -15,13 +15,14 @@ from PIL import ExifTags, Image
 import imagedata
 
 CAMERA = (4000, 3000)
+LONG = 4  # times the usual epoch, where starting threads or workers would otherwise weigh more than in a real one
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
     result = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     result.add_argument("photos", type=photos_in, help="a folder with JPEG photos, at any depth")
     result.add_argument("--images", type=int, default=512, help="per epoch: photos are repeated or left out")
-    result.add_argument("--rounds", type=int, default=15, help="timed epochs of each contender")
+    result.add_argument("--rounds", type=int, default=7, help="timed epochs of each contender")
     return result
 
 

@@ -2,17 +2,14 @@
 
     python -m benchmarks.storage PHOTOS
 
-PHOTOS is a folder of class folders. It starts the tests' cluster. CPU time covers this process and
+It starts the tests' cluster. CPU time covers this process and
 its client processes, not the cluster's daemons; wall time suffers from sharing cores with them.
 """
 
-import argparse
 import asyncio
 import contextlib
 import multiprocessing
-import os
 import statistics
-import tempfile
 import time
 import zipfile
 from collections.abc import Iterator
@@ -21,10 +18,12 @@ from pathlib import Path
 import psutil
 
 import imagedata
-from imagedata import transforms as T
+from benchmarks import sets
+from benchmarks.contenders.ours import steps
+from benchmarks.tasks import Task
 from tests.cluster.hadoop import Hdfs, running_hdfs
 
-TRAIN = [T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.Normalize(T.IMAGENET_MEAN, T.IMAGENET_STD)]
+TRAIN = steps(Task.TRAIN)
 RELAY = "127.0.0.2"  # the DataNode's host name, where a relay listens on the DataNode's port
 
 fork = multiprocessing.get_context("fork")
@@ -49,8 +48,8 @@ def compare(datasets: dict[str, imagedata.Dataset], rounds: int) -> None:
     print(f"  {'':<24}{'CPU ms':>8}{'rate':>7}{'wall ms':>9}{'rate':>7}{'bytes from the source':>23}")
     peer = next(iter(costs.values()))[1:]
     for name, (_, *own) in costs.items():
-        cpu, wall, read = (statistics.median(column) for column in zip(*own, strict=True))
-        rates = [statistics.median(a[i] / b[i] for a, b in zip(peer, own, strict=True)) for i in (0, 1)]
+        cpu, wall, read = map(statistics.mean, zip(*own, strict=True))
+        rates = [sum(a[i] for a in peer) / sum(b[i] for b in own) for i in (0, 1)]
         print(
             f"  {name:<24}{cpu * 1e3:>8.3f}{rates[0]:>7.0%}{wall * 1e3:>9.3f}{rates[1]:>7.0%}{read:>23,.0f}"
         )
@@ -102,7 +101,7 @@ def latency(cluster: Hdfs, url: str, rounds: int) -> None:
                 for _ in imagedata.Loader(dataset, 64, shuffle=True, threads=1):
                     pass
                 taken.append((time.perf_counter() - began) / len(dataset))
-    near, far = (statistics.median(taken) for taken in seconds.values())
+    near, far = (statistics.mean(taken) for taken in seconds.values())
     print(f"  wall ms: {near * 1e3:.3f} without, {far * 1e3:.3f} with; {near / far:.0%} of the rate")
 
 
@@ -143,29 +142,11 @@ def opening_together(cluster: Hdfs, scratch: Path, members: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("photos", type=Path)
-    parser.add_argument(
-        "--images", type=int, default=2000, help="per epoch; photos are repeated to get there"
-    )
-    parser.add_argument("--rounds", type=int, default=5)
-    arguments = parser.parse_args()
-    photos = sorted(path for path in arguments.photos.glob("*/*") if path.suffix.lower() in (".jpg", ".jpeg"))
-    if not photos:
-        parser.error(f"{arguments.photos} holds no class folders with JPEG files")
-    with (
-        tempfile.TemporaryDirectory() as name,
-        running_hdfs(settings={"dfs.datanode.hostname": RELAY}) as cluster,
-    ):
-        scratch = Path(name)
-        os.environ["IMAGEDATA_CACHE_DIR"] = str(scratch / "indexes")
-        with zipfile.ZipFile(local := scratch / "photos.zip", "w") as archive:
-            for number in range(arguments.images):
-                photo = photos[number % len(photos)]
-                archive.write(photo, f"{photo.parent.name}/{number}.jpg")
-        url = cluster.put(local, "/photos.zip")
-
-        print(f"TRAIN, per image of {local.stat().st_size / arguments.images / 1e3:.0f} KB")
+    arguments = sets.parser(__doc__).parse_args()
+    with sets.scratch_folder() as scratch, running_hdfs(settings={"dfs.datanode.hostname": RELAY}) as cluster:
+        folder = sets.write_folder(scratch / "photos", arguments.photos, sets.LONG * arguments.images)
+        url = cluster.put(local := sets.packed(folder, "zip"), "/photos.zip")
+        print("TRAIN, per image")
         datasets = {
             "local zip": imagedata.open(local, transform=TRAIN),
             "HDFS": imagedata.open(url, transform=TRAIN),

@@ -9,7 +9,7 @@ from tests.cluster.hadoop import running_hdfs
 def main() -> None:
     arguments = sets.parser(__doc__).parse_args()
     with sets.scratch_folder() as scratch, running_hdfs() as cluster:
-        folder = sets.write_folder(scratch / "photos", arguments.photos, arguments.images)
+        folder = sets.write_folder(scratch / "photos", arguments.photos, sets.LONG * arguments.images)
         url = cluster.put(archive := sets.packed(folder, "zip"), "/photos.zip")
         for task, workers in ((Task.TRAIN, 0), (Task.EVAL, 0), (Task.TRAIN, 2)):
             options = {"workers": workers}
@@ -22,12 +22,8 @@ def main() -> None:
             race(
                 f"{task.name}, DataLoader with {workers} workers", task, folder, contenders, arguments.rounds
             )
-        long = sets.write_folder(scratch / "long", arguments.photos, 4 * arguments.images)
-        contenders = {
-            f"threads={threads}": Contender("ours.loader", sets.packed(long, "zip"), {"threads": threads})
-            for threads in (1, 2)
-        }
-        race("TRAIN, Loader", Task.TRAIN, long, contenders, arguments.rounds)
+        contenders = {f"threads={n}": Contender("ours.loader", archive, {"threads": n}) for n in (1, 2)}
+        race("TRAIN, Loader", Task.TRAIN, folder, contenders, 3 * arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,18 @@
 """imagedata without a framework."""
 
+from typing import Any
+
 import imagedata
 from benchmarks.tasks import MEAN, STD, Epoch, Task
 from imagedata import transforms as T
 
 
+def steps(task: Task) -> list[Any]:
+    return [] if task is Task.RAW else [*task.geometry(T), T.Normalize(MEAN, STD)]
+
+
 def opened(source: str, task: Task) -> imagedata.Dataset:
-    steps = None if task is Task.RAW else [*task.geometry(T), T.Normalize(MEAN, STD)]
-    return imagedata.open(source, transform=steps)
+    return imagedata.open(source, transform=steps(task))
 
 
 def loader(source: str, task: Task, threads: int = 1) -> Epoch:
