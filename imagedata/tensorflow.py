@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from imagedata._dataset import Buffers
 from imagedata._errors import ArgumentError, SampleError
 from imagedata._loader import Loader
 
@@ -35,7 +36,7 @@ def as_dataset(
     rows = batch_size if options.get("drop_last") else None
     label = pipeline.label(0)
     specs = {
-        "images": _image_spec(loader, rows),
+        "images": _image_spec(loader, rows, channels_last),
         "labels": tf.TensorSpec(
             (rows, *np.shape(label)), tf.string if isinstance(label, str) else label.dtype
         ),
@@ -44,20 +45,30 @@ def as_dataset(
         "sizes": tf.TensorSpec((rows, 2), tf.int64),
     }
 
-    def batches() -> Iterator[tuple[Any, ...]]:
-        return iter(loader)
+    buffers = Buffers()
 
-    def turned(*fields: Any) -> tuple[Any, ...]:
-        each = zip(loader._fields, fields, strict=True)
-        return tuple(tf.transpose(field, (0, 2, 3, 1)) if name == "images" else field for name, field in each)
+    def batches() -> Iterator[tuple[Any, ...]]:
+        for fields in loader:
+            yield tuple(
+                _channels_last(field, buffers) if channels_last and name == "images" else field
+                for name, field in zip(loader._fields, fields, strict=True)
+            )
 
     signature = tuple(specs[name] for name in loader._fields)
     result = tf.data.Dataset.from_generator(batches, output_signature=signature)
-    result = result.map(turned) if channels_last else result
     return result.apply(tf.data.experimental.assert_cardinality(len(loader)))
 
 
-def _image_spec(loader: Loader, rows: int | None) -> "tf.TensorSpec":
+def _channels_last(images: np.ndarray, buffers: Buffers) -> np.ndarray:
+    """Not tf.transpose, which takes fresh memory for each batch and can cost as much as decoding it."""
+    count, channels, height, width = images.shape
+    turned = buffers.take((count, height, width, channels), images.dtype)
+    for planes, pixels in zip(images, turned, strict=True):  # one by one, to stay in the CPU's cache
+        np.stack(planes, axis=-1, out=pixels)
+    return turned
+
+
+def _image_spec(loader: Loader, rows: int | None, channels_last: bool) -> "tf.TensorSpec":
     """The first image's shape, less the sides that may vary from batch to batch."""
     pipeline = loader._pipeline
     ((_, first),) = filter(None, pipeline.decode(pipeline.read([0]), [0]))
@@ -70,6 +81,8 @@ def _image_spec(loader: Loader, rows: int | None) -> "tf.TensorSpec":
     elif loader._pad or loader.batch_size == 1:
         plans = [_planned_shape(loader, first.shape[0], size) for size in ((1500, 2100), (2300, 1100))]
         shape[1:] = [a if a == b else None for a, b in zip(*plans, strict=True)]
+    if channels_last:
+        shape.append(shape.pop(0))
     return tf.TensorSpec((rows, *shape), first.dtype)
 
 
