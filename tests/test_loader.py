@@ -183,6 +183,16 @@ def test_slow_local_reads_are_overlapped_and_blamed(tmp_path, monkeypatch):
     assert len(list(imagedata.Loader(dataset, 2, threads=1))) == 60
     assert max(most) > 8
     assert str(dataset.stats()).splitlines()[-1].startswith("Storage limits the job")
+    assert "but read ahead" not in str(dataset.stats())
+
+
+def test_slow_reads_that_hold_nobody_up_are_marked_so(source, monkeypatch):
+    dataset, read = imagedata.open(source), LocalStorage.read
+    monkeypatch.setattr(LocalStorage, "read", lambda *args, **kw: time.sleep(0.02) or read(*args, **kw))
+    for _ in imagedata.Loader(dataset, 2, threads=1):
+        time.sleep(0.05)
+    assert dataset.stats().limit != "read"
+    assert str(dataset.stats()).splitlines()[2].endswith("slowest stage, but read ahead")
 
 
 @pytest.mark.parametrize(

@@ -93,6 +93,8 @@ class Stats:
         ]
         for name, stage in (stages | ({"wait": self.wait} if self.wait.total else {})).items():
             note = {slowest: "  slowest stage", "wait": "  per batch, by the consumer"}.get(name, "")
+            if name == slowest == "read" != self.limit:
+                note += ", but read ahead"
             times = "".join(f"{seconds * 1e3:>10.3f}" for seconds in (stage.mean, stage.p50, stage.p99))
             lines.append(f"{name:<10}{times}{note}")
         lines.append(self.pipeline)
