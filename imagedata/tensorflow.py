@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from imagedata._dataset import Buffers
 from imagedata._errors import ArgumentError, SampleError
 from imagedata._loader import Loader
 
@@ -45,12 +44,10 @@ def as_dataset(
         "sizes": tf.TensorSpec((rows, 2), tf.int64),
     }
 
-    buffers = Buffers()
-
     def batches() -> Iterator[tuple[Any, ...]]:
         for fields in loader:
             yield tuple(
-                _channels_last(field, buffers) if channels_last and name == "images" else field
+                _channels_last(loader, field) if channels_last and name == "images" else field
                 for name, field in zip(loader._fields, fields, strict=True)
             )
 
@@ -59,10 +56,10 @@ def as_dataset(
     return result.apply(tf.data.experimental.assert_cardinality(len(loader)))
 
 
-def _channels_last(images: np.ndarray, buffers: Buffers) -> np.ndarray:
+def _channels_last(loader: Loader, images: np.ndarray) -> np.ndarray:
     """Not tf.transpose, which takes fresh memory for each batch and can cost as much as decoding it."""
     count, channels, height, width = images.shape
-    turned = buffers.take((count, height, width, channels), images.dtype)
+    turned = loader._allocate((count, height, width, channels), images.dtype)
     for planes, pixels in zip(images, turned, strict=True):  # one by one, to stay in the CPU's cache
         np.stack(planes, axis=-1, out=pixels)
     return turned

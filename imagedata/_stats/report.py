@@ -86,17 +86,17 @@ class Stats:
     def __str__(self) -> str:
         stages = {"read": self.read, "decode": self.decode, "transform": self.transform}
         slowest = max(stages, key=lambda name: stages[name].total) if self.count else None
+        notes = {slowest: "  slowest stage", "wait": "  per batch, by the consumer"}
+        if slowest == "read" and self.limit != "read":
+            notes["read"] += ", but read ahead"
         lines = [
             f"{self.count:,} samples, {self.errors:,} errors, {self.bytes_read / 1e6:,.1f} MB read, "
             f"{self.connects:,} connects",
             f"{'ms':<10}{'mean':>10}{'p50':>10}{'p99':>10}",
         ]
         for name, stage in (stages | ({"wait": self.wait} if self.wait.total else {})).items():
-            note = {slowest: "  slowest stage", "wait": "  per batch, by the consumer"}.get(name, "")
-            if name == slowest == "read" != self.limit:
-                note += ", but read ahead"
             times = "".join(f"{seconds * 1e3:>10.3f}" for seconds in (stage.mean, stage.p50, stage.p99))
-            lines.append(f"{name:<10}{times}{note}")
+            lines.append(f"{name:<10}{times}{notes.get(name, '')}")
         lines.append(self.pipeline)
         if self.skipped:
             more = ", ..." if len(self.skipped) > 3 else ""
