@@ -74,9 +74,9 @@ def test_without_a_writable_cache_folder_it_works_and_says_so(tmp_path, monkeypa
 
 
 def test_indexes_unused_for_a_month_are_removed(tmp_path, cache_folder):
-    imagedata.open(sets.write_zip(tmp_path / "a.zip", sets.tree()))
+    imagedata.open(sets.write_zip(tmp_path / "a.zip", sets.tree())).close()
     old = set(cache_folder.rglob("*.arrow"))
-    for file in old:
+    for file in cache_folder.rglob("*"):
         os.utime(file, (0, 0))
     imagedata.open(sets.write_zip(tmp_path / "b.zip", sets.tree()))
     assert old and not old & set(cache_folder.rglob("*.arrow"))

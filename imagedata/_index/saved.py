@@ -2,19 +2,19 @@
 
 import contextlib
 import hashlib
+import io
 import json
 import logging
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, BinaryIO
 
-import filelock
 import pyarrow as pa
 from isal import isal_zlib
 
+from imagedata._errors import printable
 from imagedata._index.columns import Texts, as_numpy, whole
-from imagedata._index.home import cache_home, prepare, replacing
+from imagedata._store import Store
 
 # Part of every file name. Raise it when a table's layout, or what a scan or a label rule gives, changes.
 _VERSION = 3
@@ -45,74 +45,86 @@ def _buffers(thing: Any) -> list[Any]:
     return [as_numpy(thing.fill_null(0) if thing.null_count else thing)]
 
 
-def load(key: str) -> pa.Table | None:
+def load(key: str, store: Store | None = None) -> pa.Table | None:
     """The saved table, memory-mapped, or None if there is no sound one."""
-    path = _path(key)
-    try:
-        with open(path, "rb", buffering=0) as file:
-            size = os.fstat(file.fileno()).st_size - 4
-            if size < 0 or _checksum(file, size) != file.read(4):
-                return None
-        return _mapped(path)
-    except OSError:
+    store, name = store or Store(), _name(key)
+    if (file := store.open(name)) is None:
         return None
+    with file, contextlib.suppress(OSError):
+        if _is_sound(file):
+            return _map(file)
+        store.discard(name, file)
+    return None
 
 
-def saved(key: str, build: Callable[[], pa.Table]) -> pa.Table:
+def saved(key: str, build: Callable[[], pa.Table], store: Store | None = None) -> pa.Table:
     """The table for `key`. One process builds it while the others wait."""
-    if (table := load(key)) is not None:
+    store = store or Store()
+    if (table := load(key, store)) is not None:
         return table
-    path = _path(key)
-    with contextlib.ExitStack() as stack:
-        try:
-            prepare(path.parent)
-            stack.enter_context(filelock.FileLock(path.with_suffix(".lock")).acquire(poll_interval=0.02))
-        except OSError as error:
-            return _unsaved(build().combine_chunks(), error)
-        if (table := load(key)) is not None:
-            return table
-        table = build().combine_chunks()
-        try:
-            with replacing(path) as file:
-                _write(table, file)
-            table = _mapped(path)
-        except OSError as error:
-            return _unsaved(table, error)
+    built: list[pa.Table] = []
+    building = False
+
+    def write(out: BinaryIO) -> None:
+        nonlocal building
+        building = True
+        built.append(build().combine_chunks())
+        building = False
+        _write(built[0], out)
+
+    try:
+        with store.create(_name(key), write) as file:
+            if not built and not _is_sound(file):
+                raise OSError(0, "it is damaged")
+            table = _map(file)
+    except OSError as error:
+        if building:
+            raise
+        remedy = "Set IMAGEDATA_CACHE_DIR to" if store.is_default else "Raise cache_limit, or set cache= to"
+        message = (
+            "The index cannot be saved in %s (%s), so every process builds its own. %s a writable folder."
+        )
+        _log.warning(message, printable(store.folder), error.strerror or error, remedy)
+        return built[0] if built else build().combine_chunks()
+    built.clear()
     pa.default_memory_pool().release_unused()  # or every forked worker would inherit what the build used
     return table
 
 
-def _mapped(path: Path) -> pa.Table:
-    with pa.memory_map(str(path)) as mapped:
+def _name(key: str) -> str:
+    return f"index{_VERSION}-{key}.arrow"
+
+
+def _map(file: io.FileIO) -> pa.Table:
+    # Arrow maps by path only, and Python's own mmap would keep a descriptor for each table.
+    with pa.memory_map(f"/proc/self/fd/{file.fileno()}") as mapped:
         return pa.ipc.open_file(mapped.read_buffer(mapped.size() - 4)).read_all()
 
 
-def _path(key: str) -> Path:
-    return cache_home() / "indexes" / f"imagedata-{_VERSION}-{key}.arrow"
-
-
-def _write(table: pa.Table, file: BinaryIO) -> None:
+def _write(table: pa.Table, out: BinaryIO) -> None:
     """An Arrow file, then its CRC."""
-    with pa.ipc.new_file(file, table.schema) as writer:
+    summed = _Summed(out)
+    with pa.ipc.new_file(summed, table.schema) as writer:
         writer.write_table(table)
-    size = file.tell()
-    file.seek(0)
-    file.write(_checksum(file, size))
+    out.write(summed.crc.to_bytes(4, "little"))
 
 
-def _checksum(file: BinaryIO, size: int) -> bytes:
-    """Read rather than mapped, so that checking does not make the whole table resident."""
-    crc = 0
-    while size and (block := file.read(min(size, 1 << 16))):
-        crc = isal_zlib.crc32(block, crc)
-        size -= len(block)
-    return crc.to_bytes(4, "little")
+class _Summed:
+    """Takes the CRC of what is written through it."""
+
+    closed = False
+
+    def __init__(self, out: BinaryIO) -> None:
+        self._out, self.crc = out, 0
+
+    def write(self, data: bytes) -> None:
+        self.crc = isal_zlib.crc32(data, self.crc)
+        self._out.write(data)
 
 
-def _unsaved(table: pa.Table, error: OSError) -> pa.Table:
-    _log.warning(
-        "The index cannot be saved (%s), so every process builds its own. "
-        "Set IMAGEDATA_CACHE_DIR to a writable local folder.",
-        error,
-    )
-    return table
+def _is_sound(file: io.FileIO) -> bool:
+    """The file is read rather than mapped, so that checking does not make the whole table resident."""
+    crc, size = 0, os.fstat(file.fileno()).st_size - 4
+    for offset in range(0, size, 1 << 16):
+        crc = isal_zlib.crc32(os.pread(file.fileno(), min(size - offset, 1 << 16), offset), crc)
+    return size > 0 and os.pread(file.fileno(), 4, size) == crc.to_bytes(4, "little")

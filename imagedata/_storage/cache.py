@@ -1,34 +1,49 @@
 """A node-local cache in front of any storage."""
 
+import functools
 import hashlib
-import secrets
+import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO
 
 import pyarrow as pa
 
+from imagedata._errors import Error
 from imagedata._storage.base import Storage
-from imagedata._storage.shelves import Place, Shelves
 from imagedata._storage.spans import TO_END, UNKNOWN, UNSTAMPED, Bytes, Entry, Span
+from imagedata._store import Blob, BlobKey, Store
+
+_VERSION_BYTES = 32
+_NO_VERSION = bytes(_VERSION_BYTES)
 
 
 class CachedStorage:
-    """Keeps each span that is read, under the version of its file. A hit never touches the storage."""
+    """Keeps each span that is read in the store, under the version of its file.
 
-    def __init__(self, storage: Storage, folder: str, limit: int | None) -> None:
+    Where a span names no version, the blob begins with one, and serves if it was fetched or checked
+    after this dataset was opened. So a local file is asked for its version once in each job, whichever
+    rank or worker gets there first, and a remote one is fetched again.
+    """
+
+    def __init__(self, storage: Storage, store: Store) -> None:
         self._storage = storage
-        self._shelves = Shelves(folder, limit)
-        self._this_open = secrets.token_hex(16)
+        self._store = store
+        self._opened = time.time_ns()
 
     def read(self, spans: Sequence[Span], *, most: int | None = None) -> Sequence[Bytes]:
-        places = [self._place(span, most) for span in spans]
-        parts = [self._shelves.get(place) for place in places]
+        keys = [_key(span, most) for span in spans]
+        parts = [self._cached(span, key) for span, key in zip(spans, keys, strict=True)]
         if missing := [number for number, part in enumerate(parts) if part is None]:
-            fetched = self._storage.read([spans[number] for number in missing], most=most)
-            self._shelves.put([(places[number], data) for number, data in zip(missing, fetched, strict=True)])
-            for number, data in zip(missing, fetched, strict=True):
+            # The time and versions are taken first, so that a file that changes meanwhile looks stale.
+            now, wanted = time.time_ns(), [spans[number] for number in missing]
+            versions = [b"" if _is_versioned(span) else self._version(span.url) for span in wanted]
+            blobs = []
+            fetched = self._storage.read(wanted, most=most)
+            for number, version, data in zip(missing, versions, fetched, strict=True):
                 parts[number] = data
+                blobs.append((keys[number], Blob(version + data if version else data, now)))
+            self._store.put(blobs)
         return [part for part in parts if part is not None]
 
     def stat(self, url: str) -> Entry:
@@ -47,21 +62,45 @@ class CachedStorage:
         self._storage.remove(url)
 
     def close(self) -> None:
-        self._shelves.close()
+        self._store.close()
         self._storage.close()
 
-    def _place(self, span: Span, most: int | None) -> Place:
-        """An archive's spans share a shelf, and so do the whole files of a folder."""
-        url, size, stamp, offset, length = span
-        # Where no version tells old bytes from new, they serve only the open that fetched them.
-        scope = self._this_open if stamp in (UNKNOWN, UNSTAMPED) else ""
-        version = f"{url} {size} {stamp} {scope}"
-        if length != TO_END:
-            return Place(_digest(version), f"{offset}+{length}")
-        cut = None if most is None or 0 <= size <= most else most
-        return Place(_digest(f"{url.rpartition('/')[0]} {scope}"), _digest(f"{version} {offset} {cut}"))
+    def _cached(self, span: Span, key: BlobKey) -> Bytes | None:
+        if (blob := self._store.get(key)) is None:
+            return None
+        if _is_versioned(span):
+            return blob.data
+        if blob.time < self._opened:
+            now, version = time.time_ns(), self._version(span.url)
+            if version == _NO_VERSION or blob.data[:_VERSION_BYTES] != version:
+                return None
+            self._store.touch(key, now)
+        return blob.data[_VERSION_BYTES:]
+
+    def _version(self, url: str) -> bytes:
+        """Of a local file. For a remote one, asking would cost about as much as reading."""
+        try:
+            return _digest(repr(self._storage.stat(url))).encode() if url.startswith("/") else _NO_VERSION
+        except Error:  # the read that follows reports it
+            return _NO_VERSION
+
+
+def _is_versioned(span: Span) -> bool:
+    return span.stamp != UNKNOWN and span.stamp != UNSTAMPED
+
+
+def _key(span: Span, most: int | None) -> BlobKey:
+    """An archive's spans form a group, and so do the whole files of a folder."""
+    url, size, stamp, offset, length, tag = span
+    if length != TO_END:
+        return _group(f"{url} {size} {stamp} {tag}"), f"{offset}+{length}"
+    cut = None if most is None or 0 <= size <= most else most
+    return _group(url.rpartition("/")[0]), _digest(f"{url} {size} {stamp} {tag} {offset} {cut}")
 
 
 def _digest(text: str) -> str:
     """A name that gives away nothing of a URL, which may hold a password."""
-    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=_VERSION_BYTES // 2).hexdigest()
+
+
+_group = functools.lru_cache(1 << 12)(_digest)

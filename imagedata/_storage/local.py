@@ -20,8 +20,7 @@ class LocalStorage:
     def stat(self, url: str) -> Entry:
         with _translated(url):
             info = os.stat(url)
-        tag = f"{info.st_ino}:{info.st_ctime_ns}"
-        return Entry(url, stat.S_ISDIR(info.st_mode), info.st_size, info.st_mtime_ns, tag)
+        return Entry(url, stat.S_ISDIR(info.st_mode), info.st_size, info.st_mtime_ns, _tag(info))
 
     def list(self, url: str, *, depth: int) -> pa.Table:
         with _translated(url):
@@ -39,7 +38,7 @@ class LocalStorage:
         parts = []
         held, descriptor = None, -1
         try:
-            for url, size, stamp, offset, length in spans:
+            for url, size, stamp, offset, length, tag in spans:
                 if url != held:
                     if held is not None:
                         held = None
@@ -53,7 +52,7 @@ class LocalStorage:
                 parts.append(_read_fully(descriptor, offset, length))
                 if size != UNKNOWN:  # checked afterwards, to catch a writer that was at work meanwhile
                     info = os.fstat(descriptor)
-                    if info.st_size != size or info.st_mtime_ns != stamp:
+                    if info.st_size != size or info.st_mtime_ns != stamp or (tag and _is_replaced(info, tag)):
                         raise changed(url)
         except FileNotFoundError as error:
             raise (_ours(url, error) if size == UNKNOWN else changed(url)) from None
@@ -83,6 +82,21 @@ class LocalStorage:
 
     def close(self) -> None:
         pass
+
+
+def _tag(info: os.stat_result) -> str:
+    return f"{info.st_ino}:{info.st_ctime_ns}:{info.st_mode},{info.st_uid},{info.st_gid},{info.st_nlink}"
+
+
+def _is_replaced(info: os.stat_result, tag: str) -> bool:
+    """Whether a file with the same size and mtime is another one, or was written to, as by ``cp -p``.
+
+    chmod, chown and ln move the ctime too, and must not stop a job.
+    """
+    if (now := _tag(info)) == tag:
+        return False
+    (inode, _, access), (old_inode, _, old_access) = now.split(":"), tag.split(":")
+    return inode != old_inode or access == old_access
 
 
 def _read_fully(descriptor: int, offset: int, length: int) -> bytes:

@@ -32,7 +32,7 @@ class MemoryStorage:
 
     def read(self, spans: Sequence[Span], *, most: int | None = None) -> Sequence[Bytes]:
         parts = []
-        for url, size, stamp, offset, length in spans:
+        for url, size, stamp, offset, length, _ in spans:
             with _files(url) as fs:
                 if size != UNKNOWN and (not fs.exists(url) or _status(fs.info(url)) != (False, size, stamp)):
                     raise changed(url)

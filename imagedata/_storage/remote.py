@@ -59,7 +59,7 @@ class RemoteStorage:
         parts: list[Bytes] = []
         batch: list[tuple[Any, ...]] = []
         total = 0
-        for url, size, stamp, offset, length in spans:
+        for url, size, stamp, offset, length, _ in spans:
             if size != UNKNOWN:
                 left = max(size - offset, 0)
                 length = min(left, (left if most is None else most) if length == TO_END else length)
@@ -105,7 +105,7 @@ class RemoteStorage:
                 yield payload[end : (end := end + length)]
 
     def _fetch_long(self, span: Span) -> memoryview:
-        url, size, stamp, offset, length = span
+        url, size, stamp, offset, length, _ = span
         whole = memoryview(bytearray(length))
         for start in range(0, length, _BYTES):
             end = min(start + _BYTES, length)

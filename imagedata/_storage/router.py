@@ -15,6 +15,7 @@ from imagedata._storage.cache import CachedStorage
 from imagedata._storage.options import Options
 from imagedata._storage.spans import Bytes, Entry, Span
 from imagedata._storage.urls import endpoint, shown
+from imagedata._store import Store
 
 
 class Router:
@@ -39,8 +40,8 @@ class Router:
         return bool(endpoint(url))
 
     def cached(self, folder: str, limit: int | None) -> Storage:
-        """This storage behind a node-local cache of at most `limit` bytes."""
-        return CachedStorage(self, folder, limit)
+        """This storage, with what it reads kept in the store in `folder`."""
+        return CachedStorage(self, Store(folder, limit))
 
     def stat(self, url: str) -> Entry:
         real = self._aliases.reveal(url)

@@ -19,7 +19,10 @@ class Entry(NamedTuple):
     is_dir: bool
     size: int
     stamp: int  # the mtime or a hash of the ETag: only ever compared
-    tag: str = ""  # more evidence of replacement (inode, ctime), too touchy to stop a running job for
+    tag: str = ""  # more evidence of replacement, such as a local file's inode and ctime
+
+    def span(self, offset: int, length: int) -> "Span":
+        return Span(self.url, self.size, self.stamp, offset, length, self.tag)
 
 
 class Span(NamedTuple):
@@ -30,6 +33,7 @@ class Span(NamedTuple):
     stamp: int
     offset: int
     length: int
+    tag: str = ""
 
 
 def changed(url: str) -> SourceError:

@@ -7,13 +7,13 @@ import random
 import resource
 import shutil
 import time
-import types
 
 import pytest
 
 from imagedata._errors import ArgumentError
 from imagedata._stats import Count, Counters
-from imagedata._storage import TO_END, UNKNOWN, Router, Span, shelves
+from imagedata._storage import TO_END, UNKNOWN, Router, Span
+from imagedata._store import folder, store
 
 SAMPLE = 100_000
 SAMPLES = 100
@@ -125,11 +125,12 @@ def test_a_lower_limit_is_kept_by_later_jobs(source, cache):
     assert second.epoch() >= 0.47
 
 
-def test_files_of_unknown_version_serve_only_the_open_that_read_them(tmp_path, cache):
+def test_a_file_of_unknown_version_is_checked_by_each_later_open(tmp_path, cache):
     (path := tmp_path / "image").write_bytes(b"old")
     span, router = Span(str(path), UNKNOWN, UNKNOWN, 0, TO_END), Router(None, Counters())
     first = router.cached(str(cache), None)
     assert first.read([span]) == [b"old"]
+    time.sleep(0.02)  # past a tick of the file system's clock
     path.write_bytes(b"new")
     assert pickle.loads(pickle.dumps(first)).read([span]) == [b"old"]
     assert router.cached(str(cache), None).read([span]) == [b"new"]
@@ -177,14 +178,14 @@ def test_a_full_disk_is_warned_about_once(source, cache, monkeypatch, caplog):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     reader = Reader(source, cache)
-    monkeypatch.setattr(shelves, "_set_number", no_space)
+    monkeypatch.setattr(store, "write_number", no_space)
     assert [reader.epoch(), reader.epoch()] == [0, 0]
     assert caplog.text.count("No space left") == 1
 
 
 def test_the_last_of_a_disk_is_left_to_others(source, cache, monkeypatch, caplog):
     monkeypatch.setattr(
-        os, "statvfs", lambda _: types.SimpleNamespace(f_bavail=4, f_blocks=100, f_frsize=1 << 20)
+        shutil, "disk_usage", lambda _: shutil._ntuple_diskusage(100 << 20, 96 << 20, 4 << 20)
     )
     Reader(source, cache).epoch()
     assert entries(cache) == []
@@ -192,7 +193,7 @@ def test_the_last_of_a_disk_is_left_to_others(source, cache, monkeypatch, caplog
 
 
 def test_a_stopped_job_that_holds_the_lock_costs_one_wait(source, cache, monkeypatch):
-    monkeypatch.setattr(shelves, "_LOCK_SECONDS", 1)
+    monkeypatch.setattr(folder, "_LOCK_SECONDS", 1)
     reader = Reader(source, cache)
     with next(cache.glob("*/total")).open() as held:
         fcntl.flock(held, fcntl.LOCK_EX)
@@ -221,9 +222,9 @@ def test_only_its_owner_can_read_it(source, cache):
 def test_a_folder_that_cannot_be_ours_is_refused(source, cache, tmp_path):
     cache.mkdir()
     (cache / f"imagedata-{os.geteuid()}").symlink_to(tmp_path)
-    for folder in (cache, source):
+    for path in (cache, source):
         with pytest.raises(ArgumentError, match="cannot be used"):
-            Reader(source, folder)
+            Reader(source, path)
 
 
 @pytest.mark.parametrize("limit", [0, -1, "10G", True])
