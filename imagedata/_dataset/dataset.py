@@ -163,7 +163,7 @@ class Dataset:
 
     def close(self) -> None:
         """End the connections and client processes, for all views. Reading again starts new ones."""
-        self._pipeline.samples.access.cached.close()
+        self._pipeline.samples.access.close()
         self._buffers.clear()
 
     def __enter__(self) -> Self:

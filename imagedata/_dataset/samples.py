@@ -14,6 +14,7 @@ from imagedata._index import Row, Texts, as_numpy, digest, load, notes, whole
 from imagedata._source import Catalog, Reader, Unpacked
 from imagedata._stats import Counters
 from imagedata._storage import Router, Storage
+from imagedata._store import Store
 
 
 class Access(NamedTuple):
@@ -24,6 +25,14 @@ class Access(NamedTuple):
     unpacked: Unpacked
     options: Options
     counters: Counters
+
+    @property
+    def store(self) -> Store:
+        return self.unpacked.store
+
+    def close(self) -> None:
+        self.cached.close()
+        self.store.close()
 
 
 class Index:
@@ -50,7 +59,9 @@ class Index:
     @classmethod
     def load(cls, key: str, access: Access) -> "Index | None":
         """From the saved tables, if both are there."""
-        if (table := load(key)) is None or (rows := load((about := notes(table))["catalog"])) is None:
+        if (table := load(key, access.store)) is None:
+            return None
+        if (rows := load((about := notes(table))["catalog"], access.store)) is None:
             return None
         return cls(table, key, Catalog(rows, about["catalog"], about["name"], about["places"]), access)
 

@@ -34,7 +34,7 @@ class File(io.RawIOBase):
         if self._advance and offset + length > self._furthest:
             self._advance(offset + length - self._furthest)
             self._furthest = offset + length
-        return self._storage.read([Span(self.entry.url, self.size, self.entry.stamp, offset, length)])[0]
+        return self._storage.read([self.entry.span(offset, length)])[0]
 
     def buffered(self) -> io.BufferedReader:
         """For a walk from start to end: long reads where each costs a round trip."""

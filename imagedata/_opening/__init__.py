@@ -21,6 +21,7 @@ from imagedata._opening.recipe import Quirks, Recipe
 from imagedata._source import Unpacked
 from imagedata._stats import Counters
 from imagedata._storage import Router, urls
+from imagedata._store import Store
 
 __all__ = ["Quirks", "open"]
 
@@ -105,8 +106,8 @@ def open(
 
     counters = Counters()
     storage = Router(storage_options, counters)
-    folder = None if cache is None else os.path.abspath(os.path.expanduser(cache))
-    cached = storage if folder is None else storage.cached(folder, cache_limit)
+    store = Store(cache, cache_limit)
+    cached = storage if cache is None else storage.cached(store)
     sources = [storage.resolve(urls.absolute(each)) for each in _sources(source)]
     if isinstance(labels, str | os.PathLike):
         listed: str | Listing | None = storage.resolve(urls.absolute(labels))
@@ -115,12 +116,11 @@ def open(
             None if labels is None else Listing.of(labels.items() if isinstance(labels, Mapping) else labels)
         )
     recipe = Recipe(sources, listed, format, options, rules, quirks.walk)
+    access = Access(storage, cached, Unpacked(store), recipe.for_source(), counters)
     try:
-        samples = Samples(
-            recipe, Access(storage, cached, Unpacked(folder, cache_limit), recipe.for_source(), counters)
-        )
+        samples = Samples(recipe, access)
     except BaseException:
-        cached.close()
+        access.close()
         raise
     for text in notes(samples.index.table)["warnings"]:
         warnings.warn(text, stacklevel=_users_frame())

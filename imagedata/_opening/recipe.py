@@ -104,7 +104,7 @@ class Recipe:
             if self.walk == "never" and not isinstance(error, SourceNotFoundError):
                 raise
             return None
-        catalog = unwalked(root, listing.paths, self.options)
+        catalog = unwalked(root, listing.paths, self.options, access.store)
         chosen = Labelled(np.arange(len(listing.paths)), listing.labels, listing.classes)
         return self._index(access, catalog, lambda: chosen, [], [], [listing.digest(), listing.classes])
 
@@ -140,4 +140,4 @@ class Recipe:
             version,
         ]
         key = digest("samples", catalog.saved_as, catalog.name, catalog.places, shaping)
-        return Index(saved(key, build), key, catalog, access)
+        return Index(saved(key, build, access.store), key, catalog, access)

@@ -17,6 +17,7 @@ from imagedata._source.locating import Located
 from imagedata._source.scanning import joined, scanned
 from imagedata._source.unpacked import Unpacked
 from imagedata._storage import UNKNOWN, Entry, Span, Storage, urls
+from imagedata._store import Store
 
 
 class Catalog:
@@ -93,14 +94,14 @@ def catalog_of(
         versions = [[part.entry.url for part in located.parts]]
         versions += [column for part in located.parts for column in part.listing or ()]
     key = digest("catalog", format, dataclasses.asdict(options), *versions)
-    table = saved(key, lambda: scanned(storage, located, format, options, unpacked))
+    table = saved(key, lambda: scanned(storage, located, format, options, unpacked), unpacked.store)
     catalog = Catalog(table, key, located.name, [(part.prefix, part.inner) for part in located.parts])
     if any(part.inner for part in located.parts):
         catalog.spell_inner_as_stored()
     return catalog
 
 
-def unwalked(root: Entry, names: pa.Array, options: Options) -> Catalog:
+def unwalked(root: Entry, names: pa.Array, options: Options, store: Store) -> Catalog:
     """The catalog of a folder that is taken to hold the listed files, and is never walked."""
     unknown = pa.repeat(UNKNOWN, len(names))
     listing = pa.table(
@@ -108,5 +109,7 @@ def unwalked(root: Entry, names: pa.Array, options: Options) -> Catalog:
     )
     located = Located(urls.shown(root.url), [Part(root)], [])
     key = digest("unwalked", root.url, names)
-    table = saved(key, lambda: joined(located, [with_notes(folder.scan(listing), format="folder")], options))
+    table = saved(
+        key, lambda: joined(located, [with_notes(folder.scan(listing), format="folder")], options), store
+    )
     return Catalog(table, key, located.name, [("", "")])

@@ -8,8 +8,7 @@ from imagedata._formats import File, Grouped, Options, Payload, folder, raw
 from imagedata._index import Row, Rows, digest
 from imagedata._source.catalog import Catalog
 from imagedata._source.unpacked import Unpacked
-from imagedata._storage import UNKNOWN, Bytes, Router, Span, Storage, urls
-from imagedata._storage.local import LocalStorage
+from imagedata._storage import Bytes, Router, Span, Storage, urls
 
 Fetched = Bytes | SampleError  # a bad sample must not spoil those that were read with it
 
@@ -66,10 +65,10 @@ class Reader:
         return f"{urls.shown(url)}: {printable(self.catalog.names[number])}"
 
     def _span(self, number: int, row: Row) -> Span:
-        url, _, size, stamp, _ = self._entries[row.file]
+        entry = self._entries[row.file]
         if self._format is None:
-            return folder.span(url, self.catalog.names[number], row)
-        return Span(url, size, stamp, row.offset, row.length)
+            return folder.span(entry.url, self.catalog.names[number], row)
+        return entry.span(row.offset, row.length)
 
     def _fetch_one(self, number: int, row: Row) -> Fetched:
         if row.length > self._most:
@@ -78,7 +77,9 @@ class Reader:
             group = f"{self._variant}.{row.codec}"
             return self._unpacked.cell(self._file(row), group, row.offset, lambda: self._cells(row))
         if self._notes[row.file].get("compressed"):
-            return self._from_unpacked_stream(row)
+            return self._unpacked.read(
+                self._file(row), row.offset, row.length, lambda: self._check_room("compressed")
+            )
         try:
             return self._cached.read([self._span(number, row)], most=self._most + 1)[0]
         except SourceNotFoundError:
@@ -97,15 +98,6 @@ class Reader:
         assert self._grouped
         self._check_room("unpacked")
         return self._grouped.unpack(self._file(row), row.codec, self._notes[row.file], self._options)
-
-    def _from_unpacked_stream(self, row: Row) -> Bytes:
-        span = Span(self._unpacked.path(self._entries[row.file]), UNKNOWN, UNKNOWN, row.offset, row.length)
-        try:
-            return LocalStorage().read([span])[0]
-        except SourceNotFoundError:
-            self._check_room("compressed")
-            self._unpacked.stream(self._file(row))
-            return LocalStorage().read([span])[0]
 
     def _check_room(self, size: str) -> None:
         sizes = {entry: file.get(size) or 0 for entry, file in zip(self._entries, self._notes, strict=True)}

@@ -21,7 +21,6 @@ from imagedata._source.listings import Part
 from imagedata._source.locating import Located
 from imagedata._source.unpacked import Unpacked, decompressor
 from imagedata._storage import Storage, urls
-from imagedata._storage.local import LocalStorage
 
 _THREADS = 8  # scans mostly wait for the storage
 
@@ -64,8 +63,7 @@ def _scan(
     compressed = decompressor(head) is not None and not formats.sniffed(head)
     if compressed:
         unpacked.check_room(located.name, {each.entry: each.entry.size for each in located.parts})
-        local = LocalStorage()
-        file = File(local, local.stat(unpacked.stream(file)), part.entry.url)
+        file = unpacked.content(storage, file)
         head = bytes(file.at(0, 512))
     file.shard = part.path or file.shard
     if (name := format or formats.identify(file, head)) is None:

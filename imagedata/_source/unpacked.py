@@ -2,34 +2,31 @@
 
 import bz2
 import contextlib
-import errno
 import functools
+import io
 import logging
 import lzma
 import os
 import re
-import shutil
-import struct
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
-import filelock
 import pyarrow as pa
 from isal import igzip, isal_zlib
 
-from imagedata._errors import Error, SourceError, StorageError
+from imagedata._errors import Error, SourceError, StorageError, printable
 from imagedata._formats import File
 from imagedata._index import digest
-from imagedata._index.home import cache_home, prepare, replacing
-from imagedata._storage import Entry
+from imagedata._source import copies
+from imagedata._storage import Bytes, Entry, Storage
+from imagedata._store import OverLimitError, Store, size_text
+
+Result = TypeVar("Result")
 
 _log = logging.getLogger("imagedata")
 
 _DAMAGE: Any = (OSError, EOFError, isal_zlib.error, lzma.LZMAError, pa.ArrowException)
 _BLOCK = 1 << 20
-_PLACE = struct.Struct("<QQI")  # of a cell: offset, length, CRC. They follow the cells, last first.
-_RESERVE = 64 << 20  # of the disk, which a stream of unknown length must leave free
 
 
 def _blocks(reader: Any) -> Iterator[bytes]:
@@ -60,120 +57,136 @@ def decompressor(head: bytes) -> Callable[[Any], Iterator[bytes]] | None:
 
 
 class Unpacked:
-    """Each copy is made once per node, under a lock, and appears whole or not at all."""
+    """Makes each copy once per node, in the store, and again if it is missing or damaged."""
 
-    def __init__(self, cache: str | None, limit: int | None) -> None:
-        self._cache = cache
-        self._limit = limit
+    def __init__(self, store: Store) -> None:
+        self.store = store
         self._checked = False
 
-    @functools.cached_property
-    def _folder(self) -> Path:
-        return (Path(self._cache) if self._cache else cache_home()) / f"unpacked-{os.getuid()}"
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return Unpacked, (self._cache, self._limit)
-
-    def path(self, entry: Entry) -> str:
-        """Where `stream` puts a file's content."""
-        return f"{self._folder}/{_stem(entry)}all.bin"
+        return Unpacked, (self.store,)
 
     def check_room(self, name: str, sizes: dict[Entry, int]) -> None:
         """Before the first copy: refuse a source that will not fit, and say where and how much."""
         if self._checked:
             return
+        stems = {_stem(entry) for entry in sizes}
         with self._translated(name):
-            prepare(self._folder)
-            stems, own, used = {_stem(entry) for entry in sizes}, 0, 0
-            for path in self._folder.glob("imagedata-*.bin"):
-                with contextlib.suppress(FileNotFoundError):
-                    used += (size := path.stat().st_size)
-                    own += size if path.name[: path.name.rindex("-") + 1] in stems else 0
-            needed = max(sum(sizes.values()) - own, 0)
-            self._require(name, needed, used)
+            missing = self.store.check_room(sum(sizes.values()), lambda copy: copy.split("-")[0] in stems)
         self._checked = True
-        _log.warning("%s has no random access: unpacking about %s into %s", name, _size(needed), self._folder)
+        if missing:
+            message = "%s has no random access: unpacking about %s into %s"
+            _log.warning(message, name, size_text(missing), printable(self.store.folder))
 
-    def stream(self, file: File) -> str:
-        """The path of a compressed file's content."""
+    def content(self, storage: Storage, file: File) -> File:
+        """What a compressed file on `storage` holds, for a scan."""
+        return _Content(self, storage, file)
 
-        def write(out: BinaryIO) -> None:
-            blocks = decompressor(bytes(file.at(0, 16)))
-            assert blocks is not None
-            for block in _undamaged(file, blocks(file.buffered())):
-                self._require(file.name, len(block) + _RESERVE, out.tell() - _RESERVE)
-                out.write(block)
-            out.flush()
-            os.fsync(out.fileno())  # the copy has no checksum to show what a power cut left of it
-
-        return self._made(file.name, self.path(file.entry), write)
-
-    def cell(self, file: File, group: str, place: int, cells: Callable[[], Iterable[bytes]]) -> bytes:
-        """One cell of a group. `cells` is called if the group is not here, or is damaged."""
+    def read(self, file: File, offset: int, length: int, before: Callable[[], None]) -> Bytes:
+        """A range of what a compressed file holds. `before` is called if it must be unpacked first."""
 
         def write(out: BinaryIO) -> None:
-            places = []
-            for cell in cells():
-                places.append(_PLACE.pack(out.tell(), len(cell), isal_zlib.crc32(cell)))
-                out.write(cell)
-            out.write(b"".join(reversed(places)))
+            before()
+            _write_stream(file, out)
 
-        path = f"{self._folder}/{_stem(file.entry)}{group}.bin"
-        with self._translated(file.name):
-            if (data := _read_cell(path, place)) is None:
-                data = _read_cell(self._made(file.name, path, write), place)
-        if data is None:
-            raise file.error("a row group has fewer rows than its footer says. Write the file again.")
-        return data
+        name = _stream_name(file.entry)
+        return self._read(file, name, lambda copy: copies.read_stream(copy.fileno(), offset, length), write)
 
-    def _made(self, name: str, path: str, write: Callable[[BinaryIO], None]) -> str:
-        with self._translated(name):
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with filelock.FileLock(Path(path).with_suffix(".lock")).acquire(poll_interval=0.01):
-                if not os.path.exists(path):
-                    with replacing(Path(path)) as out:
-                        write(out)
-        return path
+    def cell(self, file: File, group: str, number: int, cells: Callable[[], Iterable[bytes]]) -> bytes:
+        """One cell of a row group. `cells` is called if the group must be unpacked first."""
+        name = f"{_stem(file.entry)}-{group}.bin"
+        return self._read(
+            file,
+            name,
+            lambda copy: copies.read_cell(copy.fileno(), name, number),
+            lambda out: copies.write_cells(out, name, cells()),
+        )
 
-    def _require(self, name: str, needed: int, used: int) -> None:
-        if self._limit is not None and used + needed > self._limit:
-            raise SourceError(
-                f"{name} must be unpacked, which takes {self._folder} to {_size(used + needed)} or more, over "
-                "cache_limit. Raise the limit, or pack the set as a zip, which is read where it lies."
-            )
-        if needed > (free := shutil.disk_usage(self._folder).free):
-            raise OSError(errno.ENOSPC, f"{_size(needed)} are needed and {_size(free)} free")
+    def _read(
+        self,
+        file: File,
+        name: str,
+        read: Callable[[io.FileIO], Result | None],
+        write: Callable[[BinaryIO], None],
+    ) -> Result:
+        """What `read` finds in a copy. If that is None, the copy is damaged and is made again."""
+        try:
+            for _ in range(2):
+                with self.store.create(name, write) as copy:
+                    if (result := read(copy)) is not None:
+                        return result
+                    self.store.discard(name, copy)
+        except OSError:
+            with self._translated(file.name):
+                raise
+        raise file.error(
+            "it unpacks to less than its index says, or the copy does not read back. Write the file again, "
+            f"or check the disk of {printable(self.store.folder)}."
+        )
 
     @contextlib.contextmanager
     def _translated(self, name: str) -> Iterator[None]:
+        where, zip_it = printable(self.store.folder), "or pack the set as a zip, which is read where it lies"
         try:
             yield
         except Error:
             raise
+        except OverLimitError as error:
+            raise SourceError(
+                f"{name} must be unpacked into {where}, but {error.strerror}. Raise the limit, close other "
+                f"datasets that use the folder, {zip_it}."
+            ) from None
         except OSError as error:
             raise StorageError(
-                f"{name} cannot be unpacked into {self._folder}: {error.strerror}. Pass cache= with a folder "
-                "that has room, or pack the set as a zip, which is read where it lies."
+                f"{name} cannot be unpacked into {where}: {error.strerror}. Pass cache= with a folder "
+                f"that has room, {zip_it}."
             ) from None
+
+
+class _Content(File):
+    """Reads one copy, and keeps it open, so that a scan goes on if the copy is deleted."""
+
+    def __init__(self, unpacked: Unpacked, storage: Storage, file: File) -> None:
+        self._unpacked, self._file, self._name = unpacked, file, _stream_name(file.entry)
+        self._descriptor = -1
+        size = self._reopen(lambda descriptor: copies.stream_size(descriptor, self._name))
+        super().__init__(storage, file.entry._replace(url=unpacked.store.folder, size=size), file.url)
+
+    def __del__(self) -> None:
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+
+    def at(self, offset: int, length: int) -> Bytes:
+        if (length := min(length, self.size - offset)) <= 0:
+            return b""
+        read = functools.partial(copies.read_stream, offset=offset, length=length)
+        return data if (data := read(self._descriptor)) is not None else self._reopen(read)
+
+    def _reopen(self, read: Callable[[int], Result | None]) -> Result:
+        def keep_and_read(copy: io.FileIO) -> Result | None:
+            old, self._descriptor = self._descriptor, os.dup(copy.fileno())
+            if old >= 0:
+                os.close(old)
+            return read(self._descriptor)
+
+        write = functools.partial(_write_stream, self._file)
+        return self._unpacked._read(self._file, self._name, keep_and_read, write)
 
 
 @functools.lru_cache(maxsize=1 << 14)
 def _stem(entry: Entry) -> str:
-    return f"imagedata-{digest(entry)}-"
+    return digest(entry)
 
 
-def _read_cell(path: str, place: int) -> bytes | None:
-    """None if the file is missing, or is damaged and has now been removed."""
-    with contextlib.suppress(FileNotFoundError), open(path, "rb", buffering=0) as file:
-        end = os.fstat(file.fileno()).st_size
-        if (at := end - (place + 1) * _PLACE.size) >= 0:
-            offset, length, crc = _PLACE.unpack(os.pread(file.fileno(), _PLACE.size, at))
-            if length and offset + length <= end:
-                data = os.pread(file.fileno(), length, offset)
-                if isal_zlib.crc32(data) == crc:
-                    return data
-        os.remove(path)
-    return None
+def _stream_name(entry: Entry) -> str:
+    return f"{_stem(entry)}-all.bin"
+
+
+def _write_stream(file: File, out: BinaryIO) -> None:
+    blocks = decompressor(bytes(file.at(0, 16)))
+    assert blocks is not None
+    file.seek(0)
+    copies.write_stream(out, _stream_name(file.entry), _undamaged(file, blocks(file.buffered())))
 
 
 def _undamaged(file: File, blocks: Iterator[bytes]) -> Iterator[bytes]:
@@ -183,7 +196,3 @@ def _undamaged(file: File, blocks: Iterator[bytes]) -> Iterator[bytes]:
         raise
     except _DAMAGE as error:
         raise file.error(f"the compressed file is truncated or damaged ({error}). Copy it again.") from None
-
-
-def _size(count: int) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"

@@ -39,9 +39,9 @@ class Router:
         """Whether reads wait for a network, so that it pays to have many under way."""
         return bool(endpoint(url))
 
-    def cached(self, folder: str, limit: int | None) -> Storage:
-        """This storage, with what it reads kept in the store in `folder`."""
-        return CachedStorage(self, Store(folder, limit))
+    def cached(self, store: Store) -> Storage:
+        """This storage, with what it reads kept in `store`."""
+        return CachedStorage(self, store)
 
     def stat(self, url: str) -> Entry:
         real = self._aliases.reveal(url)

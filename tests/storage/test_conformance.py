@@ -14,6 +14,7 @@ import pytest
 from imagedata._errors import SourceError, SourceNotFoundError
 from imagedata._stats import Counters
 from imagedata._storage import TO_END, UNKNOWN, Router, Span
+from imagedata._store import Store
 from tests.cluster.downloads import libhdfs_environment
 
 DATA = random.Random(0).randbytes(300_000)
@@ -91,7 +92,7 @@ def _make_site(request, folder):
 
     storage = Router({**options, "timeout": 60}, Counters())
     if kind == "cache":
-        storage = storage.cached(str(folder / "cache"), None)
+        storage = storage.cached(Store(folder / "cache"))
     return types.SimpleNamespace(storage=storage, root=root, write=write)
 
 
