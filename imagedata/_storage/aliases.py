@@ -1,4 +1,4 @@
-"""Stand-ins for URLs that hold a password or a signature, so that no saved index does."""
+"""Aliases for URLs that hold a password or a signature, so that no saved index does."""
 
 import hashlib
 import re

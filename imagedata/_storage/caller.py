@@ -9,7 +9,7 @@ from typing import Any
 from imagedata._errors import Error, StorageError
 from imagedata._storage.link import TICK, Link
 from imagedata._storage.urls import shown
-from imagedata._storage.wire import Channel, UnavailableError
+from imagedata._storage.wire import BusyError, Channel, UnavailableError
 
 _log = logging.getLogger("imagedata")
 
@@ -24,7 +24,8 @@ _LONGEST_PAUSE = 3.0
 class Caller:
     """Calls a client process until the storage answers or `timeout` has passed.
 
-    A storage that has never answered this caller, or the one it is a copy of, gets no second try.
+    A storage that has never answered this caller, or the one it is a copy of, gets no second try,
+    unless it says that it is busy.
     """
 
     def __init__(self, link: Link, timeout: float) -> None:
@@ -41,6 +42,9 @@ class Caller:
         while True:
             try:
                 return self._attempt(request, wait)
+            except BusyError as error:
+                self._wait_out(wait, *error.args)
+                continue
             except UnavailableError as error:
                 wait.url, wait.cause = error.args
                 hopeless = not self._answered
@@ -60,17 +64,27 @@ class Caller:
             failures += 1
 
     def warn(self, wait: "Wait", waited: float) -> None:
-        if self._answered and abs(time.time() - self._warned) > _REPEAT:
+        if (self._answered or wait.busy) and abs(time.time() - self._warned) > _REPEAT:
             self._warned = time.time()
             message = "%s: still waiting after %.0f s (%s); giving up after %g s"
             _log.warning(message, shown(wait.url), waited, wait.cause, wait.seconds)
+
+    def _wait_out(self, wait: "Wait", url: str, cause: str, seconds: float, stated: bool) -> None:
+        wait.url, wait.cause = url, f"the server is busy or failing ({cause})"
+        wait.busy = True
+        if stated:  # then it is the right server, and worth the whole deadline
+            wait.seconds = self.timeout
+            if time.monotonic() + seconds > wait.began + wait.seconds:
+                raise wait.failure(f"gave up: {wait.cause}, and asks for a pause of {seconds:,.0f} s")
+        wait.pause(seconds + random.Random().uniform(0, 0.05))
 
     def _attempt(self, request: tuple[Any, ...], wait: "Wait") -> tuple[Any, memoryview]:
         if self._answered:
             channel = self.link.take(wait.tick)
         else:
             channel = self.link.take(Wait(self, wait.url, _FIRST_START).tick)
-            wait.began = time.monotonic()
+            if not wait.busy:
+                wait.began = time.monotonic()
         wait.attempt_began = time.monotonic()
         reply, payload = exchange(channel, request, (), wait)
         self.link.give_back(channel)
@@ -100,6 +114,7 @@ class Wait:
     def __init__(self, caller: Caller, url: str, seconds: float) -> None:
         self._caller, self.url, self.seconds = caller, url, seconds
         self.cause = "no answer"
+        self.busy = False  # whether the server has said so
         self.began = time.monotonic()
         self.attempt_began: float | None = None
         self._silence = _SILENCE

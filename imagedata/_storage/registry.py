@@ -1,10 +1,11 @@
 """Which storage serves which scheme."""
 
 import os
+import re
 
 from imagedata._errors import SourceError
 from imagedata._stats import Counters
-from imagedata._storage import hadoop_config
+from imagedata._storage import hadoop_config, mounts
 from imagedata._storage.base import Storage
 from imagedata._storage.local import LocalStorage
 from imagedata._storage.memory import MemoryStorage
@@ -15,7 +16,15 @@ from imagedata._storage.wire import Setup
 
 # Classes in drivers/, by name because only client processes import them.
 _HDFS_DRIVERS = {"native": "native:Native", "libhdfs": "libhdfs:Libhdfs"}
-_OTHER_DRIVERS = {"http": "http:Http", "https": "http:Http", "webhdfs": "webhdfs:WebHdfs"}
+_OTHER_DRIVERS = {
+    "http": "http:Http",
+    "https": "http:Http",
+    "webhdfs": "webhdfs:WebHdfs",
+    "hf": "hugging_face:HuggingFace",
+    "sftp": "sftp:Sftp",
+    "ssh": "sftp:Sftp",
+    "ftp": "ftp:Ftp",
+}
 _ANY_OTHER = "any_fsspec:AnyFsspec"
 
 _HDFS_SCHEMES = ("hdfs", "viewfs")
@@ -37,15 +46,31 @@ def storage(name: str, options: Options, counters: Counters) -> Storage:
             _HDFS_DRIVERS[values["driver"]], endpoint(resolve(f"{name}/", options)), values, processes
         )
     else:
+        if kind in ("sftp", "ssh", "ftp"):
+            processes = 1  # each would log in several times
         setup = Setup(_OTHER_DRIVERS.get(kind, _ANY_OTHER), name, options.for_fsspec(kind), processes)
     return RemoteStorage(setup, options.timeout, counters)
+
+
+def mount_table(name: str, options: Options) -> mounts.MountTable | None:
+    """The table of a ``viewfs://`` endpoint, unless Hadoop's own client is to read it."""
+    if (values := options.for_hdfs())["driver"] == "libhdfs":
+        return None
+    return mounts.MountTable(endpoint(resolve(f"{name}/", options)), hadoop_config.load(values["config"]))
 
 
 def resolve(url: str, options: Options) -> str:
     """The URL with the default cluster in place of none."""
     if scheme(url) not in _HDFS_SCHEMES or not endpoint(url).endswith("://"):
         return url
-    default = hadoop_config.load(options.for_hdfs()["config"]).get("fs.defaultFS", "")
+    settings = hadoop_config.load(options.for_hdfs()["config"])
+    default = settings.get("fs.defaultFS", "")
+    table = settings.get(f"{mounts.PREFIX}.default.name.key", "default")
+    if re.fullmatch("viewfs:/*", default) or (
+        scheme(url) == "viewfs" != scheme(default)
+        and any(name.startswith(f"{mounts.PREFIX}.{table}.") for name in settings)
+    ):
+        default = f"viewfs://{table}"
     if scheme(default) not in _HDFS_SCHEMES or endpoint(default).endswith("://"):
         folder = hadoop_config.folder()
         cause = f"fs.defaultFS in {folder} names none either" if folder else "HADOOP_CONF_DIR is not set"

@@ -97,12 +97,16 @@ class RemoteStorage:
         if self._upload_link:
             self._upload_link.close()
 
-    def _fetch(self, spans: Sequence[tuple[Any, ...]], most: int | None) -> Iterator[memoryview]:
-        if spans:
-            lengths, payload = self._caller.call(spans[0][0], "read", spans, most)
+    def _fetch(self, spans: Sequence[tuple[Any, ...]], most: int | None) -> Sequence[memoryview]:
+        parts: list[Any] = [None] * len(spans)
+        while missing := [number for number, part in enumerate(parts) if part is None]:
+            wanted = [spans[number] for number in missing]
+            lengths, payload = self._caller.call(wanted[0][0], "read", wanted, most)
             end = 0
-            for length in lengths:
-                yield payload[end : (end := end + length)]
+            for number, length in zip(missing, lengths, strict=True):
+                if length is not None:  # else a busy server has put it off
+                    parts[number] = payload[end : (end := end + length)]
+        return parts
 
     def _fetch_long(self, span: Span) -> memoryview:
         url, size, stamp, offset, length, _ = span
@@ -112,5 +116,6 @@ class RemoteStorage:
             pieces = [
                 (url, size, stamp, offset + at, min(_PIECE, end - at)) for at in range(start, end, _PIECE)
             ]
-            whole[start:end] = self._caller.call(url, "read", pieces, None)[1]
+            for at, part in zip(range(start, end, _PIECE), self._fetch(pieces, None), strict=True):
+                whole[at : at + len(part)] = part
         return whole.toreadonly()

@@ -12,6 +12,7 @@ from imagedata._storage import registry
 from imagedata._storage.aliases import Aliases
 from imagedata._storage.base import Storage
 from imagedata._storage.cache import CachedStorage
+from imagedata._storage.mounts import MountTable
 from imagedata._storage.options import Options
 from imagedata._storage.spans import Bytes, Entry, Span
 from imagedata._storage.urls import endpoint, shown
@@ -26,6 +27,7 @@ class Router:
         self._counters = counters
         self._aliases = Aliases()
         self._storages: dict[str, Storage] = {}
+        self._mount_tables: dict[str, MountTable | None] = {}
 
     def resolve(self, url: str) -> str:
         """The URL to save and to pass to this router and its copies.
@@ -33,7 +35,8 @@ class Router:
         What the environment supplies is spelled out, such as the cluster of ``hdfs:///``, and a
         password or signature is left with the router.
         """
-        return self._aliases.hide(registry.resolve(url, self._options))
+        self._mount_table(url := registry.resolve(url, self._options))  # as the environment has it now
+        return self._aliases.hide(url)
 
     def is_remote(self, url: str) -> bool:
         """Whether reads wait for a network, so that it pays to have many under way."""
@@ -44,17 +47,22 @@ class Router:
         return CachedStorage(self, store)
 
     def stat(self, url: str) -> Entry:
-        real = self._aliases.reveal(url)
+        if (table := self._mount_table(url)) and table.children(url):
+            return Entry(url, True, 0, 0)
+        real = self._real(url)
         return self._storage(endpoint(real)).stat(real)._replace(url=url)
 
     def list(self, url: str, *, depth: int) -> pa.Table:
-        url = self._aliases.reveal(url)
+        if (table := self._mount_table(url)) and table.children(url):
+            return table.list(self, url, depth)
+        url = self._real(url)
         return self._storage(endpoint(url)).list(url, depth=depth)
 
     def read(self, spans: Sequence[Span], *, most: int | None = None) -> Sequence[Bytes]:
-        if self._aliases:
-            spans = [Span(self._aliases.reveal(span[0]), *span[1:]) for span in spans]
         endpoints = {endpoint(url) for url in {span[0] for span in spans}}
+        if self._aliases or any(map(self._mount_table, endpoints)):
+            spans = [Span(self._real(span[0]), *span[1:]) for span in spans]
+            endpoints = {endpoint(span[0]) for span in spans}
         if len(endpoints) == 1:
             parts = self._storage(endpoints.pop()).read(spans, most=most)
         else:
@@ -67,22 +75,34 @@ class Router:
         return parts
 
     def create(self, url: str) -> AbstractContextManager[BinaryIO]:
-        url = self._aliases.reveal(url)
+        url = self._real(url)
         return self._storage(endpoint(url)).create(url)
 
     def rename(self, url: str, to: str) -> None:
-        url, to = self._aliases.reveal(url), self._aliases.reveal(to)
+        url, to = self._real(url), self._real(to)
         if endpoint(url) != endpoint(to):
             raise SourceError(f"{shown(url)} cannot be moved to another storage, {shown(to)}. Copy it.")
         self._storage(endpoint(url)).rename(url, to)
 
     def remove(self, url: str) -> None:
-        url = self._aliases.reveal(url)
+        url = self._real(url)
         self._storage(endpoint(url)).remove(url)
 
     def close(self) -> None:
         for storage in [*self._storages.values()]:
             storage.close()
+
+    def _real(self, url: str) -> str:
+        """The URL that a storage takes: with its secrets, and outside any mount table."""
+        url = self._aliases.reveal(url)
+        return table.resolve(url) if (table := self._mount_table(url)) else url
+
+    def _mount_table(self, url: str) -> MountTable | None:
+        if url[:9].lower() != "viewfs://":
+            return None
+        if (name := endpoint(url)) not in self._mount_tables:
+            self._mount_tables[name] = registry.mount_table(name, self._options)
+        return self._mount_tables[name]
 
     def _storage(self, name: str) -> Storage:
         if name not in self._storages:

@@ -30,6 +30,10 @@ class UnavailableError(Exception):
     """The storage may answer if asked again. The arguments are the URL and the cause."""
 
 
+class BusyError(UnavailableError):
+    """The server is overloaded. Two more arguments are the seconds to wait, and whether it named them."""
+
+
 class Channel:
     """One connection, for one thread at a time. It raises ConnectionError when the other end is gone."""
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.cluster.downloads import libhdfs_environment
 from tests.cluster.hadoop import running_hdfs
-from tests.cluster.web import running_http, running_s3
+from tests.cluster.web import running_ftp, running_http, running_hub, running_s3, running_sftp
 
 
 @pytest.fixture(scope="session")
@@ -23,6 +23,33 @@ def s3():
 @pytest.fixture(scope="session")
 def http():
     with running_http() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def sftp():
+    with running_sftp() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def ftp():
+    with running_ftp() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def plain_ftp():
+    with running_ftp(plain=True) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def hub(tmp_path_factory):
+    with running_hub() as server, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_ENDPOINT", server.options["endpoint"])
+        patch.setenv("HF_HOME", str(tmp_path_factory.mktemp("hub")))
+        patch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
         yield server
 
 

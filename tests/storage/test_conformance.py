@@ -20,9 +20,9 @@ from tests.cluster.downloads import libhdfs_environment
 DATA = random.Random(0).randbytes(300_000)
 ODD_NAMES = ["a b.jpg", "50%.jpg", "a#b.jpg", "[1]*.jpg", "猫 é.jpg", "a+b=c&d.jpg"]
 
-_SERVED = ["hdfs", "libhdfs", "webhdfs", "s3", "http"]
+_SERVED = ["hdfs", "libhdfs", "viewfs", "webhdfs", "s3", "http", "sftp", "ftp", "plain_ftp", "hub"]
 KINDS = ["local", "cache", "memory", *(pytest.param(kind, marks=pytest.mark.cluster) for kind in _SERVED)]
-WRITABLE = [kind for kind in KINDS if getattr(kind, "values", ()) != ("http",)]
+WRITABLE = [kind for kind in KINDS if getattr(kind, "values", ()) not in [("http",), ("hub",)]]
 
 everywhere = pytest.mark.parametrize("site", KINDS, indirect=True)
 where_writable = pytest.mark.parametrize("site", WRITABLE, indirect=True)
@@ -63,9 +63,9 @@ def _make_site(request, folder):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
 
-    if kind == "http":
-        server = request.getfixturevalue("http")
-        root, folder = server.url, server.folder
+    if kind in ("http", "sftp", "ftp", "plain_ftp", "hub"):
+        server = request.getfixturevalue(kind)
+        root, folder, options = server.url, server.folder, getattr(server, "options", {})
     elif kind == "memory":
         root = "memory://conformance"
 
@@ -77,10 +77,12 @@ def _make_site(request, folder):
 
         def write(name, data):
             server.fs.pipe_file(f"{root}/{name}", data)
-    elif "hdfs" in kind:
+    elif kind.endswith("fs"):
         cluster = request.getfixturevalue("hdfs")
         root = f"{cluster.url}/conformance"
         options = {"user": cluster.user, "driver": "libhdfs" if kind == "libhdfs" else "native"}
+        if kind == "viewfs":
+            options["config"], root = {"fs.viewfs.mounttable.all.link./a/b": root}, "viewfs://all/a/b"
         if kind == "webhdfs":
             root = f"webhdfs://{cluster.host}:{cluster.http_ports[0]}/conformance"
 
@@ -207,7 +209,9 @@ def test_a_replaced_file_gives_its_old_bytes_or_says_that_it_changed(site, was_r
     old = span_of(site, site.put("file", DATA), 0, 1000)
     if was_read:
         read(site, old)
-    time.sleep(1.1 if site.kind == "libhdfs" else 0.02)  # libhdfs tells the time in whole seconds
+    time.sleep(
+        1.1 if site.kind.endswith(("libhdfs", "ftp")) else 0.02
+    )  # these tell the time in whole seconds
     url = site.put("file", DATA[::-1])
     try:
         assert read(site, old._replace(offset=200_000)) == [DATA[200_000:201_000]]

@@ -11,7 +11,7 @@ import imagedata
 from imagedata._stats import Counters
 from imagedata._storage import TO_END, UNKNOWN, Router, Span
 from imagedata._storage.aliases import Aliases
-from imagedata._storage.drivers.secrecy import without_secrets
+from imagedata._storage.drivers.redaction import redact
 from tests.cluster.web import running_http
 from tests.storage.jobs import Job, check, check_all, files, opened, write_zip
 
@@ -45,9 +45,7 @@ def test_a_server_that_ignores_ranges_is_refused_by_name_unless_whole_files_will
 
 
 @pytest.mark.cluster
-def test_an_outage_is_reported_without_secrets_and_is_over_when_the_server_is_back(
-    tmp_path, cache_folder, caplog
-):
+def test_an_outage_is_reported_redact_and_is_over_when_the_server_is_back(tmp_path, cache_folder, caplog):
     caplog.set_level(logging.DEBUG, "imagedata")
     with running_http() as server:
         write_zip(server.folder / "set.zip")
@@ -81,7 +79,7 @@ def test_resolved_urls_hold_no_secret_and_still_tell_files_apart():
 def test_secrets_are_cut_out_of_a_librarys_message():
     options = {"key": "hush-1", "client_kwargs": {"aws_session_token": "hush-2", "region_name": "north"}}
     text = "hush-1 hush-2 in north: 'http://me:hush-3@host/a.zip?delegation=hush-4&op=OPEN' failed"
-    assert without_secrets(text, "s3://bucket", options) == "*** *** in north: 'http://host/a.zip' failed"
+    assert redact(text, "s3://bucket", options) == "*** *** in north: 'http://host/a.zip' failed"
 
 
 def test_a_missing_back_end_says_what_to_install():

@@ -2,10 +2,11 @@
 
 import time
 
+import hdfs_native
 import pytest
 
 from tests.cluster.hadoop import running_hdfs
-from tests.storage.jobs import DRIVERS, Job, check_all, opened, put_folder, put_zip
+from tests.storage.jobs import DRIVERS, Job, check, check_all, opened, put_folder, put_zip
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow, pytest.mark.usefixtures("libhdfs")]
 
@@ -54,3 +55,31 @@ def test_datasets_keep_to_the_cluster_that_they_were_opened_on(cluster, hdfs, tm
         first.close()  # so that its client starts anew, in the changed environment
         check_all(first)
         check_all(second, edition=1)
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_a_name_service_may_be_written_with_the_default_port(cluster, tmp_path, driver):
+    url = put_zip(cluster, tmp_path).replace(cluster.url, f"{cluster.url}:8020")
+    with opened(url, driver=driver) as dataset:
+        check(dataset, 0)
+
+
+def test_a_new_open_sees_what_an_observer_has_not_heard_of(tmp_path, monkeypatch):
+    settings = {"dfs.namenode.state.context.enabled": "true", "dfs.ha.log-roll.period": -1}
+    provider = "org.apache.hadoop.hdfs.server.namenode.ha.ObserverReadProxyProvider"
+    config = {
+        "dfs.client.failover.proxy.provider.testcluster": provider,
+        "dfs.ha.namenodes.testcluster": "nn1,nn0",
+    }
+    with running_hdfs(namenodes=2, settings=settings) as cluster:
+        monkeypatch.setenv("HADOOP_CONF_DIR", str(cluster.conf_dir))
+        url = put_folder(cluster, tmp_path)
+        cluster.tool("org.apache.hadoop.hdfs.tools.DFSAdmin", "-rollEdits")
+        cluster.tool("org.apache.hadoop.hdfs.tools.DFSHAAdmin", "-transitionToObserver", "nn1")
+        path = url.removeprefix(cluster.url)
+        observed = hdfs_native.Client(cluster.url, config, str(cluster.conf_dir))
+        with opened(url, config=config) as first:
+            cluster.put(tmp_path / "set/class0", f"{path}/class4")
+            assert len(list(observed.list_status(path))) == 4  # so the observer does lag
+            with opened(url, config=config) as second:
+                assert (len(first), len(second)) == (16, 20)

@@ -13,6 +13,7 @@ pytestmark = [pytest.mark.cluster, pytest.mark.slow, pytest.mark.usefixtures("li
 
 TOKEN_SECONDS = 60  # Hadoop counts them in minutes
 TICKET_SECONDS = 30
+FETCHER = "org.apache.hadoop.hdfs.tools.DelegationTokenFetcher"
 
 
 @pytest.fixture(scope="module")
@@ -90,3 +91,35 @@ def test_tokens_and_tickets_run_out_and_only_a_job_without_keytab_notices(cluste
 def test_a_keytab_that_is_not_there_is_named(cluster):
     with pytest.raises(imagedata.SourceError, match=r"keytab /no/such\.keytab cannot be read"):
         opened(f"{cluster.url}/set.zip", kerberos_principal="alice", kerberos_keytab="/no/such.keytab")
+
+
+def fetch_token(cluster, monkeypatch, path):
+    """As YARN hands it to a container: named after the NameNode's IP and port."""
+    cluster.tool(FETCHER, "--renewer", "hdfs", path)
+    monkeypatch.setenv("HADOOP_TOKEN_FILE_LOCATION", str(path))
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_a_delegation_token_serves_under_the_hosts_name_until_it_is_cancelled(
+    cluster, tmp_path, monkeypatch, driver
+):
+    url = put_zip(cluster, tmp_path, permission=0o600).replace(cluster.host, "localhost")
+    fetch_token(cluster, monkeypatch, tmp_path / "tokens")
+    with opened(url, driver=driver) as dataset:
+        check_all(dataset)
+    monkeypatch.delenv("HADOOP_TOKEN_FILE_LOCATION")
+    cluster.tool(FETCHER, "--cancel", tmp_path / "tokens")
+    monkeypatch.setenv("HADOOP_TOKEN_FILE_LOCATION", str(tmp_path / "tokens"))
+    with pytest.raises(PermissionError, match=f"refused the delegation token in {tmp_path}/tokens"):
+        opened(url, driver=driver)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [(b"HDTS\0\0\0", "holds no valid one"), (None, "cannot be read")]
+)
+def test_a_token_file_that_does_not_help_is_named(cluster, tmp_path, monkeypatch, content, cause):
+    if content:
+        (tmp_path / "tokens").write_bytes(content)
+    monkeypatch.setenv("HADOOP_TOKEN_FILE_LOCATION", str(tmp_path / "tokens"))
+    with pytest.raises(PermissionError, match=f"{tmp_path}/tokens, {cause}"):
+        opened(f"{cluster.url}/set.zip")

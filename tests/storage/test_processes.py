@@ -18,7 +18,7 @@ import pytest
 
 from imagedata._stats import Count, Counters
 from imagedata._storage import Router, link, registry, wire
-from imagedata._storage.client import keeper
+from imagedata._storage.client import supervisor
 from tests.cluster.daemon import wait_until
 from tests.storage.jobs import DRIVERS, Job, check, check_all, opened, put_zip
 
@@ -135,7 +135,7 @@ def test_workers_and_datasets_share_one_jvm(url, clients, libhdfs, monkeypatch):
 
 def test_on_a_large_node_several_processes_serve(url, clients, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(2 * registry._CORES_PER_PROCESS))
-    with Job(*[opened(url)] * 2 * keeper._CONNECTIONS_PER_SERVER):
+    with Job(*[opened(url)] * 2 * supervisor._CONNECTIONS_PER_SERVER):
         assert len(clients()) == 1 + 2
     assert clients() == []
 
@@ -151,8 +151,8 @@ def test_the_native_client_loads_neither_numpy_nor_pyarrow(url, clients):
 @pytest.mark.parametrize("driver", DRIVERS)
 def test_a_killed_client_is_replaced_unnoticed(url, clients, libhdfs, driver):
     with Job(opened(url, driver=driver)) as job:
-        server, its_keeper = sorted(clients(), key=lambda process: process.ppid() == os.getpid())[-2:]
-        for victim in (server, its_keeper):
+        server, its_supervisor = sorted(clients(), key=lambda process: process.ppid() == os.getpid())[-2:]
+        for victim in (server, its_supervisor):
             victim.kill()
             job.advance(100)
         check_all(job.datasets[0])

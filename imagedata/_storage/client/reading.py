@@ -1,16 +1,15 @@
 """Spans from the version of a file that they name, with as few questions about that as are safe."""
 
-import contextlib
 import functools
 import threading
 import time
 from collections.abc import Sequence
 
 from imagedata._errors import SourceError, SourceNotFoundError
-from imagedata._storage.client.side_by_side import side_by_side, threads
+from imagedata._storage.client.threads import pool, request_all
 from imagedata._storage.drivers import Driver, Reader, Version
 from imagedata._storage.spans import TO_END, UNKNOWN, Bytes, changed
-from imagedata._storage.wire import UnavailableError
+from imagedata._storage.wire import BusyError, UnavailableError
 
 _OPEN_FILES = 8192  # more than most sets have shards; an open file is block locations, and no descriptor
 _SLOW = 2.0  # seconds that mark a read as having waited for a dead replica
@@ -23,9 +22,21 @@ class Reading:
         self._driver = driver
         self._file = functools.lru_cache(_OPEN_FILES)(functools.partial(_File, driver))
 
-    def read(self, spans: Sequence[tuple[str, int, int, int, int]], most: int | None) -> list[Bytes]:
-        """Where a span's size is known, it must lie within the file."""
+    def read(self, spans: Sequence[tuple[str, int, int, int, int]], most: int | None) -> list[Bytes | None]:
+        """Where a span's size is known, it must lie within the file.
+
+        None stands for a span that a busy server put off while it served others. If the whole batch were
+        asked for again, it might never get past a rate limit.
+        """
         used = set()
+        refusals: list[BusyError] = []
+
+        def try_fetch(span: tuple[str, int, int, int, int]) -> Bytes | None:
+            try:
+                return fetch(span)
+            except BusyError as error:
+                refusals.append(error)
+                return None
 
         def fetch(span: tuple[str, int, int, int, int]) -> Bytes:
             url, size, stamp, offset, length = span
@@ -37,9 +48,11 @@ class Reading:
             used.add(file)
             return file.read(offset, length)
 
-        parts = side_by_side(fetch, spans)
+        parts = request_all(try_fetch, spans)
+        if refusals and len(refusals) == len(spans):
+            raise refusals[-1]
         now = time.monotonic()
-        side_by_side(_File.check, [file for file in used if now - file.checked >= self._driver.trust])
+        request_all(_File.check, [file for file in used if now - file.checked >= self._driver.trust])
         return parts
 
 
@@ -56,10 +69,16 @@ class _File:
         reader = self._reader
         if reader:
             # A reader goes stale when blocks move or tokens expire, which is no reason to bother the caller.
-            with contextlib.suppress(UnavailableError, SourceError):
+            try:
                 return self._read(reader, offset, length)
+            except BusyError:
+                raise
+            except (UnavailableError, SourceError):
+                pass
         try:
             return self._read(self._reopen(reader), offset, length)
+        except BusyError:
+            raise
         except (UnavailableError, SourceNotFoundError):
             self.check()
             raise
@@ -84,7 +103,7 @@ class _File:
             raise UnavailableError(self._url, f"it sent {len(data):,} bytes where {length:,} were asked for")
         if time.monotonic() - began > _SLOW and not self._opening.locked():
             # New locations may put a live replica first. If the NameNode is away too, the old ones stay.
-            threads.submit(self._reopen, reader)
+            pool.submit(self._reopen, reader)
         return data
 
     def _reopen(self, stale: Reader | None) -> Reader:

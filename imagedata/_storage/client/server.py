@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from imagedata._storage.client.reading import Reading
-from imagedata._storage.client.side_by_side import side_by_side
+from imagedata._storage.client.threads import request_all
 from imagedata._storage.drivers import Driver, Writer
 from imagedata._storage.spans import Bytes
 from imagedata._storage.wire import Channel, Setup
 
 
 def serve(control: socket.socket, setup: Setup) -> None:
-    """Take connections from the keeper until it is gone."""
+    """Take connections from the supervisor until it is gone."""
     with contextlib.suppress(OSError):  # a sandbox may refuse
         # Threads that wake one another for every packet then no longer push each other off the core.
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
@@ -58,9 +58,10 @@ class _Server:
             match request:
                 case ("read", spans, most):
                     parts = self._reading.read(spans, most)
-                    return [len(part) for part in parts], parts
+                    lengths = [None if part is None else len(part) for part in parts]
+                    return lengths, [part for part in parts if part is not None]
                 case ("list", urls):
-                    return side_by_side(self._list, urls), ()
+                    return request_all(self._list, urls), ()
                 case (verb, url, *arguments):
                     with self._driver.explaining(url):
                         return self._do(verb, url, arguments, data, writers), ()

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from imagedata._errors import Error, SourceError, SourceNotFoundError, SourcePermissionError
-from imagedata._storage.drivers.secrecy import without_secrets
+from imagedata._errors import Error, SourceError, SourceNotFoundError, SourcePermissionError, printable
+from imagedata._storage.drivers.redaction import redact
 from imagedata._storage.spans import Bytes, changed
 from imagedata._storage.urls import shown
 from imagedata._storage.wire import UnavailableError
@@ -84,8 +84,8 @@ class Driver(abc.ABC):
 
     def cause(self, error: BaseException | str) -> str:
         """The first line of a library's message, fit to be shown."""
-        text = without_secrets(str(error), self.endpoint, self.options)
-        return text.partition("\n")[0][:300].rstrip(". ") or type(error).__name__
+        text = redact(str(error), self.endpoint, self.options)
+        return printable(text.partition("\n")[0][:300].rstrip(". \r")) or type(error).__name__
 
     @contextlib.contextmanager
     def explaining(self, url: str) -> Iterator[None]:

@@ -3,19 +3,20 @@
 import contextlib
 import hashlib
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from imagedata._errors import ArgumentError, SourceError
 from imagedata._storage.drivers import Child, Driver, Reader, Status, Version, Writer
 from imagedata._storage.spans import UNKNOWN, UNSTAMPED, Bytes
-from imagedata._storage.urls import scheme, shown
+from imagedata._storage.urls import join, scheme, shown
 
 # What back ends call a file's version, the best evidence first.
 _STAMPS = (
     "etag",
     "generation",
     "sha",
+    "blob_id",
     "mtime",
     "modificationtime",
     "lastmodified",
@@ -30,32 +31,24 @@ class AnyFsspec(Driver):
     trust = 0.0  # fsspec has no way to read one given version
 
     def start(self) -> None:
-        import fsspec
-
-        try:
-            backend = fsspec.get_filesystem_class(scheme(self.endpoint))
-            # These two may be meant for HDFS, and many back ends choke on options they do not know.
-            strange = {"user", "config"} - set(inspect.signature(backend.__init__).parameters)
-            self.fs = self._file_system({k: v for k, v in self.options.items() if k not in strange})
-        except ImportError as error:  # fsspec's text says what to install
-            raise SourceError(f"{shown(self.endpoint)} needs another package: {self.cause(error)}.") from None
-        except (TypeError, ValueError) as error:
-            raise ArgumentError(
-                f"{shown(self.endpoint)}: {self.cause(error)}. Check the URL and storage_options."
-            ) from None
-        self.fs.dircache.use_listings_cache = False
+        with self._setting_up():
+            self.fs = self._file_system(self._backend_options())
+        if not isinstance(self.fs.dircache, dict):
+            self.fs.dircache.use_listings_cache = False
 
     def stat(self, url: str) -> Status:
-        return _status(self.fs.info(self._path(url)))
+        self._forget_listings()
+        return status_of(self.fs.info(self._path(url)))
 
     def list(self, url: str) -> Sequence[Child]:
-        folder = self._path(url).rstrip("/")
         children = []
-        for info in self.fs.ls(self._path(url), detail=True):
-            if (path := info["name"].rstrip("/")) != folder:
-                is_dir, size, stamp = _status(info)
-                version = (UNKNOWN, UNKNOWN) if stamp == UNSTAMPED else (size, stamp)
-                children.append((path.rpartition("/")[2], is_dir, *version))
+        for info in self._entries(url):
+            name = info["name"].rstrip("/").rpartition("/")[2]
+            is_dir, size, stamp = status_of(info)
+            if info["type"] == "link":
+                with contextlib.suppress(FileNotFoundError):  # reading it will say so
+                    is_dir, size, stamp = self.stat(join(url, name))
+            children.append((name, is_dir, *((UNKNOWN, UNKNOWN) if stamp == UNSTAMPED else (size, stamp))))
         if not children and not self.stat(url)[0]:
             raise NotADirectoryError
         return children
@@ -95,12 +88,9 @@ class AnyFsspec(Driver):
             self.fs.mv(self._path(url), self._path(to))
 
     def remove(self, url: str) -> None:
-        if not self.stat(url)[0]:
-            self.fs.rm_file(self._path(url))
-        elif self.list(url):
+        if (is_dir := self.stat(url)[0]) and self.list(url):
             raise SourceError(f"{shown(url)} is a folder that is not empty. Check the path.")
-        else:
-            self._remove_folder(self._path(url))
+        self._remove(self._path(url), is_dir)
 
     def explain(self, url: str, error: BaseException) -> Exception:
         if type(error).__name__ in ("NoCredentialsError", "PartialCredentialsError"):
@@ -110,6 +100,38 @@ class AnyFsspec(Driver):
         if type(error) is TypeError:  # many back ends look at their options only on first use
             return ArgumentError(f"{shown(url)}: {self.cause(error)}. Check storage_options.")
         return super().explain(url, error)
+
+    @contextlib.contextmanager
+    def _setting_up(self) -> Iterator[None]:
+        try:
+            yield
+        except ImportError as error:  # fsspec's text says what to install
+            raise SourceError(f"{shown(self.endpoint)} needs another package: {self.cause(error)}.") from None
+        except (TypeError, ValueError) as error:
+            raise ArgumentError(
+                f"{shown(self.endpoint)}: {self.cause(error)}. Check the URL and storage_options."
+            ) from None
+
+    def _backend_options(self) -> dict[str, Any]:
+        import fsspec
+
+        backend = fsspec.get_filesystem_class(scheme(self.endpoint))
+        # These two may be meant for HDFS, and many back ends choke on options they do not know.
+        foreign = {"user", "config"} - set(inspect.signature(backend.__init__).parameters)
+        return {name: value for name, value in self.options.items() if name not in foreign}
+
+    def _forget_listings(self) -> None:
+        """For a back end whose cache is a plain dict, which cannot be switched off."""
+        if isinstance(self.fs.dircache, dict):
+            self.fs.dircache.clear()
+
+    def _entries(self, url: str) -> Sequence[Mapping[str, Any]]:
+        """What the back end lists in a folder, without the folder itself."""
+        self._forget_listings()
+        folder = self._path(url).rstrip("/")
+        return [
+            info for info in self.fs.ls(self._path(url), detail=True) if info["name"].rstrip("/") != folder
+        ]
 
     def _file_system(self, options: dict[str, Any]) -> Any:
         import fsspec
@@ -126,8 +148,8 @@ class AnyFsspec(Driver):
             file.seek(start)
             return file.read(end - start)
 
-    def _remove_folder(self, path: str) -> None:
-        self.fs.rmdir(path)
+    def _remove(self, path: str, is_dir: bool) -> None:
+        (self.fs.rmdir if is_dir else self.fs.rm_file)(path)
 
 
 def stamp_of(evidence: object) -> int:
@@ -137,7 +159,7 @@ def stamp_of(evidence: object) -> int:
     return int.from_bytes(hashlib.blake2b(str(evidence).encode(), digest_size=8).digest()) >> 1 | 1
 
 
-def _status(info: Mapping[str, Any]) -> Status:
+def status_of(info: Mapping[str, Any]) -> Status:
     fields = {name.lower(): value for name, value in info.items()}
     evidence = next((fields[name] for name in _STAMPS if fields.get(name)), None)
     return info["type"] == "directory", int(info.get("size") or 0), stamp_of(evidence)

@@ -4,7 +4,7 @@ import os
 import re
 from typing import Any
 
-from imagedata._errors import Error, SourceError, SourcePermissionError
+from imagedata._errors import Error, SourceError, SourcePermissionError, printable
 from imagedata._storage.drivers import Driver
 from imagedata._storage.urls import shown
 from imagedata._storage.wire import UnavailableError
@@ -12,6 +12,8 @@ from imagedata._storage.wire import UnavailableError
 # Hadoop waits a minute for a frozen DataNode before it tries the next replica. One read can wait
 # for it up to four times, on kept connections and a new one, and should take under 15 s.
 READ_SETTINGS = {"dfs.client.socket-timeout": "3000"}
+
+TOKEN_FILE = "HADOOP_TOKEN_FILE_LOCATION"
 
 _PASSING = {
     "Cannot contact any KDC|Cannot get a KDC reply|PortUnreachable": "the Kerberos server does not answer",
@@ -66,11 +68,25 @@ class Hdfs(Driver):
                 f"{shown(url)}: the cluster demands Kerberos. Set HADOOP_CONF_DIR to its configuration, "
                 "and run kinit or pass a keytab."
             )
+        if "InvalidToken" in text or re.search(
+            r"(?s)token \(.*\) (is expired|can't be found in cache)", text
+        ):
+            cause = "it has expired or was cancelled" if "HDFS_DELEG" in text else self.cause(_remark(text))
+            return SourcePermissionError(
+                f"{shown(url)}: HDFS refused the delegation token in {_token_file() or 'use'}: {cause}. "
+                "Fetch a new one, or pass kerberos_principal and kerberos_keytab without the token file."
+            )
         if re.search("GSS|Kerberos|KERBEROS|LoginException", text):
             return self._no_ticket(url, text)
-        if re.search("AccessControlException|AuthorizationException|InvalidToken", text):
+        if re.search("AccessControlException|AuthorizationException", text):
             return super().explain(url, PermissionError(_remark(text)))
-        if re.search("QuotaExceeded|AlreadyExists|IsNotEmpty|PathComponentTooLong|IllegalArgument", text):
+        if "QuotaExceeded" in text:
+            quota = re.search(r"The [^\n]*quota[^\n]*", text)
+            return SourceError(
+                f"{shown(url)}: an HDFS quota is used up ({self.cause(quota[0] if quota else _remark(text))}). "
+                "Delete files there, write to another folder, or ask for a larger quota."
+            )
+        if re.search("AlreadyExists|IsNotEmpty|PathComponentTooLong|IllegalArgument", text):
             return SourceError(f"{shown(url)}: HDFS refused: {self.cause(_remark(text))}. Check the path.")
         return UnavailableError(url, self.cause(_remark(text) or error))
 
@@ -81,10 +97,20 @@ class Hdfs(Driver):
                 f"{shown(url)}: Kerberos did not accept {principal} ({cause}). "
                 "Check kerberos_principal and kerberos_keytab."
             )
+        if tokens := _token_file():
+            lack = "holds no valid one for this NameNode" if os.access(tokens, os.R_OK) else "cannot be read"
+            return SourcePermissionError(
+                f"{shown(url)}: the file of delegation tokens, {tokens}, {lack}, and there is no valid Kerberos "
+                f"ticket ({cause}). Have the job fetch a token for this cluster, or run kinit."
+            )
         return SourcePermissionError(
             f"{shown(url)}: there is no valid Kerberos ticket ({cause}). Run kinit, or pass "
             "kerberos_principal and kerberos_keytab in storage_options, which lasts for any length of job."
         )
+
+
+def _token_file() -> str:
+    return printable(os.environ.get(TOKEN_FILE, ""))
 
 
 def _remark(text: str) -> str:

@@ -5,23 +5,27 @@ Each reply also names its version, so a read needs no second request to check th
 """
 
 import contextlib
+import html
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
-from urllib.parse import quote
+from urllib.parse import quote, unquote, urlsplit
 
-from imagedata._errors import SourceError
+from imagedata._errors import SourceError, SourcePermissionError
 from imagedata._storage.drivers import Child, Driver, Reader, Status, Version, index_page
 from imagedata._storage.drivers.any_fsspec import stamp_of
+from imagedata._storage.drivers.backoff import Backoff, busy, is_busy
 from imagedata._storage.spans import UNKNOWN, Bytes, changed
 from imagedata._storage.urls import shown
-from imagedata._storage.wire import UnavailableError
+
+_REASON_BYTES = 8192  # of an error page
 
 
 class Http(Driver):
     def start(self) -> None:
         import fsspec
 
+        self._backoff = Backoff()
         options = {name: value for name, value in self.options.items() if name not in ("user", "config")}
         try:
             self._fs = fsspec.filesystem("http", **options | {"encoded": True})
@@ -80,6 +84,15 @@ class Http(Driver):
     def remove(self, url: str) -> None:
         self.create(url)
 
+    def explain(self, url: str, error: BaseException) -> Exception:
+        if isinstance(error, _RefusalError):
+            return SourceError(f"{shown(url)}: the server answered {self.cause(error)}. Check the URL.")
+        if isinstance(error, PermissionError) and "?" in url:
+            return SourcePermissionError(
+                f"{shown(url)}: permission denied ({self.cause(error)}). If the URL is signed, sign it again."
+            )
+        return super().explain(url, error)
+
     def _index_page(self, url: str) -> tuple[str, str]:
         """The text of a folder's page, and the address that its links start from."""
 
@@ -102,21 +115,45 @@ class Http(Driver):
             session = await self._fs.set_session()
             address = self._fs.encode_url(_escaped(url))
             async with session.get(address, headers=headers, auto_decompress=False, **options) as reply:
-                _raise_for_status(url, reply.status, reply.reason)
+                await _raise_for_status(url, reply)
                 return await consume(reply)
 
-        return sync(self._fs.loop, get)
+        with self._backoff.request(url):
+            return sync(self._fs.loop, get)
 
 
-def _raise_for_status(url: str, status: int, reason: str) -> None:
+async def _raise_for_status(url: str, reply: Any) -> None:
+    status = reply.status
     if status in (404, 410):
         raise FileNotFoundError
-    if status in (401, 403):
-        raise PermissionError(f"HTTP {status}")
-    if status in (408, 429) or status >= 500:
-        raise UnavailableError(url, f"HTTP {status}")
+    if is_busy(status):
+        raise busy(url, status, reply.headers.get("Retry-After"))
     if status not in (200, 206, 416):
-        raise SourceError(f"{shown(url)}: the server answered HTTP {status} {shown(reason)}. Check the URL.")
+        answer = f"HTTP {status} {await _reason(url, reply)}"
+        if status in (401, 403):
+            raise PermissionError(answer)
+        raise _RefusalError(answer)
+
+
+class _RefusalError(Exception):
+    """A status that asking again will not change."""
+
+
+async def _reason(url: str, reply: Any) -> str:
+    """The server's own words, without the signature or credentials that an error page may repeat."""
+    body = b""
+    while len(body) < _REASON_BYTES and (more := await reply.content.read(_REASON_BYTES - len(body))):
+        body += more
+    text = body.decode(errors="replace")
+    # Object stores answer in XML, whose other elements spell out the request.
+    text = ": ".join(re.findall(r"<(?:Code|Message|Details|\w+ErrorDetail)>([^<]*)", text)) or text
+    text = html.unescape(re.sub(r"(?is)<(head|style|script)\b.*?(</\1>|$)|<[^>]*>", " ", text))
+    secrets = [field.split("=", 1)[-1] for field in urlsplit(url).query.split("&")]
+    secrets += reply.request_info.headers.get("Authorization", "").split()[1:]
+    for secret in sorted({form for each in secrets for form in (each, unquote(each))}, key=len, reverse=True):
+        if len(secret) > 7:
+            text = text.replace(secret, "***")
+    return " ".join(f"{reply.reason or ''}: {text}".split()).strip(": ")
 
 
 def _version(reply: Any) -> Version:

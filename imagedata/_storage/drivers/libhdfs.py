@@ -1,5 +1,6 @@
 """HDFS through pyarrow, libhdfs and the site's own jars."""
 
+import contextlib
 import errno
 import os
 import posixpath
@@ -9,6 +10,7 @@ from typing import Any
 
 from imagedata._errors import Error, SourceError
 from imagedata._memfd import memfd
+from imagedata._storage import hadoop_config
 from imagedata._storage.drivers import Child, Reader, Status, Version, Writer, java
 from imagedata._storage.drivers.hdfs import READ_SETTINGS, Hdfs
 from imagedata._storage.spans import Bytes
@@ -21,6 +23,7 @@ _SETTINGS = {
     # its own. Have it fetch them all when it is opened, and fail where it would look again.
     "dfs.client.read.prefetch.size": str(1 << 60),
     "dfs.client.max.block.acquire.failures": "0",
+    "fs.viewfs.mount.links.as.symlinks": "false",  # or a listing would take a mounted folder for a file
     # Try each NameNode briefly and report: the caller has the deadline, and does the waiting.
     "ipc.client.rpc-timeout.ms": "7000",
     "ipc.client.connect.timeout": "4000",
@@ -51,7 +54,7 @@ class Libhdfs(Hdfs):
             f"{self.scheme}://{self.authority}",
             0,
             replication=0,  # the site's own
-            extra_conf=_SETTINGS | self.options["config"],
+            extra_conf=_SETTINGS | self._observer_settings() | self.options["config"],
         )
 
     def stat(self, url: str) -> Status:
@@ -100,6 +103,13 @@ class Libhdfs(Hdfs):
             raise SourceError(f"{shown(url)} is a folder that is not empty. Check the path.")
         else:
             self._fs.delete_dir(path_of(url))
+
+    def _observer_settings(self) -> dict[str, str]:
+        """Have observer NameNodes catch up before each call, and not only before this process's first."""
+        names = [self.authority.partition(":")[0]]
+        with contextlib.suppress(SourceError):  # Java may read a configuration that we cannot
+            names += hadoop_config.load(self.options["config"]).get("dfs.nameservices", "").split(",")
+        return {f"dfs.client.failover.observer.auto-msync-period.{name.strip()}": "0" for name in names}
 
     def explain(self, url: str, error: BaseException) -> Exception:
         if isinstance(error, Error) or not isinstance(error, OSError) or not error.args:

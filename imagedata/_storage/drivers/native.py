@@ -1,7 +1,9 @@
 """HDFS through hdfs-native, which needs no Java."""
 
+import contextlib
 import os
 import re
+import socket
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -11,7 +13,8 @@ from typing import Any, TypeVar
 from imagedata._errors import SourceError
 from imagedata._storage import hadoop_config
 from imagedata._storage.drivers import Child, Reader, Status, Version, Writer
-from imagedata._storage.drivers.hdfs import READ_SETTINGS, Hdfs
+from imagedata._storage.drivers.hdfs import READ_SETTINGS, TOKEN_FILE, Hdfs
+from imagedata._storage.drivers.native_writing import NativeWriter
 from imagedata._storage.spans import Bytes, changed
 from imagedata._storage.urls import path_of, shown
 from imagedata._storage.wire import UnavailableError
@@ -19,6 +22,7 @@ from imagedata._storage.wire import UnavailableError
 Answer = TypeVar("Answer")
 
 _DEFAULT_PORT = 8020
+_PROVIDER = "dfs.client.failover.proxy.provider."
 _METHODS = ("simple", "kerberos")
 _PATIENCE = (4, 4, 4, 8, 8, 16)  # seconds of a NameNode's silence before the next one is asked as well
 
@@ -96,10 +100,8 @@ class Native(Hdfs):
         return read
 
     def create(self, url: str) -> Writer:
-        from hdfs_native import WriteOptions
-
         client = self._client(self._live_session(url).turn, {})  # a pipeline needs the site's own timeout
-        return client.create(path_of(url), WriteOptions(overwrite=True))
+        return NativeWriter(client, path_of(url), self._site)
 
     def rename(self, url: str, to: str) -> None:
         self._live_session(url).client.rename(path_of(url), path_of(to), overwrite=True)
@@ -147,8 +149,32 @@ class Native(Hdfs):
             if name.startswith("dfs.ha.namenodes."):
                 nodes = [node.strip() for node in value.split(",")]
                 config[name] = ",".join(nodes[turn % len(nodes) :] + nodes[: turn % len(nodes)])
-        address = self.authority
-        if self.scheme == "hdfs" and ":" not in address and f"dfs.ha.namenodes.{address}" not in config:
-            address = config.get(f"dfs.namenode.rpc-address.{address}", f"{address}:{_DEFAULT_PORT}")
+            if name.startswith(_PROVIDER) and "Observer" in value:
+                # hdfs-native would not have an observer catch up before reading from it, and could so
+                # list the past. Observers send this provider's clients on to the active NameNode.
+                config[name] = "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider"
         login = {name: value for name, value in self.options.items() if name.startswith("kerberos_")}
-        return Client(f"{self.scheme}://{address}", config, os.devnull, **login)  # no second reading of files
+        return Client(f"hdfs://{self._address()}", config, os.devnull, **login)  # no second reading of files
+
+    def _address(self) -> str:
+        """A name service, or one NameNode's host and port."""
+        name = self.authority.removesuffix(f":{_DEFAULT_PORT}")  # Hadoop allows it after a name service too
+        if f"dfs.ha.namenodes.{name}" in self._site:
+            return name
+        if ":" in self.authority:
+            return _as_in_token(self.authority)
+        return _as_in_token(self._site.get(f"dfs.namenode.rpc-address.{name}", f"{name}:{_DEFAULT_PORT}"))
+
+
+def _as_in_token(address: str) -> str:
+    """The address as the token file spells it. hdfs-native compares the text, and Hadoop writes the IP."""
+    host, _, port = address.rpartition(":")
+    with contextlib.suppress(KeyError, OSError):
+        with open(os.environ[TOKEN_FILE], "rb") as file:
+            tokens = file.read()
+        # Both of the file's formats hold a token's kind, and then its service, each after its length.
+        for spell in (str, socket.gethostbyname, socket.getfqdn):
+            service = f"{spell(host)}:{port}".encode()
+            if re.search(b"HDFS_DELEGATION_TOKEN.?" + re.escape(bytes([len(service)]) + service), tokens):
+                return service.decode()
+    return address

@@ -28,5 +28,5 @@ class WebHdfs(AnyFsspec):
             reply.raise_for_status()
         return reply.content
 
-    def _remove_folder(self, path: str) -> None:
-        self.fs.rm(path)  # its rmdir does nothing
+    def _remove(self, path: str, is_dir: bool) -> None:
+        (self.fs.rm if is_dir else self.fs.rm_file)(path)  # its rmdir does nothing

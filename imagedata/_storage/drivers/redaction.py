@@ -9,7 +9,7 @@ _SECRET_NAME = re.compile(
 )
 
 
-def without_secrets(text: str, endpoint: str, options: Mapping[str, Any]) -> str:
+def redact(text: str, endpoint: str, options: Mapping[str, Any]) -> str:
     """`text` without the passwords and queries of URLs, and without the values of secret options."""
     text = re.sub(r"(?<=://)[^/\s]*@", "", text)
     text = re.sub(r"(/[^\s?'\"]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", text)

@@ -27,7 +27,7 @@ class _Server(NamedTuple):
     control: socket.socket  # carries connections to it; either side's death closes it
 
 
-def keep(owner: int, listener: socket.socket, setup: Setup) -> None:
+def supervise(owner: int, listener: socket.socket, setup: Setup) -> None:
     """Serve until the process `owner` ends or sends SIGTERM."""
     servers: dict[int, _Server] = {}
     accepted = 0
