@@ -18,13 +18,13 @@ import atheris
 
 with atheris.instrument_imports(include=["imagedata"]):
     from imagedata import Error
-    from imagedata._formats import File, Options
+    from imagedata._formats import File, ImageOptions, ScanOptions
     from imagedata._formats import zip as format
     from imagedata._index import Rows
     from imagedata._limits import Limits
     from imagedata._storage import Entry, Span
 
-OPTIONS = Options(Limits(member_bytes=1 << 24))
+LIMITS = Limits(member_bytes=1 << 24)
 TESTS = Path(__file__).parent.parent / "tests"
 
 
@@ -40,14 +40,14 @@ class Memory:
 def walk(data: bytes) -> None:
     file = File(Memory(data), Entry("a.zip", False, len(data), 0), "a.zip")
     try:
-        table = format.scan(file, OPTIONS)
+        table = format.scan(file, ScanOptions(LIMITS)).rows
     except Error:
         return
     table.validate(full=True)
     rows = Rows(table)
     for row in map(rows.__getitem__, range(len(table))):
         try:
-            content = format.extract(file.at(row.offset, row.length), row, {}, OPTIONS)
+            content = format.extract(file.at(row.offset, row.length), row, ImageOptions(LIMITS))
         except Error:
             continue
         assert (len(content), zlib.crc32(content)) == (row.size, row.check)

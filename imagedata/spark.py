@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +13,7 @@ from pyspark.sql.datasource import DataSource, DataSourceReader, InputPartition
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from imagedata import _opening
-from imagedata._dataset import Dataset
+from imagedata._dataset import Dataset, pipeline_of
 from imagedata._errors import ArgumentError, SampleError
 from imagedata._formats import manifest, raw
 from imagedata._loader import mapped
@@ -23,6 +24,7 @@ _PARTITION_BYTES = 128 << 20  # as for Spark's own file sources
 _BYTES_OF_A_LOOSE_IMAGE = 128 << 10  # a guess, where a listing gives no sizes
 _ROWS_AT_ONCE = 64
 _JSON_OPTIONS = ("classes", "storage_options", "limits", "raw_shape", "cache_limit")
+_JSON_VALUES = {"label_field": r"(?s)\[.*", "labels": "false", "missing_label": r"-?[0-9.]+|NaN"}  # else text
 
 
 def register(spark: Any) -> None:
@@ -30,7 +32,10 @@ def register(spark: Any) -> None:
 
     Options are those of `imagedata.open`, with JSON for lists and dictionaries, and `partitions`.
     """
-    cores = spark.sparkContext.defaultParallelism
+    if context := getattr(spark, "sparkContext", None):
+        cores = context.defaultParallelism
+    else:  # a Spark Connect session has none. A range has a partition for each core
+        cores = spark.range(1 << 20).selectExpr("max(spark_partition_id())").first()[0] + 1
     spark.dataSource.register(type("imagedata", (_Source,), {"cores": cores}))
 
 
@@ -47,13 +52,7 @@ class _Source(DataSource):
 
     def reader(self, schema: types.StructType) -> "_Reader":
         with self._open() as dataset:
-            catalog = dataset._pipeline.samples.index.catalog
-            loose = catalog.format == "folder"
-            size = (
-                len(dataset) * _BYTES_OF_A_LOOSE_IMAGE
-                if loose
-                else sum(entry.size for entry in catalog.entries)
-            )
+            size = pipeline_of(dataset).samples.summary.size or len(dataset) * _BYTES_OF_A_LOOSE_IMAGE
             partitions = int(self.options.get("partitions") or max(self.cores, -(-size // _PARTITION_BYTES)))
             return _Reader(dataset, to_arrow_schema(schema), max(min(partitions, len(dataset)), 1))
 
@@ -64,13 +63,13 @@ class _Source(DataSource):
         if not source:
             raise ArgumentError("pass the source to load()")
         for name, value in options.items():
-            if name in _JSON_OPTIONS or (name == "label_field" and value.startswith("[")):
+            if name in _JSON_OPTIONS or re.fullmatch(_JSON_VALUES.get(name, "(?!)"), value):
                 options[name] = json.loads(value)
         return _opening.open(source, **options)
 
 
 def _schema(dataset: Dataset) -> types.StructType:
-    label = dataset._pipeline.label(0)
+    label = pipeline_of(dataset).label(0)
     kind: Any = types.StringType()
     if not isinstance(label, str):
         kind = types.FloatType() if label.dtype.kind == "f" else types.LongType()
@@ -95,7 +94,8 @@ class _Reader(DataSourceReader):
         with self._dataset:
             images = self._images(partition.value)
             while rows := dict(itertools.islice(images, _ROWS_AT_ONCE)):
-                keys, labels = self._dataset._pipeline.columns(np.array(list(rows)))
+                pipeline, indices = pipeline_of(self._dataset), np.array(list(rows))
+                keys, labels = pipeline.keys(indices), pipeline.stored_labels(indices)
                 labels = pa.nulls(len(keys)) if labels is None else labels
                 columns = {"key": keys, "image": pa.array(rows.values(), pa.binary()), "label": labels}
                 yield pa.record_batch(
@@ -103,7 +103,7 @@ class _Reader(DataSourceReader):
                 )
 
     def _images(self, indices: range) -> Iterator[tuple[int, bytes]]:
-        pipeline = self._dataset._pipeline
+        pipeline = pipeline_of(self._dataset)
         for i, image in zip(indices, mapped(pipeline, indices, raw.encoded, threads=2), strict=True):
             if isinstance(image, SampleError):
                 pipeline.failed(i, image)

@@ -51,9 +51,23 @@ def as_dataset(
                 for name, field in zip(loader._fields, fields, strict=True)
             )
 
-    signature = tuple(specs[name] for name in loader._fields)
+    signature = tuple(
+        specs[name] if name in specs else _column_spec(loader, name, rows) for name in loader._fields
+    )
     result = tf.data.Dataset.from_generator(batches, output_signature=signature)
     return result.apply(tf.data.experimental.assert_cardinality(len(loader)))
+
+
+def _column_spec(loader: Loader, name: str, rows: int | None) -> "tf.TensorSpec":
+    column = loader._pipeline.samples.column(name, "fields")
+    first = loader._pipeline.column(name, np.arange(1))
+    if first.dtype.kind in "buif":
+        return tf.TensorSpec((rows, *first.shape[1:]), first.dtype)
+    if column.null_count or not isinstance(first[0], str | bytes):
+        raise ArgumentError(
+            f"the column {name!r} has gaps or lists that no tensor holds. Leave it out of fields."
+        )
+    return tf.TensorSpec((rows,), tf.string)
 
 
 def _channels_last(loader: Loader, images: np.ndarray) -> np.ndarray:

@@ -50,7 +50,7 @@ def test_views_compose_and_leave_the_original_alone(source):
 def test_a_split_is_stratified_and_shares_out_everything(source, labels, fraction, seed):
     dataset = imagedata.open(source, [("cat/00004.png", label) for label in labels])
     first, second = dataset.split(fraction, seed)
-    assert sorted([*first._pipeline.picked, *second._pipeline.picked]) == list(range(len(labels)))
+    assert sorted([*first.indices, *second.indices]) == list(range(len(labels)))
     assert abs(len(first) - fraction * len(labels)) <= 0.5 + 1e-9
     for label in set(labels):
         assert abs((first.labels == label).sum() - fraction * labels.count(label)) < 1 + 1e-9

@@ -44,7 +44,10 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there.")
 
 
 def _open(sources: list[str], options: Options, **more: Any) -> list[Dataset]:
-    lists = options.get("labels") or [None] * len(sources)
+    options = dict(options)
+    if (unlabelled := options.pop("no_labels", False)) and "labels" in options:
+        raise ArgumentError("give either --labels or --no-labels")
+    lists = options.get("labels") or [False if unlabelled else None] * len(sources)
     if len(lists) != len(sources):
         raise ArgumentError(
             f"give --labels once for each source: there are {len(sources)}, and {len(lists)} lists"

@@ -45,6 +45,7 @@ _FLAGS: dict[str, tuple[str, Any, Callable[[Any], Any], str]] = {
         list,
         "A list file of the samples. With several sources, one for each.",
     ),
+    "no_labels": ("--no-labels", bool, bool, "Take every image at any depth, without labels."),
     "classes": ("--classes", str, _names, "Class names in index order, with commas between."),
     "mode": ("--mode", str, lambda text: None if text == "stored" else text, "RGB, L or stored."),
     "dtype": ("--dtype", str, str, "float32, float16 or uint8."),
@@ -62,7 +63,19 @@ _FLAGS: dict[str, tuple[str, Any, Callable[[Any], Any], str]] = {
     "metadata_encoding": ("--metadata-encoding", str, str, "Of member names that the archive does not mark."),
     "format": ("--format", str, str, "folder, zip, tar, parquet or tfrecord."),
     "image_field": ("--image-field", str, str, "The column or feature of the images."),
-    "label_field": ("--label-field", str, _fields, "That of the labels; a,b for a vector; '' for none."),
+    "label_field": (
+        "--label-field",
+        str,
+        _fields,
+        "That of the labels, a column's number, a side file's suffix, or folder; a,b for a vector; '' for none.",
+    ),
+    "label_separator": ("--label-separator", str, str, "Splits a cell into several classes."),
+    "missing_label": (
+        "--missing-label",
+        str,
+        lambda text: text if text in ("error", "drop") else float(text),
+        "error, drop, or the number to put there.",
+    ),
     "key_field": ("--key-field", str, str, "That of the keys."),
     "raw_shape": (
         "--raw-shape",
@@ -109,5 +122,6 @@ def with_open_flags(command: Callable[..., None]) -> Callable[..., None]:
 def in_flags(message: str) -> str:
     """A message that names options, with their flags after it."""
     flags = {name: flag for name, (flag, *_) in _FLAGS.items()} | {"overwrite": "--overwrite"}
-    named = [flag for name, flag in flags.items() if re.search(rf"(?<![\w/]){name}=", message)]
+    text = message.replace("labels=False", "no_labels=")
+    named = [flag for name, flag in flags.items() if re.search(rf"(?<![\w/]){name}=", text)]
     return f"{message} (On the command line: {', '.join(named)}.)" if named else message

@@ -3,6 +3,7 @@
 from typing import Any
 
 from imagedata._errors import printable
+from imagedata._formats.fields import quote
 from imagedata._stats import Stats
 
 _SHOWN = 20  # of each kind of finding
@@ -36,6 +37,10 @@ def description(about: dict[str, Any]) -> str:
         least, most = min(classes.values()), max(classes.values())
         rows["labels"] = f"{len(classes):,} {about['labels']}, of {least:,} to {most:,} samples each"
     lines = [f"{name:<10}{text}" for name, text in rows.items()] + _balance(classes or {})
+    if about["labels_from"]:
+        lines.append(f"{'':<10}from {printable(about['labels_from'])}")
+    if about["columns"]:
+        lines.append(f"{'columns':<10}{quote(about['columns'], 50)}")
     lines.append(f"\nIn {about['sampled']:,} sampled images")
     if about["bad"]:
         lines.append(f"{'bad':<10}{about['bad']:,}: run imagedata verify for the causes")
@@ -54,7 +59,7 @@ def _balance(classes: dict[str, int]) -> list[str]:
     if len(rows) > _SHOWN:  # the largest and the smallest
         rows.sort(key=lambda row: -row[1])
         rows = rows[: _SHOWN // 2] + rows[-_SHOWN // 2 :]
-    most = max(classes.values(), default=0)
+    most = max([*classes.values(), 1])
     lines = [
         f"{count:>18,}  {'#' * -(-_BAR * count // most):<{_BAR}}  {printable(name)}" for name, count in rows
     ]

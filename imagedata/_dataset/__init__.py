@@ -2,8 +2,8 @@
 
 from imagedata._dataset.adapter import Adapter, unwrapped
 from imagedata._dataset.buffers import Buffers
-from imagedata._dataset.dataset import Dataset
+from imagedata._dataset.dataset import Dataset, pipeline_of
 from imagedata._dataset.pipeline import Pipeline
-from imagedata._dataset.samples import Access, Samples
+from imagedata._dataset.samples import Samples
 
-__all__ = ["Access", "Adapter", "Buffers", "Dataset", "Pipeline", "Samples", "unwrapped"]
+__all__ = ["Adapter", "Buffers", "Dataset", "Pipeline", "Samples", "pipeline_of", "unwrapped"]

@@ -88,21 +88,32 @@ class Dataset:
     @property
     def classes(self) -> list[str] | None:
         """The class names in index order, if the labels have names."""
-        classes = self._pipeline.samples.index.classes
+        classes = self._pipeline.samples.classes
         return classes and list(classes)
 
     @functools.cached_property
     def labels(self) -> np.ndarray | None:
         """All labels as a read-only array, or None if there are none. No image is read."""
-        index = self._pipeline.samples.index
-        if index.texts is not None:
-            labels = np.array(self._pipeline.labels(np.arange(len(self))), object)
-        elif index.numbers is not None:
-            labels = index.numbers[self._pipeline.places(slice(None))]
-        else:
+        if not self._pipeline.samples.has_labels:
             return None
+        found = self._pipeline.labels(slice(None))
+        labels = np.array(found, object) if isinstance(found, list) else found
         labels.flags.writeable = False
         return labels
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the other columns of the list, the records, or the files beside the images."""
+        return self._pipeline.samples.column_names
+
+    def column(self, name: str | int) -> np.ndarray:
+        """One column, in this view's order. It is read on first use. A gap is NaN among numbers, else None."""
+        return self._pipeline.column(str(name), np.arange(len(self)))
+
+    @property
+    def indices(self) -> np.ndarray:
+        """Where this view's samples stand in the dataset that ``open`` gave."""
+        return self._pipeline.places(np.arange(len(self))).astype(np.int64)
 
     @property
     def transform(self) -> tuple[Any, ...]:
@@ -134,13 +145,22 @@ class Dataset:
             picked.astype(np.min_scalar_type(self._pipeline.samples.count)), self._pipeline.decoder
         )
 
-    def split(self, fraction: float, seed: int = 0) -> tuple["Dataset", "Dataset"]:
-        """Two views without a sample in common. The first gets `fraction` of each class."""
+    def split(self, fraction: float, seed: int = 0, *, groups: Any = None) -> tuple["Dataset", "Dataset"]:
+        """Two views without a sample in common. The first gets `fraction` of each class.
+
+        `groups` is a column's name, or a value for each sample. Samples with the same value stay on one side.
+        """
         if not 0 < fraction < 1:
             raise ArgumentError(f"fraction must lie between 0 and 1, not {fraction!r}")
         if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**32):
             raise ArgumentError(f"seed must be an integer from 0 to 2**32 - 1, not {seed!r}")
-        first = splitting.stratified(self.labels, len(self), fraction, seed)
+        if groups is None:
+            first = splitting.stratified(self.labels, len(self), fraction, seed)
+        else:
+            if isinstance(groups, str | int):
+                groups = self._pipeline.column(str(groups), np.arange(len(self)), "groups")
+            groups = splitting.check_groups(np.asarray(groups), len(self))
+            first = splitting.by_groups(self.labels, groups, fraction, seed)
         return self.subset(first), self.subset(~first)
 
     def with_transform(self, steps: Any) -> "Dataset":
@@ -163,7 +183,7 @@ class Dataset:
 
     def close(self) -> None:
         """End the connections and client processes, for all views. Reading again starts new ones."""
-        self._pipeline.samples.access.close()
+        self._pipeline.samples.close()
         self._buffers.clear()
 
     def __enter__(self) -> Self:
@@ -176,14 +196,22 @@ class Dataset:
         return {name: value for name, value in vars(self).items() if name != "labels"}
 
     def __repr__(self) -> str:
-        index = self._pipeline.samples.index
-        if index.classes:
-            labels = f"{len(index.classes):,} classes"
-        elif index.numbers is not None:
-            labels = f"{index.numbers.dtype} {'vectors' if index.numbers.ndim > 1 else 'labels'}"
+        samples = self._pipeline.samples
+        some = samples.labels(slice(0))
+        if samples.classes:
+            labels = f"{len(samples.classes):,} classes"
+        elif isinstance(some, list):
+            labels = "text labels"
         else:
-            labels = "no labels" if index.texts is None else "text labels"
+            labels = (
+                f"{some.dtype} {'vectors' if some.ndim > 1 else 'labels'}"
+                if samples.has_labels
+                else "no labels"
+            )
         steps = f", transform={list(self.transform)}" if self.transform else ""
-        return (
-            f"<Dataset {index.catalog.name}: {index.catalog.format}, {len(self):,} samples, {labels}{steps}>"
-        )
+        return f"<Dataset {samples.name}: {samples.summary.format}, {len(self):,} samples, {labels}{steps}>"
+
+
+def pipeline_of(dataset: Dataset) -> Pipeline:
+    """The way in for the rest of the library, which a Dataset does not show to its users."""
+    return dataset._pipeline

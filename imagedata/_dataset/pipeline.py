@@ -1,5 +1,6 @@
 """A sample's way: index row, one positional read, checksum, decode."""
 
+import itertools
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from time import perf_counter
@@ -8,15 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from imagedata._dataset import columns
 from imagedata._dataset.samples import Samples
 from imagedata._errors import SampleError
 from imagedata._formats import Payload, cells
 from imagedata._images import Decoder
-from imagedata._index import whole
-from imagedata._source.reader import Fetched
+from imagedata._index import take
+from imagedata._source import Fetched
 from imagedata._stats import Count
-
-NO_LABEL = np.int64(-1)
 
 _MOST_BAD_IN_A_ROW = 1000  # past this it is the source that is bad, and looking on would seem a hang
 
@@ -29,13 +29,16 @@ class Read(NamedTuple):
     """Some samples' bytes, between the storage and the decoder."""
 
     indices: Sequence[int]
-    rows: Sequence[int]
+    places: Sequence[int]
     data: Sequence[Fetched]
     seconds: float  # for each
 
 
 class Pipeline:
-    """The samples that `picked` names (all, if None), through one decoder. Indices are never negative."""
+    """The samples that `picked` names (all, if None), through one decoder. Indices are never negative.
+
+    This and its `samples` are the whole interface that loaders, adapters, ``pack`` and the commands use.
+    """
 
     def __init__(self, samples: Samples, picked: np.ndarray | None, decoder: Decoder, skip: bool) -> None:
         self.samples = samples
@@ -43,15 +46,14 @@ class Pipeline:
         self.decoder = decoder
         self.skip = skip
         self.count = samples.count if picked is None else len(picked)
-        self.counters = samples.access.counters
+        self.counters = samples.counters
         self._logged: set[int] = set()
 
     def read(self, indices: Sequence[int]) -> Read:
-        reader = self.samples.index.reader
         started = perf_counter()
-        rows = [self.row(i) for i in indices] if len(indices) < 4 else self.rows(indices).tolist()
-        data = reader.fetch(rows)
-        return Read(indices, rows, data, (perf_counter() - started) / max(len(rows), 1))
+        places = indices if self.picked is None else list(map(self.picked.item, indices))
+        data = self.samples.fetch(places)
+        return Read(indices, places, data, (perf_counter() - started) / max(len(places), 1))
 
     def decode(
         self, read: Read, seeds: Iterable[int], slot: Slot | None = None, *, replace: bool = True
@@ -82,7 +84,7 @@ class Pipeline:
         timings: list[tuple[float, float, float]],
     ) -> Any:
         started = perf_counter()
-        payload = self.samples.index.reader.extract(read.rows[n], read.data[n])
+        payload = self.samples.extract(read.places[n], read.data[n])
         extracted = perf_counter()
         plan = self.decoder.plan(payload, seed)
         out = slot(place, plan.shape) if slot and plan.shape else None
@@ -121,46 +123,43 @@ class Pipeline:
 
     def named(self, i: int, error: SampleError) -> SampleError:
         """The layers above know only the cause."""
-        return type(error)(f"{self.samples.index.reader.where(self.row(i))}: {error}")
+        return type(error)(f"{self.samples.where(self.places(i))}: {error}")
 
     def payload(self, i: int) -> Payload:
         read = self.read([i])
         try:
-            return self.samples.index.reader.extract(read.rows[0], read.data[0])
+            return self.samples.extract(read.places[0], read.data[0])
         except SampleError as error:
             raise self.named(i, error) from None
-
-    def row(self, i: int) -> int:
-        return self.samples.index.rows.item(i if self.picked is None else self.picked[i])
 
     def places(self, indices: Any) -> Any:
         """Where samples of this view stand among all that ``open`` found."""
         return indices if self.picked is None else self.picked[indices]
 
-    def rows(self, indices: Any = slice(None)) -> np.ndarray:
-        return self.samples.index.rows[self.places(indices)]
-
-    def columns(self, indices: Any) -> tuple[pa.Array, pa.Array | None]:
-        """The keys, and the labels if there are any."""
-        index = self.samples.index
-        keys = index.catalog.keys(self.rows(indices))
-        if "label" not in index.table.column_names:
-            return keys, None
-        return keys, cells.uniform(whole(index.table["label"]).take(self.places(indices)), self.samples.name)
-
     def key(self, i: int) -> str:
-        return self.samples.index.catalog.key(self.row(i))
+        return self.samples.key(self.places(i))
+
+    def keys(self, indices: np.ndarray) -> pa.Array:
+        return self.samples.keys(self.places(indices))
 
     def label(self, i: int) -> Any:
-        index, place = self.samples.index, self.places(i)
-        if index.numbers is None:
-            return NO_LABEL if index.texts is None else index.texts[place]
-        return index.numbers[place] if index.numbers.ndim == 1 else index.numbers[place].copy()
+        return self.samples.label(self.places(i))
 
-    def labels(self, indices: np.ndarray) -> np.ndarray | list[str]:
-        index = self.samples.index
-        if index.texts is not None:
-            return [index.texts[place] for place in self.places(indices)]
-        return (
-            np.full(len(indices), NO_LABEL) if index.numbers is None else index.numbers[self.places(indices)]
-        )
+    def labels(self, indices: np.ndarray | slice) -> np.ndarray | list[str]:
+        return self.samples.labels(self.places(indices))
+
+    def named_label(self, i: int) -> Any:
+        """The label in plain values, with names in place of class indices."""
+        label, classes = np.asarray(self.label(i)).tolist(), self.samples.classes
+        if classes and isinstance(label, list) and set(label) <= {0, 1}:
+            return list(itertools.compress(classes, label))
+        return classes[int(label)] if classes and label in range(len(classes)) else label
+
+    def stored_labels(self, indices: np.ndarray) -> pa.Array | None:
+        """The labels as a packed set holds them, if there are any."""
+        labels = self.samples.label_column(self.places(indices))
+        return None if labels is None else cells.for_storing(labels, self.samples.name)
+
+    def column(self, name: str, indices: np.ndarray, option: str = "name") -> np.ndarray:
+        """`option` is the argument that named the column."""
+        return columns.to_numpy(take(self.samples.column(name, option), self.places(indices)))

@@ -1,108 +1,157 @@
-"""What one ``open`` found, and how a copy in another process finds it again."""
+"""What one ``open`` found. Everything above this layer knows a source only through `Samples`."""
 
 import functools
 import socket
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 
+from imagedata._dataset import columns
+from imagedata._dataset.index import Index
 from imagedata._errors import SourceError
-from imagedata._formats import Options
-from imagedata._index import Row, Texts, as_numpy, digest, load, notes, whole
-from imagedata._source import Catalog, Reader, Unpacked
-from imagedata._stats import Counters
-from imagedata._storage import Router, Storage
-from imagedata._store import Store
+from imagedata._formats import Payload
+from imagedata._index import as_numpy, take
+from imagedata._labels import Table
+from imagedata._source import Access, Fetched
+
+NO_LABEL = np.int64(-1)
 
 
-class Access(NamedTuple):
-    """What reading needs besides the index. It pickles, without its connections."""
+class Recipe(Protocol):
+    """``open``'s arguments, from which a copy on another host makes the same samples."""
 
-    storage: Router
-    cached: Storage  # `storage` behind the user's cache, if there is one
-    unpacked: Unpacked
-    options: Options
-    counters: Counters
+    def index(self, access: Access) -> Index: ...
 
-    @property
-    def store(self) -> Store:
-        return self.unpacked.store
-
-    def close(self) -> None:
-        self.cached.close()
-        self.store.close()
+    def table(self, index: Index) -> Table:
+        """The columns that the index was made from."""
 
 
-class Index:
-    """A table of `row` (in the catalog) and perhaps `label`, one for each sample, with that catalog."""
+class Summary(NamedTuple):
+    """About the source as a whole."""
 
-    def __init__(self, table: pa.Table, key: str, catalog: Catalog, access: Access) -> None:
-        self.saved_as = key
-        self.table = table
-        self.catalog = catalog
-        self.reader = Reader(catalog, access.storage, access.cached, access.unpacked, access.options)
-        self.rows = as_numpy(table["row"])
-        self.classes: list[str] | None = notes(table)["classes"]
-        self.numbers: np.ndarray | None = None  # the labels, unless they are text or there are none
-        self.texts: Texts | None = None
-        if "label" in table.column_names:
-            labels = whole(table["label"])
-            if labels.type == pa.large_string():
-                self.texts = Texts(labels)
-            elif pa.types.is_fixed_size_list(labels.type):
-                self.numbers = as_numpy(labels.flatten()).reshape(len(labels), -1)
-            else:
-                self.numbers = as_numpy(labels)
-
-    @classmethod
-    def load(cls, key: str, access: Access) -> "Index | None":
-        """From the saved tables, if both are there."""
-        if (table := load(key, access.store)) is None:
-            return None
-        if (rows := load((about := notes(table))["catalog"], access.store)) is None:
-            return None
-        return cls(table, key, Catalog(rows, about["catalog"], about["name"], about["places"]), access)
-
-    def identity(self) -> str:
-        """Equal where the samples are. Each node may hold its own copy of a local file, with its own mtime."""
-        versions = [entry[:4] for entry in self.catalog.entries] if self.reader.remote else None
-        columns = [self.catalog.table[name] for name in ("name", *Row._fields)]
-        return digest(versions, *columns, *self.table.columns)
+    format: str
+    urls: list[str]  # of its containers, or of its folders
+    size: int | None  # in bytes; None for loose files, whose listing need not give sizes
+    has_records: bool
+    label_origin: str | None
 
 
 class Samples:
-    """Pickles as the recipe and the index's key, never as the index."""
+    """Each is named by its place, from 0. Pickles as the recipe and the index's key, never as the index."""
 
-    def __init__(self, recipe: Callable[[Access], Index], access: Access) -> None:
-        self.access = access
+    def __init__(self, recipe: Recipe, access: Access) -> None:
+        self._access = access
         self._recipe = recipe
-        self.index = recipe(access)
-        self.name = self.index.catalog.name
-        self.count = len(self.index.rows)
-        self._saved = (socket.gethostname(), self.index.saved_as)
+        self._index = recipe.index(access)
+        self._saved = (socket.gethostname(), self._index.saved_as)
+        self._columns: dict[str, pa.Array] = {}
+        self.name = self._index.catalog.name
+        self.count = len(self._index.rows)
+        self.limits = access.options.limits
+        self.counters = access.counters
+
+    @property
+    def classes(self) -> list[str] | None:
+        return self._index.info.classes
+
+    @property
+    def warnings(self) -> list[str]:
+        return self._index.info.warnings
+
+    @property
+    def remote(self) -> bool:
+        """Whether a read takes a round trip."""
+        return self._index.reader.remote
+
+    @property
+    def summary(self) -> Summary:
+        catalog = self._index.catalog
+        size = None if catalog.format == "folder" else sum(entry.size for entry in catalog.entries)
+        urls = [entry.url for entry in catalog.entries]
+        return Summary(catalog.format, urls, size, catalog.roles is not None, self._index.info.label_origin)
+
+    def fetch(self, places: Sequence[int]) -> Sequence[Fetched]:
+        """The stored bytes, in one call to the storage where that can be done."""
+        index = self._index
+        return index.reader.fetch(list(map(index.rows.item, places)))
+
+    def extract(self, place: int, data: Fetched) -> Payload:
+        """The image in what `fetch` gave. A SampleError gives only the cause."""
+        index = self._index
+        return index.reader.extract(index.rows.item(place), data)
+
+    def where(self, place: int) -> str:
+        """The file and the member, for a message."""
+        return self._index.reader.where(self._index.rows.item(place))
+
+    def key(self, place: int) -> str:
+        return self._index.catalog.key(self._index.rows.item(place))
+
+    def keys(self, places: np.ndarray) -> pa.Array:
+        return self._index.catalog.keys(self._index.rows[places])
+
+    @property
+    def has_labels(self) -> bool:
+        return "label" in self._index.table.column_names
+
+    def label(self, place: int) -> Any:
+        index = self._index
+        if index.numbers is None:
+            return NO_LABEL if index.texts is None else index.texts[place]
+        return index.numbers[place] if index.numbers.ndim == 1 else index.numbers[place].copy()
+
+    def labels(self, places: np.ndarray | slice) -> np.ndarray | list[str]:
+        """A slice of numbers is not copied."""
+        index = self._index
+        if index.numbers is not None:
+            return index.numbers[places]
+        chosen = range(self.count)[places] if isinstance(places, slice) else places
+        return np.full(len(chosen), NO_LABEL) if index.texts is None else [index.texts[at] for at in chosen]
+
+    def label_column(self, places: np.ndarray) -> pa.Array | None:
+        return take(self._index.table["label"], places) if self.has_labels else None
+
+    @property
+    def column_names(self) -> list[str]:
+        return [name for name in self._table.names() if name not in self._index.info.label_columns]
+
+    def column(self, name: str, option: str) -> pa.Array:
+        """All of a column, which is read on first use. `option` is the argument that named it."""
+        if name not in self._columns:
+            values = columns.read(self._table, name, option)
+            if "place" in self._index.table.column_names:
+                values = take(values, as_numpy(self._index.table["place"]))
+            self._columns[name] = columns.regularise(values)
+        return self._columns[name]
+
+    def close(self) -> None:
+        self._access.close()
+
+    @functools.cached_property
+    def _table(self) -> Table:
+        return self._recipe.table(self._index)
 
     @functools.cached_property
     def _identity(self) -> str:
-        return self.index.identity()
+        return self._index.identity()
 
     def __getstate__(self) -> dict[str, Any]:
-        state = vars(self) | {"_identity": self._identity}
-        state.pop("index", None)
-        return state
+        state = vars(self) | {"_identity": self._identity, "_columns": {}}
+        return {name: value for name, value in state.items() if name not in ("_index", "_table")}
 
     def __getattr__(self, name: str) -> Index:
         """A copy finds its index on first use, so that an error reaches its user and not the unpickler."""
-        if name != "index":
+        if name != "_index":
             raise AttributeError(name)
         host, key = self._saved
-        index = Index.load(key, self.access) if host == socket.gethostname() else None
+        index = Index.load(key, self._access) if host == socket.gethostname() else None
         if index is None:
-            index = self._recipe(self.access)
+            index = self._recipe.index(self._access)
             if index.identity() != self._identity:
                 raise SourceError(
                     f"{self.name} or its labels have changed since it was opened. Open it again."
                 )
-        self.index = index
+        self._index = index
         return index

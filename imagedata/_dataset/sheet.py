@@ -64,10 +64,12 @@ def _fitted(picture: Image.Image) -> Image.Image:
 
 
 def _caption(pipeline: Pipeline, i: int) -> str:
-    label, index = pipeline.label(i), pipeline.samples.index
-    if index.numbers is None and index.texts is None:
+    if not pipeline.samples.has_labels:
         return ""
-    return f"{label}: {index.classes[label]}" if index.classes and label >= 0 else str(label)
+    label, named = pipeline.label(i), pipeline.named_label(i)
+    if isinstance(named, list):
+        return ", ".join(each if isinstance(each, str) else f"{each:g}" for each in named)
+    return f"{label}: {named}" if pipeline.samples.classes and isinstance(named, str) else str(label)
 
 
 def _shortened(text: str, font: Any) -> str:

@@ -3,20 +3,37 @@
 import importlib
 import re
 
-from imagedata._formats.base import Format, Grouped, Options, Payload, Shard
+from imagedata._formats.base import (
+    Columnar,
+    Field,
+    Format,
+    Grouped,
+    ImageOptions,
+    Payload,
+    Renaming,
+    Scan,
+    ScanOptions,
+    Shard,
+)
 from imagedata._formats.file import File
 
 __all__ = [
     "NAMES",
+    "Columnar",
+    "Field",
     "File",
     "Format",
     "Grouped",
-    "Options",
+    "ImageOptions",
     "Payload",
+    "Renaming",
+    "Scan",
+    "ScanOptions",
     "Shard",
+    "explain_unknown",
     "identify",
     "named",
-    "sniffed",
+    "sniff",
 ]
 
 # In the order of sniffing. Imported on first use, so that reading a zip loads no Parquet or protobuf.
@@ -30,7 +47,11 @@ _OTHERS = {
     ),
     rb"version https://git-lfs": "is a Git LFS pointer, not the data. Run git lfs pull",
     rb"7z\xbc\xaf|Rar!": "is a 7z or RAR archive. Unpack it, or pack it again with zip -0 -r",
-    rb"\x89HDF|ARROW1|\x93NUMPY": "holds HDF5, Arrow or NumPy arrays. Write them with imagedata.pack",
+    rb"\x89HDF|\x93NUMPY": "holds HDF5 or NumPy arrays. Write them with imagedata.pack",
+    rb"(?s)ARROW1|\xff{4}...\0": (
+        "is in Arrow's format. If Hugging Face's save_to_disk wrote it, open what "
+        "datasets.load_from_disk(folder).to_parquet(file) writes. Otherwise write it as Parquet"
+    ),
 }
 
 
@@ -38,24 +59,18 @@ def named(name: str) -> Format:
     return importlib.import_module(f"{__name__}.{name}")
 
 
-def sniffed(head: bytes) -> str | None:
+def sniff(head: bytes) -> str | None:
     return next((name for name in NAMES if named(name).sniff(head)), None)
 
 
 def identify(file: File, head: bytes) -> str | None:
     """The format of a file, by its content."""
-    if name := sniffed(head):
+    if name := sniff(head):
         return name
     # A zip is found from its end, and anything may stand before it.
     return "zip" if b"PK\x05\x06" in bytes(file.at(max(file.size - 65557, 0), 65557)) else None
 
 
-def unknown(head: bytes) -> str:
-    """What to say of a file of no format of ours."""
-    for pattern, cause in _OTHERS.items():
-        if re.match(pattern, head):
-            return f"the file {cause}."
-    return (
-        "the file is not a zip, tar, Parquet or TFRecord file. If it is a list of images, pass it as "
-        "labels=, with the folder or archive of the images as the source."
-    )
+def explain_unknown(head: bytes) -> str | None:
+    """What to say of a file of no format of ours, if it is of a kind that people mistake for one."""
+    return next((f"the file {cause}." for pattern, cause in _OTHERS.items() if re.match(pattern, head)), None)

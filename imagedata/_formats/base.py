@@ -1,8 +1,8 @@
 """The interface that every container format has."""
 
 import dataclasses
-from collections.abc import Iterable
-from typing import Any, BinaryIO, NamedTuple, Protocol, runtime_checkable
+from collections.abc import Iterable, Sequence
+from typing import BinaryIO, Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pyarrow as pa
@@ -12,20 +12,51 @@ from imagedata._index import Row
 from imagedata._limits import Limits
 from imagedata._storage import Bytes
 
-Payload = Bytes | np.ndarray  # an encoded image, or raw pixels as HW or HWC in RGB order
+Payload = Bytes | np.ndarray  # an encoded image, or raw pixels
+
+FIELD_PREFIX = (
+    "field:"  # of a scan's column that holds a field's values, so that any name is free for a field
+)
+CONTENT = "content"  # a scan's column with the bytes of small text members, which a walk passes anyway
+DAMAGED = -2  # a record's `codec`, if the scan could not read its fields
 
 
 @dataclasses.dataclass(frozen=True)
-class Options:
-    """The arguments of ``open`` that shape a scan."""
+class ScanOptions:
+    """All that a scan may depend on besides its file."""
 
     limits: Limits = dataclasses.field(default_factory=Limits)
     metadata_encoding: str = "utf-8"
-    image_field: str | None = None
-    label_field: str | tuple[str, ...] | None = None  # several give a vector, and () gives no labels
-    key_field: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class ImageOptions:
+    """How to take the image out of a row."""
+
+    limits: Limits = dataclasses.field(default_factory=Limits)
+    field: str = ""  # of a record, by the name that it is stored under
     raw_shape: tuple[int, ...] | None = None
     raw_dtype: str | None = None
+    channels_first: bool = False  # whether `raw_shape` is CHW
+
+
+class Field(NamedTuple):
+    """One of a record's fields. Its `kind` says what it could be used for unasked."""
+
+    name: str
+    kind: Literal["image", "text", "value", "other"]
+    classes: list[str] | None = None  # the names that its integers stand for
+    is_list: bool = False
+    stored_as: str | None = None  # where that is not `name`
+    warning: str | None = None  # for whoever takes the images from it
+
+
+class Scan(NamedTuple):
+    """What one file holds. It chooses nothing, so it serves every ``open`` of that file."""
+
+    rows: pa.Table  # a ``rows_table``, perhaps with CONTENT and the values of fields
+    fields: Sequence[Field] | None = None  # of records. None if the rows are the files of a tree
+    unpacked_bytes: int = 0  # what its groups take on the node's disk
 
 
 class Shard(NamedTuple):
@@ -34,6 +65,7 @@ class Shard(NamedTuple):
     keys: pa.Array
     labels: pa.Array | None
     classes: list[str] | None
+    reencoded: bool = False  # whether an image may no longer be of the kind that its key's suffix says
 
 
 class Format(Protocol):
@@ -44,24 +76,29 @@ class Format(Protocol):
     def sniff(self, head: bytes) -> bool:
         """Whether a file that starts with these (up to 512) bytes is of this format."""
 
-    def scan(self, file: File, options: Options) -> pa.Table:
-        """A ``rows_table`` of the file, with a `label` column if the file states labels.
+    def scan(self, file: File, options: ScanOptions) -> Scan:
+        """Where the members or records lie, and which fields the records have."""
 
-        Its notes may hold:
-
-        - `records`: the rows are the samples, in order; otherwise they are files in a tree
-        - `keyed`: the names are final keys, which the shard's name must not be put before
-        - `classes`: the names of integer labels
-        - `untyped`: the labels were written as text, and are numbers if they look like it
-        - `warnings`: what to tell the user at each ``open``
-        - anything else that ``extract`` needs
-        """
-
-    def extract(self, data: Bytes, row: Row, notes: dict[str, Any], options: Options) -> Payload:
+    def extract(self, data: Bytes, row: Row, options: ImageOptions) -> Payload:
         """Check a row's bytes and take the image out. A SampleError gives only the cause and remedy."""
 
     def write(self, out: BinaryIO, shard: Shard, images: Iterable[bytes]) -> None:
         """Write one file from start to end, holding few images at a time."""
+
+
+@runtime_checkable
+class Columnar(Protocol):
+    """A format whose scan leaves the values of some fields in the file."""
+
+    def read_field(self, file: File, field: Field, options: ScanOptions) -> pa.Array:
+        """A value or null for each record."""
+
+
+@runtime_checkable
+class Renaming(Protocol):
+    """A format whose fields may be named by another file, on which a scan must not depend."""
+
+    def rename_fields(self, file: File, fields: Sequence[Field]) -> Sequence[Field]: ...
 
 
 @runtime_checkable
@@ -71,5 +108,5 @@ class Grouped(Protocol):
     A row's `codec` is its group, and its `offset` its place in the group.
     """
 
-    def unpack(self, file: File, group: int, notes: dict[str, Any], options: Options) -> Iterable[bytes]:
+    def unpack(self, file: File, group: int, options: ImageOptions) -> Iterable[bytes]:
         """The bytes that ``extract`` takes, for each row of a group."""

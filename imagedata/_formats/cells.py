@@ -1,121 +1,81 @@
-"""Labels that were written as text, or in many types, as one column."""
+"""The many types that writers use for a column, as the few that the rest of the library handles."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._errors import SourceError, printable
-
-_INTEGER = r"^[+-]?[0-9]{1,18}$"
-_DECIMAL = r"^[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?$"
-_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2},[0-9]{3}$"
-# Numbers in which the marks between thousands cannot be taken for anything else, and those marks.
-_GROUPED = {
-    r"^[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+\.[0-9]+$": ",",
-    r"^[+-]?[1-9][0-9]{0,2}(\.[0-9]{3})+,[0-9]+$": r"\.",
-    "^[+-]?[1-9][0-9]{0,2}(['\xa0\u202f][0-9]{3})+([.,][0-9]+)?$": "['\xa0\u202f]",
-}
-_NO_VALUE = r"(?i)^(#?n/?a|nan|null|none|-?inf|\?|-|#[a-z/0]+[!?])$"
+from imagedata._formats.base import Field
+from imagedata._index import as_arrow, as_numpy, as_scalar, take
 
 
-def _matching(texts: pa.Array, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(texts, pattern).fill_null(True).to_numpy(zero_copy_only=False)
+def describe(name: str, kind: pa.DataType) -> Field:
+    """The field for a column that does not hold images."""
+    if is_text(kind):
+        return Field(name, "text")
+    if pa.types.is_temporal(kind) or pa.types.is_struct(kind) or pa.types.is_map(kind):
+        return Field(name, "other")
+    return Field(name, "value", is_list=is_list(kind))
 
 
-def is_number(text: str) -> bool:
-    return re.match(_DECIMAL, text) is not None
+def simplify(values: pa.Array) -> pa.Array:
+    """The same values without dictionaries or views, and with all text as large_string."""
+    kind = values.type
+    if pa.types.is_dictionary(kind):
+        return simplify(values.dictionary).take(values.indices)
+    if isinstance(kind, pa.FixedShapeTensorType):
+        return nest(values.storage.flatten(), kind.shape) if not values.null_count else values.storage
+    if is_text(kind):
+        return values.cast(pa.large_string())
+    if is_binary(kind):
+        return values.cast(pa.large_binary())
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return map_items(values, simplify)
+    return values
 
 
-def typed(texts: pa.Array, where: Callable[[int], str], *, decimal_comma: bool = False) -> pa.Array:
-    """Integers if all cells are, else decimals if all are, else the texts. `where(i)` names a cell."""
-    numbers = pc.replace_substring(texts, "\u2212", "-")
-    for grouped, mark in _GROUPED.items():
-        if (marked := _matching(numbers, grouped)).sum() > texts.null_count:
-            numbers = pc.if_else(marked, pc.replace_substring_regex(numbers, mark, ""), numbers)
-    if _matching(numbers, _INTEGER).all():
-        return pc.utf8_ltrim(numbers, "+").cast(pa.int64())
-    decimal = _matching(numbers, _DECIMAL)
-    if decimal.all():
-        commas = _matching(numbers, ",")
-        doubtful = commas.any() and (not decimal_comma or _matching(numbers, r"\.").any())
-        if doubtful and _matching(numbers, _THOUSANDS)[commas].all():
-            at = int(commas.argmax())
-            raise SourceError(
-                f"{where(at)}: the comma in the label {texts[at]} may mark decimals or thousands. "
-                "Write it with a decimal point, or without the comma."
-            )
-        return pc.utf8_ltrim(pc.replace_substring(numbers, ",", "."), "+").cast(pa.float64())
-    if decimal.sum() > texts.null_count:
-        # Taken as class names, the numbers would all shift.
-        at = int(decimal.argmin())
-        found = f"{where(at)}: the label '{printable(str(texts[at])[:200])}' stands among numbers"
-        if _matching(texts, _NO_VALUE)[~decimal].all() or decimal.mean() > 0.5:
-            raise SourceError(
-                f"{found}. Mend the line; or, if the labels are names, pass classes= or label_dtype=str."
-            )
-    return texts
+def nest(values: pa.Array, shape: tuple[int, ...] | list[int]) -> pa.Array:
+    """Flat values as one tensor of `shape` for each row."""
+    for side in reversed(shape):
+        values = pa.FixedSizeListArray.from_arrays(values, side)
+    return values
 
 
-def vectors(columns: Sequence[pa.Array], names: Sequence[str], where: str) -> pa.Array:
-    """Columns of numbers, side by side."""
-    for column, name in zip(columns, names, strict=True):
-        if column.null_count or not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-            raise SourceError(
-                f"{where}: '{printable(name)}' does not hold a number in every row, so it cannot be part "
-                "of a vector. Mend it, or leave it out of label_field=."
-            )
-    values = np.stack([column.to_numpy() for column in columns], axis=1).astype(np.float64)
-    return pa.FixedSizeListArray.from_arrays(values.ravel(), len(columns))
-
-
-def uniform(labels: pa.Array, where: str) -> pa.Array:
-    """Any writer's labels as int64, float64, large_string, or vectors of float64. Nulls stay."""
-    kind, types = labels.type, pa.types
+def as_labels(values: pa.Array, where: str) -> pa.Array:
+    """Values as int64, float64 or large_string, or as lists of those. Nulls stay."""
     try:
-        if types.is_dictionary(kind):
-            return uniform(labels.dictionary_decode(), where)
-        if types.is_integer(kind) or types.is_boolean(kind) or types.is_null(kind):
-            return labels.cast(pa.int64())
-        if types.is_floating(kind) or types.is_decimal(kind):
-            return labels.cast(pa.float64())
-        if is_text(kind) or is_binary(kind):
-            return labels.cast(pa.large_string())
-        if is_list(kind):
-            lengths = pc.unique(pc.list_value_length(labels)).to_pylist()
-            values = labels.flatten().cast(pa.float64())
-            if len(lengths) == 1 and lengths[0] and not values.null_count:
-                return pa.FixedSizeListArray.from_arrays(values, lengths[0])
-            raise SourceError(
-                f"{where}: the labels are lists of different lengths, which do not fit in one array. "
-                "Pass label_field= with another field, or [] for no labels."
-            )
-        cause = f"they are of type {kind}"
+        values = simplify(values)
+        kind = _label_type(values.type.value_type if is_list(values.type) else values.type)
+        if kind is not None:
+            return values.cast(pa.large_list(kind) if is_list(values.type) else kind)
+        cause = f"they are of type {values.type}"
     except pa.ArrowException as error:
         cause = printable(str(error))
     raise SourceError(
-        f"{where}: the labels are not numbers, UTF-8 text or vectors of numbers ({cause}). "
+        f"{where}: the labels are not numbers, UTF-8 text or lists of those ({cause}). "
         "Pass label_field= with another field, or [] for no labels."
     )
 
 
-def as_names(labels: pa.Array, stated: list[str], where: str) -> pa.Array:
-    """Integers as a dictionary of the names that they index. -1 is no label."""
-    values = labels.fill_null(-1).to_numpy()
-    check_range(values, len(stated), where)
-    return pa.DictionaryArray.from_arrays(
-        pa.array(values, mask=values < 0), pa.array(stated, pa.large_string())
-    )
+def _label_type(kind: pa.DataType) -> pa.DataType | None:
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind):
+        return pa.int64()
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return pa.float64()
+    return pa.large_string() if is_text(kind) or is_binary(kind) else None
 
 
-def check_range(values: np.ndarray, count: int, where: str) -> None:
-    if len(outside := values[(values < -1) | (values >= count)]):
-        raise SourceError(
-            f"{where}: the label {outside[0]} is no index into the {count} classes. Give a name for every "
-            "label from 0 up."
-        )
+def for_storing(labels: pa.Array, where: str) -> pa.Array:
+    """Labels in the types that a packed set has: int64, float64, text, or vectors of float64."""
+    labels = as_labels(labels, where)
+    if not is_list(labels.type):
+        return labels
+    lengths, items = pc.unique(pc.list_value_length(labels)).to_pylist(), labels.flatten()
+    if len(lengths) != 1 or not lengths[0] or items.null_count or is_text(items.type):
+        raise SourceError(f"{where}: lists must hold equally many numbers. Pass a vector for each image.")
+    return nest(items.cast(pa.float64()), lengths)
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -128,3 +88,32 @@ def is_binary(kind: pa.DataType) -> bool:
 
 def is_list(kind: pa.DataType) -> bool:
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def to_names(labels: pa.Array, classes: list[str], where: str) -> pa.Array:
+    """Indices into `classes`, lists of them, or vectors of 0 and 1 over them, as the names. -1 is a null."""
+    labels = as_labels(labels, where)
+    if not is_list(labels.type):
+        indices = as_numpy(labels.cast(pa.int64()).fill_null(as_scalar(-1)))
+        check_indices(indices, len(classes), where)
+        return take(as_arrow(classes), indices)
+    if pa.types.is_floating(labels.type.value_type):
+        rows, columns = np.nonzero(as_numpy(labels.flatten()).reshape(len(labels), -1))
+        offsets = as_arrow(np.searchsorted(rows, np.arange(len(labels) + 1)))
+        labels = pa.LargeListArray.from_arrays(offsets, as_arrow(columns))
+    return map_items(labels, lambda items: to_names(items, classes, where))
+
+
+def check_indices(values: np.ndarray, count: int, where: str) -> None:
+    if len(outside := values[(values < -1) | (values >= count)]):
+        raise SourceError(
+            f"{where}: the label {outside[0]} is no index into the {count} classes. Give a name for every "
+            "label from 0 up."
+        )
+
+
+def map_items(lists: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """The lists with `change` applied to all their items at once."""
+    offsets = as_numpy(lists.offsets).astype(np.int64)
+    items = change(lists.values[offsets[0] : offsets[-1]])
+    return pa.LargeListArray.from_arrays(as_arrow(offsets - offsets[0]), items, mask=lists.is_null())

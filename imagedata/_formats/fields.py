@@ -1,7 +1,4 @@
-"""Which of a record's fields, or a table's columns, is the image, the label or the key.
-
-A field is chosen unasked only where there is one candidate, or one with a usual name.
-"""
+"""The usual names of the fields that hold the image, the label and the key."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -16,88 +13,62 @@ KEY = (
     *("key", "path", "filepath", "imagepath", "imgpath", "filename", "imagefilename", "file", "fname"),
     *("imagename", "imagefile", "imageid", "imagekey", "url", "imageurl", "origin"),
 )
+IMAGE_PATHS = ("path", "origin")  # in an image's struct
 HEIGHT = ("height", "imageheight", "rows")
 WIDTH = ("width", "imagewidth", "cols")
 CHANNELS = ("depth", "channels", "nchannels", "imagechannels", "imagedepth")
 SHAPE = ("shape", "imageshape", "datashape")
 DTYPE = ("dtype", "imagedtype", "datadtype")
+BOOKKEEPING = ("", "id", "index", "idx", "unnamed0", "indexlevel0", "split", "fold", "kfold", "subset", "set")
 
 _LABEL = ("label", "labels", "imageclasslabel", "imagelabel")
 _LIKE_A_LABEL = ("class", "cls", "target", "category", "classid", "classname", "labelid", "labelname")
 _NO_LABEL = (
-    *(*KEY, *HEIGHT, *WIDTH, *CHANNELS, *SHAPE, *DTYPE),
-    *("", "id", "index", "idx", "unnamed0", "indexlevel0", "split", "fold", "kfold", "subset", "set"),
+    *(*KEY, *HEIGHT, *WIDTH, *CHANNELS, *SHAPE, *DTYPE, *BOOKKEEPING),
     *("remark", "remarks", "note", "notes", "comment", "comments"),
     *("length", "size", "modificationtime", "format", "imageformat", "imagecolorspace", "imagedata"),
 )
 
 
-def plain(name: str) -> str:
+def normalise(name: str) -> str:
     """A name without the letter case, spaces and punctuation that vary between writers."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
-def usual(names: Collection[str], words: Sequence[str]) -> str | None:
+def first_named(names: Collection[str], words: Sequence[str]) -> str | None:
     """The name that stands earliest among `words`."""
-    by_word = {plain(name): name for name in names}
+    by_word = {normalise(name): name for name in names}
     return next((by_word[word] for word in words if word in by_word), None)
 
 
-def find(where: str, names: Collection[str], wanted: str, option: str) -> str:
-    """The field that the user named, in any letter case."""
+def match(names: Collection[str], wanted: str) -> list[str]:
+    """The fields that a user's word may mean: by name, in any letter case, or else by number from 1."""
     matches = [name for name in names if name == wanted]
     matches = matches or [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
-    if len(matches) != 1:
+    return matches or [name for number, name in enumerate(names, 1) if str(number) == wanted]
+
+
+def find(where: str, names: Collection[str], wanted: str, option: str) -> str:
+    """The one field that the user named."""
+    if len(matches := match(names, wanted)) != 1:
         count = "several fields" if matches else "no field"
-        raise SourceError(f"{where}: {option}={wanted!r} names {count}. It has {listed(names) or 'none'}.")
+        raise SourceError(f"{where}: {option}={wanted!r} names {count}. It has {quote(names) or 'none'}.")
     return matches[0]
 
 
-def image_field(where: str, names: Collection[str], candidates: Sequence[str], wanted: str | None) -> str:
-    if wanted is not None:
-        return find(where, names, wanted, "image_field")
-    named = [name for name in candidates if plain(name) in IMAGE]
-    if len(chosen := named or candidates) != 1:
-        cause = f"{listed(chosen)} could each be the image" if chosen else "no field holds images"
-        raise SourceError(f"{where}: {cause}. Pass image_field= with one of {listed(names)}.")
-    return chosen[0]
-
-
 def is_label(name: str) -> bool:
-    return plain(name) in (*_LABEL, *_LIKE_A_LABEL)
+    return normalise(name) in (*_LABEL, *_LIKE_A_LABEL)
 
 
-def label_candidates(candidates: Sequence[str]) -> list[str]:
+def label_candidates(names: Sequence[str]) -> list[str]:
     """Those with the most usual names, or else all that are not plainly something else."""
     for words in (_LABEL, _LIKE_A_LABEL):
-        if named := [name for name in candidates if plain(name) in words]:
+        if named := [name for name in names if normalise(name) in words]:
             return named
-    return [name for name in candidates if plain(name) not in _NO_LABEL]
+    return [name for name in names if normalise(name) not in _NO_LABEL]
 
 
-def label_fields(
-    where: str, names: Collection[str], candidates: Sequence[str], wanted: str | tuple[str, ...] | None
-) -> str | tuple[str, ...]:
-    """One field, several for a vector, or none."""
-    if isinstance(wanted, str):
-        return find(where, names, wanted, "label_field")
-    if wanted is not None:
-        return tuple(find(where, names, name, "label_field") for name in wanted)
-    if len(chosen := label_candidates(candidates)) > 1:
-        raise SourceError(
-            f"{where}: {listed(chosen)} could each be the label. Pass label_field= with one of them, "
-            "a list of them for a vector, or [] for no labels."
-        )
-    return chosen[0] if chosen else ()
-
-
-def key_field(
-    where: str, names: Collection[str], candidates: Sequence[str], wanted: str | None
-) -> str | None:
-    return usual(candidates, KEY) if wanted is None else find(where, names, wanted, "key_field")
-
-
-def listed(names: Collection[str], most: int = 20) -> str:
+def quote(names: Collection[str], most: int = 20) -> str:
     """Names for a message."""
     shown = ", ".join(f"'{printable(name[:200])}'" for name in list(names)[:most])
     return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -17,9 +17,6 @@ class File(io.RawIOBase):
     ) -> None:
         self.name = urls.shown(name)
         self.url = name
-        self.shard = (
-            urls.split(self.name)[1] or self.name
-        )  # its path in the source, for keys that are made up
         self.size = entry.size
         self.entry = entry
         self._storage = storage

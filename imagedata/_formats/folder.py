@@ -5,16 +5,19 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagedata._index import Row, rows_table, whole
+from imagedata._formats.base import Scan
+from imagedata._index import Row, as_array, as_scalar, rows_table
 from imagedata._storage import TO_END, Span, urls
 
 
-def scan(listing: pa.Table) -> pa.Table:
+def scan(listing: pa.Table) -> Scan:
     """A storage's listing as rows. A folder's name ends in a slash, as in a zip."""
-    names = whole(listing["name"])
-    slash, nothing = (pa.scalar(text, pa.large_string()) for text in ("/", ""))
-    names = pc.binary_join_element_wise(names, pc.if_else(whole(listing["is_dir"]), slash, nothing), nothing)
-    return rows_table(names, length=TO_END, size=listing["size"], check=listing["stamp"])
+    names = as_array(listing["name"])
+    slash, nothing = (as_scalar(text) for text in ("/", ""))
+    names = pc.binary_join_element_wise(
+        names, pc.if_else(as_array(listing["is_dir"]), slash, nothing), nothing
+    )
+    return Scan(rows_table(names, length=TO_END, size=listing["size"], check=listing["stamp"]))
 
 
 def span(root: str, name: str, row: Row) -> Span:

@@ -17,10 +17,10 @@ import pyarrow.compute as pc
 
 from imagedata._errors import SampleError, printable
 from imagedata._formats import cells
-from imagedata._formats.base import Options, Shard
+from imagedata._formats.base import FIELD_PREFIX, Field, ImageOptions, Scan, ScanOptions, Shard
 from imagedata._formats.file import File
-from imagedata._formats.signatures import suffix
-from imagedata._index import Rows, as_arrow, paths, whole, with_notes
+from imagedata._formats.signatures import fits_name, suffix
+from imagedata._index import Rows, as_array, as_scalar, paths
 
 FIELD = "imagedata"
 MEMBER = "__imagedata__/samples.parquet"  # WebDataset passes over folders with such names
@@ -60,7 +60,8 @@ def members(shard: Shard, images: Iterable[bytes], *, paired: bool) -> Iterator[
             if shard.labels is not None:
                 yield _label_member(stem, shard.labels[i].as_py())
         elif _is_plain(key) and not repeated[i].as_py():
-            name = key if paths.is_image(key) else key + (suffix(image) or "")
+            is_apt = paths.is_image(key) and (not shard.reencoded or fits_name(image, key))
+            name = key if is_apt else key + (suffix(image) or "")
         else:
             name = f"__renamed__/{i:08d}{suffix(image) or ''}"
         names.write(name + "\n")
@@ -95,18 +96,18 @@ def _label_member(stem: str, label: Any) -> tuple[str, bytes]:
     return stem + ".json", json.dumps({"label": label}).encode()
 
 
-def applied(table: pa.Table, file: File, extract: Callable[..., Any], options: Options) -> pa.Table:
-    """The samples that an archive's manifest lists, or all its members if it has none."""
-    if (at := pc.index(table["name"], as_arrow([MEMBER])[0]).as_py()) < 0:
-        return table
+def apply(table: pa.Table, file: File, extract: Callable[..., Any], options: ScanOptions) -> Scan:
+    """The records that an archive's manifest lists, or all its members if it has none."""
+    if (at := pc.index(table["name"], as_scalar(MEMBER)).as_py()) < 0:
+        return Scan(table)
     import pyarrow.parquet as pq
 
     row = Rows(table)[at]
     try:
-        content = extract(file.at(row.offset, row.length), row, {}, options)
+        content = extract(file.at(row.offset, row.length), row, ImageOptions(options.limits))
         listed = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read()
         names = classes(file, (listed.schema.metadata or {})[FIELD.encode()])
-        rows, keys = pc.index_in(listed["member"], whole(table["name"])), listed["key"]
+        rows, keys = pc.index_in(listed["member"], as_array(table["name"])), listed["key"]
     except (SampleError, pa.ArrowException, KeyError) as error:
         raise file.error(f"{MEMBER} is damaged ({error}). Copy or pack the set again.") from None
     images = paths.tree(table["name"]).image
@@ -116,10 +117,9 @@ def applied(table: pa.Table, file: File, extract: Callable[..., Any], options: O
             f"images were added or removed after it was packed, so {MEMBER} no longer fits. "
             "Pack it again, or delete that member to take the labels from folders."
         )
-    samples = table.take(rows).set_column(0, "name", keys.cast(pa.large_string()))
-    samples = with_notes(samples, records=True, keyed=True)
-    if "label" not in listed.column_names or options.label_field == ():
-        return samples
-    return with_notes(
-        samples.append_column("label", cells.uniform(whole(listed["label"]), file.name)), classes=names
-    )
+    records = table.take(rows).append_column(FIELD_PREFIX + "key", keys.cast(pa.large_string()))
+    found = [Field("key", "text"), Field("image", "image")]
+    if "label" in listed.column_names:
+        records = records.append_column(FIELD_PREFIX + "label", cells.simplify(as_array(listed["label"])))
+        found.append(Field("label", "value", names))
+    return Scan(records, found)

@@ -11,7 +11,7 @@ from PIL import Image
 
 from imagedata._errors import SampleError, printable
 from imagedata._formats import fields, signatures
-from imagedata._formats.base import Options, Payload
+from imagedata._formats.base import ImageOptions, Payload
 from imagedata._limits import Limits
 from imagedata._storage import Bytes
 
@@ -22,32 +22,36 @@ class Layout(NamedTuple):
     shape: tuple[int, ...] | None  # may hold one -1
     dtype: np.dtype
     assumed: bool  # whether nothing stated the dtype
+    stored: tuple[int, ...] | None  # the shape in the record's fields, which raw_shape= may contradict
 
     def fits(self, size: int) -> bool:
         return self.shape is not None and _fits(size, self.shape, self.dtype.itemsize)
 
 
-def layout(record: Mapping[str, Any], options: Options) -> Layout:
+def layout(record: Mapping[str, Any], options: ImageOptions) -> Layout:
     """From the options, else from the record's fields."""
 
     def stated(words: tuple[str, ...]) -> Any:
-        name = fields.usual(record, words)
+        name = fields.first_named(record, words)
         return None if name is None else record[name]
 
-    shape = options.raw_shape or stated(fields.SHAPE)
+    shape = stated(fields.SHAPE)
     if shape is None and None not in (size := (stated(fields.HEIGHT), stated(fields.WIDTH))):
         shape = (*size, stated(fields.CHANNELS) or -1)
     name = options.raw_dtype or stated(fields.DTYPE)
     try:
         dtype = np.dtype(name.decode() if isinstance(name, bytes) else name or "uint8")
-        shape = None if shape is None else tuple(int(side) for side in shape)
     except (TypeError, ValueError, SyntaxError):
-        raise SampleError(
-            "its shape or dtype cannot be understood. Pass raw_shape= and raw_dtype=."
-        ) from None
+        raise SampleError("its dtype cannot be understood. Pass raw_dtype=.") from None
+    try:
+        shape = None if shape is None else tuple(int(side) for side in shape)
+    except (TypeError, ValueError):
+        if not options.raw_shape:
+            raise SampleError("its shape cannot be understood. Pass raw_shape=.") from None
+        shape = None
     if dtype.kind not in "uif":
         raise SampleError(f"pixels cannot be of dtype {printable(str(dtype))}. Pass raw_dtype=.")
-    return Layout(shape, dtype, not name)
+    return Layout(options.raw_shape or shape, dtype, not name, shape)
 
 
 def _fits(size: int, shape: tuple[int, ...], itemsize: int) -> bool:
@@ -60,9 +64,9 @@ def _fits(size: int, shape: tuple[int, ...], itemsize: int) -> bool:
     return size % known == 0 and (len(shape) != 3 or shape[2] != -1 or size // known <= 4)
 
 
-def shaped(values: Bytes | np.ndarray, layout: Layout) -> np.ndarray:
-    """Flat bytes or numbers as an image."""
-    shape, dtype, assumed = layout
+def reshape(values: Bytes | np.ndarray, layout: Layout) -> np.ndarray:
+    """Flat bytes or numbers in their shape."""
+    shape, dtype, assumed, stored = layout
     if shape is None:
         raise SampleError(
             f"its {len(values):,} values are no encoded image, and no shape is stored for raw pixels. "
@@ -81,7 +85,10 @@ def shaped(values: Bytes | np.ndarray, layout: Layout) -> np.ndarray:
             f"its {pixels.shape[2]} bytes a pixel may be as many channels, or one wider number. "
             'Pass raw_dtype= with "uint8", or with such as "uint16" or "float32".'
         )
-    return as_image(pixels)
+    # raw_shape= may mend a stored shape that does not fit the pixels. One that fits is the writer's word.
+    if stored and stored != shape and _fits(pixels.size, stored, 1):
+        return pixels.reshape(stored)
+    return pixels
 
 
 def file_or_pixels(data: bytes, layout: Layout) -> Payload:
@@ -92,19 +99,37 @@ def file_or_pixels(data: bytes, layout: Layout) -> Payload:
         is_file = -1 in layout.shape and data.startswith((b"\xff\xd8\xff", b"\x89PNG", b"RIFF", b"GIF8", NPY))
     else:
         is_file = not data or data.startswith(NPZ) or signatures.suffix(data) is not None
-    return data if is_file else shaped(data, layout)
+    return data if is_file else reshape(data, layout)
 
 
-def as_image(array: np.ndarray) -> np.ndarray:
-    """An array as HW or HWC. One that can only be CHW is turned."""
+def as_image(array: np.ndarray, options: ImageOptions | None = None) -> np.ndarray:
+    """An array as HW or HWC. Unless its shape is stated, one that can only be CHW is turned."""
     if array.ndim not in (2, 3) or array.dtype.kind not in "buif" or not array.size:
         raise SampleError(f"an array of shape {array.shape} and dtype {array.dtype} is not an image.")
-    if array.ndim == 3 and array.shape[0] <= 4 < array.shape[2]:
-        array = array.transpose(1, 2, 0)
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
+    turned = array.transpose(1, 2, 0) if is_channels_first(array.shape) else array
+    if options and (stated := options.raw_shape):
+        wanted = (*stated[1:], stated[0]) if options.channels_first else stated
+        fitting = [each for each in (array, turned) if _has_shape(each, wanted)]
+        if not fitting:
+            raise SampleError(
+                f"its pixels are stored with the shape {array.shape}, which raw_shape={stated} contradicts. "
+                "Leave raw_shape= out."
+            )
+        turned = fitting[0]
+    return turned.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def loaded(data: Bytes, limits: Limits) -> np.ndarray:
+def is_channels_first(shape: tuple[int, ...]) -> bool:
+    """Whether only the first axis is short enough for the channels of a picture."""
+    return len(shape) == 3 and 0 < shape[0] <= 4 < shape[2]
+
+
+def _has_shape(array: np.ndarray, shape: tuple[int, ...]) -> bool:
+    sides = zip((*shape, 1)[:3], (*array.shape, 1)[:3], strict=True)
+    return all(wanted in (-1, found) for wanted, found in sides)
+
+
+def load(data: Bytes, limits: Limits) -> np.ndarray:
     """The array in an .npy file, or the one array in an .npz file."""
     try:
         if data[:6] != NPY:
@@ -118,9 +143,7 @@ def loaded(data: Bytes, limits: Limits) -> np.ndarray:
         first = np.lib.format.read_magic(file) == (1, 0)
         read_header = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
         shape, fortran, dtype = read_header(file)
-        return as_image(
-            np.frombuffer(data, dtype, offset=file.tell()).reshape(shape, order="F" if fortran else "C")
-        )
+        return np.frombuffer(data, dtype, offset=file.tell()).reshape(shape, order="F" if fortran else "C")
     except SampleError:
         raise
     except Exception as error:  # zipfile, zlib and the header parser each have errors of their own

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 
 class Row(NamedTuple):
@@ -23,8 +24,13 @@ _TYPES = dict(zip(Row._fields, "iqqqqi", strict=True))
 
 
 def rows_table(names: Any, **columns: Any) -> pa.Table:
-    """A table of `name` and Row's fields, each given as a sequence or as one value for all rows."""
-    table = {"name": names if isinstance(names, pa.Array) else pa.array(names, pa.large_string())}
+    """A table of `name` and Row's fields, each given as a sequence or as one value for all rows.
+
+    Records have no names of their own, so for them `names` is their count.
+    """
+    if isinstance(names, int):
+        names = pa.nulls(names, pa.large_string())
+    table = {"name": names if isinstance(names, pa.Array) else as_arrow(names)}
     for field, code in _TYPES.items():
         values = columns.get(field, 0)
         values = as_numpy(values) if isinstance(values, pa.Array | pa.ChunkedArray) else values
@@ -32,11 +38,14 @@ def rows_table(names: Any, **columns: Any) -> pa.Table:
     return pa.table(table)
 
 
-def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+def as_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """A column as one array. Unlike ``combine_chunks``, this never copies one that is whole already."""
     if isinstance(column, pa.Array):
         return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+whole = as_array
 
 
 # pyarrow's own conversions import pandas where it is installed, which would cost every worker ten times
@@ -45,7 +54,7 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def as_numpy(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """A read-only view of numbers without nulls."""
-    array = whole(column)
+    array = as_array(column)
     if array.type == pa.bool_():
         return as_numpy(array.cast(pa.uint8())).view(bool)
     kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
@@ -68,13 +77,25 @@ def as_arrow(values: np.ndarray | Sequence[str]) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
 
 
-def notes(table: pa.Table) -> dict[str, Any]:
-    """What a table says about itself as a whole."""
-    return json.loads((table.schema.metadata or {}).get(b"imagedata", b"{}"))
+def as_scalar(value: str | int) -> pa.Scalar:
+    return as_arrow([value] if isinstance(value, str) else np.array([value]))[0]
 
 
-def with_notes(table: pa.Table, **more: Any) -> pa.Table:
-    return table.replace_schema_metadata({"imagedata": json.dumps(notes(table) | more)})
+def take(column: pa.Array | pa.ChunkedArray, places: np.ndarray) -> pa.Array:
+    """The values at these places, with a null for each negative one."""
+    indices = as_arrow(places)
+    if len(places) and places.min() < 0:
+        indices = pc.if_else(as_arrow(places >= 0), indices, pa.nulls(len(places), indices.type))
+    return as_array(column).take(indices)
+
+
+def metadata(table: pa.Table) -> Any:
+    """The JSON value that was saved with a table."""
+    return json.loads(table.schema.metadata[b"imagedata"])
+
+
+def with_metadata(table: pa.Table, value: Any) -> pa.Table:
+    return table.replace_schema_metadata({"imagedata": json.dumps(value)})
 
 
 class Rows:
@@ -92,7 +113,7 @@ class Texts:
     """A large_string column as its bytes, and where each text starts in them."""
 
     def __init__(self, column: pa.Array | pa.ChunkedArray) -> None:
-        array = whole(column)
+        array = as_array(column)
         _, bounds, data = array.buffers()
         self.bounds = np.frombuffer(bounds or bytes(8), np.int64)[array.offset :][: len(array) + 1]
         self.data = np.frombuffer(data or b"", np.uint8)[: self.bounds[-1]]

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagedata._index.columns import Texts, as_arrow, as_numpy, cut, overlapping, whole
+from imagedata._index.columns import Texts, as_array, as_arrow, as_numpy, cut, overlapping
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
@@ -53,7 +53,7 @@ class Tree(NamedTuple):
 
 
 def tree(names: pa.Array | pa.ChunkedArray) -> Tree:
-    names, places = whole(names), dict[str, int]()
+    names, places = as_array(names), dict[str, int]()
     folder, image = np.empty(len(names), np.int32), np.empty(len(names), bool)
     for at in range(0, len(names), _AT_ONCE):
         block = _tree(Texts(names.slice(at, _AT_ONCE)))
@@ -63,22 +63,41 @@ def tree(names: pa.Array | pa.ChunkedArray) -> Tree:
     return Tree(list(places), folder, image)
 
 
-def _tree(texts: Texts) -> Tree:
-    data, bounds = texts.data[texts.bounds[0] :], texts.bounds - texts.bounds[0]
-    starts, ends = bounds[:-1], bounds[1:]
-    slashes = np.concatenate([[-1], np.flatnonzero(data == ord("/"))])
-    bases = np.maximum(slashes[np.searchsorted(slashes, ends) - 1] + 1, starts)
-    coded = cut(data, starts, bases).dictionary_encode()
+def have_image_suffix(names: pa.Array) -> np.ndarray:
+    texts = Texts(names)
+    return _suffix_lengths(texts.data, texts.bounds[:-1], texts.bounds[1:]) > 0
 
-    padded = np.concatenate([np.zeros(8, np.uint8), data, np.zeros(1, np.uint8)])
-    tails, kinds = _distinct_suffixes(overlapping(padded, ">u8")[ends], ends - bases)
-    image = np.array([is_image(tail) for tail in tails], bool)[kinds] & (padded[8 + bases] != ord("."))
+
+def stems(names: pa.Array) -> pa.Array:
+    """Each path's last part, without its suffix if that is an image's."""
+    blocks = [names.slice(0, 0)]
+    for at in range(0, len(names), _AT_ONCE):
+        data, _, bases, ends = _split(Texts(names.slice(at, _AT_ONCE)))
+        blocks.append(cut(data, bases, ends - _suffix_lengths(data, bases, ends)).view(pa.large_string()))
+    return pa.concat_arrays(blocks)
+
+
+def _tree(texts: Texts) -> Tree:
+    data, starts, bases, ends = _split(texts)
+    coded = cut(data, starts, bases).dictionary_encode()
+    image = _suffix_lengths(data, bases, ends) > 0
+    image[image] = data[bases[image]] != ord(".")
     return Tree([name.decode() for name in coded.dictionary.to_pylist()], as_numpy(coded.indices), image)
 
 
-def _distinct_suffixes(last_eight: np.ndarray, lengths: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """The distinct endings of five bytes, which hold any image suffix, and each name's place among them."""
-    kept = (np.uint64(1) << (8 * np.minimum(lengths, 5)).astype(np.uint64)) - np.uint64(1)
+def _split(texts: Texts) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The paths' bytes, and where in them each path starts, has its last part, and ends."""
+    data, bounds = texts.data[texts.bounds[0] :], texts.bounds - texts.bounds[0]
+    starts, ends = bounds[:-1], bounds[1:]
+    slashes = np.concatenate([[-1], np.flatnonzero(data == ord("/"))])
+    return data, starts, np.maximum(slashes[np.searchsorted(slashes, ends) - 1] + 1, starts), ends
+
+
+def _suffix_lengths(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """The length of each name's image suffix, or 0. Five bytes hold any such suffix, and few endings differ."""
+    last_eight = overlapping(np.concatenate([np.zeros(8, np.uint8), data]), ">u8")[ends]
+    kept = (np.uint64(1) << (8 * np.minimum(ends - starts, 5)).astype(np.uint64)) - np.uint64(1)
     coded = as_arrow(last_eight & kept).dictionary_encode()
     tails = [tail.to_bytes(5, "big").decode("latin-1") for tail in coded.dictionary.to_pylist()]
-    return tails, as_numpy(coded.indices)
+    lengths = [5 - tail.rindex(".") if is_image(tail) else 0 for tail in tails]
+    return np.array(lengths, np.int8)[as_numpy(coded.indices)]

@@ -17,7 +17,7 @@ from imagedata._index.columns import Texts, as_numpy, whole
 from imagedata._store import Store
 
 # Part of every file name. Raise it when a table's layout, or what a scan or a label rule gives, changes.
-_VERSION = 3
+_VERSION = 4
 
 _log = logging.getLogger("imagedata")
 

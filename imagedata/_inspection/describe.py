@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imagedata._dataset import Dataset
+from imagedata._dataset import Dataset, pipeline_of
 from imagedata._errors import SampleError
 from imagedata._formats import Payload
 from imagedata._images import Decoder, ImageInfo, probe
@@ -21,8 +21,8 @@ class _Look(NamedTuple):
 
 
 def describe(dataset: Dataset, sample: int, mode: str) -> dict[str, Any]:
-    pipeline = dataset._pipeline
-    catalog, limits = pipeline.samples.index.catalog, pipeline.samples.access.options.limits
+    pipeline = pipeline_of(dataset)
+    summary, limits = pipeline.samples.summary, pipeline.samples.limits
     decoder = Decoder(None, mode=mode, limits=limits)
 
     def look(payload: Payload) -> _Look:
@@ -37,21 +37,23 @@ def describe(dataset: Dataset, sample: int, mode: str) -> dict[str, Any]:
         for result in mapped(pipeline, chosen, look):
             looks += [] if isinstance(result, SampleError) else [result]
             advance(1)
-    if catalog.format != "folder":
-        size, estimated = sum(entry.size for entry in catalog.entries), False
-    else:  # a listing need not give sizes
+    if summary.size is not None:
+        size, estimated = summary.size, False
+    else:
         size, estimated = (
             sum(look.size for look in looks) * len(dataset) // max(len(looks), 1),
             len(looks) < len(dataset),
         )
     return {
-        "source": catalog.name,
-        "format": catalog.format,
-        "files": len(dataset) if catalog.format == "folder" else len(catalog.entries),
+        "source": pipeline.samples.name,
+        "format": summary.format,
+        "files": len(dataset) if summary.format == "folder" else len(summary.urls),
         "samples": len(dataset),
         "bytes": size,
         "bytes_estimated": estimated,
         **_labels(dataset),
+        "labels_from": summary.label_origin,
+        "columns": dataset.columns,
         "sampled": len(chosen),
         "bad": len(chosen) - len(looks),
         **(_images(looks) if looks else {}),
@@ -62,6 +64,9 @@ def _labels(dataset: Dataset) -> dict[str, Any]:
     labels, classes = dataset.labels, dataset.classes
     if labels is None:
         return {"labels": "none", "classes": None}
+    if labels.ndim > 1 and classes:
+        counts = np.count_nonzero(labels == 1, axis=0).tolist()
+        return {"labels": "classes, several to an image", "classes": dict(zip(classes, counts, strict=True))}
     if labels.ndim > 1 or labels.dtype.kind in "fO":
         kind = (
             "text"
@@ -74,7 +79,8 @@ def _labels(dataset: Dataset) -> dict[str, Any]:
     values, counts = np.unique(labels, return_counts=True)
     balance = collections.Counter(dict.fromkeys(classes or (), 0))
     for value, count in zip(values.tolist(), counts.tolist(), strict=True):
-        balance["(no label)" if value == -1 else classes[value] if classes else str(value)] += count
+        is_class = value in range(len(classes)) if classes else value != -1
+        balance["(no label)" if not is_class else classes[value] if classes else str(value)] += count
     return {"labels": "classes" if classes else "integers", "classes": dict(balance)}
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from imagedata._dataset import Dataset
+from imagedata._dataset import Dataset, Pipeline, pipeline_of
 from imagedata._errors import SampleError
 from imagedata._formats import Payload, raw
 from imagedata._images import check
@@ -21,20 +21,16 @@ def verify(datasets: Sequence[Dataset], threads: int | None) -> tuple[dict[str, 
 
     That keeps one of each set of duplicates, and none of those whose labels differ or that another source has.
     """
-    decoded = [_decode_all(dataset, threads) for dataset in datasets]
+    pipelines = list(map(pipeline_of, datasets))
+    decoded = [_decode_all(pipeline, threads) for pipeline in pipelines]
     source = np.repeat(np.arange(len(datasets)), [len(dataset) for dataset in datasets])
     index = np.concatenate([np.arange(len(dataset)) for dataset in datasets])
     good = np.concatenate([~np.isin(np.arange(len(hashes)), list(bad)) for hashes, bad in decoded])
     hashes = np.concatenate([hashes for hashes, _ in decoded])
 
     def entry(place: int) -> dict[str, Any]:
-        dataset, i = datasets[source[place]], int(index[place])
-        label, classes = (
-            np.asarray(dataset._pipeline.label(i)).tolist(),
-            dataset._pipeline.samples.index.classes,
-        )
-        label = classes[label] if classes and label != -1 else label
-        return {"source": dataset._pipeline.samples.name, "key": dataset.key(i), "label": label}
+        pipeline, i = pipelines[source[place]], int(index[place])
+        return {"source": pipeline.samples.name, "key": pipeline.key(i), "label": pipeline.named_label(i)}
 
     found: dict[str, list[Any]] = {"duplicates": [], "conflicts": [], "leaks": []}
     bad = [
@@ -52,23 +48,23 @@ def verify(datasets: Sequence[Dataset], threads: int | None) -> tuple[dict[str, 
         if len(sources) > 1:
             found["leaks"].append(list(map(entry, group)))
             good[group] = False
-    counts = [{"source": dataset._pipeline.samples.name, "samples": len(dataset)} for dataset in datasets]
+    counts = [{"source": pipeline.samples.name, "samples": pipeline.count} for pipeline in pipelines]
     findings = {"ok": not bad and not any(found.values()), "sources": counts, "bad": bad, **found}
     return findings, datasets[0].subset(good[source == 0])
 
 
-def _decode_all(dataset: Dataset, threads: int | None) -> tuple[np.ndarray, dict[int, str]]:
+def _decode_all(pipeline: Pipeline, threads: int | None) -> tuple[np.ndarray, dict[int, str]]:
     """Each sample's hash, and the cause for each bad one."""
-    limits = dataset._pipeline.samples.access.options.limits
+    limits = pipeline.samples.limits
 
     def checked(payload: Payload) -> bytes:
         check(payload, limits)
         data = raw.as_npy(np.ascontiguousarray(payload)) if isinstance(payload, np.ndarray) else payload
         return hashlib.sha256(data).digest()[: _HASH.itemsize]
 
-    hashes, bad = np.zeros(len(dataset), _HASH), {}
-    with progress("Verifying", len(dataset)) as advance:
-        for i, result in enumerate(mapped(dataset._pipeline, range(len(dataset)), checked, threads)):
+    hashes, bad = np.zeros(pipeline.count, _HASH), {}
+    with progress("Verifying", pipeline.count) as advance:
+        for i, result in enumerate(mapped(pipeline, range(pipeline.count), checked, threads)):
             if isinstance(result, SampleError):
                 bad[i] = str(result)
             else:

@@ -3,6 +3,8 @@
 import functools
 import itertools
 import posixpath
+import re
+import unicodedata
 from collections.abc import Collection, Iterator
 
 import numpy as np
@@ -10,13 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._errors import printable
-from imagedata._index import paths
+from imagedata._index import as_arrow, as_numpy, as_scalar, paths, take
 from imagedata._source import Catalog
 from imagedata._storage import urls
 
 MISSING, AMBIGUOUS = -1, -2
 
 _PROBE = 1000  # how many paths decide which folder a list leaves out
+_FEW = 20_000  # paths, for which it pays to pick out the keys with a like name first
 
 
 class Finder:
@@ -28,15 +31,26 @@ class Finder:
 
     def known(self, cells: Collection[str]) -> set[str]:
         """Those of some cells that name an image."""
-        names = pa.array(list(cells), pa.large_string())
-        found = [self._find(names, prefix) != MISSING for prefix in self._prefixes]
-        return set(names.filter(np.any(found, axis=0)).to_pylist()) if len(names) else set()
+        names = as_arrow(list(cells))
+        among = self._near(names)
+        found = [self._find(names, prefix, among) != MISSING for prefix in self._prefixes]
+        return set(itertools.compress(cells, np.any(found, axis=0)))
 
     def rows(self, names: pa.Array) -> np.ndarray:
         """The catalog's row for each path, or MISSING or AMBIGUOUS."""
-        probe = names[:: len(names) // _PROBE + 1]
-        best = max(self._prefixes, key=lambda prefix: np.count_nonzero(self._find(probe, prefix) != MISSING))
-        return self._find(names, best)
+        best = self._prefixes[0]
+        if len(self._prefixes) > 1:
+            probe = take(names, np.arange(0, len(names), len(names) // _PROBE + 1))
+            among = self._near(probe)
+            best = max(
+                self._prefixes,
+                key=lambda prefix: np.count_nonzero(self._find(probe, prefix, among, bare=False) != MISSING),
+            )
+        return self._find(names, best, self._near(names) if len(names) < _FEW else None)
+
+    def namesakes(self, name: str) -> list[str]:
+        """The keys that have the same name as a path, in any folder and with any image's suffix."""
+        return sorted(take(self._keys, self._near(as_arrow([name]))).to_pylist())
 
     def hint(self, name: str) -> str:
         """A key that a missing path may have meant."""
@@ -55,32 +69,53 @@ class Finder:
     def _prefixes(self) -> list[str]:
         """What a list may leave out: nothing, or one or more of the wrapping folders."""
         tree = self._tree
-        used = [tree.folders[i].split("/")[:-1] for i in np.unique(tree.folder[tree.image]).tolist()]
+        used = [
+            tree.folders[i].split("/")[:-1]
+            for i in np.flatnonzero(np.bincount(tree.folder[tree.image])).tolist()
+        ]
         levels = zip(*used, strict=False)
         wrapping = [names[0] for names in itertools.takewhile(lambda names: len(set(names)) == 1, levels)]
-        return list(
-            dict.fromkeys(
-                [
-                    self._under,
-                    *("".join(f"{part}/" for part in wrapping[:n]) for n in range(len(wrapping) + 1)),
-                ]
-            )
-        )
+        above = ("".join(f"{part}/" for part in wrapping[:n]) for n in range(len(wrapping) + 1))
+        return list(dict.fromkeys([self._under, *above]))
 
-    def _find(self, names: pa.Array, prefix: str) -> np.ndarray:
-        wanted = self._relative(names)
-        if prefix:
-            nothing = pa.scalar("", pa.large_string())
-            wanted = pc.binary_join_element_wise(pa.scalar(prefix, pa.large_string()), wanted, nothing)
-        # A record's key may be any text, so it is first looked for just as it is written.
-        exact = names if self._catalog.notes["keyed"] and not prefix else wanted
-        found = np.full(len(names), MISSING)
-        for level, (keys, rows) in enumerate(self._spellings()):
-            missing = np.flatnonzero(found == MISSING)
-            asked = pc.utf8_normalize(wanted.take(missing), "NFD") if level else exact
-            found[missing] = _lookup(asked, keys, rows, exact=not level)
-            if (found != MISSING).all():
+    @functools.cached_property
+    def _stems(self) -> pa.Array:
+        return _decompose(paths.stems(self._keys))
+
+    def _near(self, names: pa.Array) -> np.ndarray:
+        """The places of the keys that some paths could mean, so that only those are spelt in other ways."""
+        bases = {
+            unicodedata.normalize("NFD", base)
+            for name in names.to_pylist()
+            for base in (name.rpartition("/")[2], re.split(r"[/\\]", name)[-1])
+        }
+        stems = {base.rpartition(".")[0] for base in bases if paths.is_image(base)}
+        return np.flatnonzero(as_numpy(pc.is_in(self._stems, as_arrow(list(bases | stems)))))
+
+    def _find(
+        self, names: pa.Array, prefix: str, among: np.ndarray | None, *, bare: bool = True
+    ) -> np.ndarray:
+        """Among the keys at some places, or among all."""
+        keys, rows = (
+            (self._keys, self._rows) if among is None else (take(self._keys, among), self._rows[among])
+        )
+        # A record's key may be any text, so every path is first looked for just as it is written.
+        found = _lookup(_prepend(prefix, names), keys, rows)
+        if not len(missing := np.flatnonzero(found == MISSING)):
+            return found
+        wanted = self._relative(take(names, missing))
+        if among is None and len(missing) < _FEW:
+            among = self._near(wanted)
+            keys, rows = take(self._keys, among), self._rows[among]
+        if not wanted.equals(take(names, missing)):
+            found[missing] = _lookup(_prepend(prefix, wanted), keys, rows)
+        wanted = _decompose(wanted)
+        image = self._tree.image if among is None else self._tree.image[among]
+        for spelt, places, is_bare in self._spellings(keys, rows, image):
+            if not len(left := np.flatnonzero(found[missing] == MISSING)) or (is_bare and not bare):
                 break
+            asked = _prepend("" if is_bare else unicodedata.normalize("NFD", prefix), take(wanted, left))
+            found[missing[left]] = _lookup(asked, spelt, _mark_repeats(spelt, places))
         return found
 
     def _relative(self, names: pa.Array) -> pa.Array:
@@ -95,28 +130,40 @@ class Finder:
         names = pc.replace_substring_regex(names, r"/(\.?/)+", "/")
         return pc.replace_substring_regex(names, r"^\.?/", "")
 
-    def _spellings(self) -> Iterator[tuple[pa.Array, np.ndarray]]:
-        yield self._keys, self._rows
-        yield from self._looser
+    def _spellings(
+        self, keys: pa.Array, rows: np.ndarray, image: np.ndarray
+    ) -> Iterator[tuple[pa.Array, np.ndarray, bool]]:
+        """Ever looser forms of the keys, each with its rows and whether it lacks its folders.
 
-    @functools.cached_property
-    def _looser(self) -> list[tuple[pa.Array, np.ndarray]]:
-        """With accents in one form; without the shard's name; and without the suffix, as Kaggle's ids are."""
-        whole = [self._keys]
+        They have accents in one form; then no shard's name; no suffix, as Kaggle's ids; and at last no folders.
+        """
+        forms = [_decompose(keys)]
         if any(prefix for prefix, _ in self._catalog.places):
-            whole.append(self._catalog.keys(self._rows, prefixed=False))
-        whole = [pc.utf8_normalize(keys, "NFD") for keys in whole]
-        image = self._tree.image
-        stems = [pc.replace_substring_regex(keys.filter(image), r"\.[^.]*$", "") for keys in whole]
-        return [(keys, self._rows) for keys in whole] + [(keys, self._rows[image]) for keys in stems]
+            forms.append(_decompose(self._catalog.keys(rows, prefixed=False)))
+        yield from ((form, rows, False) for form in forms)
+        images = [form.filter(as_arrow(image)) for form in forms]
+        yield from (
+            (pc.replace_substring_regex(form, r"\.[^.]*$", ""), rows[image], False) for form in images
+        )
+        yield pc.replace_substring_regex(forms[0], "(?s)^.*/", ""), rows, True
+        yield paths.stems(images[0]), rows[image], True
 
 
-def _lookup(names: pa.Array, keys: pa.Array, rows: np.ndarray, *, exact: bool) -> np.ndarray:
-    if len(names) < len(keys) // 8:  # hashing the few is quicker than hashing the many
-        near = np.flatnonzero(pc.is_in(keys, names).to_numpy(zero_copy_only=False))
-        keys, rows = keys.take(near), rows[near]
-    rows = np.append(rows, MISSING)
-    if not exact:
-        first = pc.index_in(keys, keys).to_numpy()
-        rows[first[first != np.arange(len(keys))]] = AMBIGUOUS
-    return rows[pc.index_in(names, keys).fill_null(len(keys)).to_numpy()]
+def _decompose(texts: pa.Array) -> pa.Array:
+    return texts if pc.all(pc.string_is_ascii(texts)).as_py() else pc.utf8_normalize(texts, "NFD")
+
+
+def _prepend(prefix: str, names: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(as_scalar(prefix), names, as_scalar("")) if prefix else names
+
+
+def _mark_repeats(keys: pa.Array, rows: np.ndarray) -> np.ndarray:
+    """The rows, with AMBIGUOUS for the first of keys that are equal."""
+    first, rows = as_numpy(pc.index_in(keys, keys)), rows.copy()
+    rows[first[first != np.arange(len(keys))]] = AMBIGUOUS
+    return rows
+
+
+def _lookup(names: pa.Array, keys: pa.Array, rows: np.ndarray) -> np.ndarray:
+    places = pc.index_in(names, keys).cast(pa.int64()).fill_null(as_scalar(len(keys)))
+    return np.append(rows, MISSING)[as_numpy(places)]

@@ -4,93 +4,138 @@ import collections
 import posixpath
 import re
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from imagedata._formats.fields import listed
-from imagedata._index import as_arrow, paths
-from imagedata._labels.classes import Labelled, Rules, composed, ordered
+from imagedata._errors import printable
+from imagedata._formats.fields import quote
+from imagedata._index import paths
+from imagedata._labels.classes import compose, sort_classes
 from imagedata._labels.groups import LEFT_OUT, Groups
 from imagedata._labels.levels import (
+    Folders,
+    check_splits,
     class_level,
     class_name,
-    refuse_splits,
     split_classes,
     top_folders,
     wrappers_of,
 )
-from imagedata._source import SPLITS
+from imagedata._labels.rules import Rules
+from imagedata._source.splits import SPLITS, are_sibling_splits, parse_split
 
 
-def from_folders(groups: Groups, rules: Rules, elsewhere: Sequence[Collection[str]]) -> Labelled:
-    catalog = groups.catalog
+class ClassFolders(NamedTuple):
+    rows: np.ndarray  # of the catalog, in the samples' order
+    labels: np.ndarray  # indices into `classes`
+    classes: list[str] | None  # None if the folders are no classes
+    warnings: Sequence[str] = ()  # about which images are samples
+    doubts: Sequence[str] = ()  # about the classes
+
+
+def from_folders(groups: Groups, rules: Rules, elsewhere: Sequence[Collection[str]]) -> ClassFolders:
+    source, given = groups.catalog.name, list(map(compose, rules.classes or ()))
     splits = [*elsewhere, *_sibling_classes(groups)]
     beside = set().union(*splits)
-    known = {*beside, *map(composed, rules.classes or ())}
+    known = {*beside, *(name.strip("/").partition("/")[0] for name in given)}
     relative = _across_parts(groups, groups.relative(), known)
     folders = groups.counted(relative)
-    level = class_level(folders, known)
-    if level is None:
-        rows = groups.sorted_rows(
-            np.array([LEFT_OUT if folder is None else 0 for folder in relative], np.int64)
-        )
-        tops = top_folders(folders, "")
+    if (level := class_level(folders, known)) is None:
+        tops = set(top_folders(folders, ""))
         note = (
-            f"{catalog.name} has no labels: most of its images lie outside the folders "
-            f"{listed(sorted(set(tops) - {''}), 3)}, so those are not taken for classes."
+            f"{source} has no labels: most of its images lie outside the folders {quote(sorted(tops - {''}), 3)}, "
+            "so those are not taken for classes. Pass labels=False if that is right."
         )
-        return Labelled(rows, None, warnings=(note,) if len(tops) > 2 else ())
-    if not rules.classes:
-        refuse_splits(catalog.name, folders, level)
-    names = [_class_at(folder, level) for folder in relative]
+        return ClassFolders(groups.sorted_rows(), np.empty(0), None, [note] * (len(tops) > 2))
+    doubts = [] if given else check_splits(source, folders, level) or _other_levels(source, folders, level)
+    nested = {name.strip("/"): name for name in given} if any("/" in name for name in given) else {}
+    names = [_class_at(folder, level, nested) for folder in relative]
     own = {name for name, images in zip(names, groups.images, strict=True) if name and images}
-    classes = ordered([*own, *beside], rules)
+    classes = sort_classes([*own, *beside], rules)
     order = {name: place for place, name in enumerate(classes)}
-    rank = order | {composed(name): place for place, name in enumerate(rules.classes or ())}
+    rank = order | {name: place for place, name in enumerate(given)}
     rows = groups.sorted_rows(np.array([rank[name] if name in own else LEFT_OUT for name in names], np.int64))
-    codes = np.array([order.get(name, 0) for name in names], np.int32)[groups.group[rows]]
+    labels = np.array([order.get(name, 0) for name in names], np.int64)[groups.group[rows]]
 
     warnings = []
-    if loose := sum(folders.values()) - sum(
-        count for name, count in top_folders(folders, level).items() if name
-    ):
-        warnings.append(f"{catalog.name}: {loose:,} images lie outside the class folders and are left out.")
-    if not rules.classes:
+    if loose := sum(folders.values()) - sum(n for name, n in top_folders(folders, level).items() if name):
+        warnings.append(
+            f"{source}: {loose:,} images lie outside the class folders and are left out. To take every image, "
+            "without labels, pass labels=False."
+        )
+    if not given:
         if empty := {name for name in names if name and not paths.is_hidden(name)} - set(classes):
             warnings.append(
-                f"{catalog.name}: {listed(sorted(empty), 5)} without images, and so no class. "
+                f"{source}: {quote(sorted(empty), 5)} without images, and so no class. "
                 "To keep an index for such a folder, pass classes=."
             )
         if added := set().union(*(split for split in splits if own.isdisjoint(split))):
-            warnings.append(
-                f"{catalog.name}: a split beside it shares no class with it, and adds {listed(sorted(added), 5)}. "
+            doubts.append(
+                f"{source}: a split beside it shares no class with it, and adds {quote(sorted(added), 5)}. "
                 "If those are no classes, pass classes= with those that are."
             )
         if classes != sorted(classes):
-            warnings.append(
-                f"{catalog.name}: the class folders are ordered as numbers (2 before 10), while torchvision orders "
+            doubts.append(
+                f"{source}: the class folders are ordered as numbers (2 before 10), while torchvision orders "
                 "them as text. To match a model that was trained with it, pass classes=sorted(dataset.classes)."
             )
-    labels = pa.DictionaryArray.from_arrays(as_arrow(codes), as_arrow(classes))
-    return Labelled(rows, labels, classes, tuple(warnings))
+    return ClassFolders(rows, labels, classes, warnings, doubts)
 
 
-def _class_at(folder: str | None, level: str) -> str:
-    inside = folder is not None and folder.startswith(level)
-    return class_name(folder[len(level) :].partition("/")[0]) if folder and inside else ""
+def _other_levels(source: str, folders: Folders, level: str) -> list[str]:
+    """A warning where the subfolders of the class folders look more like the classes."""
+    below: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+    for folder, images in folders.items():
+        if folder.startswith(level) and folder != level:
+            top, second, *_ = folder[len(level) :].split("/")
+            below[top][second] += images
+    copies: dict[frozenset[tuple[str, int]], str] = {}
+    for top, inside in below.items():
+        twin = copies.setdefault(frozenset(inside.items()), top)
+        repeats_set = len((inside.keys() - {top}) & below.keys()) > 1 and "" not in inside
+        if repeats_set or (twin != top and len(inside) > 1 and "" not in inside):
+            return [
+                f"{source}: the folder '{printable(top)}' is taken for a class, but looks like a second copy of the "
+                f"set, with {quote(sorted(inside), 3)} in it. Open one copy, by adding /{printable(level + top)} to "
+                "the path. If it is a class, pass classes=."
+            ]
+    deeper = [(top, name) for top, inside in below.items() for name in inside]
+    names = {name for _, name in deeper}
+    are_initials = all(
+        len(top) == 1 and name.casefold().startswith(top.casefold()) and top.isalpha() for top, name in deeper
+    )
+    are_words = len(below) < len(names) == len(deeper) and not any(
+        re.search(r"\d|^$", name) for name in names
+    )
+    if len(below) > 1 and (are_initials or are_words):
+        return [
+            f"{source}: the classes are taken to be {quote(sorted(below), 3)}, but their subfolders may be meant. "
+            f"Pass classes= with the folders that are, such as {quote(['/'.join(min(deeper))])}."
+        ]
+    return []
+
+
+def _class_at(folder: str | None, level: str, nested: dict[str, str]) -> str:
+    """A folder's class: the longest of the `nested` paths that holds it, or else its folder below `level`."""
+    if not folder or not folder.startswith(level):
+        return ""
+    parts = [class_name(part) for part in folder[len(level) :].split("/")]
+    above = ("/".join(parts[:count]) for count in range(len(parts) - 1, 0, -1))
+    unknown = "/".join(parts[:-1]) if nested else parts[0]
+    return next((nested[path] for path in above if path in nested), unknown)
 
 
 def _sibling_classes(groups: Groups) -> list[set[str]]:
     """The classes of the other splits in the same archives."""
     own = {posixpath.basename(inner[:-1]) for _, inner in groups.catalog.places}
-    if not all(name.lower() in SPLITS for name in own):
+    if not all(map(parse_split, own)):
         return []
-    others = {
-        part for folder in groups.tree.folders for part in folder.split("/") if part.lower() in SPLITS
-    } - own
-    trees = [groups.counted(groups.relative(split)) for split in sorted(others)]
-    return split_classes(groups.counted(groups.relative()), trees)
+    parts = {part for folder in groups.tree.folders for part in folder.split("/")} - own
+    others = [part for part in sorted(parts) if are_sibling_splits(part, min(own))]
+    return split_classes(
+        groups.counted(groups.relative()), [groups.counted(groups.relative(split)) for split in others]
+    )
 
 
 def _across_parts(groups: Groups, relative: list[str | None], known: Collection[str]) -> list[str | None]:
@@ -107,7 +152,7 @@ def _across_parts(groups: Groups, relative: list[str | None], known: Collection[
     each = [(file, folder) for (file, _), folder in zip(groups.places, relative, strict=True)]
     # Folders side by side are classes as they are under their parent. Archives may be mere shards.
     named = (
-        composed(stem) in known or re.fullmatch(r"n[0-9]{8}", stem) or (loose and stem.lower() not in SPLITS)
+        compose(stem) in known or re.fullmatch(r"n[0-9]{8}", stem) or (loose and stem.lower() not in SPLITS)
         for stem in map(stems.__getitem__, parts)
     )
     if all(set(folders) == {""} for folders in parts.values()) and all(named):

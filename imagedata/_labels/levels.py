@@ -1,15 +1,12 @@
 """Which level of a tree of folders holds the classes."""
 
 import collections
-import re
 from collections.abc import Collection, Mapping, Sequence
 
 from imagedata._errors import SourceError, printable
-from imagedata._formats.fields import listed
-from imagedata._labels.classes import composed
-from imagedata._source import SPLITS
-
-_LIKE_A_SPLIT = re.compile(r"(?i)(.*[\W_])?(train(ing)?|val(id(ation)?)?|test(ing)?)([\W_0-9].*|set)?")
+from imagedata._formats.fields import quote
+from imagedata._labels.classes import compose
+from imagedata._source.splits import SPLITS, are_sibling_splits, parse_split
 
 Folders = Mapping[str, int]  # how many images each folder holds itself; "" or ending in "/"
 
@@ -53,27 +50,36 @@ def wrappers_of(
         if level not in ("", f"{stems[file]}/") and below.isdisjoint(known):
             raise SourceError(
                 f"{name}: its parts start with different folders, so the classes may be those, such as "
-                f"{listed([level[:-1]])}, or the ones in them, such as {listed(sorted(below), 2)}. Pass classes=."
+                f"{quote([level[:-1]])}, or the ones in them, such as {quote(sorted(below), 2)}. Pass classes=."
             )
     return {file: levels.get(file, "") for file in parts}
 
 
-def refuse_splits(name: str, folders: Folders, level: str) -> None:
-    """A folder that is only named like a split may be a class, as a train is among vehicles."""
-    named = sorted(top for top in top_folders(folders, level) if _LIKE_A_SPLIT.fullmatch(top))
+def check_splits(name: str, folders: Folders, level: str) -> list[str]:
+    """Refuse folders that surely are splits, and warn of those that may be.
+
+    A folder that is only named like a split may be a class, as a train is among vehicles.
+    """
+    splits = {top: split for top in sorted(top_folders(folders, level)) if (split := parse_split(top))}
     with_classes = [
         top
-        for top in named
+        for top in splits
         if class_level({path: n for path, n in folders.items() if path.startswith(f"{level}{top}/")})
         is not None
     ]
-    plain = [top for top in named if top.lower() in SPLITS]
-    if len(plain) > 1 or len(with_classes) > 1 or set(plain) & set(with_classes):
-        example = level + (with_classes or plain)[0]
-        raise SourceError(
-            f"{name} holds splits ({listed(named)}), not classes. Open one of them, by adding "
-            f"/{printable(example)} to the path. If they are classes, pass classes=."
-        )
+    plain = [top for top in splits if top.lower() in SPLITS]
+    paired = [top for top in splits if any(are_sibling_splits(top, other) for other in splits)]
+    example = printable(level + next(iter(with_classes or plain or paired), ""))
+    remedy = f"Open one of them, by adding /{example} to the path. If they are classes, pass classes=."
+    if (
+        len(plain) > 1
+        or len({splits[top].kind for top in with_classes}) > 1
+        or set(plain) & set(with_classes)
+    ):
+        raise SourceError(f"{name} holds splits ({quote(splits)}), not classes. {remedy}")
+    if paired and len(paired) > len(top_folders(folders, level)) / 2:
+        return [f"{name}: the folders {quote(paired)} are taken for classes, but look like splits. {remedy}"]
+    return []
 
 
 def top_folders(folders: Folders, level: str) -> collections.Counter[str]:
@@ -86,4 +92,4 @@ def top_folders(folders: Folders, level: str) -> collections.Counter[str]:
 
 
 def class_name(folder: str) -> str:
-    return composed(folder.removesuffix(".tar"))  # ImageNet has a tar for each class
+    return compose(folder.removesuffix(".tar"))  # ImageNet has a tar for each class

@@ -1,80 +1,118 @@
-"""Paths with their labels, from a list file or from the user's own sequence."""
+"""A list of images with its columns, from a file or from memory, joined to the source's rows."""
 
-import os
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from imagedata._errors import ArgumentError, SourceError, SourceNotFoundError, printable
-from imagedata._formats import cells
-from imagedata._index import digest
+from imagedata._errors import SourceError, SourceNotFoundError, printable
+from imagedata._formats import fields
+from imagedata._labels import numbers
 from imagedata._labels.finder import AMBIGUOUS, Finder
+from imagedata._labels.rules import LabelField, Rules
+from imagedata._labels.sources import Siblings, bare_table
+from imagedata._labels.table import Column, NoSuchColumnError, Table
+from imagedata._source import Catalog
 
 
 class Listing(NamedTuple):
+    name: str
     paths: pa.Array
-    labels: pa.Array | None
-    name: str = "labels"
-    lines: np.ndarray | None = None  # of a list file
-    classes: list[str] | None = None
+    where: Callable[[int], str]  # names a row for a message
+    columns: dict[str, Column]
+    path_column: str
+    candidates: list[str]  # the columns whose type a label can have
+    has_header: bool = True
+    label_field: LabelField | None = None  # where the list itself says which is the label
+    is_pairs: bool = False
 
-    @classmethod
-    def of(cls, items: Iterable[Any]) -> "Listing":
-        """From paths, or from (path, label) pairs."""
-        if hasattr(items, "itertuples"):  # a DataFrame, which would give its column names
-            items = (row[0] if len(row) == 1 else row for row in items.itertuples(index=False))
-        items = list(items)
-        if not items:
-            raise ArgumentError("labels is empty. Pass paths, (path, label) pairs, or a list file.")
+
+def listed_table(
+    catalog: Catalog, listing: Listing, finder: Finder | None, rules: Rules, siblings: Siblings
+) -> Table:
+    """Without a `finder`, the catalog was made from this list, row for row."""
+    rows = np.arange(len(listing.paths)) if finder is None else _find_rows(listing, finder, catalog.name)
+    source = bare_table(catalog, rows, rules, siblings)
+    table = dataclasses.replace(
+        source,
+        name=listing.name,
+        where=listing.where,
+        columns=listing.columns,
+        hidden=[listing.path_column, *(name for name in source.hidden if name not in listing.columns)],
+    )
+    warnings = []
+    if listing.is_pairs and rules.label_field:
         try:
-            if all(isinstance(item, str | os.PathLike) for item in items):
-                return cls(pa.array(list(map(os.fspath, items)), pa.large_string()), None)
-            if any(isinstance(item, str) for item in items):
-                raise ValueError("some items are paths without a label")
-            names = pa.array([os.fspath(path) for path, _ in items], pa.large_string())
-            values = pa.array([label.tolist() if hasattr(label, "tolist") else label for _, label in items])
-        except (TypeError, ValueError, OverflowError) as error:
-            raise ArgumentError(
-                f"labels must be a list file, paths, or (path, label) pairs with labels of one kind: {error}"
-            ) from None
-        if values.null_count == len(values):
-            return cls(names, None)
-        return cls(names, cells.uniform(values, "labels"))
+            table.find(rules.label_names[0], "label_field")
+        except NoSuchColumnError as error:
+            warnings.append(f"{error} So it has no effect: leave it out.")
+            table = dataclasses.replace(table, label_field=None)
+    if table.label_field is not None:
+        return table
+    if listing.label_field is not None:
+        return dataclasses.replace(table, label_field=listing.label_field, warnings=warnings)
+    candidates = _filled_candidates(listing, warnings)
+    return dataclasses.replace(
+        table, candidates=candidates, label_field=_vector(listing, candidates), warnings=warnings
+    )
 
-    def digest(self) -> str:
-        if self.labels is None:
-            return digest(self.paths)
-        return digest(self.paths, self.labels, self.labels.is_null(), str(self.labels.type))
 
-    def rows(self, finder: Finder, source: str) -> np.ndarray:
-        """The catalog's row for each path."""
-        rows = finder.rows(self.paths)
-        if not len(failed := np.flatnonzero(rows < 0)):
-            return rows
-        first = int(failed[0])
-        path = self.paths[first].as_py()
-        place = f"{self.name}[{first}]" if self.lines is None else f"{self.name}, line {self.lines[first]}"
-        if rows[first] == AMBIGUOUS:
-            raise SourceError(
-                f"{place}: '{printable(path)}' fits several images of {source}. Give its whole path."
-            )
-        more = f", nor are {len(failed) - 1:,} more of the {len(rows):,} listed" if len(failed) > 1 else ""
-        raise SourceNotFoundError(
-            f"{place}: '{printable(path[:500])}' is not in {source}{more}. {finder.hint(path)} "
-            "Mend the list, or open the folder that its paths start in."
+def _find_rows(listing: Listing, finder: Finder, source: str) -> np.ndarray:
+    rows = finder.rows(listing.paths)
+    if not len(failed := np.flatnonzero(rows < 0)):
+        return rows
+    first = int(failed[0])
+    path, place = listing.paths[first].as_py(), listing.where(first)
+    if rows[first] == AMBIGUOUS:
+        raise SourceError(
+            f"{place}: '{printable(path)}' fits several images of {source}, such as "
+            f"{fields.quote(finder.namesakes(path)[:2])}. Give its whole path, or open the folder that is meant."
         )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Compressed, since a dataset carries its pairs to other hosts."""
-        table = pa.table({"paths": self.paths} | ({} if self.labels is None else {"labels": self.labels}))
-        sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
-        with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
-            writer.write_table(table)
-        return _unpacked, (sink.getvalue().to_pybytes(),)
+    more = f", nor are {len(failed) - 1:,} more of the {len(rows):,} listed" if len(failed) > 1 else ""
+    raise SourceNotFoundError(
+        f"{place}: '{printable(path[:500])}' is not in {source}{more}. {finder.hint(path)} "
+        "Mend the list, or open the folder that its paths start in."
+    )
 
 
-def _unpacked(packed: bytes) -> Listing:
-    batch = pa.ipc.open_stream(packed, options=pa.ipc.IpcReadOptions(use_threads=False)).read_next_batch()
-    return Listing(batch.column(0), batch.column(1) if batch.num_columns > 1 else None)
+def _filled_candidates(listing: Listing, warnings: list[str]) -> list[str]:
+    """The columns that hold anything. Where the one that is named as the label is empty, no other takes its place."""
+
+    @functools.cache
+    def is_empty(name: str) -> bool:
+        values = listing.columns[name].read().values
+        return values.null_count == len(values)
+
+    named = [name for name in listing.candidates if fields.is_label(name)]
+    filled = [name for name in named or listing.candidates if not is_empty(name)]
+    empty = [name for name in fields.label_candidates(named or listing.candidates) if is_empty(name)]
+    if empty and listing.has_header and not fields.label_candidates(filled):
+        warnings.append(
+            f"{listing.name}: the column {fields.quote(empty[:1])} is empty, so there are no labels. "
+            "Pass label_field= with another column, or with [] if that is right."
+        )
+    return filled
+
+
+def _vector(listing: Listing, candidates: list[str]) -> tuple[str, ...] | None:
+    """Unasked only where no column can be something else: bare numbers after the path, or all 0 and 1."""
+    chosen = fields.label_candidates(candidates)
+    if len(chosen) < 2:
+        return None
+
+    def holds(name: str, test: Callable[[pa.Array], bool]) -> bool:
+        return test(listing.columns[name].read().values)
+
+    if not listing.has_header:
+        is_first = next(iter(listing.columns)) == listing.path_column
+        return (
+            tuple(chosen) if is_first and all(holds(name, numbers.are_numbers) for name in chosen) else None
+        )
+    if not all(holds(name, numbers.are_bits) for name in chosen):
+        return None
+    # Among classes, a column of 0 and 1 that is named "key" or "note" is one more class.
+    others = [name for name in candidates if fields.normalise(name) not in fields.BOOKKEEPING]
+    return tuple(name for name in others if name in chosen or holds(name, numbers.are_bits))

@@ -3,44 +3,45 @@
 import re
 from collections.abc import Callable
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from imagedata._errors import SourceError, SourceNotFoundError, SourcePermissionError
 from imagedata._index import paths
-from imagedata._labels.classes import composed
 from imagedata._labels.groups import Groups
-from imagedata._labels.levels import (
-    Folders,
-    split_classes,
-)
-from imagedata._source import SPLITS, Catalog
+from imagedata._labels.levels import Folders, split_classes
+from imagedata._source import Catalog
+from imagedata._source.splits import SPLITS, are_sibling_splits, parse_split
 from imagedata._storage import Storage, urls
 
 _PATTERN = re.compile(r"[*?\[{]")
-_SPLIT_FOLDER = re.compile(rf"(?i)(\w+=)?({'|'.join(SPLITS)})")
 _IN_PATTERN = re.compile(rf"(?<![a-z])({'|'.join(SPLITS)})(?![a-z])")
 _LOOK_DEPTH = 8  # how far into a sibling's folder an image is looked for
 
 
 def sibling_classes(
-    storage: Storage, url: str, own: Catalog, catalog_at: Callable[[str], Catalog]
+    url: str,
+    own: Catalog,
+    catalog_at: Callable[[str], Catalog],
+    names_in: Callable[[Catalog], list[str] | None],
 ) -> list[list[str]]:
-    """The names in each other split. `own` is the catalog at `url`, and `catalog_at` gives that of another."""
-    if any(inner for _, inner in own.places) or (own.notes["records"] and not _has_names(own)):
+    """The names in each other split of `own`, which is the catalog at `url`.
+
+    `names_in` gives the class names in a catalog's label column, or None if its labels are its folders.
+    """
+    storage = own.access.storage
+    if any(inner for _, inner in own.places) or not (siblings := _siblings(storage, url)):
         return []
-    if not (siblings := _siblings(storage, url)):
+    if (names := names_in(own)) == []:  # numbers need no classes, so no other split is scanned for them
         return []
-    mine = {} if own.notes["records"] else _folders(own)
+    mine = _folders(own) if names is None else {}
     stated, trees = [], []
     for sibling in siblings:
         try:
-            if own.format == "folder" and (quick := _without_walking(storage, sibling, mine)) is not None:
+            is_plain = names is None and own.format == "folder"
+            if is_plain and (quick := _without_walking(storage, sibling, mine)) is not None:
                 trees.append(quick)
-            elif not (catalog := catalog_at(sibling)).notes["records"]:
-                trees.append(_folders(catalog))
-            elif _has_names(catalog):
-                stated.append(set(map(composed, pc.unique(catalog.table["label"]).drop_null().to_pylist())))
+            elif (theirs := names_in(catalog := catalog_at(sibling))) is None:
+                trees += [_folders(catalog)] if names is None else []
+            else:
+                stated.append(set(theirs))
         except SourceNotFoundError:
             continue
         except SourceError as error:
@@ -48,7 +49,7 @@ def sibling_classes(
                 f"{urls.shown(url)} takes its classes from the splits beside it too, but: {error} "
                 "Or pass classes=, so that they are not looked at."
             ) from None
-    return list(map(sorted, [*stated, *split_classes(mine, trees)]))
+    return list(map(sorted, [*filter(None, stated), *split_classes(mine, trees)]))
 
 
 def _siblings(storage: Storage, url: str) -> list[str]:
@@ -61,13 +62,13 @@ def _siblings(storage: Storage, url: str) -> list[str]:
         return [urls.join(parent, name[: split.start()] + other + name[split.end() :]) for other in others]
     while name and (_PATTERN.search(name) or name == urls.split(parent)[1]):
         parent, name = urls.split(parent)
-    if not _SPLIT_FOLDER.fullmatch(name):
+    if not parse_split(name):
         return []
     try:
         folders = _subfolders(storage, parent)
     except (SourcePermissionError, SourceNotFoundError):
         return []
-    return [urls.join(parent, each) for each in folders if _SPLIT_FOLDER.fullmatch(each) and each != name]
+    return [urls.join(parent, each) for each in sorted(folders) if are_sibling_splits(each, name)]
 
 
 def _subfolders(storage: Storage, url: str) -> list[str]:
@@ -75,11 +76,6 @@ def _subfolders(storage: Storage, url: str) -> list[str]:
     return [
         name for name in listing["name"].filter(listing["is_dir"]).to_pylist() if not paths.is_hidden(name)
     ]
-
-
-def _has_names(catalog: Catalog) -> bool:
-    labelled = "label" in catalog.table.column_names
-    return labelled and catalog.table["label"].type == pa.large_string() and not catalog.notes["classes"]
 
 
 def _folders(catalog: Catalog) -> Folders:

@@ -41,7 +41,7 @@ class Crew:
     def __init__(self, pipeline: Pipeline, decoders: int, replace: bool) -> None:
         self._pipeline = pipeline
         self._replace = replace
-        self._remote = pipeline.samples.index.reader.remote
+        self._remote = pipeline.samples.remote
         self._read_seconds = 0.0  # a running mean, per sample
         self._unread: queue.SimpleQueue[_Chunk | None] = queue.SimpleQueue()
         self._undecoded: queue.SimpleQueue[_Chunk | None] = queue.SimpleQueue()

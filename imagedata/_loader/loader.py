@@ -11,9 +11,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from imagedata._dataset import Buffers, Dataset, unwrapped
+from imagedata._dataset import Buffers, Dataset, Pipeline, pipeline_of, unwrapped
 from imagedata._errors import ArgumentError
 from imagedata._index import digest
+from imagedata._labels.table import NoSuchColumnError
 from imagedata._loader.batch import Batch, Pad
 from imagedata._loader.crew import READERS, Crew
 from imagedata._sampling import Epochs, Step, share_of_cores
@@ -41,7 +42,8 @@ class Loader:
         even: Repeat a few samples so that all ranks take equally many steps. By default as `shuffle`.
         weights: One for each sample, to draw an epoch with replacement.
         pad: True pads images with zeros to the batch's largest, and (height, width) to that size.
-        fields: What each batch's tuple holds, of "images", "labels", "indices", "keys" and "sizes".
+        fields: What each batch's tuple holds, of "images", "labels", "indices", "keys", "sizes", and the
+            dataset's columns.
     """
 
     batch_sampler = None  # Lightning reads this from whatever has a `sampler`
@@ -64,9 +66,8 @@ class Loader:
         fields: Sequence[str] = ("images", "labels"),
     ) -> None:
         self.dataset = dataset
-        self._pipeline = self._unwrapped(dataset)._pipeline
-        if isinstance(fields, str) or not fields or not set(fields) <= set(_FIELDS):
-            raise ArgumentError(f"fields must be a tuple of some of {_FIELDS}, not {fields!r}")
+        self._pipeline = pipeline_of(self._unwrapped(dataset))
+        _check_fields(fields, self._pipeline)
         if threads is not None and not (isinstance(threads, int) and threads >= 1):
             raise ArgumentError(f"threads must be a positive integer or None, not {threads!r}")
         self._fields = tuple(fields)
@@ -92,7 +93,7 @@ class Loader:
         return -(-self._epochs.samples() // self.batch_size)
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        self._pipeline = self._unwrapped(self.dataset)._pipeline  # an ImageFolder's transform may be new
+        self._pipeline = pipeline_of(self._unwrapped(self.dataset))  # an ImageFolder's transform may be new
         if self._pipeline.count != self._epochs.count:
             raise ArgumentError("a Loader's dataset cannot change its length. Make a new Loader.")
         self._epochs.warn_if_unsharded()
@@ -143,9 +144,9 @@ class Loader:
 
     @functools.cached_property
     def _keys_hash(self) -> str:
-        catalog, rows = self._pipeline.samples.index.catalog, self._pipeline.rows()
-        blocks = (rows[at : at + _KEYS_AT_ONCE] for at in range(0, len(rows), _KEYS_AT_ONCE))
-        return digest([digest(catalog.keys(block)) for block in blocks])
+        count = self._pipeline.count
+        blocks = (np.arange(at, min(at + _KEYS_AT_ONCE, count)) for at in range(0, count, _KEYS_AT_ONCE))
+        return digest([digest(self._pipeline.keys(block)) for block in blocks])
 
     def _pass(self) -> Iterator[tuple[Any, ...]]:
         """Nothing starts before the first batch is asked for, so an unused ``iter()`` costs nothing."""
@@ -216,7 +217,10 @@ class Loader:
             "keys": lambda: [pipeline.key(i) for i in indices],
             "sizes": lambda: np.array([_size(image) for image in images], np.int64),
         }
-        return tuple(self._converted(makers[name]()) for name in self._fields)
+        found = (
+            makers[name]() if name in makers else _column(pipeline, name, indices) for name in self._fields
+        )
+        return tuple(map(self._converted, found))
 
     # The adapters vary what follows.
 
@@ -231,6 +235,24 @@ class Loader:
 
     def _converted(self, field: Any) -> Any:
         return field
+
+
+def _check_fields(fields: Any, pipeline: Pipeline) -> None:
+    """Columns are read here, so that a wrong name or a damaged file does not wait for the first batch."""
+    if isinstance(fields, str) or not fields or not all(isinstance(name, str) for name in fields):
+        raise ArgumentError(f"fields must be a tuple of some of {_FIELDS} and of columns, not {fields!r}")
+    for name in fields:
+        try:
+            if name not in _FIELDS:
+                pipeline.samples.column(name, "fields")
+        except NoSuchColumnError as error:
+            raise ArgumentError(f"{error} Besides those, fields may hold {_FIELDS}.") from None
+
+
+def _column(pipeline: Pipeline, name: str, indices: np.ndarray) -> np.ndarray | list[Any]:
+    """Numbers as an array, and anything else as a list, like the keys."""
+    values = pipeline.column(name, indices)
+    return values if values.dtype.kind in "buif" else list(values)
 
 
 def _size(image: Any) -> tuple[int, ...]:

@@ -20,18 +20,18 @@ def mapped(
     pipeline: Pipeline, indices: Sequence[int], work: Callable[[Payload], Result], threads: int | None = None
 ) -> Iterator[Result | SampleError]:
     """For each sample what `work` gives, or the error with its cause alone."""
-    reader = pipeline.samples.index.reader
+    samples = pipeline.samples
 
     def of_chunk(chunk: Sequence[int]) -> list[Result | SampleError]:
         read, results = pipeline.read(chunk), list[Result | SampleError]()
-        for row, data in zip(read.rows, read.data, strict=True):
+        for place, data in zip(read.places, read.data, strict=True):
             try:
-                results.append(work(reader.extract(row, data)))
+                results.append(work(samples.extract(place, data)))
             except SampleError as error:
                 results.append(error.with_traceback(None))
         return results
 
-    threads = threads or share_of_cores() + _WAITING_ON_STORAGE * reader.remote
+    threads = threads or share_of_cores() + _WAITING_ON_STORAGE * samples.remote
     pool = ThreadPoolExecutor(threads, "imagedata")
     pending: collections.deque[Future[list[Result | SampleError]]] = collections.deque()
     try:

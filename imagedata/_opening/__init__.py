@@ -5,32 +5,49 @@ import functools
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from imagedata import _formats as formats
-from imagedata._dataset import Access, Dataset, Pipeline, Samples
+from imagedata._dataset import Dataset, Pipeline, Samples
 from imagedata._errors import ArgumentError, ArgumentTypeError
+from imagedata._formats import raw
 from imagedata._images import Decoder
-from imagedata._index import notes
-from imagedata._labels import Listing, Rules
+from imagedata._labels import Frame, Rules
 from imagedata._limits import Limits
-from imagedata._opening.recipe import Quirks, Recipe
-from imagedata._source import Unpacked
+from imagedata._opening.recipe import Recipe, Walk
+from imagedata._source import Access, SourceOptions, Unpacked
 from imagedata._stats import Counters
 from imagedata._storage import Router, urls
 from imagedata._store import Store
 
-__all__ = ["Quirks", "open"]
+__all__ = ["AdapterOptions", "open"]
 
 Location = str | os.PathLike[str]
 
 
+class AdapterOptions(NamedTuple):
+    """Where the frameworks' classes differ from ``open``. `Rules` explains those about labels."""
+
+    walk: Walk = "always"
+    under: str = ""
+    sort_as_text: bool = False
+    subfolder_suffixes: tuple[str, ...] | None = None
+    decoder: Mapping[str, Any] = {}  # more arguments for the Decoder
+
+
+class _Default(str):
+    """A default that can be told from the same word in a call."""
+
+
+_ERROR = _Default("error")
+
+
 def open(
     source: Location | Sequence[Location],
-    labels: Location | Iterable[Any] | None = None,
+    labels: Location | Iterable[Any] | Literal[False] | None = None,
     *,
     classes: Iterable[str] | None = None,
     transform: Any = None,
@@ -45,21 +62,25 @@ def open(
     metadata_encoding: str = "utf-8",
     format: str | None = None,
     image_field: str | None = None,
-    label_field: str | Sequence[str] | None = None,
+    label_field: str | int | Sequence[str | int] | None = None,
+    label_separator: str | None = None,
+    missing_label: str | float = _ERROR,
     key_field: str | None = None,
     raw_shape: Sequence[int] | None = None,
     raw_dtype: Any = None,
     limits: Mapping[str, int] | None = None,
-    _quirks: Quirks | None = None,
+    _adapter: AdapterOptions | None = None,
 ) -> Dataset:
     """Open a set of images where it lies. Nothing is converted, and nothing is written beside it.
 
     Args:
         source: A path or URL of a folder, an archive, a folder inside one, a folder of shards, a glob or
             a ``{000..127}`` range, or a list of these.
-        labels: A list file, or a sequence of paths or of (path, label) pairs. It sets the samples and
-            their order. Without it, class folders or the format's label field give the labels.
+        labels: A list file (text, JSON Lines or Parquet), a DataFrame or other table, or a sequence of
+            paths or of (path, label) pairs. It sets the samples and their order. Without it, class folders
+            or the records give the labels. False takes every image at any depth, without labels.
         classes: The class names in index order, such as ``train.classes`` for the validation set.
+            They may be nested folders, such as "a/abbey".
         transform: One step or a list of steps: those of `imagedata.transforms`, or any callable.
         mode: "RGB" or "L" for what a viewer shows, or None for the values as stored.
         dtype: "float32", "float16" or "uint8". Values stay 0..255 unless a step scales them.
@@ -67,40 +88,49 @@ def open(
         on_error: "raise", or "skip" to put the next good sample in a bad one's place.
         cache: A local folder that keeps what was read, in at most `cache_limit` bytes.
         storage_options: For HDFS `user`, `driver`, `timeout`, `config` and Kerberos; otherwise fsspec's.
-        encoding: Of the list file.
+        encoding: Of the list file, and of text files beside the images.
         metadata_encoding: Of member names that the archive does not mark as UTF-8.
         format: "folder", "zip", "tar", "parquet" or "tfrecord", where the content does not tell.
         image_field: The column or feature of the images or their paths, where several could be.
-        label_field: That of the labels. A list gives vectors, and an empty one no labels.
+        label_field: That of the labels, by name or by number from 1; the suffix of a file beside each image,
+            or a field of its .json; or "folder". A list gives vectors, and an empty one no labels.
+        label_separator: Splits a cell into several classes. The label is then a vector of 0 and 1.
+        missing_label: For a sample without its label: "error", "drop", or the number to put there.
         key_field: That of the keys.
         raw_shape: (height, width, channels) of raw pixels whose shape is not stored.
         raw_dtype: Their dtype, unless it is uint8.
         limits: Other bounds for "pixels", "member_bytes", "members", "line_length" or "nesting".
     """
-    quirks = _quirks or Quirks()
+    adapter = _adapter or AdapterOptions()
     _check_choice("on_error", on_error, ("raise", "skip"))
     _check_choice("format", format, (None, "folder", *formats.NAMES))
     if cache_limit is not None and (cache is None or cache_limit < 1):
         raise ArgumentError("cache_limit is a positive number of bytes, and needs cache= with a folder")
-    options = formats.Options(
+    shape = _shape(raw_shape)
+    options = SourceOptions(
+        format,
         Limits.of(limits),
         _codec("metadata_encoding", metadata_encoding),
-        image_field,
-        label_field if label_field is None or isinstance(label_field, str) else tuple(map(str, label_field)),
-        key_field,
-        _shape(raw_shape),
+        None if image_field is None else str(image_field),
+        None if key_field is None else str(key_field),
+        shape,
         _number_type("raw_dtype", raw_dtype),
+        channels_first=mode is not None and raw.is_channels_first(shape or ()),
     )
     rules = Rules(
+        labels is not False,
+        _label_field(label_field, labels),
+        _separator(label_separator),
+        _missing(missing_label),
         _classes(classes),
         "str" if label_dtype in (str, "str") else _number_type("label_dtype", label_dtype),
         _codec("encoding", encoding),
-        quirks.under,
-        quirks.like_torchvision,
-        quirks.every_file,
+        adapter.under,
+        adapter.sort_as_text,
+        adapter.subfolder_suffixes,
     )
-    decoder_for = functools.partial(
-        Decoder, mode=mode, dtype=dtype, limits=options.limits, like_torchvision=quirks.like_torchvision
+    decoder_for: Callable[..., Decoder] = functools.partial(
+        Decoder, mode=mode, dtype=dtype, limits=options.limits, **adapter.decoder
     )
     decoder = decoder_for(transform)
 
@@ -110,19 +140,21 @@ def open(
     cached = storage if cache is None else storage.cached(store)
     sources = [storage.resolve(urls.absolute(each)) for each in _sources(source)]
     if isinstance(labels, str | os.PathLike):
-        listed: str | Listing | None = storage.resolve(urls.absolute(labels))
+        listed: str | Frame | None = storage.resolve(urls.absolute(labels))
     else:
-        listed = (
-            None if labels is None else Listing.of(labels.items() if isinstance(labels, Mapping) else labels)
-        )
-    recipe = Recipe(sources, listed, format, options, rules, quirks.walk)
-    access = Access(storage, cached, Unpacked(store), recipe.for_source(), counters)
+        listed = None if labels is None or labels is False else Frame.of(labels)
+    recipe = Recipe(sources, listed, rules, adapter.walk)
+    access = Access(storage, cached, Unpacked(store), options, counters)
     try:
         samples = Samples(recipe, access)
     except BaseException:
         access.close()
         raise
-    for text in notes(samples.index.table)["warnings"]:
+    turned = (
+        f"raw_shape={shape} is read as (channels, height, width), since as (height, width, channels) it is no "
+        f"{mode} image. If it does have that many channels, pass mode=None."
+    )
+    for text in [*samples.warnings, *[turned] * options.channels_first]:
         warnings.warn(text, stacklevel=_users_frame())
     return Dataset(Pipeline(samples, None, decoder, on_error == "skip"), decoder_for)
 
@@ -152,6 +184,31 @@ def _sources(source: Any) -> list[Location]:
     if not sources or "" in sources:
         raise ArgumentError("source is empty. Pass a path or a URL.")
     return sources
+
+
+def _label_field(field: Any, labels: Any) -> str | tuple[str, ...] | None:
+    if field is None:
+        return None
+    wanted = (
+        tuple(map(str, field)) if isinstance(field, Iterable) and not isinstance(field, str) else str(field)
+    )
+    if wanted and labels is False:
+        raise ArgumentError("labels=False takes no labels, so label_field= does not fit it. Leave one out.")
+    return wanted
+
+
+def _separator(separator: Any) -> str | None:
+    if separator is not None and not (isinstance(separator, str) and separator):
+        raise ArgumentError(f'label_separator must be text, such as "|" or " ", not {separator!r}')
+    return separator
+
+
+def _missing(policy: Any) -> str | float | None:
+    if isinstance(policy, str) and policy in ("error", "drop"):
+        return None if policy is _ERROR else policy
+    if isinstance(policy, bool) or not isinstance(policy, int | float | np.integer | np.floating):
+        raise ArgumentError(f'missing_label must be "error", "drop" or a number, not {policy!r}')
+    return int(policy) if float(policy).is_integer() else float(policy)
 
 
 def _classes(classes: Iterable[str] | None) -> tuple[str, ...] | None:

@@ -3,99 +3,99 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
-from imagedata._dataset.samples import Access, Index
+from imagedata._dataset.index import Index, IndexInfo
 from imagedata._errors import SourceError, SourceNotFoundError
-from imagedata._formats import File, Options, folder
-from imagedata._index import Row, as_arrow, digest, saved, with_notes
-from imagedata._labels import Finder, Labelled, Listing, Rules, encoded, from_source
-from imagedata._labels.lists import read_list
+from imagedata._formats import fields, folder
+from imagedata._index import Row, as_arrow, digest, metadata, saved, with_metadata
+from imagedata._labels import (
+    FOLDER,
+    Finder,
+    Frame,
+    Listing,
+    Rules,
+    Table,
+    bind,
+    listed_table,
+    read_list,
+    source_table,
+)
 from imagedata._labels.siblings import sibling_classes
-from imagedata._source import Catalog, Located, catalog_of, find, locate, unwalked
-from imagedata._storage import Entry, urls
+from imagedata._labels.table import NoSuchColumnError
+from imagedata._source import Access, Catalog, SmallFile, find, locate, open_catalog, unwalked_catalog
+from imagedata._storage import Entry
+
+Walk = Literal["always", "never", "if needed"]  # a folder for which a list is given
 
 
-class Quirks(NamedTuple):
-    """Where the frameworks' classes differ from ``open``."""
+class _Inputs(NamedTuple):
+    """What the table of columns depends on, besides the recipe and the catalog."""
 
-    walk: str = "always"  # a folder that a list is given for: "always", "never", or "if needed"
-    under: str = ""
-    like_torchvision: bool = False
-    every_file: bool = False
+    list_file: SmallFile | None
+    siblings: list[list[str]]  # the class names of each split beside the source
+    walked: bool = True
+
+    @classmethod
+    def from_json(cls, saved: list[Any]) -> "_Inputs":
+        file, *rest = saved
+        return cls(file and SmallFile(Entry(*file[0]), file[1]), *rest)
 
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
     sources: list[str]
-    listed: str | Listing | None  # the URL of a list file, or the user's sequence
-    format: str | None
-    options: Options
+    labels: str | Frame | None  # the URL of a list file, or the user's table
     rules: Rules
-    walk: str
+    walk: Walk
 
-    def for_source(self) -> Options:
-        """With a list, the source's own labels are not read, and `label_field` is about the list."""
-        return self.options if self.listed is None else dataclasses.replace(self.options, label_field=())
-
-    def __call__(self, access: Access) -> Index:
-        listed = self._list_entry(access) if isinstance(self.listed, str) else self.listed
-        if listed is not None and (index := self._unwalked(access, listed)):
+    def index(self, access: Access) -> Index:
+        list_file = self._list_file(access)
+        if self.labels is not None and (index := self._unwalked(access, list_file)):
             return index
-        located = locate(access.storage, self.sources, self.format, self.options.limits)
-        catalog = self._catalog(access, located)
-        elsewhere: list[list[str]] = []
-        settled = self.rules.classes or self.rules.dtype == "str" or self.rules.like_torchvision
-        if len(self.sources) == 1 and listed is None and not settled:
-            catalog_at = functools.partial(self._catalog_at, access)
-            elsewhere = sibling_classes(access.storage, self.sources[0], catalog, catalog_at)
+        list_url = None if self.labels is None else self.labels if isinstance(self.labels, str) else ""
+        located = locate(access.storage, self.sources, access.options, list_url)
+        catalog = open_catalog(access, located)
+        inputs = _Inputs(list_file, self._siblings(catalog))
+        return self._index(catalog, inputs, located.warnings, lambda: self._table(catalog, inputs))
 
-        def choose() -> Labelled:
-            if listed is None:
-                return from_source(catalog, self.rules, elsewhere)
-            finder = Finder(catalog, self.rules.under)
-            # Records have an image field of their own, and then the option is theirs.
-            options = (
-                dataclasses.replace(self.options, image_field=None)
-                if catalog.notes["keyed"]
-                else self.options
-            )
-            listing = self._listing(access, listed, finder, options)
-            return Labelled(listing.rows(finder, catalog.name), listing.labels, listing.classes)
+    def table(self, index: Index) -> Table:
+        return self._table(index.catalog, _Inputs.from_json(index.info.inputs))
 
-        version = listed.digest() if isinstance(listed, Listing) else listed
-        return self._index(access, catalog, choose, elsewhere, located.warnings, version)
+    def _list_file(self, access: Access) -> SmallFile | None:
+        if not isinstance(self.labels, str):
+            return None
+        if (file := SmallFile.at(access, self.labels)).entry.is_dir:
+            raise SourceError(f"{file.name} is a folder, but labels= takes a list file.")
+        return file
 
-    def _list_entry(self, access: Access) -> Entry:
-        assert isinstance(self.listed, str)
-        if (entry := access.storage.stat(self.listed)).is_dir:
-            raise SourceError(f"{urls.shown(entry.url)} is a folder, but labels= takes a list file.")
-        return entry
+    def _table(self, catalog: Catalog, inputs: _Inputs) -> Table:
+        if self.labels is None:
+            return source_table(catalog, self.rules, inputs.siblings)
+        finder = Finder(catalog, self.rules.under) if inputs.walked else None
+        # Records have an image field of their own, and then the option is theirs.
+        image_field = None if catalog.roles else catalog.access.options.image_field
+        listing = self._listing(catalog.access, inputs.list_file, finder, image_field)
+        return listed_table(catalog, listing, finder, self.rules, inputs.siblings)
 
     def _listing(
-        self, access: Access, listed: Entry | Listing, finder: Finder | None, options: Options
+        self, access: Access, file: SmallFile | None, finder: Finder | None, image_field: str | None
     ) -> Listing:
-        if isinstance(listed, Listing):
-            return listed
-        return read_list(File(access.storage, listed, listed.url), finder, self.rules, options)
+        if file:
+            return read_list(file, access, finder, self.rules, image_field)
+        assert isinstance(self.labels, Frame)
+        return self.labels.listing(finder, self.rules, image_field)
 
-    def _catalog(self, access: Access, located: Located) -> Catalog:
-        return catalog_of(access.storage, located, self.format, access.options, access.unpacked)
-
-    def _catalog_at(self, access: Access, url: str) -> Catalog:
-        return self._catalog(access, locate(access.storage, [url], self.format, self.options.limits))
-
-    def _unwalked(self, access: Access, listed: Entry | Listing) -> Index | None:
+    def _unwalked(self, access: Access, list_file: SmallFile | None) -> Index | None:
         """The index of a list over a folder that is not walked, or None if this is not such a case."""
         if self.walk == "always" or len(self.sources) > 1:
             return None
         try:
             if not (root := find(access.storage, self.sources[0]).entry).is_dir:
                 return None
-            listing = self._listing(access, listed, None, self.options)
+            listing = self._listing(access, list_file, None, access.options.image_field)
             if self.walk == "if needed":  # for ids without a suffix, or a folder of shards
                 access.storage.stat(
                     folder.span(root.url, listing.paths[0].as_py(), Row(0, 0, 0, 0, 0, 0)).url
@@ -104,40 +104,122 @@ class Recipe:
             if self.walk == "never" and not isinstance(error, SourceNotFoundError):
                 raise
             return None
-        catalog = unwalked(root, listing.paths, self.options, access.store)
-        chosen = Labelled(np.arange(len(listing.paths)), listing.labels, listing.classes)
-        return self._index(access, catalog, lambda: chosen, [], [], [listing.digest(), listing.classes])
+        if not all(fields.match(listing.columns, name) for name in self.rules.label_names):
+            return None  # class folders and side files are only seen in a walk
+        catalog = unwalked_catalog(access, root, listing.paths)
+        inputs = _Inputs(list_file, [], walked=False)
+        return self._index(catalog, inputs, [], lambda: listed_table(catalog, listing, None, self.rules, []))
+
+    def _siblings(self, catalog: Catalog) -> list[list[str]]:
+        rules, access = self.rules, catalog.access
+        is_settled = rules.classes or rules.dtype == "str" or rules.subfolder_suffixes is not None
+        by_folder = rules.label_field == FOLDER and not catalog.roles
+        if (
+            len(self.sources) > 1
+            or is_settled
+            or not rules.labelled
+            or (self.labels is not None and not by_folder)
+        ):
+            return []
+
+        def catalog_at(url: str) -> Catalog:
+            return open_catalog(access, locate(access.storage, [url], access.options))
+
+        return sibling_classes(self.sources[0], catalog, catalog_at, self._class_names)
+
+    def _class_names(self, catalog: Catalog) -> list[str] | None:
+        """The names in a split's label column, if they alone make its classes. None if its labels are folders."""
+        if not catalog.roles and (
+            self.rules.label_field == FOLDER or (catalog.format != "tar" and not self.rules.label_field)
+        ):
+            return None
+
+        def build() -> tuple[pa.Table, bool]:
+            rules = dataclasses.replace(self.rules, missing=-1)  # a test split may well lack labels
+            try:
+                table = source_table(catalog, rules, [])
+                found = (
+                    None if table.label_field in (FOLDER, ()) and not catalog.roles else bind(table, rules)
+                )
+            except NoSuchColumnError:
+                return with_metadata(pa.table({}), []), False
+            names = found and (found.classes if found.are_sorted else [])
+            return with_metadata(pa.table({}), names), bool(found and found.is_unversioned)
+
+        key = digest("class names", catalog.saved_as, catalog.places, dataclasses.asdict(self.rules))
+        return metadata(_saved(key, build, catalog.access)[0])
 
     def _index(
-        self,
-        access: Access,
-        catalog: Catalog,
-        choose: Callable[[], Labelled],
-        elsewhere: list[list[str]],
-        warnings: list[str],
-        version: object,
+        self, catalog: Catalog, inputs: _Inputs, warnings: list[str], table_of: Callable[[], Table]
     ) -> Index:
-        def build() -> pa.Table:
-            where = urls.shown(self.listed) if isinstance(self.listed, str) else catalog.name
-            found = encoded(choose(), self.rules, set().union(*elsewhere), where)
-            columns = {"row": as_arrow(found.rows)} | (
-                {} if found.labels is None else {"label": found.labels}
+        def build() -> tuple[pa.Table, bool]:
+            table = table_of()
+            found = bind(table, self.rules, set().union(*inputs.siblings))
+            columns = {"row": as_arrow(table.rows if found.kept is None else table.rows[found.kept])}
+            columns |= {} if found.labels is None else {"label": found.labels}
+            columns |= {} if found.kept is None else {"place": as_arrow(found.kept)}
+            info = IndexInfo(
+                found.classes,
+                list(found.columns),
+                found.origin,
+                [
+                    *warnings,
+                    *catalog.warnings,
+                    *self._unused_options(catalog),
+                    *table.warnings,
+                    *found.warnings,
+                ],
+                catalog.saved_as,
+                catalog.name,
+                catalog.places,
+                inputs,
             )
-            return with_notes(
-                pa.table(columns),
-                classes=found.classes,
-                warnings=[*warnings, *catalog.notes["warnings"], *found.warnings],
-                catalog=catalog.saved_as,
-                name=catalog.name,
-                places=catalog.places,
-            )
+            return with_metadata(pa.table(columns), info), found.is_unversioned
 
-        shaping = [
-            dataclasses.asdict(self.options),
-            dataclasses.asdict(self.rules),
-            elsewhere,
-            warnings,
-            version,
+        frame = self.labels.digest() if isinstance(self.labels, Frame) else None
+        options = [dataclasses.asdict(catalog.access.options), dataclasses.asdict(self.rules)]
+        key = digest(
+            "labelled", catalog.saved_as, catalog.name, catalog.places, options, inputs, warnings, frame
+        )
+        return Index(*_saved(key, build, catalog.access), catalog)
+
+    def _unused_options(self, catalog: Catalog) -> list[str]:
+        options, is_pairs = catalog.access.options, isinstance(self.labels, Frame) and self.labels.is_pairs
+        has_text = isinstance(self.labels, str) or self.rules.label_field or catalog.format == "tar"
+        is_packed_archive = catalog.roles and catalog.format in ("zip", "tar")
+        has_pixels = (
+            catalog.roles and not is_packed_archive
+        ) or self.labels is not None  # a list may name .npy files
+        unused = {
+            "key_field": options.key_field and not catalog.roles,
+            "image_field": options.image_field and is_pairs and not catalog.roles,
+            "raw_shape": options.raw_shape and not (has_pixels or is_packed_archive),
+            "raw_dtype": options.raw_dtype and (not catalog.roles or is_packed_archive),
+            "metadata_encoding": options.metadata_encoding != "utf-8"
+            and catalog.format not in ("zip", "tar"),
+            "encoding": self.rules.encoding not in ("utf-8", "utf-8-sig") and not has_text,
+        }
+        return [
+            f"{catalog.name}: {name}= does not apply to this source, and has no effect. Leave it out."
+            for name, is_unused in unused.items()
+            if is_unused
         ]
-        key = digest("samples", catalog.saved_as, catalog.name, catalog.places, shaping)
-        return Index(saved(key, build, access.store), key, catalog, access)
+
+
+def _saved(key: str, build: Callable[[], tuple[pa.Table, bool]], access: Access) -> tuple[pa.Table, str]:
+    """The saved table with its key. `build` also says whether what it read may change without changing `key`.
+
+    So it is with side files in a folder whose listing has no times. They are read at every ``open``, and the
+    table is saved under a digest of itself, for the workers.
+    """
+    build = functools.cache(build)
+
+    def unless_unversioned() -> pa.Table:
+        table, is_unversioned = build()
+        return pa.table({}) if is_unversioned else table
+
+    if (table := saved(key, unless_unversioned, access.store)).schema.metadata:
+        return table, key
+    table = build()[0]
+    key = digest(key, metadata(table), *table.columns)
+    return saved(key, lambda: table, access.store), key

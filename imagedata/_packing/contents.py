@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from imagedata._dataset import Adapter, Dataset, unwrapped
+from imagedata._dataset import Adapter, Dataset, pipeline_of, unwrapped
 from imagedata._errors import ArgumentError, ArgumentTypeError, SampleError
 from imagedata._formats import Payload, Shard, cells, raw
 from imagedata._images import Decoder, check, probe
@@ -41,14 +41,14 @@ def contents_of(
         return _of_arrays(dataset, labels, classes, encode)
     if labels is not None or classes is not None:
         raise ArgumentError("a dataset is packed with its own labels and classes. Pass others to open().")
-    return _of_dataset(unwrapped(dataset, "pack"), encode)
+    return _of_dataset(unwrapped(dataset, "pack"), encode, reencoded=resize is not None)
 
 
-def _of_dataset(dataset: Dataset, encode: Encode) -> Contents:
-    if dataset._pipeline.skip:
+def _of_dataset(dataset: Dataset, encode: Encode, reencoded: bool) -> Contents:
+    if pipeline_of(dataset).skip:
         dataset = _without_bad_samples(dataset)
-    pipeline = dataset._pipeline
-    limits = pipeline.samples.access.options.limits
+    pipeline = pipeline_of(dataset)
+    limits = pipeline.samples.limits
 
     def images(part: range) -> Iterator[bytes]:
         for i, image in zip(
@@ -59,17 +59,16 @@ def _of_dataset(dataset: Dataset, encode: Encode) -> Contents:
             yield image
 
     def shard(part: range) -> Shard:
-        return Shard(*pipeline.columns(np.arange(part.start, part.stop, part.step)), dataset.classes)
+        indices = np.arange(part.start, part.stop, part.step)
+        return Shard(pipeline.keys(indices), pipeline.stored_labels(indices), dataset.classes, reencoded)
 
-    return Contents(
-        len(dataset), shard, images, [entry.url for entry in pipeline.samples.index.catalog.entries]
-    )
+    return Contents(len(dataset), shard, images, pipeline.samples.summary.urls)
 
 
 def _without_bad_samples(dataset: Dataset) -> Dataset:
     """A pass of its own, since the shards' bounds and lists are fixed before they are written."""
-    pipeline, good = dataset._pipeline, np.ones(len(dataset), bool)
-    checked = functools.partial(check, limits=pipeline.samples.access.options.limits)
+    pipeline, good = pipeline_of(dataset), np.ones(len(dataset), bool)
+    checked = functools.partial(check, limits=pipeline.samples.limits)
     with progress("Checking", len(dataset)) as advance:
         for i, result in enumerate(mapped(pipeline, range(len(dataset)), checked)):
             if isinstance(result, SampleError):
@@ -87,11 +86,12 @@ def _of_arrays(arrays: Any, labels: Any, classes: Sequence[str] | None, encode: 
         values = np.asarray(labels)
         # Keras' datasets give class labels as a column.
         values = values[:, 0] if values.shape[1:] == (1,) and values.dtype.kind in "iu" else values
-        column = cells.uniform(pa.array(values.tolist()), "labels")
+        column = cells.for_storing(pa.array(values.tolist()), "labels")
     names = None if classes is None else list(map(str, classes))
-    if names and (column is None or column.type != pa.int64() or column.to_numpy().max() >= len(names)):
+    if names and not _are_named_by(column, names):
         raise ArgumentError(
-            "classes= names integer labels, so it needs labels= and a name for each from 0 up"
+            "classes= names integer labels or the places of vectors, so it needs labels= and a name for each "
+            "from 0 up"
         )
 
     def images(part: range) -> Iterator[bytes]:
@@ -106,6 +106,12 @@ def _of_arrays(arrays: Any, labels: Any, classes: Sequence[str] | None, encode: 
         return Shard(keys, None if column is None else column.take(np.array(part)), names)
 
     return Contents(len(arrays), shard, images, [])
+
+
+def _are_named_by(labels: pa.Array | None, names: list[str]) -> bool:
+    if labels is not None and cells.is_list(labels.type):
+        return labels.type.list_size == len(names)
+    return labels is not None and labels.type == pa.int64() and labels.to_numpy().max() < len(names)
 
 
 def _pixels(image: Any) -> Payload:

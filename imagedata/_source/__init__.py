@@ -1,9 +1,24 @@
 """From what a user names to rows, and from a row to its payload: the same for every storage and format."""
 
-from imagedata._source.catalog import Catalog, catalog_of, unwalked
-from imagedata._source.listings import SPLITS
+from imagedata._source.access import Access, SourceOptions
+from imagedata._source.catalog import Catalog
+from imagedata._source.cataloguing import open_catalog, unwalked_catalog
 from imagedata._source.locating import Located, find, locate
-from imagedata._source.reader import Reader
+from imagedata._source.reader import Fetched, Reader
+from imagedata._source.small_files import SmallFile
 from imagedata._source.unpacked import Unpacked
 
-__all__ = ["SPLITS", "Catalog", "Located", "Reader", "Unpacked", "catalog_of", "find", "locate", "unwalked"]
+__all__ = [
+    "Access",
+    "Catalog",
+    "Fetched",
+    "Located",
+    "Reader",
+    "SmallFile",
+    "SourceOptions",
+    "Unpacked",
+    "find",
+    "locate",
+    "open_catalog",
+    "unwalked_catalog",
+]

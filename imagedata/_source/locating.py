@@ -11,16 +11,20 @@ from fsspec.utils import glob_translate
 from imagedata._errors import SourceError, SourceNotFoundError
 from imagedata._index import paths
 from imagedata._limits import Limits
-from imagedata._source.listings import (
+from imagedata._source.access import SourceOptions
+from imagedata._source.parts import (
     CONTAINER,
     MOST_SHARDS,
     Part,
     by_name,
     entry_of,
+    explain_table_of,
     is_marker,
+    is_unfinished,
     listing_of,
     parts_in,
     require_complete,
+    without_unfinished,
 )
 from imagedata._storage import Entry, Storage, urls
 
@@ -50,10 +54,19 @@ def find(storage: Storage, url: str) -> Part:
         raise missing from None
 
 
-def locate(storage: Storage, sources: Sequence[str], format: str | None, limits: Limits) -> Located:
+def locate(
+    storage: Storage, sources: Sequence[str], options: SourceOptions, list_url: str | None = None
+) -> Located:
+    """`list_url` is None without labels=, and empty for a list in memory."""
     name = urls.shown(sources[0]) + (f" and {len(sources) - 1:,} more" if len(sources) > 1 else "")
     warnings: list[str] = []
-    named = [part for url in sources for part in _expanded(storage, url, limits)]
+    named = [part for url in sources for part in _expand(storage, url, options.limits, warnings)]
+    if unfinished := [
+        part.entry.url for part in named if is_unfinished(part.entry.url) and not part.entry.is_dir
+    ]:
+        warnings.append(
+            f"{urls.shown(unfinished[0])} is named like a file that is still being written. Wait for the writer."
+        )
     root = _common_folder([part.entry.url for part in named])
     if all(not part.entry.is_dir and paths.is_image(part.entry.url) for part in named):
         entries = [part.entry for part in named]
@@ -64,14 +77,14 @@ def locate(storage: Storage, sources: Sequence[str], format: str | None, limits:
     parts = []
     for part in named:
         own = f"{part.entry.url[len(root) :]}/{part.inner}" if len(named) > 1 else ""
-        found = parts_in(storage, part.entry, format, limits, warnings) if part.entry.is_dir else [part]
+        found = parts_in(storage, part.entry, options, list_url, warnings) if part.entry.is_dir else [part]
         parts += [each._replace(prefix=own + each.prefix) for each in found]
     if len({part.entry.is_dir for part in parts}) > 1:
         raise SourceError(f"{name}: it mixes folders of images with archives. Open each kind by itself.")
     return Located(name, parts, warnings)
 
 
-def _expanded(storage: Storage, url: str, limits: Limits) -> list[Part]:
+def _expand(storage: Storage, url: str, limits: Limits, warnings: list[str]) -> list[Part]:
     """A name that exists is never a pattern, whatever its characters."""
     try:
         return [find(storage, url)]
@@ -87,11 +100,11 @@ def _expanded(storage: Storage, url: str, limits: Limits) -> list[Part]:
         if not re.search(r"[*?\[]", urls.shown(pattern)):
             parts.append(find(storage, pattern))
             continue
-        parts += [Part(entry) for entry in _glob(storage, pattern, limits)]
+        parts += [Part(entry) for entry in _glob(storage, pattern, limits, warnings)]
     return parts
 
 
-def _glob(storage: Storage, pattern: str, limits: Limits) -> list[Entry]:
+def _glob(storage: Storage, pattern: str, limits: Limits, warnings: list[str]) -> list[Entry]:
     base, rest = urls.split(pattern)
     while re.search(r"[*?\[]", base) and not _exists(storage, base):
         base, name = urls.split(base)
@@ -100,11 +113,20 @@ def _glob(storage: Storage, pattern: str, limits: Limits) -> list[Entry]:
         rest = f"{name}/{rest}"
     listing = listing_of(storage, base, limits, limits.nesting if "**" in rest else rest.count("/") + 1)
     matches = re.compile(glob_translate(rest)).match
-    found = [row for row in listing.to_pylist() if matches(row["name"]) and not is_marker(row["name"])]
+    # A shard that the pattern will match once it is whole is missing just as much.
+    found = [
+        row
+        for row in listing.to_pylist()
+        if not is_marker(row["name"])
+        and (matches(row["name"]) or (is_unfinished(row["name"]) and matches(row["name"].rpartition(".")[0])))
+    ]
+    found = without_unfinished(base, found, warnings)
     if "**" in rest:  # its folders would bring their files a second time
         found = [row for row in found if not row["is_dir"]]
     if not found:
         raise SourceNotFoundError(f"{urls.shown(pattern)} matches nothing. Check the pattern.")
+    if text := explain_table_of(storage, base, listing):
+        warnings.append(text)
     require_complete(pattern, [row["name"] for row in found], matches)
     return [entry_of(storage, base, row) for row in found]
 

@@ -1,39 +1,40 @@
 """A row's way to its payload: one positional read, then the format's check."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
 
 from imagedata import _formats as formats
 from imagedata._errors import SampleError, SampleNotFoundError, SourceNotFoundError, printable
-from imagedata._formats import File, Grouped, Options, Payload, folder, raw
+from imagedata._formats import File, Grouped, ImageOptions, Payload, folder, raw
 from imagedata._index import Row, Rows, digest
 from imagedata._source.catalog import Catalog
-from imagedata._source.unpacked import Unpacked
-from imagedata._storage import Bytes, Router, Span, Storage, urls
+from imagedata._storage import Bytes, Span, urls
 
 Fetched = Bytes | SampleError  # a bad sample must not spoil those that were read with it
 
+_MEMBERS_AT_ONCE = 256
+
 
 class Reader:
-    """Thread-safe and fork-safe. `cached` is `storage` behind the user's cache, if there is one."""
+    """Thread-safe and fork-safe."""
 
-    def __init__(
-        self, catalog: Catalog, storage: Router, cached: Storage, unpacked: Unpacked, options: Options
-    ) -> None:
+    def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
         self.rows = Rows(catalog.table)
-        self._storage = storage
-        self._cached = cached
-        self._unpacked = unpacked
-        self._options = options
+        self._storage, self._cached, self._unpacked, options, _ = catalog.access
+        field = catalog.roles.image_stored_as if catalog.roles else ""
+        self._options = ImageOptions(
+            options.limits, field, options.raw_shape, options.raw_dtype, options.channels_first
+        )
         self._most = options.limits.member_bytes
         self._entries = catalog.entries
-        self._notes = catalog.notes["files"]
         self._format = None if catalog.format == "folder" else formats.named(catalog.format)
         self._grouped = self._format if isinstance(self._format, Grouped) else None
-        self._direct = not self._grouped and not any(file.get("compressed") for file in self._notes)
+        self._direct = not self._grouped and not any(file.compressed for file in catalog.files)
         # Unpacked groups hold what these choices made of a row.
-        self._variant = digest(options.image_field, options.raw_shape, options.raw_dtype)[:8]
-        self.remote = any(storage.is_remote(entry.url) for entry in self._entries)
+        self._variant = digest("cells", field, options.raw_shape, options.raw_dtype)[:8]
+        self.remote = any(self._storage.is_remote(entry.url) for entry in self._entries)
 
     def fetch(self, numbers: Sequence[int]) -> Sequence[Fetched]:
         """The stored bytes of these rows, in one call to the storage where that can be done."""
@@ -47,22 +48,37 @@ class Reader:
         return [self._fetch_one(number, row) for number, row in zip(numbers, rows, strict=True)]
 
     def extract(self, number: int, data: Fetched) -> Payload:
-        """The payload in what `fetch` gave for a row."""
-        if isinstance(data, SampleError):
-            raise data
-        if self._format:
-            row = self.rows[number]
-            payload = self._format.extract(data, row, self._notes[row.file], self._options)
-        elif len(payload := data) > self._most:
-            raise self._too_large(f"it has more than {self._most:,} bytes")
-        if isinstance(payload, bytes | memoryview) and payload[:6] == raw.NPY:
-            return raw.loaded(payload, self._options.limits)
-        return payload
+        """The image in what `fetch` gave for a row: encoded, or as HW or HWC pixels."""
+        payload = self._content(number, data)
+        if not isinstance(payload, np.ndarray):
+            if payload[:6] != raw.NPY:
+                return payload
+            payload = raw.load(payload, self._options.limits)
+        return raw.as_image(payload, self._options)
+
+    def read_members(self, numbers: Sequence[int]) -> Iterator[bytes]:
+        """The contents of files that are not images. An error names its file."""
+        for start in range(0, len(numbers), _MEMBERS_AT_ONCE):
+            chunk = numbers[start : start + _MEMBERS_AT_ONCE]
+            for number, data in zip(chunk, self.fetch(chunk), strict=True):
+                try:
+                    yield bytes(self._content(number, data))
+                except SampleError as error:
+                    raise SampleError(f"{self.where(number)}: {error}") from None
 
     def where(self, number: int) -> str:
         """The file and the member, for a message."""
         url = self._entries[self.rows[number].file].url
         return f"{urls.shown(url)}: {printable(self.catalog.names[number])}"
+
+    def _content(self, number: int, data: Fetched) -> Payload:
+        if isinstance(data, SampleError):
+            raise data
+        if self._format:
+            return self._format.extract(data, self.rows[number], self._options)
+        if len(data) > self._most:
+            raise self._too_large(f"it has more than {self._most:,} bytes")
+        return data
 
     def _span(self, number: int, row: Row) -> Span:
         entry = self._entries[row.file]
@@ -76,10 +92,8 @@ class Reader:
         if self._grouped:
             group = f"{self._variant}.{row.codec}"
             return self._unpacked.cell(self._file(row), group, row.offset, lambda: self._cells(row))
-        if self._notes[row.file].get("compressed"):
-            return self._unpacked.read(
-                self._file(row), row.offset, row.length, lambda: self._check_room("compressed")
-            )
+        if self.catalog.files[row.file].compressed:
+            return self._unpacked.read(self._file(row), row.offset, row.length, self._check_room)
         try:
             return self._cached.read([self._span(number, row)], most=self._most + 1)[0]
         except SourceNotFoundError:
@@ -96,11 +110,11 @@ class Reader:
 
     def _cells(self, row: Row) -> Iterable[bytes]:
         assert self._grouped
-        self._check_room("unpacked")
-        return self._grouped.unpack(self._file(row), row.codec, self._notes[row.file], self._options)
+        self._check_room()
+        return self._grouped.unpack(self._file(row), row.codec, self._options)
 
-    def _check_room(self, size: str) -> None:
-        sizes = {entry: file.get(size) or 0 for entry, file in zip(self._entries, self._notes, strict=True)}
+    def _check_room(self) -> None:
+        sizes = {file.entry: file.unpacked_bytes for file in self.catalog.files}
         self._unpacked.check_room(self.catalog.name, sizes)
 
     def _too_large(self, found: str) -> SampleError:

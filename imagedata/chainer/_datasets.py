@@ -25,9 +25,9 @@ class ChainerDataset(Adapter):
 
     def _open(self, listed: Any, root: Any, dtype: Any, options: dict[str, Any]) -> None:
         source, options = placed(root, {"mode": None} | options, local=self._local)
-        quirks = _opening.Quirks(walk="never", under=self._under)
+        adapter = _opening.AdapterOptions(walk="never", under=self._under)
         self.dataset = _opening.open(
-            source, listed, dtype=chainer.get_dtype(dtype), **options, _quirks=quirks
+            source, listed, dtype=chainer.get_dtype(dtype), **options, _adapter=adapter
         )
 
     def get_example(self, i: SupportsIndex) -> Any:
@@ -63,7 +63,8 @@ class LabeledImageDataset(ChainerDataset, chainer.datasets.LabeledImageDataset):
     def __init__(
         self, pairs: Any, root: Any, dtype: Any = np.float32, label_dtype: Any = np.int32, **options: Any
     ) -> None:
-        if not isinstance(pairs, str | os.PathLike) and label_dtype is not str:
+        is_table = hasattr(pairs, "itertuples") or hasattr(pairs, "__arrow_c_stream__")
+        if not (is_table or isinstance(pairs, str | os.PathLike) or label_dtype is str):
             pairs = [(path, _number(label)) for path, label in pairs]
         self._label_dtype = label_dtype
         self._open(pairs, root, dtype, options | {"label_dtype": str if label_dtype is str else None})

@@ -10,7 +10,7 @@ from imagedata import _opening
 from imagedata._dataset import Adapter
 from imagedata._errors import ArgumentError
 
-_QUIRKS = _opening.Quirks(walk="if needed")
+_ADAPTER = _opening.AdapterOptions(walk="if needed")
 
 
 def as_tensor(value: Any) -> Any:
@@ -36,14 +36,14 @@ class ImageDataset(TorchDataset):
     """Images as CHW tensors.
 
     Args:
-        paths: A list file, or a sequence of paths.
+        paths: A list file, a table, or a sequence of paths.
         root: Any source that `imagedata.open` takes.
         options: Those of `imagedata.open`.
     """
 
     def __init__(self, paths: Any, root: Any = ".", **options: Any) -> None:
         options.setdefault("label_field", [])
-        self.dataset = _opening.open(root, paths, **options, _quirks=_QUIRKS)
+        self.dataset = _opening.open(root, paths, **options, _adapter=_ADAPTER)
 
     def _fetch(self, indices: Sequence[SupportsIndex]) -> list[Any]:
         return [as_tensor(image) for image, _ in self.dataset.__getitems__(indices)]
@@ -53,13 +53,13 @@ class LabeledImageDataset(TorchDataset):
     """(image, label) as tensors.
 
     Args:
-        pairs: A list file, or a sequence of (path, label).
+        pairs: A list file, a table, or a sequence of (path, label).
         root: Any source that `imagedata.open` takes.
         options: Those of `imagedata.open`.
     """
 
     def __init__(self, pairs: Any, root: Any = ".", **options: Any) -> None:
-        self.dataset = _opening.open(root, pairs, **options, _quirks=_QUIRKS)
+        self.dataset = _opening.open(root, pairs, **options, _adapter=_ADAPTER)
         if self.dataset.labels is None:
             raise ArgumentError("pairs holds paths without labels. Add them, or use ImageDataset.")
 

@@ -10,10 +10,12 @@ import numpy as np
 import torch
 
 from imagedata import _opening
+from imagedata._dataset import pipeline_of
 from imagedata._errors import ArgumentError, SampleError, SourceNotFoundError, printable
-from imagedata._formats.fields import listed
-from imagedata._labels.imagefolder import SUFFIXES
+from imagedata._formats.fields import quote
 from imagedata.torch._datasets import TorchDataset
+
+SUFFIXES = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 
 
 def _seed_from_torch() -> int:
@@ -40,8 +42,10 @@ class ImageFolder(TorchDataset):
         self.root = os.path.expanduser(root) if isinstance(root, str) else root
         self.extensions = None if is_valid_file else SUFFIXES
         self.target_transform = target_transform
-        quirks = _opening.Quirks(like_torchvision=True, every_file=is_valid_file is not None)
-        self.dataset = _opening.open(root, **options, _quirks=quirks)
+        adapter = _opening.AdapterOptions(
+            sort_as_text=True, subfolder_suffixes=self.extensions or (), decoder={"like_torchvision": True}
+        )
+        self.dataset = _opening.open(root, **options, _adapter=adapter)
         self.dataset._seed = _seed_from_torch
         if is_valid_file:
             self.dataset = self.dataset.subset([bool(is_valid_file(path)) for path in self._paths()])
@@ -51,7 +55,8 @@ class ImageFolder(TorchDataset):
         self._label_classes(is_valid_file, allow_empty)
 
     def _label_classes(self, is_valid_file: Any, allow_empty: bool) -> None:
-        labels, name = self.dataset.labels, self.dataset._pipeline.samples.name
+        samples = pipeline_of(self.dataset).samples
+        labels, name = self.dataset.labels, samples.name
         if labels is None or labels.dtype.kind not in "iu" or labels.ndim > 1:
             raise SourceNotFoundError(
                 f"{name} has no class folders or class labels. Use imagedata.open for it."
@@ -70,11 +75,11 @@ class ImageFolder(TorchDataset):
             self.samples = self.imgs = self.make_dataset(self.root, class_to_idx=self.class_to_idx, **choice)
             self.targets = [label for _, label in self.samples]
             return
-        in_folders = named and not self.dataset._pipeline.samples.index.catalog.notes["records"]
+        in_folders = named and not samples.summary.has_records
         empty = [self.classes[label] for label in np.setdiff1d(np.arange(len(self.classes)), labels)]
         if in_folders and empty and not allow_empty:
             raise SourceNotFoundError(
-                f"{name}: found no valid file for the classes {listed(empty)}. Pass allow_empty=True to keep them."
+                f"{name}: found no valid file for the classes {quote(empty)}. Pass allow_empty=True to keep them."
             )
 
     def find_classes(self, directory: Any) -> tuple[list[str], dict[str, int]]:
@@ -169,7 +174,7 @@ class ImageFolder(TorchDataset):
 
     def _decoded(self, indices: list[int]) -> list[Any]:
         """The images for these entries of `samples`, with None for a skipped one."""
-        pipeline = self.dataset._pipeline
+        pipeline = pipeline_of(self.dataset)
         read = pipeline.read([self._index_of(self.samples[i][0]) for i in indices])
         seeds = [_seed_from_torch() if pipeline.decoder.random else 0 for _ in indices]
         return [result and result[1] for result in pipeline.decode(read, seeds, replace=False)]

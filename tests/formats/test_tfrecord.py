@@ -33,7 +33,7 @@ def test_raw_pixels_stay_raw_whatever_they_look_like(tmp_path, data):
 @given(st.binary(max_size=60))
 def test_any_record_gives_features_or_our_error(data):
     try:
-        assert all(isinstance(name, str) for name in examples.parsed(data))
+        assert all(isinstance(name, str) for name in examples.parse(data))
     except imagedata.SampleError as error:
         assert "tf.train.Example" in str(error)
 
@@ -62,7 +62,7 @@ def test_a_record_with_a_bad_crc_can_be_skipped():
 
 def test_a_record_without_its_label_is_refused(tmp_path):
     path = written(tmp_path / "a", [{"image": sets.png(0), "label": 1}, {"image": sets.png(1)}])
-    with pytest.raises(imagedata.SourceError, match="record 1 has no 'label'"):
+    with pytest.raises(imagedata.SourceError, match="record 1: it has no label in 'label'"):
         imagedata.open(path)
 
 

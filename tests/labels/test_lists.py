@@ -151,8 +151,8 @@ def test_pairs_take_any_kind_of_label(tmp_path, label, expected):
 
 @pytest.mark.parametrize("block", range(1, 24))
 def test_a_long_list_is_the_same_wherever_its_blocks_end(read, monkeypatch, block):
-    monkeypatch.setattr("imagedata._labels.lists.text._BLOCK", block)
-    monkeypatch.setattr("imagedata._labels.lists.table._ROWS_AT_ONCE", block % 3 + 1)
+    monkeypatch.setattr("imagedata._source.small_files._BLOCK", block)
+    monkeypatch.setattr("imagedata._labels.lists.text._ROWS_AT_ONCE", block % 3 + 1)
     text = 'path,label\r\na.png,"two\r\nlines"\r\n\r\n0.png,b\r\n1.png,c\r\n2.png,d'
     assert read(text, label_dtype=str).labels.tolist() == ["two\r\nlines", "b", "c", "d"]
     with pytest.raises(imagedata.SourceError, match=r"line 8: 'gone\.png' is not in"):

@@ -12,10 +12,10 @@ import pyarrow.parquet as pq
 
 from imagedata._formats import manifest
 from imagedata._formats.base import Shard
-from imagedata._formats.parquet.columns import scan
 from imagedata._formats.parquet.images import extract, unpack
+from imagedata._formats.parquet.schema import read_field, scan
 
-__all__ = ["SUFFIXES", "extract", "scan", "sniff", "unpack", "write"]
+__all__ = ["SUFFIXES", "extract", "read_field", "scan", "sniff", "unpack", "write"]
 
 SUFFIXES = (".parquet", ".pq")
 

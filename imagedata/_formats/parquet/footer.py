@@ -17,7 +17,7 @@ _FOOTERS_KEPT = 1024
 
 
 @contextlib.contextmanager
-def opened(file: File) -> Iterator[pq.ParquetFile]:
+def open_parquet(file: File) -> Iterator[pq.ParquetFile]:
     """The file for pyarrow, whose errors become ours."""
     try:
         footer = _footers.get(file.entry) or _footer(file)

@@ -3,17 +3,14 @@
 import io
 import tarfile
 from collections.abc import Iterable
-from typing import Any, BinaryIO
-
-import pyarrow as pa
+from typing import BinaryIO
 
 from imagedata._errors import SampleError
 from imagedata._formats import manifest
-from imagedata._formats.base import Options, Shard
+from imagedata._formats.base import ImageOptions, Scan, ScanOptions, Shard
 from imagedata._formats.file import File
 from imagedata._formats.tar.members import BROKEN_LINK, SPARSE, is_header, members
-from imagedata._formats.tar.pairs import paired, wanted_sidecars
-from imagedata._index import Row, notes
+from imagedata._index import Row
 from imagedata._storage import Bytes
 
 SUFFIXES = (".tar",)
@@ -23,13 +20,11 @@ def sniff(head: bytes) -> bool:
     return is_header(head) or head == bytes(tarfile.BLOCKSIZE)
 
 
-def scan(file: File, options: Options) -> pa.Table:
-    table, sidecars = members(file, options, wanted_sidecars(options))
-    table = manifest.applied(table, file, extract, options)
-    return table if notes(table) else paired(table, sidecars, file, options)
+def scan(file: File, options: ScanOptions) -> Scan:
+    return manifest.apply(members(file, options), file, extract, options)
 
 
-def extract(data: Bytes, row: Row, notes: dict[str, Any], options: Options) -> Bytes:
+def extract(data: Bytes, row: Row, options: ImageOptions) -> Bytes:
     if row.codec == BROKEN_LINK:
         raise SampleError("it is a link to a file that is not in the tar. Pack it again with tar -h.")
     if row.codec == SPARSE:

@@ -9,14 +9,14 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from imagedata._errors import Error, printable
-from imagedata._formats.base import Options
+from imagedata._formats.base import CONTENT, ScanOptions
 from imagedata._formats.file import File
 from imagedata._formats.zip.directory import undecodable
 from imagedata._index import paths, rows_table
 
 PLAIN, SPARSE, BROKEN_LINK = range(3)
 
-_LARGEST_SIDECAR = 1 << 20
+_LARGEST_CONTENT = 1 << 13
 _LONGEST_CHAIN = 40  # of links, as in Linux
 _AGAIN = "Copy or download it again."
 
@@ -29,12 +29,12 @@ def is_header(block: bytes) -> bool:
     return True
 
 
-def members(file: File, options: Options, suffixes: tuple[str, ...]) -> tuple[pa.Table, dict[int, bytes]]:
-    """The rows, and by row the contents of the small members that end in one of `suffixes`."""
+def members(file: File, options: ScanOptions) -> pa.Table:
+    """The rows, with the contents of small text members, since those may be labels."""
     names: list[str] = []
     places = array("q")  # offset, length, size and codec of each row
     links: dict[int, str] = {}
-    sidecars: dict[int, bytes] = {}
+    contents: dict[int, bytes] = {}
     stream = file.buffered()
     for folder, member, end in _walk(file, stream, options, "", 0, file.size, 0):
         if len(names) >= options.limits.members:
@@ -49,20 +49,22 @@ def members(file: File, options: Options, suffixes: tuple[str, ...]) -> tuple[pa
             places.extend((member.offset, end - member.offset, member.size, SPARSE))
         elif member.isreg() or member.isdir():
             places.extend((member.offset_data, member.size, member.size, PLAIN))
-            if member.size <= _LARGEST_SIDECAR and name.lower().endswith(suffixes):
+            if member.isreg() and member.size <= _LARGEST_CONTENT and not paths.is_image(name):
                 stream.seek(member.offset_data)
-                sidecars[len(names)] = stream.read(member.size)
+                if b"\0" not in (content := stream.read(member.size)):
+                    contents[len(names)] = content
         else:
             continue
         names.append(name + "/" if member.isdir() else name)
-    _follow(links, names, places, sidecars, file, options)
+    _follow(links, names, places, contents, file, options)
     try:
         column = paths.normalised(pa.array(names, pa.large_string()))
     except UnicodeEncodeError as error:
         name_bytes = error.object.encode(options.metadata_encoding, "surrogateescape")
         raise undecodable(file, name_bytes, options.metadata_encoding) from None
     fields = {field: places[i::4] for i, field in enumerate(("offset", "length", "size", "codec"))}
-    return rows_table(column, **fields), sidecars
+    table = rows_table(column, **fields)
+    return table.append_column(CONTENT, pa.array(map(contents.get, range(len(names))), pa.large_binary()))
 
 
 def _inside(name: str) -> str:
@@ -70,7 +72,13 @@ def _inside(name: str) -> str:
 
 
 def _walk(
-    file: File, stream: io.BufferedReader, options: Options, folder: str, start: int, stop: int, depth: int
+    file: File,
+    stream: io.BufferedReader,
+    options: ScanOptions,
+    folder: str,
+    start: int,
+    stop: int,
+    depth: int,
 ) -> Iterator[tuple[str, tarfile.TarInfo, int]]:
     """Each member between two offsets, with the tar that holds it as a folder, and where it ends."""
     if depth > options.limits.nesting:
@@ -88,7 +96,7 @@ def _walk(
 
 
 def _headers(
-    file: File, stream: io.BufferedReader, options: Options, start: int, stop: int
+    file: File, stream: io.BufferedReader, options: ScanOptions, start: int, stop: int
 ) -> Iterator[tuple[tarfile.TarInfo, int]]:
     """``tarfile`` takes a cut or a damaged header for the end, so the end is checked here."""
     last = "its start"
@@ -152,9 +160,9 @@ def _follow(
     links: dict[int, str],
     names: list[str],
     places: "array[int]",
-    sidecars: dict[int, bytes],
+    contents: dict[int, bytes],
     file: File,
-    options: Options,
+    options: ScanOptions,
 ) -> None:
     """Give each link its target's place. A link to a folder gains a row for each file in that."""
     rows = {name: row for row, name in enumerate(names)} if links else {}
@@ -166,8 +174,8 @@ def _follow(
             folders.setdefault(target, []).append(names[row])
         else:
             places[4 * row : 4 * row + 4] = places[4 * found : 4 * found + 4]
-            if found in sidecars:
-                sidecars[row] = sidecars[found]
+            if found in contents:
+                contents[row] = contents[found]
     for row in range(len(names) if folders else 0):
         folder = names[row]
         while folder := folder.rpartition("/")[0]:

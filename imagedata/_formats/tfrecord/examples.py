@@ -71,7 +71,7 @@ _Example: Any = message_factory.GetMessageClass(_pool.FindMessageTypeByName("Exa
 _Tensor: Any = message_factory.GetMessageClass(_pool.FindMessageTypeByName("Tensor"))
 
 
-def parsed(data: bytes) -> Features:
+def parse(data: bytes) -> Features:
     try:
         example = _Example.FromString(data)
     except DecodeError:

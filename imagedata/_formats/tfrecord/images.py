@@ -6,7 +6,7 @@ import numpy as np
 
 from imagedata._errors import SampleError, printable
 from imagedata._formats import fields, raw
-from imagedata._formats.base import Options, Payload
+from imagedata._formats.base import ImageOptions, Payload
 from imagedata._formats.tfrecord.examples import Features
 
 INFLATED = (
@@ -25,10 +25,10 @@ _SMALLEST_PICTURE = 192  # bytes or values; shorter ones are taken for labels, b
 def is_picture(name: str, value: Any) -> bool:
     """Whether a feature may be the image."""
     if isinstance(value, np.ndarray):
-        return (value.ndim > 1 and value.size >= 16) or fields.plain(name) in fields.IMAGE
-    if not isinstance(value, bytes) or fields.is_label(name) or fields.plain(name) in fields.KEY:
+        return (value.ndim > 1 and value.size >= 16) or fields.normalise(name) in fields.IMAGE
+    if not isinstance(value, bytes) or fields.is_label(name) or fields.normalise(name) in fields.KEY:
         return False
-    if fields.plain(name) in fields.IMAGE or value.startswith((b"\xff\xd8\xff", b"\x89PNG")):
+    if fields.normalise(name) in fields.IMAGE or value.startswith((b"\xff\xd8\xff", b"\x89PNG")):
         return True
     return len(value) >= _SMALLEST_PICTURE and not _is_prose(value)
 
@@ -38,35 +38,36 @@ def _is_prose(value: bytes) -> bool:
     return text is not None and "".join(text.split()).isprintable() and _REPLACEMENT not in text
 
 
-def payload(features: Features, name: str, options: Options) -> Payload:
-    return _found(features, name, options)[0]
+def payload(features: Features, options: ImageOptions) -> Payload:
+    value = features.get(options.field)
+    if isinstance(value, np.ndarray) and value.ndim > 1:
+        return value
+    layout = raw.layout(features, options)
+    if isinstance(value, np.ndarray):
+        return raw.reshape(value, layout)
+    if not isinstance(value, bytes):
+        found = "nothing" if value is None else "several values" if isinstance(value, list) else "one number"
+        raise SampleError(f"'{printable(options.field)}' holds {found}, not one image. Check image_field=.")
+    return raw.file_or_pixels(_repair(value, layout), layout)
 
 
-def is_inflated(features: Features, name: str, options: Options) -> bool:
+def is_inflated(features: Features, name: str) -> bool:
+    """Whether a feature's bytes will have to be repaired."""
+    value = features[name]
+    if not isinstance(value, bytes) or _as_text(value) is None:
+        return False
     try:
-        return _found(features, name, options)[1]
+        return _repair(value, raw.layout(features, ImageOptions())) is not value
     except SampleError:
         return False
 
 
-def _found(features: Features, name: str, options: Options) -> tuple[Payload, bool]:
-    """The image, and whether it had to be repaired."""
-    value = features.get(name)
-    if isinstance(value, np.ndarray) and value.ndim > 1:
-        return raw.as_image(value), False
-    layout = raw.layout(features, options)
-    if isinstance(value, np.ndarray):
-        return raw.shaped(value, layout), False
-    if not isinstance(value, bytes):
-        found = "nothing" if value is None else "several values" if isinstance(value, list) else "one number"
-        raise SampleError(f"'{printable(name)}' holds {found}, not one image. Check image_field=.")
+def _repair(value: bytes, layout: raw.Layout) -> bytes:
     exact = layout.fits(len(value)) and -1 not in (layout.shape or ())
     text = None if exact or value.isascii() else _as_text(value)
     if text and _REPLACEMENT in text:
         raise SampleError(_LOST)
-    if text and max(text) <= "\xff":
-        return raw.file_or_pixels(text.encode("latin-1"), layout), True
-    return raw.file_or_pixels(value, layout), False
+    return text.encode("latin-1") if text and max(text) <= "\xff" else value
 
 
 def _as_text(value: bytes) -> str | None:

@@ -5,24 +5,33 @@ Its writers meant it for ``eval``. It is only parsed here, and never run.
 
 import ast
 import json
-from collections.abc import Collection
+from collections.abc import Sequence
 
+from imagedata._formats.base import Field
+from imagedata._formats.fields import IMAGE, KEY, is_label, normalise
 from imagedata._formats.file import File
 
 _LARGEST = 1 << 16
 
 
-def names(file: File, features: Collection[str]) -> dict[str, str]:
-    """The stored feature for each name in the structure of the dataset that was written."""
-    if "feature0" not in features or (text := file.sidecar(".json", _LARGEST)) is None:
-        return {}
+def rename_fields(file: File, fields: Sequence[Field]) -> Sequence[Field]:
+    """With the names that they had in the structure of the dataset that was written."""
+    if all(field.name != "feature0" for field in fields) or (text := file.sidecar(".json", _LARGEST)) is None:
+        return fields
     try:
         leaves = _leaves(ast.parse(json.loads(text)["output_types"], mode="eval").body, None)
     except (ValueError, KeyError, TypeError, SyntaxError, RecursionError, MemoryError):
         raise file.error(
             "the .json file beside it does not describe its tensors. Mend or remove that."
         ) from None
-    return {name: f"feature{i}" for i, name in enumerate(leaves) if name and f"feature{i}" in features}
+    names = {f"feature{i}": name for i, name in enumerate(leaves) if name}
+    return [_rename(field, names[field.name]) if field.name in names else field for field in fields]
+
+
+def _rename(field: Field, name: str) -> Field:
+    kind = "image" if normalise(name) in IMAGE else field.kind
+    kind = "value" if kind == "image" and (is_label(name) or normalise(name) in KEY) else kind
+    return field._replace(name=name, kind=kind, stored_as=field.name)
 
 
 def _leaves(node: ast.expr, name: str | None) -> list[str | None]:

@@ -1,9 +1,7 @@
 """Zip archives, after PKWARE's APPNOTE 6.3."""
 
-import pyarrow as pa
-
 from imagedata._formats import manifest
-from imagedata._formats.base import Options
+from imagedata._formats.base import Scan, ScanOptions
 from imagedata._formats.file import File
 from imagedata._formats.zip.directory import members
 from imagedata._formats.zip.member import extract
@@ -18,5 +16,5 @@ def sniff(head: bytes) -> bool:
     return head.startswith((b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08"))
 
 
-def scan(file: File, options: Options) -> pa.Table:
-    return manifest.applied(members(file, options), file, extract, options)
+def scan(file: File, options: ScanOptions) -> Scan:
+    return manifest.apply(members(file, options), file, extract, options)

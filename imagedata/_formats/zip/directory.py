@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from imagedata._errors import SourceError, printable
-from imagedata._formats.base import Options
+from imagedata._formats.base import ScanOptions
 from imagedata._formats.file import File
 from imagedata._formats.zip.member import ENCRYPTED, LOCAL_HEADER, LOCKED
 from imagedata._index import Texts, as_arrow, as_numpy, paths, rows_table
@@ -45,7 +45,7 @@ class _End(NamedTuple):
     zip64: bool
 
 
-def members(file: File, options: Options) -> pa.Table:
+def members(file: File, options: ScanOptions) -> pa.Table:
     """Every member, with the range that holds its local header and its data."""
     end = _end(file)
     blocks, count, position, stop = [], 0, end.start, end.start + end.size

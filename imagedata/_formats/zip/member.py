@@ -12,7 +12,7 @@ import pyarrow as pa
 from isal import isal_zlib
 
 from imagedata._errors import SampleError
-from imagedata._formats.base import Options
+from imagedata._formats.base import ImageOptions
 from imagedata._index import Row
 from imagedata._storage import Bytes
 
@@ -24,7 +24,7 @@ _DAMAGE: Any = (isal_zlib.error, lzma.LZMAError, OSError, ValueError, EOFError)
 _AGAIN = "The archive is damaged: copy it again."
 
 
-def extract(data: Bytes, row: Row, notes: dict[str, Any], options: Options) -> Bytes:
+def extract(data: Bytes, row: Row, options: ImageOptions) -> Bytes:
     if len(data) < LOCAL_HEADER.size or (header := LOCAL_HEADER.unpack_from(data))[0] != b"PK\x03\x04":
         raise SampleError(f"its header is not where the directory says. {_AGAIN}")
     body = memoryview(data)[LOCAL_HEADER.size + header[1] + header[2] :]
@@ -34,7 +34,7 @@ def extract(data: Bytes, row: Row, notes: dict[str, Any], options: Options) -> B
     return content
 
 
-def _decompressed(body: memoryview, row: Row, options: Options) -> bytes:
+def _decompressed(body: memoryview, row: Row, options: ImageOptions) -> bytes:
     if row.codec == ENCRYPTED:
         raise SampleError(f"it {LOCKED}")
     if row.codec not in _METHODS:

@@ -7,28 +7,33 @@ Paths start with ``./``. Classes are written as integers, and text labels betwee
 import csv
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagedata._formats import File
+from imagedata._errors import SourceError
+from imagedata._labels.numbers import parse_numbers
+from imagedata._labels.rules import LabelField
+from imagedata._labels.table import Cells
 
 _MARK = "# imagedata "
 _VERSION = 1
 
 
-class Stated(NamedTuple):
+class FirstLine(NamedTuple):
     classes: list[str] | None
     text: bool
-    label_field: str | tuple[str, ...]
+    label_field: LabelField
 
-    def restored(self, labels: pa.Array | None) -> pa.Array | None:
-        if labels is None or not self.text or labels.type != pa.large_string():
-            return labels
-        return pc.utf8_slice_codeunits(labels, 1, -1)
+    def restore(self, name: str, cells: Cells, where: Callable[[int], str]) -> Cells:
+        """A label's column as it was before it was written."""
+        if name not in ([self.label_field] if isinstance(self.label_field, str) else self.label_field):
+            return cells
+        if self.text:
+            return Cells(pc.utf8_slice_codeunits(cells.values, 1, -1))
+        return Cells(parse_numbers(cells.values, where, decimal_comma=cells.decimal_comma), self.classes)
 
 
 def write(out: TextIO, keys: Iterable[str], labels: np.ndarray | None, classes: list[str] | None) -> None:
@@ -50,22 +55,21 @@ def write(out: TextIO, keys: Iterable[str], labels: np.ndarray | None, classes: 
         writer.writerow([f"./{key}", *map(str, values)])
 
 
-def stated(file: File, text: str) -> tuple[Stated | None, str]:
+def read_first_line(name: str, text: str) -> tuple[FirstLine | None, str]:
     """What the first line of such a list says, and the text with that line emptied."""
     if not (match := re.match(rf'"{_MARK}([^\r\n]*)"[,;\t]*', text)):
         return None, text
     try:
         about = json.loads(match[1].replace('""', '"'))
         if about["version"] != _VERSION:
-            raise file.error(
-                f"it is version {about['version']!r} of verify's list. Upgrade imagedata to read it."
+            raise SourceError(
+                f"{name}: it is version {about['version']!r} of verify's list. Upgrade imagedata to read it."
             )
-        columns, classes = (
-            tuple(map(str, about["columns"])),
-            about["classes"] and list(map(str, about["classes"])),
-        )
-        return Stated(classes, about["text"], "label" if columns == ("label",) else columns), text[
-            match.end() :
-        ]
+        columns = tuple(map(str, about["columns"]))
+        classes = about["classes"] and list(map(str, about["classes"]))
+        first = FirstLine(classes, about["text"], "label" if columns == ("label",) else columns)
     except (json.JSONDecodeError, KeyError, TypeError):
-        raise file.error("its first line, which verify wrote, is damaged. Run verify again.") from None
+        raise SourceError(
+            f"{name}: its first line, which verify wrote, is damaged. Run verify again."
+        ) from None
+    return first, text[match.end() :]

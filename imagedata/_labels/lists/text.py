@@ -1,92 +1,150 @@
-"""A list file's text, and its lines as cells."""
+"""A list file's text, and its lines as cells.
+
+Arrow's and pandas' CSV readers want equally long rows and lose the line numbers, so lines are split here.
+"""
 
 import csv
-import io
-import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from imagedata._errors import SourceError
-from imagedata._formats import File
-from imagedata._index.paths import IMAGE_SUFFIXES, is_image
+from imagedata._index import Texts, as_arrow, as_numpy, as_scalar, paths, take
 from imagedata._limits import Limits
-
-Row = tuple[int, list[str]]  # a line's number and its cells
 
 WHOLE_LINE = ""
 AFTER_SUFFIX = "suffix"  # Caffe's way: spaces separate, but not before the end of the path
 SEPARATORS = (WHOLE_LINE, "\t", ",", ";", "|", AFTER_SUFFIX, " ")
 
-_PATH_END = re.compile(rf"(?i)({'|'.join(map(re.escape, IMAGE_SUFFIXES))})\s")
-_BLOCK = 1 << 22
+_PATH = rf"(?i)^(?P<path>(?:.*?(?:{'|'.join(map(re.escape, paths.IMAGE_SUFFIXES))})(?:[\s\p{{Z}}]|$))?)(?P<rest>.*)"
+_ROWS_AT_ONCE = 1 << 16  # as Python objects, which take ten times the memory
 _WIDEST_CHARACTER = 4
 
 
-def decoded(file: File, encoding: str, limits: Limits) -> str:
+class Grid(NamedTuple):
+    """The rows that are not empty, without the empty cells at their ends."""
+
+    lines: np.ndarray
+    starts: np.ndarray  # of each row among the cells
+    widths: np.ndarray
+    cells: pa.Array
+
+    def column(self, place: int) -> pa.Array:
+        return take(self.cells, np.where(self.widths > place, self.starts + place, -1))
+
+    def row(self, i: int) -> list[str]:
+        return self.cells.slice(self.starts[i], self.widths[i]).to_pylist()
+
+    def select(self, kept: np.ndarray) -> "Grid":
+        return Grid(self.lines[kept], self.starts[kept], self.widths[kept], self.cells)
+
+
+def decode(name: str, blocks: Iterable[bytes], encoding: str, limits: Limits) -> str:
     data, unbroken = bytearray(), 0
-    while block := bytes(file.at(len(data), _BLOCK)):
+    for block in blocks:
         data += block
-        end = max(block.rfind(b"\n"), block.rfind(b"\r"))
+        end = max(block.rfind(b"\n"), block.rfind(b"\r", -limits.line_length))
         unbroken = len(block) - end - 1 + (unbroken if end < 0 else 0)
-        if unbroken > _WIDEST_CHARACTER * limits.line_length:  # before a file without lines fills the memory
-            raise file.error(limits.refusal("line_length", f"a line has {unbroken:,} bytes or more"))
+        # Stop before a file without lines fills the memory. JSON often has none, and is told that it is JSON.
+        if unbroken > _WIDEST_CHARACTER * limits.line_length and not data.startswith((b"{", b"[")):
+            raise SourceError(
+                f"{name}: {limits.refusal('line_length', f'a line has {unbroken:,} bytes or more')}"
+            )
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise file.error("the list is a workbook or an archive, not text. Save it as CSV UTF-8.")
+        raise SourceError(
+            f"{name}: the list is a workbook or an archive, not text. Save a workbook as CSV UTF-8. For a list in "
+            "an archive, add its name to the path."
+        )
     try:
         text = data.decode(encoding)
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise SourceError(
-            f"{file.name}, line {line}: the text is not {encoding.removesuffix('-sig').upper()}. Save it as UTF-8, "
+            f"{name}, line {line}: the text is not {encoding.removesuffix('-sig').upper()}. Save it as UTF-8, "
             'or pass encoding= with what it is, such as "cp1252" (Excel), "utf-16" or "cp932".'
         ) from None
     if "\0" in text:
-        raise file.error('the list holds NUL characters. If it is UTF-16, pass encoding="utf-16-le".')
-    for number, content in enumerate(_lines(text), 1):
-        if len(content) > limits.line_length and len(content.rstrip("\r\n")) > limits.line_length:
-            raise file.error(limits.refusal("line_length", f"line {number} has {len(content):,} characters"))
+        raise SourceError(
+            f'{name}: the list holds NUL characters. If it is UTF-16, pass encoding="utf-16-le".'
+        )
     return text
 
 
-def rows(file: File, text: str, separator: str, *, verbatim: bool = False) -> Iterator[Row]:
-    """The line number and the cells of each row that is not empty, without empty cells at its end.
+def split_lines(text: str) -> pa.Array:
+    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return pc.split_pattern(as_arrow([text]), "\n").flatten()
 
-    `verbatim` keeps the spaces in and after a cell, and all that follows a Caffe path as one cell.
+
+def split(name: str | None, text: str, lines: pa.Array, separator: str, *, verbatim: bool = False) -> Grid:
+    """`verbatim` keeps the spaces in and after a cell, and all that follows a Caffe path as one cell.
+
+    Without a `name` for the message, a wrong quote only ends the rows.
     """
-    for number, cells in _split(file, _lines(text), separator, verbatim):
-        row = cells if verbatim else list(map(str.strip, cells))
-        while row and not row[-1]:
-            row.pop()
-        if row and (not verbatim or any(map(str.strip, row))):
-            yield number, row
-
-
-def _lines(text: str) -> Iterator[str]:
-    """With their ends. In blocks, since a StringIO takes four bytes for each character."""
-    blocks = re.finditer(rf"(?s).{{1,{_BLOCK}}}[^\n]*\n?", text)
-    return itertools.chain.from_iterable(io.StringIO(block[0], newline="") for block in blocks)
-
-
-def _split(file: File, lines: Iterator[str], separator: str, verbatim: bool) -> Iterator[Row]:
+    numbers = np.arange(1, len(lines) + 1)
     if separator == WHOLE_LINE:
-        yield from enumerate(([line.rstrip("\r\n")] for line in lines), 1)
-    elif separator == AFTER_SUFFIX:  # no csv dialect lets one cell hold the separator without quotes
-        for number, line in enumerate(lines, 1):
-            words = line.split()
-            if words and not verbatim and is_image(words[0]):  # as most lines are, and twice as quick
-                yield number, words
-                continue
-            end = _PATH_END.search(line + " ")
-            path, rest = (line[: end.end(1)], line[end.end() :]) if end else ("", line)
-            yield number, [path] * bool(path) + ([rest.strip()] if path and verbatim else rest.split())
-    else:
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-        start = 1
-        try:
-            for cells in reader:
-                yield start, cells
-                start = reader.line_num + 1
-        except csv.Error as error:
+        rows = pa.LargeListArray.from_arrays(as_arrow(np.arange(len(lines) + 1)), lines)
+    elif separator == AFTER_SUFFIX:
+        rows = _split_after_suffix(lines, verbatim)
+    elif separator == " " or (rows := _split_simply(lines, separator, '"' in text)) is None:
+        numbers, rows = _split_quoted(name, text, separator)
+    offsets = as_numpy(rows.offsets).astype(np.int64)
+    cells = trimmed = pc.utf8_trim_whitespace(rows.values)
+    filled = np.flatnonzero(np.diff(Texts(trimmed).bounds))
+    has_text = np.diff(np.searchsorted(filled, offsets)) > 0
+    if verbatim:
+        filled = np.flatnonzero(np.diff(Texts(cells := rows.values).bounds))
+    ends = filled[np.searchsorted(filled, offsets[1:][has_text]) - 1] + 1
+    return Grid(numbers[has_text], offsets[:-1][has_text], ends - offsets[:-1][has_text], cells)
+
+
+def _split_after_suffix(lines: pa.Array, verbatim: bool) -> pa.Array:
+    lines = pc.utf8_trim_whitespace(lines)
+    rows = pc.utf8_split_whitespace(lines)
+    is_plain = paths.have_image_suffix(rows.values)[as_numpy(rows.offsets)[:-1]] & (not verbatim)
+    if not len(others := np.flatnonzero(~is_plain & (np.diff(as_numpy(rows.offsets)) > 1))):
+        return rows
+    path, rest = map(pc.utf8_trim_whitespace, pc.extract_regex(take(lines, others), _PATH).flatten())
+    nul, has_path = as_scalar("\0"), pc.not_equal(path, as_scalar(""))
+    words = pc.binary_join(pc.utf8_split_whitespace(rest), nul)
+    joined = pc.if_else(has_path, pc.binary_join_element_wise(path, rest if verbatim else words, nul), words)
+    order = np.arange(len(lines))
+    order[others] = len(lines) + np.arange(len(others))
+    return take(pa.concat_arrays([rows, pc.split_pattern(joined, "\0")]), order)
+
+
+def _split_simply(lines: pa.Array, separator: str, has_quotes: bool) -> pa.Array | None:
+    """None if any quotes hold a separator, a line break or a quote."""
+    rows = pc.split_pattern(lines, separator)
+    cells = pc.ascii_ltrim(rows.values, " ")
+    if has_quotes:
+        if not pc.all(pc.match_substring_regex(cells, r'^("[^"]*"$|[^"]|$)')).as_py():
+            return None
+        cells = pc.if_else(pc.starts_with(cells, '"'), pc.ascii_trim(cells, '"'), cells)
+    return pa.LargeListArray.from_arrays(rows.offsets.cast(pa.int64()), cells)
+
+
+def _split_quoted(name: str | None, text: str, separator: str) -> tuple[np.ndarray, pa.Array]:
+    lines = (line[0] for line in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    numbers, offsets, cells, blocks = [1], [0], list[str](), []
+    try:
+        for row in reader:
+            numbers.append(reader.line_num + 1)
+            offsets.append(offsets[-1] + len(row))
+            cells += row
+            if len(numbers) % _ROWS_AT_ONCE == 0:
+                blocks.append(as_arrow(cells))
+                cells = []
+    except csv.Error as error:
+        if name:
             raise SourceError(
-                f"{file.name}, line {start}: {error}. Close each quote, and double one that is part of a text."
+                f"{name}, line {numbers[-1]}: {error}. Close each quote, and double one that is part of a text."
             ) from None
+    rows = pa.LargeListArray.from_arrays(
+        as_arrow(np.array(offsets)), pa.concat_arrays([*blocks, as_arrow(cells)])
+    )
+    return np.array(numbers[:-1], np.int64), rows

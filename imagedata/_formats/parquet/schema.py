@@ -1,0 +1,89 @@
+"""A Parquet file's rows and columns, as its footer describes them."""
+
+import json
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from imagedata._formats import cells, fields, manifest
+from imagedata._formats.base import Field, Scan, ScanOptions
+from imagedata._formats.file import File
+from imagedata._formats.parquet.footer import open_parquet
+from imagedata._index import as_array, rows_table
+
+_SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
+
+
+def scan(file: File, options: ScanOptions) -> Scan:
+    with open_parquet(file) as parquet:
+        schema, footer = parquet.schema_arrow, parquet.metadata
+        groups = [footer.row_group(group) for group in range(footer.num_row_groups)]
+    if (count := footer.num_rows) > options.limits.members:
+        raise file.error(options.limits.refusal("members", f"it has {count:,} rows"))
+    if not count:
+        return Scan(rows_table([]), [])
+    sizes = [group.num_rows for group in groups]
+    if sum(sizes) != count or min(sizes) < 0:
+        raise file.error("its row groups do not add up to its rows. Write it again.")
+    largest = max(group.total_byte_size // max(group.num_rows, 1) for group in groups)
+    if largest > options.limits.member_bytes:
+        raise file.error(options.limits.refusal("member_bytes", f"some rows unpack to {largest:,} bytes"))
+    group = np.repeat(np.arange(len(sizes)), sizes)
+    rows = rows_table(count, offset=np.arange(count) - (np.cumsum(sizes) - sizes)[group], codec=group)
+    return Scan(rows, fields_of(file, schema), sum(group.total_byte_size for group in groups))
+
+
+def read_field(file: File, field: Field, options: ScanOptions) -> pa.Array:
+    with open_parquet(file) as parquet:
+        column = parquet.read([field.name], use_threads=False).column(0)
+        column = column if field.name in parquet.schema_arrow.names else column.flatten()[0]
+        column.validate(full=True)
+        return cells.simplify(as_array(column))
+
+
+def fields_of(file: File, schema: pa.Schema) -> list[Field]:
+    """The columns without pandas' index, and the path that Spark and Hugging Face keep in an image's struct."""
+    classes, found = _class_names(file, schema), []
+    for column in schema:
+        name, kind = column.name, column.type
+        if re.fullmatch(r"__index_level_\d+__", name):
+            continue
+        if _holds_images(column):
+            parts = [part.name for part in kind] if pa.types.is_struct(kind) else []
+            found.append(Field(name, "image"))
+            found += [Field(f"{name}.{part}", "other") for part in parts if part in fields.IMAGE_PATHS]
+        else:
+            found.append(cells.describe(name, kind)._replace(classes=classes.get(name)))
+    return found
+
+
+def _holds_images(field: pa.Field) -> bool:
+    kind = getattr(field.type, "storage_type", field.type)
+    if pa.types.is_struct(kind):
+        return any(part.name in ("bytes", "data") and cells.is_binary(part.type) for part in kind)
+    if cells.is_list(kind):
+        return fields.normalise(field.name) in fields.IMAGE
+    return cells.is_binary(kind) and not fields.is_label(field.name)
+
+
+def _class_names(file: File, schema: pa.Schema) -> dict[str, list[str]]:
+    """By column, the class names that ``pack``, Hugging Face or our Spark source stored."""
+    metadata = schema.metadata or {}
+    if (ours := metadata.get(manifest.FIELD.encode())) is not None:
+        return {"label": names} if (names := manifest.classes(file, ours)) else {}
+    try:
+        features = json.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features") or {}
+        named = {}
+        for name, feature in features.items():
+            # A list of labels is written as [label] or as {"feature": label}, depending on the release.
+            feature = feature[0] if isinstance(feature, list) and feature else feature
+            feature = feature.get("feature", feature) if isinstance(feature, dict) else None
+            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel" and "names" in feature:
+                named[name] = feature["names"]
+        for field in json.loads(metadata.get(_SPARK_SCHEMA, b"{}")).get("fields", ()):
+            if names := field.get("metadata", {}).get(manifest.SPARK_CLASSES):
+                named[field["name"]] = names
+        return {column: list(map(str, names)) for column, names in named.items()}
+    except (ValueError, AttributeError, TypeError, KeyError):
+        raise file.error("the metadata of its columns is damaged. Write it again.") from None

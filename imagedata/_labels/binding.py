@@ -1,0 +1,170 @@
+"""The one place that picks the label among a table's columns, and deals with samples that lack it."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from imagedata._errors import SourceError, printable
+from imagedata._formats import cells, fields
+from imagedata._index import as_numpy, take
+from imagedata._labels import doubts, numbers, vectors
+from imagedata._labels.classes import Encoded, encode
+from imagedata._labels.rules import LabelField, Rules
+from imagedata._labels.table import Cells, Column, Table
+
+
+class Labelled(NamedTuple):
+    kept: np.ndarray | None  # the table's samples that were not dropped; None for all
+    labels: pa.Array | None
+    classes: list[str] | None
+    columns: dict[str, Column]  # that the labels came from
+    warnings: list[str]
+    are_sorted: bool = False  # whether the classes are merely the names that occur
+
+    @property
+    def origin(self) -> str | None:
+        """Where the labels came from, for people."""
+        origins = [column.origin for column in self.columns.values()]
+        return origins[0] + f", and {len(origins) - 1} more" * (len(origins) > 1) if origins else None
+
+    @property
+    def is_unversioned(self) -> bool:
+        return any(column.unversioned for column in self.columns.values())
+
+
+def bind(table: Table, rules: Rules, elsewhere: Collection[str] = ()) -> Labelled:
+    """`elsewhere` are the class names of sibling splits."""
+    chosen = _choose(table)
+    wanted = [chosen] if isinstance(chosen, str) else chosen
+    found = [table.find(name, "label_field") for name in wanted]
+    if not found:
+        return Labelled(None, None, list(rules.classes or ()) or None, {}, _unused_options(table, rules))
+    read = [_read(table, column, rules) for _, column in found]
+    warnings = [text for each in read for text in each.warnings]
+    kept = _check_missing(table, found, read, rules, warnings)
+    if kept is not None:
+        read = [each._replace(values=take(each.values, kept)) for each in read]
+
+    def where(i: int) -> str:
+        return table.where(i if kept is None else int(kept[i]))
+
+    if isinstance(chosen, str):
+        encoded = _encode_column(read[0], rules, elsewhere, table.name, where)
+        warnings += doubts.about_label(table, found[0][0], read[0], encoded, rules)
+    elif rules.separator:
+        raise SourceError(
+            f"{table.name}: label_separator= splits one column, but the label has {len(found)}."
+        )
+    else:
+        parts = [_as_numbers(each, where) for each in read]
+        encoded = vectors.from_columns(parts, [name for name, _ in found], read[0].classes, rules, table.name)
+    warnings += doubts.about_repeats(
+        table, np.arange(len(table.rows)) if kept is None else kept, encoded.labels
+    )
+    return Labelled(kept, encoded.labels, encoded.classes, dict(found), warnings, encoded.are_sorted)
+
+
+def _choose(table: Table) -> LabelField:
+    """A column is chosen unasked only where there is one candidate, or one with a usual name."""
+    if table.label_field is not None:
+        return table.label_field
+    if len(chosen := fields.label_candidates(table.candidates)) > 1:
+        raise SourceError(
+            f"{table.name}: {fields.quote(chosen)} could each be the label. Pass label_field= with one of them, "
+            "a list of them for a vector, or [] for no labels."
+        )
+    return chosen[0] if chosen else ()
+
+
+def _unused_options(table: Table, rules: Rules) -> list[str]:
+    stated = {"label_separator": rules.separator, "missing_label": rules.missing, "label_dtype": rules.dtype}
+    return [
+        f"{table.name} gives no labels, so {name}= has no effect. Leave it out, or name them with label_field=."
+        for name, value in stated.items()
+        if value is not None
+    ]
+
+
+def _read(table: Table, column: Column, rules: Rules) -> Cells:
+    found = column.read()
+    values = cells.as_labels(found.values, table.name)
+    if rules.missing is not None:
+        values = numbers.blanks_as_nulls(values)
+        if found.untyped and rules.dtype != "str":
+            values = numbers.gaps_as_nulls(values)
+    return found._replace(values=values, untyped=found.untyped and values.type == pa.large_string())
+
+
+def _check_missing(
+    table: Table,
+    found: Sequence[tuple[str, Column]],
+    read: Sequence[Cells],
+    rules: Rules,
+    warnings: list[str],
+) -> np.ndarray | None:
+    """Refuse samples without a label, unless the rules say what to do. Gives those to keep if some are dropped."""
+    dropped = np.zeros(len(table.rows), bool)
+    for (name, column), each in zip(found, read, strict=True):
+        missing = _is_missing(each.values)
+        # Whatever was opened before missing_label= existed still opens, and is told of it.
+        is_class = (
+            len(read) == 1 and each.values.type in (pa.int64(), pa.large_string()) and not rules.separator
+        )
+        tolerated = rules.missing is None and ((column.nullable and is_class) or not missing.any())
+        if tolerated and rules.dtype != "str":
+            missing = _is_missing(numbers.blanks_as_nulls(each.values))
+        if rules.missing == "drop":
+            dropped |= missing
+        if table.damaged is not None:
+            missing = missing & ~table.damaged
+        if missing.any() and rules.missing in (None, "error"):
+            count = int(missing.sum())
+            others = f", nor have {count - 1:,} more of the {len(missing):,} samples" if count > 1 else ""
+            text = (
+                f"{table.where(int(missing.argmax()))}: it has no label in '{printable(name)}'{others}. Add it, or "
+                'pass missing_label= with "drop" or with the number to put there.'
+            )
+            if not tolerated:
+                raise SourceError(text)
+            warnings.append(text)
+    if dropped.all() and len(dropped):
+        raise SourceError(
+            f"{table.name}: no sample has a label. Check label_field=, or pass [] for no labels."
+        )
+    return np.flatnonzero(~dropped) if dropped.any() else None
+
+
+def _is_missing(values: pa.Array) -> np.ndarray:
+    missing = as_numpy(values.is_null()).copy()
+    if cells.is_list(values.type) and (items := values.flatten()).null_count:
+        missing[as_numpy(pc.list_parent_indices(values).filter(items.is_null()))] = True
+    return missing
+
+
+def _encode_column(
+    column: Cells, rules: Rules, elsewhere: Collection[str], name: str, where: Callable[[int], str]
+) -> Encoded:
+    values = column.values
+    if rules.separator:
+        if cells.is_list(values.type):
+            raise SourceError(f"{name}: the labels are lists already. Leave label_separator= out.")
+        texts = cells.to_names(values, column.classes, name) if column.classes else values
+        return vectors.from_texts(texts.cast(pa.large_string()), rules, elsewhere, name)
+    if cells.is_list(values.type):
+        return vectors.from_lists(values, column.classes, rules, elsewhere, name)
+    if column.untyped and rules.dtype != "str":
+        # Beside classes=, only plain integers may be indices: 007 is a name.
+        distinct = pc.unique(values).drop_null() if rules.classes else None
+        if distinct is None or numbers.matching(distinct, "^-?(0|[1-9][0-9]*)$").all():
+            values = numbers.parse_numbers(values, where, decimal_comma=column.decimal_comma)
+    return encode(values, column.classes, rules, elsewhere, name)
+
+
+def _as_numbers(column: Cells, where: Callable[[int], str]) -> pa.Array:
+    if not column.untyped:
+        return column.values
+    texts = numbers.truths_as_digits(column.values)
+    return numbers.parse_numbers(texts, where, decimal_comma=column.decimal_comma)

@@ -1,0 +1,99 @@
+"""Warnings for labels that are probably not what the user meant. Each names what to pass instead."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from imagedata._errors import printable
+from imagedata._formats import cells, fields
+from imagedata._index import as_numpy, take
+from imagedata._labels import numbers
+from imagedata._labels.classes import Encoded
+from imagedata._labels.rules import FOLDER, Rules
+from imagedata._labels.table import Cells, Table
+
+LAST_RESORT = "read it with pandas, and pass the DataFrame as labels="
+
+_FEW = 20  # samples, among which any number of classes may occur
+_FEW_IN_A_ROW = 8  # numbers, which may count up by chance
+
+
+def about_label(table: Table, name: str, column: Cells, encoded: Encoded, rules: Rules) -> list[str]:
+    start = f"{table.name}: the label is '{printable(name)}'"
+    if rules.classes or rules.separator or rules.dtype == "str" or rules.subfolder_suffixes is not None:
+        return []
+    if cells.is_list(encoded.labels.type):
+        return []
+    if column.values.type == pa.large_string() and (found := _separator(column.values, encoded.classes)):
+        return [
+            f"{start}, whose cells seem to hold several labels, as '{printable(found[1][:200])}' does. If so, pass "
+            f'label_separator="{found[0]}". If each cell is one class, pass classes=.'
+        ]
+    if column.classes and name != FOLDER:
+        return []
+    labels = as_numpy(encoded.labels)
+    if labels.dtype.kind == "f":
+        return []
+    distinct = pc.unique(encoded.labels).to_pylist() if not encoded.classes else None
+    if distinct is not None and set(distinct) == {-1, 1}:
+        return [f'{start}, in which -1 stands for no label. If it is a class, pass classes=["-1", "1"].']
+    if distinct is not None and (rules.label_field is not None or fields.is_label(name)):
+        return []
+    if distinct is not None and len(labels) >= _FEW_IN_A_ROW and (np.diff(labels) == 1).all():
+        return [
+            f"{start}, which only counts up from {labels[0]}. Pass label_field= with another column, with "
+            f'"{FOLDER}" for the class folders, or with {name!r} if that is meant.'
+        ]
+    count = len(distinct or encoded.classes or ())
+    if len(labels) >= _FEW and count > 0.9 * len(labels) and len(np.unique(labels)) > 0.9 * len(labels):
+        example = fields.quote(encoded.classes or list(map(str, distinct or ())), 2)
+        if name == FOLDER:
+            remedy = "Pass a list as labels=, or labels=False for none. If they are classes, pass classes="
+        else:
+            remedy = (
+                f"Pass label_field=, or label_dtype=str for text. To take a part of each cell, {LAST_RESORT}"
+            )
+        return [f"{start}, which gives {len(labels):,} samples {count:,} classes ({example}). {remedy}."]
+    return []
+
+
+def _separator(texts: pa.Array, classes: list[str] | None) -> tuple[str, str] | None:
+    """A mark that splits the names into fewer parts than there are names, or into other names; and an example."""
+    if classes is None:  # so they were read as numbers, and 0,1 as a decimal
+        distinct = pc.unique(texts).drop_null()
+        are_pairs = len(distinct) > 1 and numbers.matching(distinct, "^[01],[01]$").all()
+        return (",", distinct[0].as_py()) if are_pairs else None
+    names = set(classes)
+    for mark in "|;, ":
+        split = {name: {part.strip() for part in name.split(mark)} - {""} for name in classes if mark in name}
+        split = {name: parts for name, parts in split.items() if len(name.strip(mark).split(mark)) > 1}
+        parts = set().union(*split.values()) | (names - split.keys())
+        combined = next((name for name in split if split[name] <= names), None)
+        if split and (
+            combined or mark == "|" or len(parts) < len(names) or all(map(numbers.is_number, parts))
+        ):
+            return mark, combined or next(iter(split))
+    return None
+
+
+def about_repeats(table: Table, kept: np.ndarray, labels: pa.Array) -> list[str]:
+    """One image with different labels, as an export with a row for each label has it."""
+    rows = table.rows[kept]
+    if not len(rows) or np.count_nonzero(np.bincount(rows)) == len(rows):
+        return []
+    _, firsts, groups = np.unique(rows, return_index=True, return_inverse=True)
+    earlier = take(labels, firsts[groups])
+    if cells.is_list(labels.type):
+        mine, theirs = (as_numpy(each.flatten()).reshape(len(rows), -1) for each in (labels, earlier))
+        differs = (mine != theirs).any(axis=1)
+    else:
+        differs = as_numpy(pc.not_equal(labels, earlier))
+    differs = differs & (firsts[groups] != np.arange(len(rows)))  # NaN differs even from itself
+    if not differs.any() or labels.type == pa.large_string():  # an image may well have several captions
+        return []
+    first = int(kept[differs.argmax()])
+    return [
+        f"{table.where(first)}: '{printable(table.key(first))}' was listed before with another label, and is a "
+        f"sample for each. To give it all its labels at once, {LAST_RESORT} with a list for each "
+        "image: frame.groupby(path_column, as_index=False)[label_column].agg(list)."
+    ]

@@ -1,0 +1,117 @@
+"""Labels of several numbers: from several columns, from lists, or from several classes in one cell."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from imagedata._errors import SourceError, printable
+from imagedata._formats import cells
+from imagedata._index import as_arrow, as_numpy, as_scalar
+from imagedata._labels import numbers
+from imagedata._labels.classes import Encoded, class_indices, compose, in_dtype, integers_among
+from imagedata._labels.rules import Rules
+
+
+def from_columns(
+    columns: Sequence[pa.Array], names: Sequence[str], stated: list[str] | None, rules: Rules, where: str
+) -> Encoded:
+    for column, name in zip(columns, names, strict=True):
+        if column.type not in (pa.int64(), pa.float64()):
+            raise SourceError(
+                f"{where}: '{printable(name)}' does not hold a number in every row, so it cannot be part "
+                "of a vector. Mend it, or leave it out of label_field=."
+            )
+    return _named(np.stack([_filled(column, rules) for column in columns], axis=1), stated, rules, where)
+
+
+def from_texts(texts: pa.Array, rules: Rules, elsewhere: Collection[str], where: str) -> Encoded:
+    """Cells that `rules.separator` splits."""
+    assert rules.separator
+    parts = pc.split_pattern(texts, rules.separator)
+    items = pc.utf8_trim_whitespace(parts.flatten())
+    kept = as_numpy(pc.not_equal(items, as_scalar("")))
+    counts = np.bincount(as_numpy(pc.list_parent_indices(parts))[kept], minlength=len(texts))
+    items, offsets = items.filter(as_arrow(kept)), as_arrow(np.append(0, np.cumsum(counts)))
+    if len(items) and numbers.are_numbers(items):
+        values = numbers.parse_numbers(items, lambda _: where, decimal_comma=True)
+        is_vector = len(set(counts[as_numpy(texts.is_valid())].tolist())) == 1 and numbers.are_bits(values)
+        if is_vector or values.type == pa.float64():
+            items = values.cast(pa.float64())
+        elif rules.classes and not set(pc.unique(items).to_pylist()) <= set(rules.classes):
+            items = values  # indices into the classes
+    lists = pa.LargeListArray.from_arrays(offsets, items, mask=texts.is_null())
+    return from_lists(lists, None, rules, elsewhere, where)
+
+
+def from_lists(
+    lists: pa.Array, stated: list[str] | None, rules: Rules, elsewhere: Collection[str], where: str
+) -> Encoded:
+    """Lists of classes as vectors of 0 and 1, and lists of equally many numbers as they are."""
+    items, present = lists.flatten(), as_numpy(lists.is_valid())
+    lengths = pc.unique(pc.list_value_length(lists)).drop_null().to_pylist()
+    is_vector = len(lengths) == 1 and lengths[0] > 0 and items.type != pa.large_string()
+    if items.type == pa.int64() and (
+        stated or rules.classes
+    ):  # they are indices, unless they are 0 and 1 for all
+        is_vector = not stated and lengths == [len(rules.classes or ())] and numbers.are_bits(items)
+    if is_vector:
+        matrix = np.full((len(lists), lengths[0]), _filler(rules), np.float64)
+        matrix[present] = _filled(items, rules).reshape(-1, lengths[0])
+        return _named(matrix, stated, rules, where)
+    if items.type == pa.large_string() or (stated and items.type == pa.int64()):
+        indices, classes = class_indices(items, stated, rules, elsewhere, where)
+    elif rules.classes and items.type == pa.int64():
+        indices, classes = integers_among(items, list(rules.classes), where), list(rules.classes)
+    else:
+        raise SourceError(
+            f"{where}: the labels are lists of different lengths, which do not fit in one array. If they hold "
+            "the indices of classes, pass classes=. Otherwise pass label_field= with another field, or []."
+        )
+    codes = as_numpy(indices.fill_null(as_scalar(-1)))
+    rows = np.repeat(np.flatnonzero(present), as_numpy(pc.list_value_length(lists).drop_null()))
+    matrix = np.zeros((len(lists), len(classes)), np.float32)
+    matrix[rows[codes >= 0], codes[codes >= 0]] = 1
+    matrix[~present] = _filler(rules)
+    return _encoded(matrix, classes, rules, where)._replace(are_sorted=not (stated or rules.classes))
+
+
+def _filler(rules: Rules) -> float:
+    return rules.missing if isinstance(rules.missing, int | float) else 0
+
+
+def _filled(values: pa.Array, rules: Rules) -> np.ndarray:
+    return np.where(as_numpy(values.is_null()), _filler(rules), as_numpy(values).astype(np.float64))
+
+
+def _named(matrix: np.ndarray, stated: list[str] | None, rules: Rules, where: str) -> Encoded:
+    """Vectors as they are. Where the source names their places, classes= may order them anew."""
+    stated = stated if stated and len(stated) == matrix.shape[1] else None
+    classes = list(rules.classes or ()) or stated
+    if stated and classes and classes != stated:
+        used = np.flatnonzero(matrix.any(axis=0))
+        places = class_indices(as_arrow([compose(stated[i]) for i in used]), None, rules, (), where)[0]
+        ordered = np.zeros((len(matrix), len(classes)))
+        ordered[:, as_numpy(places)] = matrix[:, used]
+        matrix = ordered
+    elif classes and len(classes) != matrix.shape[1]:
+        raise SourceError(
+            f"{where}: the labels are vectors of {matrix.shape[1]} numbers, which the {len(classes)} names in "
+            "classes= do not fit. Give a name for each, or leave it out."
+        )
+    return _encoded(matrix, classes, rules, where)
+
+
+def _encoded(matrix: np.ndarray, classes: list[str] | None, rules: Rules, where: str) -> Encoded:
+    if rules.dtype == "str":
+        raise SourceError(
+            f"{where}: the labels are vectors, which label_dtype=str does not fit. Leave it out."
+        )
+    if not matrix.shape[1]:
+        raise SourceError(
+            f"{where}: no sample has any class. Pass classes=, or label_field=[] for no labels."
+        )
+    return Encoded(
+        cells.nest(as_arrow(in_dtype(matrix, rules.dtype, where).ravel()), matrix.shape[1:]), classes
+    )

@@ -1,0 +1,192 @@
+"""The fields of a source's records, across all its shards. The image and the key are chosen here, once."""
+
+import collections
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from imagedata._errors import SourceError, printable
+from imagedata._formats import Field, cells, fields
+from imagedata._formats.fields import quote
+from imagedata._index import as_array, as_arrow, as_scalar
+from imagedata._source.access import SourceOptions
+from imagedata._source.scanning import Scanner, map_files
+from imagedata._storage import Entry, urls
+
+
+class Shard(NamedTuple):
+    entry: Entry
+    rows: int
+    path: str  # inside the source
+    fields: Sequence[Field]
+
+
+class Roles(NamedTuple):
+    image: str
+    key: str | None
+    image_stored_as: str
+
+
+class Records:
+    def __init__(self, name: str, format: str, shards: Sequence[Shard], scanner: Scanner) -> None:
+        self._name, self._scanner = name, scanner
+        self._shards = [shard for shard in shards if shard.rows]
+        self.fields: dict[str, Field] = {}  # of all shards, each as the first that has it describes it
+        for shard in self._shards:
+            self.fields |= {field.name: field for field in shard.fields if field.name not in self.fields}
+        self.partitions: set[str] = set()  # the fields that are folders' names, and so are written as text
+        for shard in self._shards if format == "parquet" else ():
+            for name in _partitions(shard.entry.url):
+                # A folder that was opened, or one above it, has one value for all, which is no label.
+                kind = "value" if name in _partitions(shard.path) else "other"
+                if name not in self.fields:
+                    self.fields[name] = Field(name, kind)  # type: ignore[arg-type]
+                    self.partitions.add(name)
+
+    def choose_roles(self, options: SourceOptions) -> Roles:
+        """A field is chosen unasked only where there is one candidate, or one with a usual name."""
+        image = self._choose_image(options.image_field)
+        if lacking := self.shard_without(image):
+            raise SourceError(
+                f"{lacking} has no image field '{printable(image)}', though other shards have. "
+                "Open the shards apart, each kind with a pattern."
+            )
+        if options.key_field is not None:
+            key: str | None = fields.find(self._name, self.fields, options.key_field, "key_field")
+        else:
+            texts = [name for name in self._of_kind("text") if name != image]
+            inner = (name for part in fields.IMAGE_PATHS if (name := f"{image}.{part}") in self.fields)
+            key = fields.first_named(texts, fields.KEY) or next(inner, None)
+        return Roles(image, key, self.fields[image].stored_as or image)
+
+    def shard_without(self, name: str) -> str | None:
+        """The first shard that lacks a field, for a message."""
+        lacking = (shard for shard in self._shards if _field(shard, name) is None)
+        return None if name in self.partitions else next((urls.shown(s.entry.url) for s in lacking), None)
+
+    def warnings(self, name: str) -> list[str]:
+        found = (_field(shard, name) for shard in self._shards)
+        return list({field.warning for field in found if field and field.warning})
+
+    def read(self, name: str) -> tuple[pa.Array, list[str] | None]:
+        """A field's value or null for each row, and the class names that its integers stand for."""
+        parts = map_files(lambda shard: self._read_shard(shard, name), self._shards)
+        stated = [field.classes if (field := _field(shard, name)) else None for shard in self._shards]
+        filled = [i for i, part in enumerate(parts) if part.null_count < len(part)] or [0]
+        if all(stated[i] for i in filled) and any(stated[i] != stated[filled[0]] for i in filled):
+            # The shards were made apart, so their class names hold and their numbers do not.
+            parts = [
+                cells.to_names(part, classes or [], self._name)
+                for part, classes in zip(parts, stated, strict=True)
+            ]
+            stated = [None] * len(parts)
+        first = filled[0]
+        kinds = {i: (_family(parts[i].type), stated[i]) for i in filled}
+        if other := next((i for i in filled if kinds[i] != kinds[first]), None):
+            shards = quote([urls.shown(self._shards[i].entry.url) for i in (first, other)])
+            raise SourceError(
+                f"{self._name}: {shards} differ in their kind of labels or values in '{printable(name)}'. Open them "
+                "apart, or pass label_field= with a field that is alike in all, or [] for no labels."
+            )
+        if len({parts[i].type for i in filled}) > 1:
+            parts = [cells.as_labels(part, self._name) for part in parts]
+        kind = parts[first].type
+        parts = [part if part.type == kind else pa.nulls(len(part), kind) for part in parts]
+        return as_array(pa.chunked_array(parts)), stated[first]
+
+    def keys(self, name: str | None) -> pa.Array:
+        """A distinct key for each row: its field's value, or else ``shard#number``."""
+        return _make_distinct(
+            pa.concat_arrays(map_files(lambda shard: self._keys(shard, name), self._shards))
+        )
+
+    def _of_kind(self, kind: str) -> list[str]:
+        return [name for name, field in self.fields.items() if field.kind == kind]
+
+    def _choose_image(self, wanted: str | None) -> str:
+        stored = {field.stored_as: name for name, field in self.fields.items() if field.stored_as}
+        if wanted is not None:
+            return stored.get(wanted) or fields.find(self._name, self.fields, wanted, "image_field")
+        candidates = self._of_kind("image")
+        chosen = [name for name in candidates if fields.normalise(name) in fields.IMAGE] or candidates
+        if len(chosen) != 1:
+            cause = f"{quote(chosen)} could each be the image" if chosen else "no field holds images"
+            raise SourceError(
+                f"{self._name}: {cause}. Pass image_field= with one of {quote(self.fields)}."
+                + " If it lists paths, pass it as labels=, and open the images." * (not chosen)
+            )
+        return chosen[0]
+
+    def _read_shard(self, shard: Shard, name: str) -> pa.Array:
+        if field := _field(shard, name):
+            return self._scanner.read_field(shard.entry, field)
+        value = _partitions(shard.entry.url).get(name)
+        return pa.nulls(shard.rows) if value is None else pa.repeat(as_scalar(value), shard.rows)
+
+    def _keys(self, shard: Shard, name: str | None) -> pa.Array:
+        stated = self._read_shard(shard, name) if name else pa.nulls(shard.rows)
+        try:
+            stated = stated.cast(pa.large_string())
+        except pa.ArrowException:  # bytes that are not UTF-8, or lists
+            stated = pa.array(map(_as_key, stated.to_pylist()), pa.large_string())
+        if not stated.null_count:
+            return stated
+        numbers = as_arrow(np.arange(shard.rows)).cast(pa.large_string())
+        path = shard.path or urls.split(shown := urls.shown(shard.entry.url))[1] or shown
+        made_up = pc.binary_join_element_wise(as_scalar(path), numbers, as_scalar("#"))
+        return pc.coalesce(pc.if_else(pc.equal(stated, as_scalar("")), made_up, stated), made_up)
+
+
+def _field(shard: Shard, name: str) -> Field | None:
+    return next((field for field in shard.fields if field.name == name), None)
+
+
+def _family(kind: pa.DataType) -> str:
+    """Equal for types that differ only in their width."""
+    if cells.is_list(kind):
+        return f"list of {_family(kind.value_type)}"
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        return "integer"
+    return (
+        "text"
+        if cells.is_text(kind) or cells.is_binary(kind)
+        else "float"
+        if pa.types.is_floating(kind)
+        else str(kind)
+    )
+
+
+def _partitions(path: str) -> dict[str, str | None]:
+    """The columns that Spark moved into the names of a file's folders, such as ``label=3``."""
+    found: dict[str, str | None] = {}
+    for folder in reversed(path.split("/")[:-1]):
+        if not (match := re.fullmatch(r"([^=]+)=(.*)", folder)):
+            break
+        found[unquote(match[1])] = None if match[2] == "__HIVE_DEFAULT_PARTITION__" else unquote(match[2])
+    return found
+
+
+def _as_key(value: object) -> str | None:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return None if value is None else str(value)
+
+
+def _make_distinct(keys: pa.Array) -> pa.Array:
+    """A key that records share gets #2, #3... after its first use, so that a list can name each."""
+    if pc.count_distinct(keys).as_py() == len(keys):
+        return keys
+    texts = keys.to_pylist()
+    taken, uses = set(texts), collections.Counter[str]()
+    for i, key in enumerate(texts):
+        uses[key] += 1
+        while uses[key] > 1 and texts[i] in taken:
+            texts[i] = f"{key}#{uses[key]}"
+            uses[key] += texts[i] in taken
+        taken.add(texts[i])
+    return as_arrow(texts)

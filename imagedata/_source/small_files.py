@@ -1,0 +1,55 @@
+"""A file that is read whole, such as a list. It may lie inside an archive, or be compressed."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pyarrow.compute as pc
+
+from imagedata._errors import SampleError, SourceError, SourceNotFoundError, printable
+from imagedata._formats import File
+from imagedata._index import as_scalar
+from imagedata._source.access import Access, SourceOptions
+from imagedata._source.cataloguing import open_catalog
+from imagedata._source.locating import Located, find
+from imagedata._source.parts import Part
+from imagedata._source.reader import Reader
+from imagedata._source.unpacked import decompressor
+from imagedata._storage import Entry, urls
+
+_BLOCK = 1 << 22
+
+
+class SmallFile(NamedTuple):
+    """One version of it."""
+
+    entry: Entry  # the file, or the archive that holds it
+    member: str = ""
+
+    @classmethod
+    def at(cls, access: Access, url: str) -> "SmallFile":
+        part = find(access.storage, url)
+        return cls(part.entry, part.inner.removesuffix("/"))
+
+    @property
+    def name(self) -> str:
+        return urls.shown(urls.join(self.entry.url, self.member))
+
+    def blocks(self, access: Access) -> Iterator[bytes]:
+        """Its content, piece by piece."""
+        if not self.member:
+            file = File(access.storage, self.entry, self.entry.url)
+            head = bytes(file.at(0, 16))
+            if decompressor(head) and not head.startswith(b"x^"):  # zlib may start so, but so may text
+                file = access.unpacked.content(access.storage, file)
+            yield from (bytes(file.at(start, _BLOCK)) for start in range(0, file.size, _BLOCK))
+            return
+        options = SourceOptions(None, access.options.limits, access.options.metadata_encoding)
+        archive = urls.shown(self.entry.url)
+        catalog = open_catalog(access._replace(options=options), Located(archive, [Part(self.entry)], []))
+        rows = pc.indices_nonzero(pc.equal(catalog.names_in(0), as_scalar(self.member))).to_pylist()
+        if not rows:
+            raise SourceNotFoundError(f"{archive} holds no file '{printable(self.member)}'. Check the path.")
+        try:
+            yield from Reader(catalog).read_members(rows[-1:])
+        except SampleError as error:
+            raise SourceError(str(error)) from None
