@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from imagedata._errors import ArgumentError, SampleError
+from imagedata._errors import ArgumentError
 from imagedata._loader import Loader
 
 __all__ = ["as_dataset"]
@@ -28,7 +28,7 @@ def as_dataset(
         channels_last: Give NHWC. Otherwise NCHW.
         options: Those of `imagedata.Loader`, such as `shuffle`, `pad` and `fields`.
     """
-    loader = _Loader(dataset, batch_size, **options)
+    loader = _Loader(dataset, batch_size, channels_last=channels_last, **options)
     pipeline = loader._pipeline
     if not pipeline.count:
         raise ArgumentError("as_dataset needs a dataset with at least one sample")
@@ -47,7 +47,7 @@ def as_dataset(
     def batches() -> Iterator[tuple[Any, ...]]:
         for fields in loader:
             yield tuple(
-                _channels_last(loader, field) if channels_last and name == "images" else field
+                field.transpose(0, 2, 3, 1) if channels_last and name == "images" else field
                 for name, field in zip(loader._fields, fields, strict=True)
             )
 
@@ -70,15 +70,6 @@ def _column_spec(loader: Loader, name: str, rows: int | None) -> "tf.TensorSpec"
     return tf.TensorSpec((rows,), tf.string)
 
 
-def _channels_last(loader: Loader, images: np.ndarray) -> np.ndarray:
-    """Not tf.transpose, which takes fresh memory for each batch and can cost as much as decoding it."""
-    count, channels, height, width = images.shape
-    turned = loader._allocate((count, height, width, channels), images.dtype)
-    for planes, pixels in zip(images, turned, strict=True):  # one by one, to stay in the CPU's cache
-        np.stack(planes, axis=-1, out=pixels)
-    return turned
-
-
 def _image_spec(loader: Loader, rows: int | None, channels_last: bool) -> "tf.TensorSpec":
     """The first image's shape, less the sides that may vary from batch to batch."""
     pipeline = loader._pipeline
@@ -98,8 +89,5 @@ def _image_spec(loader: Loader, rows: int | None, channels_last: bool) -> "tf.Te
 
 
 def _planned_shape(loader: Loader, channels: int, size: tuple[int, int]) -> tuple[int | None, ...]:
-    try:
-        shape = loader._pipeline.decoder.plan(np.broadcast_to(np.uint8(0), (*size, channels)), 0).shape
-    except SampleError:
-        shape = None
+    shape = loader._pipeline.decoder.planned_shape((channels, *size))
     return shape[1:] if shape else (None, None)

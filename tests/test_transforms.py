@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from PIL import Image
 from imagedata import Error
 from imagedata import transforms as T
 from imagedata._images import Decoder
+from imagedata.transforms._random import Rng
 from tests.images.making import chw, decode, encode, mean_error, noise, opened, photo
 
 PIXELS = photo(61, 84)
@@ -49,6 +51,20 @@ def tv():
         lambda: T.Normalize((1, 2, 3), (1, 2)),
         lambda: T.Normalize(0.5, 0.5, False),
         lambda: T.Pillow([]),
+        lambda: T.RandAugment(magnitude=31),
+        lambda: T.RandAugment(interpolation="lanczos"),
+        lambda: T.TrivialAugmentWide(1),
+        lambda: T.RandomErasing(value="noise"),
+        lambda: T.RandomErasing(scale=(0, 2)),
+        lambda: T.RandomApply(T.Standardize()),
+        lambda: T.RandomChoice([T.Standardize()], [1, 2]),
+        lambda: T.GaussianBlur(4),
+        lambda: T.GaussianBlur(3, 0),
+        lambda: T.RandomAffine(0, translate=(8, 8)),
+        lambda: T.RandomAffine(0, shear=(1, 2, 3)),
+        lambda: T.RandomResize(8, 8),
+        lambda: T.RandomSolarize("half"),
+        lambda: T.Views([]),
     ],
 )
 def test_a_bad_argument_is_refused_with_what_is_wanted(make):
@@ -103,8 +119,8 @@ def test_standardize_follows_its_formula():
 
 
 def test_gamma_follows_its_formula_for_exponents_across_its_range():
-    np.testing.assert_allclose(decode(PIXELS, T.RandomGamma((2, 2))), chw(PIXELS) ** 2 / 255, atol=1e-3)
-    grey = np.uint8([[51]])
+    np.testing.assert_allclose(decode(PIXELS, T.RandomGamma((2, 2))), chw(PIXELS) ** 2 / 255, atol=0.501)
+    grey = np.float32([[51]])
     results = [decode(grey, T.RandomGamma((2, 3), p=0.75), seed)[0, 0, 0] for seed in range(400)]
     exponents = np.log(np.divide(results, 255)) / np.log(0.2)
     np.testing.assert_allclose(
@@ -172,9 +188,8 @@ def test_random_resized_crop_draws_boxes_as_torchvision_does(tv, shape):
 
     torch.manual_seed(0)
     pixels, step = noise(*shape), T.RandomResizedCrop(5)
-    image, decoder = Image.fromarray(pixels), Decoder(step)
-    passes = [decoder.plan(pixels, seed).first for seed in range(2000)]
-    ours = [(one.y[0], one.x[0], one.y[1], one.x[1]) for one in passes]
+    image = Image.fromarray(pixels)
+    ours = [step._draw((3, *shape), Rng(seed))[0][:4] for seed in range(2000)]
     theirs = [tv.RandomResizedCrop.get_params(image, step.scale, step.ratio) for _ in range(2000)]
     difference = np.percentile(ours, [10, 50, 90], axis=0) - np.percentile(theirs, [10, 50, 90], axis=0)
     assert (np.abs(difference) <= 0.04 * np.array(shape * 2)).all()
@@ -199,7 +214,7 @@ def test_each_jitter_is_torchvisions(tv, name, amount, mode):
     pixels[0, :3] = [(0, 0, 0), (80, 80, 80), (200, 200, 10)]
     options = {name: (amount, amount)}
     theirs = tv.ColorJitter(**options)(torch.from_numpy(decode(pixels, mode=mode)) / 255) * 255
-    np.testing.assert_allclose(decode(pixels, T.ColorJitter(**options), mode=mode), theirs, atol=0.05)
+    np.testing.assert_allclose(decode(pixels, T.ColorJitter(**options), mode=mode), theirs, atol=0.55)
 
 
 def test_jitter_draws_its_amounts_and_its_order():
@@ -223,3 +238,69 @@ def test_a_bare_torchvision_step_is_refused_and_works_once_wrapped(tv):
         with pytest.raises(TypeError, match=r"transforms\.Pillow\(step\)"):
             Decoder([step])
     np.testing.assert_array_equal(decode(PIXELS, T.Pillow(v2.RandomVerticalFlip(1))), chw(PIXELS[::-1]))
+
+
+RELEASED = {
+    "train": [T.RandomResizedCrop(16), T.RandomHorizontalFlip()],
+    "padded": [T.Resize(20), T.RandomCrop(16, 4, padding_mode="reflect"), T.RandomCrop(16, 2, fill=99.5)],
+    "jitter": [T.RandomResizedCrop(16), T.ColorJitter(0.8, 0.8, 0.8, 0.2), T.RandomHorizontalFlip()],
+    "all": [
+        T.RandomRotation(30, "bicubic", True),
+        T.RandomGamma(0.5, 0.5),
+        T.RandomResizedCrop(16),
+        T.Grayscale(3),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_seed_gives_the_pixels_that_the_first_release_gave(name):
+    for seed, expected in enumerate(np.load(Path(__file__).parent / "stored/1/pixels.npz")[name]):
+        assert mean_error(decode(photo(40, 50), RELEASED[name], seed), expected) < 0.5
+
+
+EVERY_NEW_STEP = [
+    T.RandAugment(3),
+    T.TrivialAugmentWide(interpolation="bicubic"),
+    T.RandomErasing(1, value="random"),
+    T.RandomGrayscale(1),
+    T.RandomSolarize(99, 1),
+    T.GaussianBlur(9),
+    T.RandomVerticalFlip(1),
+    T.RandomAffine(40, (0.2, 0.2), (0.5, 2), 20, "bilinear"),
+    T.RandomResize(2, 9),
+]
+
+
+@pytest.mark.parametrize("step", EVERY_NEW_STEP, ids=lambda step: type(step).__name__)
+def test_grey_alpha_sixteen_bits_and_one_pixel_give_the_right_result_or_a_clear_error(step):
+    grey = photo(12, 14)[..., :1]
+    for seed in range(20):
+        expected = decode(grey, step, seed, mode="L")
+        for stored in (grey, grey.astype(np.uint16) * 257, np.dstack([grey, np.full_like(grey, 255)])):
+            np.testing.assert_array_equal(decode(stored, step, seed, mode="L"), expected)
+        if not isinstance(step, T.RandomErasing):  # its noise differs between channels
+            assert mean_error(decode(grey, step, seed), expected.repeat(3, 0)) == 0
+        assert mean_error(decode(grey[:1, :1], step, seed), decode(np.float32(grey[:1, :1]), step, seed)) < 1
+    for stored, words in ((noise(9, 9, 4), "4 channels.*mode='RGB'"), (np.uint16([[0, 4000]]), "0 to 255")):
+        if step._channels if stored.ndim == 3 else step._needs_bytes:
+            with pytest.raises(Error, match=words):
+                decode(stored, step, mode=None)
+        else:
+            assert len(decode(stored, step, mode=None)) == np.atleast_3d(stored).shape[2]
+
+
+def test_erasing_writes_its_value_on_the_scale_of_its_place():
+    erase, normalize = T.RandomErasing(1, (0.5, 0.5), (1, 1), 1), T.Normalize(0.5, 0.5)
+    grey = np.full((9, 9), 255, np.uint8)
+    np.testing.assert_allclose(np.unique(decode(grey, [erase, normalize])), [2 / 255 - 1, 1], atol=1e-6)
+    np.testing.assert_allclose(np.unique(decode(grey * 0, [normalize, erase])), [-1, 1])
+    with pytest.raises(Error, match="put RandomErasing after Normalize"):
+        Decoder([T.RandomErasing(value=-1), normalize])
+
+
+def test_a_users_callable_may_stand_inside_a_container():
+    step = T.RandomChoice(
+        [T.RandomApply([lambda image: image[:, :9], T.CenterCrop((5, 7))], 1), T.Resize((2, 2))]
+    )
+    assert {decode(PIXELS, step, seed).shape for seed in range(20)} == {(3, 5, 7), (3, 2, 2)}

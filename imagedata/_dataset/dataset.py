@@ -65,9 +65,9 @@ class Dataset:
         decoded = pipeline.decode(read, seeds, self._recycled if len(indices) > 1 else None)
         return [(image, pipeline.label(i)) for i, image in filter(None, decoded)]
 
-    def _recycled(self, place: int, shape: tuple[int, int, int]) -> np.ndarray | None:
+    def _recycled(self, place: int, view: int, shape: tuple[int, int, int] | None) -> np.ndarray | None:
         """malloc would hand a batch's worth of images back to the system each time they are freed."""
-        if math.prod(shape) < _LEAST_RECYCLED:
+        if shape is None or math.prod(shape) < _LEAST_RECYCLED:
             return None
         return self._buffers.take(shape, self._pipeline.decoder.dtype)
 
@@ -179,7 +179,8 @@ class Dataset:
 
     def stats(self) -> Stats:
         """Where the time went, over all views of this ``open`` and their copies on this host."""
-        return Stats._of(self._pipeline.counters, self._pipeline.decoder.summary)
+        decoder = self._pipeline.decoder
+        return Stats._of(self._pipeline.counters, decoder.signature, decoder.planned_route)
 
     def close(self) -> None:
         """End the connections and client processes, for all views. Reading again starts new ones."""

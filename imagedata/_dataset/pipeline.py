@@ -1,5 +1,6 @@
 """A sample's way: index row, one positional read, checksum, decode."""
 
+import functools
 import itertools
 import logging
 from collections.abc import Callable, Iterable, Sequence
@@ -22,7 +23,9 @@ _MOST_BAD_IN_A_ROW = 1000  # past this it is the source that is bad, and looking
 
 _log = logging.getLogger("imagedata")
 
-Slot = Callable[[int, tuple[int, int, int]], np.ndarray | None]  # where the n-th image of a shape goes
+Slot = Callable[
+    [int, int, tuple[int, int, int] | None], np.ndarray | None
+]  # for a place, a view and its shape
 
 
 class Read(NamedTuple):
@@ -86,9 +89,8 @@ class Pipeline:
         started = perf_counter()
         payload = self.samples.extract(read.places[n], read.data[n])
         extracted = perf_counter()
-        plan = self.decoder.plan(payload, seed)
-        out = slot(place, plan.shape) if slot and plan.shape else None
-        image, transform = self.decoder.render(payload, plan, out)
+        image, transform, route = self.decoder.decode(payload, seed, slot and functools.partial(slot, place))
+        self.counters.add_routes([(self.decoder.signature, route)])
         timings.append(
             (read.seconds + extracted - started, perf_counter() - extracted - transform, transform)
         )

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from imagedata._dataset.pipeline import Pipeline
 from imagedata._errors import SampleError, printable
-from imagedata.transforms import Normalize
+from imagedata.transforms import Normalize, Views
 
 _SIDE, _GAP, _LINE = 160, 8, 14  # pixels
 _COLUMNS = 6
@@ -28,8 +28,7 @@ def contact_sheet(pipeline: Pipeline, count: int, seed: int) -> Image.Image:
         left, top = _GAP + place % columns * width, _GAP + place // columns * height
         pen.rectangle((left, top, left + _SIDE - 1, top + _SIDE - 1), "gainsboro")
         try:
-            payload = pipeline.payload(i)
-            image, _ = pipeline.decoder.render(payload, pipeline.decoder.plan(payload, draws.getrandbits(64)))
+            image = pipeline.decoder.decode(pipeline.payload(i), draws.getrandbits(64)).image
         except SampleError:
             pen.text((left + _SIDE / 2, top + _SIDE / 2), "bad sample", "firebrick", font, "mm")
         else:
@@ -47,6 +46,8 @@ def _viewable(image: Any, steps: tuple[Any, ...]) -> Image.Image:
         return image.convert("RGB")
     pixels = np.asarray(image, np.float32)
     pixels = pixels.reshape(-1, *pixels.shape[-2:]).transpose(1, 2, 0)
+    if steps and isinstance(steps[-1], Views):
+        steps = (*steps[:-1], *steps[-1].views[0])
     for step in reversed(steps):
         if isinstance(step, Normalize):
             pixels = (pixels * np.array(step.std) + np.array(step.mean)) * step.max_pixel_value

@@ -1,42 +1,51 @@
-"""The decoder: plan what happens to one sample, then render it."""
+"""The decoder: plan what happens to one sample, render it, and call the user's steps in between."""
 
-import operator
-import time
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from PIL import Image
 
 from imagedata._errors import ArgumentError, SampleError
-from imagedata._images import chain, hooks, kernel, modes
-from imagedata._images.exif import upright
-from imagedata._images.fused import Pass
+from imagedata._images import kernel
 from imagedata._images.header import Header, Payload
-from imagedata._images.planner import Operation, Planner
-from imagedata._images.reading import read_header, read_pixels
+from imagedata._images.planning import Pending, Plan, plan_view
+from imagedata._images.reading import read_header
+from imagedata._images.rendering import Trace, render
+from imagedata._images.routes import DECODING, describe_route
+from imagedata._images.source import Source, array_source, stored_source
 from imagedata._limits import Limits
-from imagedata.transforms import Pillow
-from imagedata.transforms._hooks import Wrap
+from imagedata.transforms import Views
+from imagedata.transforms import _ops as ops
+from imagedata.transforms._arrays import to_chw
+from imagedata.transforms._containers import as_step, as_tuple, check_all
+from imagedata.transforms._hooks import Finished, Hook, Wrap
+from imagedata.transforms._ops import Shape
+from imagedata.transforms._random import Rng
+from imagedata.transforms._step import Form, Step
+
+# Gives the array for a view of this number and shape, in the decoder's dtype, or None to have one made.
+# It is called without a shape where a user's step has made the view itself.
+Allocate: TypeAlias = Callable[[int, Shape | None], np.ndarray | None]
 
 _DEFAULT_LIMITS = Limits()
 _REMEMBERED_PLANS = 1024
+_TYPICAL_JPEG = Header("JPEG", "RGB", 3, 4000, 3000, 1, wide=False, native=True)
 
 
-class Plan(NamedTuple):
-    """What happens to one sample, up to the first of the user's callables."""
-
-    shape: tuple[int, int, int] | None  # of the result; None where a callable makes it unknown
-    header: Header
-    first: Pass
-    later: list[Operation]
-    seed: int  # for the steps after a callable
+class Decoded(NamedTuple):
+    image: Any  # with `Views`, a tuple of them
+    seconds: float  # spent in steps outside the kernel
+    route: str  # where each step ran
 
 
 class Decoder:
     """Turns payloads into transformed CHW arrays. Immutable, thread-safe, and pickles if the steps do.
 
-    `like_torchvision` reads as ImageFolder's loader does (no EXIF turn, alpha dropped), and leaves a PIL
-    image from the last step as it is. A bad image raises SampleError with cause and remedy, but no name.
+    `exif` says whether the EXIF turn is applied; by default it is, unless `mode` is None. `drop_alpha` converts
+    as Pillow's ``convert("RGB")`` does, which drops alpha and clips 16 bits. A bad image raises SampleError with
+    cause and remedy, but no name.
     """
 
     def __init__(
@@ -46,131 +55,150 @@ class Decoder:
         mode: str | None = "RGB",
         dtype: Any = "float32",
         limits: Limits = _DEFAULT_LIMITS,
-        like_torchvision: bool = False,
+        exif: bool | None = None,
+        drop_alpha: bool = False,
     ) -> None:
-        self.steps = tuple(steps) if isinstance(steps, list | tuple) else () if steps is None else (steps,)
+        given = self.steps = as_tuple(steps)
         if mode not in ("RGB", "L", None):
             raise ArgumentError(f"mode must be 'RGB', 'L' or None (as stored), not {mode!r}")
+        self._wrap = None
+        if given and isinstance(given[-1], Wrap):
+            given, self._wrap, dtype = given[:-1], given[-1].fn, given[-1].dtype or dtype
         self.mode = mode
         self.dtype = _read_dtype(dtype, any_number=mode is None and not self.steps)
+        self.exif = mode is not None if exif is None else exif
         self._limits = limits
-        self._like_torchvision = like_torchvision
+        self._drop_alpha = drop_alpha
 
-        steps = self.steps
-        self._wrap = None
-        if steps and isinstance(steps[-1], Wrap):
-            steps, self._wrap = steps[:-1], steps[-1].fn
-        chain.validate(steps, mode, self.dtype)
-        self._segments = chain.split(steps)
-        self.random = any(isinstance(step, chain.RANDOM) for step in steps)
-        self.summary = chain.summarize(steps)
+        shared = list(map(as_step, given))
+        views = shared[-1]._chains if shared and isinstance(shared[-1], Views) else []
+        form = check_all(
+            shared[:-1] if views else shared, Form(len(mode) if mode else None, self.dtype == np.uint8)
+        )
+        self._names: list[str] = []
+        self._shared = self._number(shared, "")
+        self._views = [self._number(chain, f" in view {number}") for number, chain in enumerate(views)]
+        for chain in views:
+            check_all(chain, form)
+        self.random = any(step._random for step in shared)
+        self.signature = ", ".join(self._names)  # tells this decoder's routes from others' in shared stats
         self._plans: dict[Header, Plan] = {}  # without random steps, a plan follows from the header
+        self._kernel_route = describe_route(self._names, len(shared), {}, None)
+        self._routes: dict[tuple[Any, ...], str] = {}
         kernel.advise_once()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_plans": {}}
+        return {**vars(self), "_plans": {}, "_routes": {}}
 
-    def plan(self, payload: Payload, seed: int) -> Plan:
-        """Read the image's size and make every random choice, from the 64-bit `seed` alone."""
+    def decode(self, payload: Payload, seed: int = 0, allocate: Allocate | None = None) -> Decoded:
+        """Every random choice follows from the 64-bit `seed` alone."""
         header = read_header(payload, self._limits)
-        if self.random:
-            return self._plan(header, operator.index(seed))
-        plan = self._plans.get(header)
+        source = stored_source(payload, header, self.mode, self.exif, self._drop_alpha)
+        plan = None if self.random else self._plans.get(header)
         if plan is None:
-            if len(self._plans) >= _REMEMBERED_PLANS:
-                self._plans.clear()
-            plan = self._plans[header] = self._plan(header, 0)
-        return plan
+            plan = plan_view(source, self._shared, Rng(int(seed)), self._limits)
+            if not self.random:
+                if len(self._plans) >= _REMEMBERED_PLANS:
+                    self._plans.clear()
+                self._plans[header] = plan
+        trace = Trace()
+        (image,) = self._run(source, [plan], 0, allocate, trace)
+        route = self._route(trace.places, header) if trace.places else self._kernel_route
+        return Decoded(self._wrap(image) if self._wrap else image, trace.seconds, route)
 
-    def render(self, payload: Payload, plan: Plan, out: np.ndarray | None = None) -> tuple[Any, float]:
-        """The result, and the seconds spent after the fused pass.
-
-        `out` receives the result if given. It has the decoder's dtype and `plan.shape`, which is not None.
-        """
-        if plan.shape and not plan.later:
-            result = np.empty(plan.shape, self.dtype) if out is None else out
-            self._run_first(payload, plan, result)
-            return self._wrap(result) if self._wrap else result, 0.0
-
-        straight_to_pillow = not plan.later and isinstance(self._segments[0].hook, Pillow)
-        shape = plan.first.shape
-        image = hooks.interleaved_bytes(shape) if straight_to_pillow else np.empty(shape, np.float32)
-        self._run_first(payload, plan, image)
-        started = time.perf_counter()
-        result = self._run_rest(image, plan, out)
-        return self._wrap(result) if self._wrap else result, time.perf_counter() - started
-
-    def _plan(self, header: Header, seed: int) -> Plan:
-        mode = self.mode
-        if mode and header.channels > 4:
-            raise SampleError(
-                f"the image has {header.channels} channels, so it has no {mode} form. Pass mode=None to get "
-                "them all, or check that raw_shape is (height, width, channels)"
+    def planned_shape(self, shape: Shape, seed: int = 0) -> Shape | None:
+        """Of the result for an image of this shape, or None where it is bad or cannot be known beforehand."""
+        try:
+            plan = plan_view(
+                array_source(np.broadcast_to(np.uint8(0), shape)), self._shared, Rng(seed), self._limits
             )
-        channels = len(mode) if mode else header.channels
-        if self._orientation(header) > 4:
-            planner = Planner((channels, header.width, header.height), seed, self._limits)
-        else:
-            planner = Planner((channels, header.height, header.width), seed, self._limits)
-        planner.bounded = not header.wide
-        if not mode:
-            planner.wide, planner.indexed = header.wide, header.mode in ("P", "PA", "1")
-        calls, hook = self._segments[0]
-        for method, argument in calls:
-            method(planner, argument)
-        if isinstance(hook, Pillow):
-            planner.require_byte_range("Pillow")
-        shape = planner.shape if hook is None else None
-        return Plan(shape, header, planner.first, planner.later, planner.draws.state)
+        except SampleError:
+            return None
+        return None if plan.stop else plan.shape
 
-    def _orientation(self, header: Header) -> int:
-        return header.orientation if self.mode and not self._like_torchvision else 1
+    def planned_route(self) -> str:
+        """For a large JPEG, as far as that can be known without one: up to the first of the user's steps."""
+        source = stored_source(b"", _TYPICAL_JPEG, self.mode, self.exif, self._drop_alpha)
+        places = {} if kernel.HAS_KERNEL else dict.fromkeys(range(DECODING, len(self._shared)), "Pillow")
+        for steps in (self._shared, *self._views):
+            places |= {number: "Python" for number, step in steps if isinstance(step, Hook)}
+        try:
+            plan = plan_view(source, self._shared, Rng(0), self._limits)
+        except SampleError:
+            plan = None
+        if plan and plan.fused.left_at is not None:
+            places = (
+                dict.fromkeys(range(plan.numbers[plan.fused.left_at], plan.stopped_at + 1), "NumPy") | places
+            )
+        return describe_route(self._names, len(self._shared), places, None)
 
-    def _run_first(self, payload: Payload, plan: Plan, out: np.ndarray) -> None:
-        _, header, fused, _, _ = plan
-        orientation = self._orientation(header)
-        drop_alpha = self._like_torchvision
-        fits_kernel = (
-            kernel.HAS_KERNEL and fused.interpolation in kernel.FILTERS and out.dtype in kernel.DTYPES
-        )
-        # The kernel gives one channel or three, so alpha, CMYK and palettes come as stored only from Pillow.
-        from_file = fits_kernel and header.native and (self.mode or header.mode in ("L", "RGB"))
-        if from_file and kernel.render(payload, fused, orientation, drop_alpha, header, out):
-            return
-        pixels = read_pixels(payload, header, self.mode, self._like_torchvision)
-        if fits_kernel and pixels.dtype == np.uint8 and pixels.shape[2] in (1, 3):
-            kernel.render(pixels, fused, orientation, drop_alpha, header, out)
-            return
-        if not self.mode and not fused.affine:
-            modes.check_fits(pixels, out.dtype)
-        fused.run(upright(pixels, orientation), out)
+    def _number(self, steps: list[Step], where: str) -> Pending:
+        numbered = list(enumerate(steps, len(self._names)))
+        self._names += [step._name() + where for step in steps]
+        return numbered[::-1]
 
-    def _run_rest(self, image: Any, plan: Plan, out: np.ndarray | None) -> Any:
-        later, seed = plan.later, plan.seed
-        for index, (calls, hook) in enumerate(self._segments):
-            if index and calls:
-                image = hooks.as_array(image)
-                planner = Planner(image.shape, seed, self._limits)
-                planner.bounded = isinstance(self._segments[index - 1].hook, Pillow)
-                for method, argument in calls:
-                    method(planner, argument)
-                # The first pass copies, so no operation overwrites an array that the user's code keeps.
-                later, seed = [planner.first, *planner.later], planner.draws.state
-            for operation in later:
-                image = operation(image)
-            later = []
-            if hook is not None:
-                image = hooks.call(hook, image, last=index == len(self._segments) - 1)
+    def _route(self, places: dict[int, str], header: Header) -> str:
+        key = (header.format, header.wide, *places.items())
+        if (route := self._routes.get(key)) is None:
+            route = self._routes[key] = describe_route(self._names, len(self._shared), places, header)
+        return route
 
-        if isinstance(self._segments[-1].hook, Pillow):
-            if self._like_torchvision or not isinstance(image, Image.Image):
-                return image
-            image = hooks.as_array(image)
-        if plan.header.wide and not self.mode:
-            modes.check_fits(image, self.dtype)
-        out = np.empty(image.shape, self.dtype) if out is None else out
-        modes.store(image, out)
-        return out
+    def _run(
+        self, source: Source, plans: list[Plan], first_view: int, allocate: Allocate | None, trace: Trace
+    ) -> list[Any]:
+        """Renders plans that start from one source, and takes each of them on past its stop."""
+        if type(fork := plans[0].stop) is ops.Fork:
+            if plans[0].numbers:
+                source = array_source(render(source, plans, [None], trace)[0], self._is_wide(source))
+            views = zip(self._views, fork.seeds, strict=True)
+            plans = [plan_view(source, steps, Rng(seed), self._limits) for steps, seed in views]
+            return [tuple(self._run(source, plans, 0, allocate, trace))]
+
+        outs = [self._out(plan, view, allocate) for view, plan in enumerate(plans, first_view)]
+        images: list[Any] = render(source, plans, outs, trace)
+        for place, plan in enumerate(plans):
+            if plan.stop:
+                wide = self._is_wide(source)
+                images[place] = self._go_on(images[place], plan, wide, first_view + place, allocate, trace)
+        return images
+
+    def _out(self, plan: Plan, view: int, allocate: Allocate | None) -> np.ndarray | None:
+        if type(plan.stop) is ops.Call:
+            return np.empty(plan.shape, np.float32) if plan.stop.hook._takes_floats else None
+        out = allocate(view, plan.shape) if allocate else None
+        return np.empty(plan.shape, self.dtype) if out is None else out
+
+    def _go_on(
+        self, image: Any, plan: Plan, wide: bool, view: int, allocate: Allocate | None, trace: Trace
+    ) -> Any:
+        """Calls the user's step that the plan stops at, and runs the steps after it."""
+        while type(call := plan.stop) is ops.Call:
+            started = perf_counter()
+            image = call.hook._call(image, call.seed, last=not plan.pending)
+            trace.places[plan.stopped_at] = "Python"
+            trace.seconds += perf_counter() - started
+            if isinstance(image, Finished):
+                if allocate:
+                    allocate(view, None)
+                return image.value
+            # A function was given floats, so later steps take its result as floats whatever its type.
+            array = (
+                to_chw(image)
+                if isinstance(image, Image.Image) or not call.hook._takes_floats
+                else _floats(image)
+            )
+            source = array_source(array, wide)
+            plan = plan_view(source, plan.pending, plan.rng, self._limits)
+            if plan.numbers:  # otherwise the next of the user's steps gets the result as it is
+                break
+        return self._run(source, [plan], view, allocate, trace)[0]
+
+    def _is_wide(self, source: Source) -> bool:
+        return source.header.wide and not source.mode
+
+
+def _floats(image: np.ndarray) -> np.ndarray:
+    return image.astype(np.float32, copy=False)
 
 
 def _read_dtype(dtype: Any, any_number: bool) -> np.dtype:

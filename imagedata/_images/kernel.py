@@ -2,12 +2,15 @@
 
 import functools
 import logging
+from typing import Any
 
 import numpy as np
 
 from imagedata._images.exif import TURNS, read_orientation
-from imagedata._images.fused import Pass, mirrored
-from imagedata._images.header import Header, Payload, damaged, truncated
+from imagedata._images.fusing import mirrored
+from imagedata._images.header import Header, damaged, truncated
+from imagedata._images.source import Source
+from imagedata.transforms._ops import Resample
 
 try:
     import imagedata._images._kernel as _kernel
@@ -17,7 +20,6 @@ except ImportError as error:
     _absence = str(error)
 
 HAS_KERNEL = _absence is None
-FILTERS = (None, "bilinear", "bicubic")
 DTYPES = frozenset(map(np.dtype, ("float32", "float16", "uint8")))
 
 
@@ -45,24 +47,21 @@ def check(data: bytes | memoryview) -> bool:
     return failure is None or _decline(failure)
 
 
-def render(
-    source: Payload, fused: Pass, orientation: int, drop_alpha: bool, header: Header, out: np.ndarray
-) -> bool:
-    """Run a pass on a file, or on HWC uint8 pixels, into CHW `out` with one or three channels.
+def render(source: Source, views: list[tuple[list[Any], np.ndarray]]) -> bool:
+    """Run each view's ops on a file, or on HWC uint8 pixels, into its CHW array of one or three channels.
 
     False means that Pillow should try. Raises SampleError for a bad JPEG.
     """
-    x, y = fused.x, fused.y
-    if fused.inner:
-        out = fused.pad(out)
-    if orientation != 1:
-        swap, mirror_x, mirror_y = TURNS[orientation]
-        width, height = (header.height, header.width) if swap else (header.width, header.height)
-        x, y = mirrored(x, width) if mirror_x else x, mirrored(y, height) if mirror_y else y
-        if swap:
-            x, y, out = y, x, out.swapaxes(1, 2)
-    affine = fused.affine.packed if fused.affine else b""
-    failure = _kernel.render(source, out, x, y, fused.interpolation == "bicubic", affine, drop_alpha)
+    channels, height, width = source.shape
+    transposed, mirror_x, mirror_y = TURNS[source.orientation]
+    if mirror_x or mirror_y:
+
+        def unmirrored(op: Resample) -> Resample:
+            x, y = mirrored(op.x, width) if mirror_x else op.x, mirrored(op.y, height) if mirror_y else op.y
+            return op._replace(x=x, y=y)
+
+        views = [([unmirrored(ops[0]), *ops[1:]], out) for ops, out in views]
+    failure = _kernel.render(source.payload, views, channels, transposed, source.drop_alpha)
     return failure is None or _decline(failure)
 
 

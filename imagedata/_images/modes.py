@@ -33,14 +33,6 @@ def flatten(pixels: np.ndarray, *, grey: bool, drop_alpha: bool) -> np.ndarray:
     return pixels
 
 
-def store(image: np.ndarray, out: np.ndarray) -> None:
-    """Copy `image` into `out`; for an integer type, fractions are rounded and overshoots clipped."""
-    if out.dtype.kind in "iu" and image.dtype.kind == "f":
-        bounds = np.iinfo(out.dtype)
-        image = np.rint(image).clip(bounds.min, bounds.max)
-    np.copyto(out, image, casting="unsafe")
-
-
 def check_fits(pixels: np.ndarray, dtype: np.dtype) -> None:
     """Refuse stored values that `dtype` would wrap, clip or turn into infinity."""
     if dtype.kind in "iu" or dtype == np.float16:

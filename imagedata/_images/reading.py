@@ -43,20 +43,20 @@ def read_header(payload: Payload, limits: Limits) -> Header:
     return header
 
 
-def read_pixels(payload: Payload, header: Header, mode: str | None, like_torchvision: bool) -> np.ndarray:
+def read_pixels(payload: Payload, header: Header, mode: str | None, drop_alpha: bool) -> np.ndarray:
     """The whole image as HWC, before the EXIF turn. Grey keeps one channel, whatever the mode."""
     if isinstance(payload, np.ndarray):
         pixels = payload
     else:
         if header.native and header.format == "JPEG":
             kernel.check(payload)  # Pillow hides libjpeg's warnings about damaged data
-        read = pillow.as_converted if like_torchvision else pillow.as_shown
+        read = pillow.as_converted if drop_alpha else pillow.as_shown
         pixels = read(payload) if mode else pillow.as_stored(payload)
     if pixels.ndim == 2:
         pixels = pixels[..., None]
     if pixels.shape[:2] != (header.height, header.width):
         raise SampleError("the image has another size than its header says. Replace or remove it")
-    return modes.flatten(pixels, grey=mode == "L", drop_alpha=like_torchvision) if mode else pixels
+    return modes.flatten(pixels, grey=mode == "L", drop_alpha=drop_alpha) if mode else pixels
 
 
 def _raw_header(pixels: np.ndarray) -> Header:

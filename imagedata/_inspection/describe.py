@@ -26,7 +26,7 @@ def describe(dataset: Dataset, sample: int, mode: str) -> dict[str, Any]:
     decoder = Decoder(None, mode=mode, limits=limits)
 
     def look(payload: Payload) -> _Look:
-        pixels = decoder.render(payload, decoder.plan(payload, 0))[0]
+        pixels = decoder.decode(payload).image
         moments = np.array([each.mean(axis=(1, 2), dtype=np.float64) for each in (pixels, pixels**2)])
         size = payload.nbytes if isinstance(payload, np.ndarray) else len(payload)
         return _Look(probe(payload, limits), size, moments / [[255], [255**2]])

@@ -24,21 +24,23 @@ class Batch:
         self._pad = pad
         self._allocate = allocate
         self._lock = threading.Lock()
-        self._images: np.ndarray | None = None
+        self._views: dict[int, np.ndarray] = {}  # the batch of each view, into which images are decoded
         self._apart = False  # whether an image did not fit its slot
 
-    def slot(self, place: int, shape: tuple[int, int, int]) -> np.ndarray | None:
-        """Where to decode an image, or None if it must be made apart and copied."""
-        if self._pad:
-            return None
-        if self._images is None:
-            with self._lock:
-                if self._images is None:
-                    self._images = self._allocate((len(self.results), *shape), self._dtype)
-        if shape != self._images.shape[1:]:
+    def slot(self, place: int, view: int, shape: tuple[int, int, int] | None) -> np.ndarray | None:
+        """Where to decode a view of an image, or None if it must be made apart and copied."""
+        if self._pad or shape is None:
             self._apart = True
             return None
-        return self._images[place]
+        if view not in self._views:
+            with self._lock:
+                if view not in self._views:
+                    self._views[view] = self._allocate((len(self.results), *shape), self._dtype)
+        images = self._views[view]
+        if shape != images.shape[1:]:
+            self._apart = True
+            return None
+        return images[place]
 
     def finish_chunk(self) -> None:
         with self._lock:
@@ -50,13 +52,18 @@ class Batch:
         """The indices, the images together, and each image by itself."""
         kept = [result for result in self.results if result is not None]
         indices, images = np.array([i for i, _ in kept], np.int64), [image for _, image in kept]
-        together, self._images, self.results = self._images, None, []
-        if together is None or self._apart or len(kept) < len(together):
-            together = self._stacked(images, lambda n: printable(key(indices[n]))) if kept else None
+        views, size, self._views, self.results = self._views, len(self.results), {}, []
+        together: Any = None
+        if len(kept) == size and not self._apart and views:
+            together = (
+                tuple(views[view] for view in sorted(views)) if isinstance(images[0], tuple) else views[0]
+            )
+        elif kept:
+            together = self._stacked(images, lambda n: printable(key(indices[n])))
         return indices, together, images
 
     def _stacked(self, images: list[Any], key: Callable[[int], str]) -> Any:
-        if isinstance(images[0], tuple | list):  # several views from the user's last step
+        if isinstance(images[0], tuple | list):  # several views
             return tuple(self._stacked(list(views), key) for views in zip(*images, strict=True))
         if isinstance(images[0], Mapping):
             return {name: self._stacked([image[name] for image in images], key) for name in images[0]}

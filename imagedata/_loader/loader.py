@@ -44,6 +44,7 @@ class Loader:
         pad: True pads images with zeros to the batch's largest, and (height, width) to that size.
         fields: What each batch's tuple holds, of "images", "labels", "indices", "keys", "sizes", and the
             dataset's columns.
+        channels_last: Keep the shape (N, C, H, W), but lay the images out in memory as (N, H, W, C).
     """
 
     batch_sampler = None  # Lightning reads this from whatever has a `sampler`
@@ -64,6 +65,7 @@ class Loader:
         weights: Any = None,
         pad: bool | Sequence[int] = False,
         fields: Sequence[str] = ("images", "labels"),
+        channels_last: bool = False,
     ) -> None:
         self.dataset = dataset
         self._pipeline = pipeline_of(self._unwrapped(dataset))
@@ -73,6 +75,7 @@ class Loader:
         self._fields = tuple(fields)
         self._threads = threads
         self._pad = _pad(pad)
+        self._channels_last = channels_last
         self._epochs = Epochs(
             self._pipeline.count,
             batch_size,
@@ -198,7 +201,7 @@ class Loader:
 
     def _submitted(self, crew: Crew, step: Step, chunk: int) -> Batch:
         starts = range(0, len(step.indices), chunk)
-        batch = Batch(step, len(starts), self._pipeline.decoder.dtype, self._pad, self._allocate)
+        batch = Batch(step, len(starts), self._pipeline.decoder.dtype, self._pad, self._allocate_batch)
         for start in starts:
             crew.submit(batch, start, start + chunk)
         return batch
@@ -221,6 +224,12 @@ class Loader:
             makers[name]() if name in makers else _column(pipeline, name, indices) for name in self._fields
         )
         return tuple(map(self._converted, found))
+
+    def _allocate_batch(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        if self._channels_last and len(shape) == 4:
+            count, channels, height, width = shape
+            return self._allocate((count, height, width, channels), dtype).transpose(0, 3, 1, 2)
+        return self._allocate(shape, dtype)
 
     # The adapters vary what follows.
 

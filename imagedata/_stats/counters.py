@@ -15,7 +15,7 @@ import os
 import secrets
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,13 +39,18 @@ STAGES = ("read", "decode", "transform", "wait")
 STEPS_PER_OCTAVE = 8  # quantiles are right to 4.5%
 BUCKETS = 44 * STEPS_PER_OCTAVE  # from a nanosecond to 4.9 hours
 SKIPPED_KEYS = 100
+ROUTES = 128  # different ones that are counted
+
+Route = tuple[str, str]  # the names of a decoder's steps, and the line that says where they ran
 
 _STAGE_WORDS = 1 + BUCKETS  # the sum in nanoseconds, then the histogram
 _READ, _DECODE, _TRANSFORM, _WAIT = (len(Count) + i * _STAGE_WORDS for i in range(len(STAGES)))
-_SLOT_WORDS = len(Count) + len(STAGES) * _STAGE_WORDS
+_ROUTES = len(Count) + len(STAGES) * _STAGE_WORDS
+_SLOT_WORDS = _ROUTES + ROUTES + 1  # the last takes the routes that find no room
 _SLOTS = 1024  # pages that no process touches take no memory
 _SLOT_BYTES = 8 * _SLOT_WORDS
-_KEYS_AT = 8 + _SLOTS * _SLOT_BYTES  # the first word counts the slots in use; JSON lines follow the slots
+# The first word counts the slots in use. JSON lines follow the slots: a text is a skipped key, and a list a route.
+_LINES_AT = 8 + _SLOTS * _SLOT_BYTES
 
 # Closing any descriptor of a file drops the process's locks on it, so copies share one object.
 _open: weakref.WeakValueDictionary[str, "Counters"] = weakref.WeakValueDictionary()
@@ -58,10 +63,11 @@ class Counters:
         self._name = name or f"imagedata-stats-{secrets.token_hex(8)}"
         if descriptor is None:
             descriptor = memfd(self._name)
-            os.ftruncate(descriptor, _KEYS_AT)
+            os.ftruncate(descriptor, _LINES_AT)
         self._descriptor = descriptor
         weakref.finalize(self, os.close, descriptor).atexit = False
-        self._words = memoryview(mmap.mmap(descriptor, _KEYS_AT)).cast("q")
+        self._words = memoryview(mmap.mmap(descriptor, _LINES_AT)).cast("q")
+        self._route_places: dict[Route, int] = {}
         self._leave_slot()
         _open[self._name] = self
 
@@ -81,6 +87,15 @@ class Counters:
                 _record(slot, _DECODE, decode)
                 _record(slot, _TRANSFORM, transform)
 
+    def add_routes(self, routes: Iterable[Route]) -> None:
+        """Count samples by where their steps ran."""
+        with self._lock:
+            slot = self._slot or self._take_slot()
+            for route in routes:
+                if (place := self._route_places.get(route)) is None:
+                    place = self._route_places[route] = self._place_of(list(route), ROUTES)[0]
+                slot[_ROUTES + place] += 1
+
     def add_wait(self, seconds: float) -> None:
         """Count a batch by how long its consumer waited."""
         with self._lock:
@@ -88,23 +103,42 @@ class Counters:
 
     def add_skipped(self, key: str) -> bool:
         """List a skipped sample while there is room. False if it is listed already."""
-        with self._lock, self._host_lock():
-            keys = self.skipped()
-            if key not in keys and len(keys) < SKIPPED_KEYS:
-                end = os.fstat(self._descriptor).st_size
-                os.pwrite(self._descriptor, json.dumps(key).encode() + b"\n", end)
-            return key not in keys
+        return self._place_of(key, SKIPPED_KEYS)[1]
 
     def skipped(self) -> list[str]:
-        text = os.pread(self._descriptor, os.fstat(self._descriptor).st_size - _KEYS_AT, _KEYS_AT)
-        return [json.loads(line) for line in text.split(b"\n")[:-1]]
+        return self._lines(str)
 
     def totals(self) -> tuple[dict[Count, int], dict[str, np.ndarray]]:
         """The counts, and each stage's nanoseconds followed by its histogram, over all processes."""
-        slots = np.asarray(self._words)[1 : 1 + self._words[0] * _SLOT_WORDS]
-        total = slots.reshape(-1, _SLOT_WORDS).sum(axis=0)
-        stages = total[len(Count) :].reshape(len(STAGES), -1)
+        total = self._total()
+        stages = total[len(Count) : _ROUTES].reshape(len(STAGES), -1)
         return {count: int(total[count]) for count in Count}, dict(zip(STAGES, stages, strict=True))
+
+    def routes(self, signature: str) -> dict[str, int]:
+        """How many samples took each route through the decoders that have these steps."""
+        counts = self._total()[_ROUTES:].tolist()
+        listed = zip(self._lines(list), counts, strict=False)
+        return {line: count for (steps, line), count in listed if steps == signature and count}
+
+    def _total(self) -> np.ndarray:
+        slots = np.asarray(self._words)[1 : 1 + self._words[0] * _SLOT_WORDS]
+        return slots.reshape(-1, _SLOT_WORDS).sum(axis=0)
+
+    def _lines(self, kind: type) -> list[Any]:
+        text = os.pread(self._descriptor, os.fstat(self._descriptor).st_size - _LINES_AT, _LINES_AT)
+        return [value for value in map(json.loads, text.split(b"\n")[:-1]) if isinstance(value, kind)]
+
+    def _place_of(self, value: Any, room: int) -> tuple[int, bool]:
+        """Where a value stands among the lines of its type, and whether it is new. It is added while there is room."""
+        with self._lock, self._host_lock():
+            values = self._lines(type(value))
+            if value in values:
+                return values.index(value), False
+            if len(values) < room:
+                os.pwrite(
+                    self._descriptor, json.dumps(value).encode() + b"\n", os.fstat(self._descriptor).st_size
+                )
+            return len(values), True
 
     def _leave_slot(self) -> None:
         self._lock = threading.RLock()

@@ -1,7 +1,7 @@
 """Where the time went, as numbers and as a table."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -54,11 +54,12 @@ class Stats:
     decode: Stage
     transform: Stage
     wait: Stage
-    pipeline: str  # which steps run on the kernel, and which in Python
+    pipeline: str  # where the steps ran; if that differs between samples, a line for each way with its share
     limit: str | None  # "read", "decode", "transform" or "training"; None before the first sample
 
     @classmethod
-    def _of(cls, counters: Counters, pipeline: str) -> "Stats":
+    def _of(cls, counters: Counters, signature: str, planned: Callable[[], str]) -> "Stats":
+        """`signature` names a decoder's steps, and `planned` says where they would run."""
         counts, words = counters.totals()
         stages = {name: Stage._of(stage) for name, stage in words.items()}
         count = int(words["read"][1:].sum())
@@ -68,7 +69,7 @@ class Stats:
             skipped=counters.skipped(),
             bytes_read=counts[Count.BYTES_READ],
             connects=counts[Count.CONNECTS],
-            pipeline=pipeline,
+            pipeline=_pipeline(counters.routes(signature)) or f"{planned()} (as planned, before any sample)",
             limit=_limit(counts, stages) if count else None,
             **stages,
         )
@@ -109,6 +110,14 @@ class Stats:
 def advice(stats: Stats) -> str:
     """One sentence: what limits the job, and what to change."""
     return _ADVICE.get(stats.limit or "", "")
+
+
+def _pipeline(routes: dict[str, int]) -> str:
+    if len(routes) == 1:
+        return next(iter(routes))
+    total = sum(routes.values())
+    most_first = sorted(routes.items(), key=lambda route: (-route[1], route[0]))
+    return "\n".join(f"{count / total:.1%} {line}" for line, count in most_first)
 
 
 def _limit(counts: dict[Count, int], stages: dict[str, Stage]) -> str:

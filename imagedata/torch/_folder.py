@@ -16,6 +16,7 @@ from imagedata._formats.fields import quote
 from imagedata.torch._datasets import TorchDataset
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
+_USERS_LOADER_ROUTE = "Python: loader, transform. First outside the kernel: loader"
 
 
 def _seed_from_torch() -> int:
@@ -43,7 +44,7 @@ class ImageFolder(TorchDataset):
         self.extensions = None if is_valid_file else SUFFIXES
         self.target_transform = target_transform
         adapter = _opening.AdapterOptions(
-            sort_as_text=True, subfolder_suffixes=self.extensions or (), decoder={"like_torchvision": True}
+            sort_as_text=True, subfolder_suffixes=self.extensions or (), decoder={"exif": False, "drop_alpha": True}
         )
         self.dataset = _opening.open(root, **options, _adapter=adapter)
         self.dataset._seed = _seed_from_torch
@@ -152,6 +153,8 @@ class ImageFolder(TorchDataset):
         if self._loader:
             chosen = [self.samples[i] for i in indices]
             pairs = [((self._transform or _same)(self._loader(path)), target) for path, target in chosen]
+            pipeline = pipeline_of(self.dataset)
+            pipeline.counters.add_routes([(pipeline.decoder.signature, _USERS_LOADER_ROUTE)] * len(pairs))
         elif "samples" in vars(self):
             pairs = self._from_samples(list(map(operator.index, indices)))
         else:

@@ -39,10 +39,17 @@ class Loader(_loader.Loader):
             return tuple(map(self._converted, field))
         if isinstance(field, Mapping):
             return {name: self._converted(value) for name, value in field.items()}
-        pinned = getattr(field, "base", None)
-        return (
-            pinned if isinstance(pinned, torch.Tensor) and pinned.shape == field.shape else as_tensor(field)
-        )
+        # A tensor on the pinned one's own storage, so that torch sees when a copy from it has finished.
+        pinned = field
+        while isinstance(pinned, np.ndarray):
+            pinned = pinned.base
+        if (
+            isinstance(pinned, torch.Tensor)
+            and isinstance(field, np.ndarray)
+            and pinned.numel() == field.size
+        ):
+            return pinned.as_strided(field.shape, [step // field.itemsize for step in field.strides])
+        return as_tensor(field)
 
 
 class Sampler(torch.utils.data.Sampler):

@@ -1,20 +1,36 @@
 """Steps for ``transform=``.
 
-A step only describes what should happen. The decoder reads the whole list and runs crop, resize, flip and
-normalisation as one pass over just the part of the file that they need. Steps are immutable and pickle.
-Those named as in torchvision take its arguments and mean what it means on a PIL image.
+A step only describes what should happen. For each image it draws ops, which the decoder fuses and runs in C on
+just the part of the file that they need. Steps are immutable and pickle. Those named as in torchvision take its
+arguments and mean what it means on a PIL image.
 """
 
+from imagedata.transforms._albumentations import Albumentations
+from imagedata.transforms._blur import GaussianBlur
+from imagedata.transforms._containers import RandomApply, RandomChoice, Views
+from imagedata.transforms._erasing import RandomErasing
 from imagedata.transforms._geometry import (
     CenterCrop,
+    RandomAffine,
     RandomCrop,
     RandomHorizontalFlip,
+    RandomResize,
     RandomResizedCrop,
     RandomRotation,
+    RandomVerticalFlip,
     Resize,
 )
 from imagedata.transforms._hooks import Pillow
-from imagedata.transforms._values import ColorJitter, Grayscale, Normalize, RandomGamma, Standardize
+from imagedata.transforms._policies import RandAugment, TrivialAugmentWide
+from imagedata.transforms._values import (
+    ColorJitter,
+    Grayscale,
+    Normalize,
+    RandomGamma,
+    RandomGrayscale,
+    RandomSolarize,
+    Standardize,
+)
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -22,16 +38,29 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 __all__ = [
     "IMAGENET_MEAN",
     "IMAGENET_STD",
+    "Albumentations",
     "CenterCrop",
     "ColorJitter",
+    "GaussianBlur",
     "Grayscale",
     "Normalize",
     "Pillow",
+    "RandAugment",
+    "RandomAffine",
+    "RandomApply",
+    "RandomChoice",
     "RandomCrop",
+    "RandomErasing",
     "RandomGamma",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomResize",
     "RandomResizedCrop",
     "RandomRotation",
+    "RandomSolarize",
+    "RandomVerticalFlip",
     "Resize",
     "Standardize",
+    "TrivialAugmentWide",
+    "Views",
 ]

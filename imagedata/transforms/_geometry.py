@@ -3,7 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from imagedata.transforms._step import Step, is_count, listed
+from imagedata._errors import SampleError
+from imagedata.transforms import _matrices as matrices
+from imagedata.transforms import _ops as ops
+from imagedata.transforms import _sizes as sizes
+from imagedata.transforms._arguments import WARP_INTERPOLATIONS, as_list, is_count
+from imagedata.transforms._ops import Op, Shape
+from imagedata.transforms._random import Rng
+from imagedata.transforms._step import Chance, Step
 
 
 @dataclass(frozen=True)
@@ -19,8 +26,10 @@ class Resize(Step):
     max_size: int | None = None
     antialias: bool | None = True
 
+    _random = False
+
     def __post_init__(self) -> None:
-        sides = listed(self.size)
+        sides = as_list(self.size)
         given = [side for side in sides if side is not None]
         if len(sides) not in (1, 2) or not all(map(is_count, given)) or not (given or self.max_size):
             self._refuse("size", "a positive integer, (height, width), (height, None) or (None, width)")
@@ -30,12 +39,43 @@ class Resize(Step):
                 self._refuse("max_size", "None where size is a pair")
             if not is_count(self.max_size, least=(sides[0] or 0) + 1):
                 self._refuse("max_size", "an integer greater than size")
-        self._settle(
+        self._set(
             size=tuple(sides) if len(sides) == 2 else sides[0],
             interpolation=self._interpolation("interpolation"),
             max_size=self.max_size and int(self.max_size),
             antialias=self._antialias("antialias"),
         )
+
+    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
+        _, height, width = shape
+        if isinstance(self.size, tuple):
+            rows = self.size[0] or max(1, round(self.size[1] * height / width))
+            columns = self.size[1] or max(1, round(rows * width / height))
+        else:
+            rows, columns = sizes.resized_size(self.size, self.max_size, height, width)
+        return [ops.Resize(rows, columns, self.interpolation)]
+
+
+@dataclass(frozen=True)
+class RandomResize(Step):
+    """Resize the shorter side to a size from `min_size` up to, but not including, `max_size`."""
+
+    min_size: int
+    max_size: int
+    interpolation: Any = "bilinear"
+    antialias: bool | None = True
+
+    def __post_init__(self) -> None:
+        self._set(
+            min_size=self._count("min_size"),
+            max_size=self._count("max_size", least=int(self.min_size) + 1),
+            interpolation=self._interpolation("interpolation"),
+            antialias=self._antialias("antialias"),
+        )
+
+    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
+        size = self.min_size + rng.up_to(self.max_size - self.min_size - 1)
+        return [ops.Resize(*sizes.resized_size(size, None, shape[1], shape[2]), self.interpolation)]
 
 
 @dataclass(frozen=True)
@@ -44,8 +84,13 @@ class CenterCrop(Step):
 
     size: Any
 
+    _random = False
+
     def __post_init__(self) -> None:
-        self._settle(size=self._height_and_width("size"))
+        self._set(size=self._height_and_width("size"))
+
+    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
+        return [sizes.central_crop(shape[1], shape[2], self.size)]
 
 
 @dataclass(frozen=True)
@@ -63,16 +108,36 @@ class RandomCrop(Step):
     padding_mode: str = "constant"
 
     def __post_init__(self) -> None:
-        sides = listed(0 if self.padding is None else self.padding)
+        sides = as_list(0 if self.padding is None else self.padding)
         if len(sides) not in (1, 2, 4) or not all(is_count(side, least=0) for side in sides):
             self._refuse("padding", "1, 2 or 4 integers that are not negative")
         if self.padding_mode not in ("constant", "edge", "reflect", "symmetric"):
             self._refuse("padding_mode", "'constant', 'edge', 'reflect' or 'symmetric'")
-        self._settle(
+        self._set(
             size=self._height_and_width("size"),
             padding=tuple(map(int, sides * (4 // len(sides)))),
-            fill=(0.0,) if self.fill is None else self._numbers("fill"),
+            fill=self._fill("fill"),
         )
+
+    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
+        _, height, width = shape
+        rows, columns = self.size
+        left, top, right, bottom = self.padding
+        spare_rows, spare_columns = top + height + bottom - rows, left + width + right - columns
+        more_rows, more_columns = max(0, -spare_rows), max(0, -spare_columns)
+        if (more_rows or more_columns) and not self.pad_if_needed:
+            raise SampleError(
+                f"RandomCrop needs {columns} x {rows} pixels, and the image has {width} x {height}. "
+                "Put a Resize before it, or pass pad_if_needed=True"
+            )
+        y, x = rng.up_to(abs(spare_rows)), rng.up_to(abs(spare_columns))
+        if self.padding_mode == "constant":
+            return [ops.Crop(y - top - more_rows, x - left - more_columns, rows, columns, self.fill)]
+        return [
+            ops.Pad(left, top, right, bottom, self.padding_mode),
+            ops.Pad(more_columns, more_rows, more_columns, more_rows, self.padding_mode),
+            ops.Crop(y, x, rows, columns),
+        ]
 
 
 @dataclass(frozen=True)
@@ -86,7 +151,7 @@ class RandomResizedCrop(Step):
     antialias: bool | None = True
 
     def __post_init__(self) -> None:
-        self._settle(
+        self._set(
             size=self._height_and_width("size"),
             scale=self._range("scale", least=0),
             ratio=self._range("ratio", least=1e-6),
@@ -94,15 +159,29 @@ class RandomResizedCrop(Step):
             antialias=self._antialias("antialias"),
         )
 
+    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
+        crop = sizes.random_crop(shape[1], shape[2], self.scale, self.ratio, rng)
+        return [crop, ops.Resize(self.size[0], self.size[1], self.interpolation)]
+
 
 @dataclass(frozen=True)
-class RandomHorizontalFlip(Step):
+class RandomHorizontalFlip(Chance):
     """Swap left and right with probability `p`."""
 
     p: float = 0.5
 
-    def __post_init__(self) -> None:
-        self._settle(p=self._probability("p"))
+    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
+        return [ops.Flip(False)] if rng.fraction() < self.p else []
+
+
+@dataclass(frozen=True)
+class RandomVerticalFlip(Chance):
+    """Swap top and bottom with probability `p`."""
+
+    p: float = 0.5
+
+    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
+        return [ops.Flip(True)] if rng.fraction() < self.p else []
 
 
 @dataclass(frozen=True)
@@ -119,11 +198,59 @@ class RandomRotation(Step):
     fill: Any = 0
 
     def __post_init__(self) -> None:
-        if self.center is not None and len(self._numbers("center", "(x, y)")) != 2:
-            self._refuse("center", "(x, y)")
-        self._settle(
+        self._set(
             degrees=self._range("degrees", around=0),
-            interpolation=self._interpolation("interpolation", ("nearest", "bilinear", "bicubic")),
-            center=None if self.center is None else self._numbers("center"),
-            fill=(0.0,) if self.fill is None else self._numbers("fill"),
+            interpolation=self._interpolation("interpolation", WARP_INTERPOLATIONS),
+            center=self._point("center"),
+            fill=self._fill("fill"),
         )
+
+    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
+        turn = matrices.rotation(shape[1], shape[2], rng.uniform(*self.degrees), self.center, self.expand)
+        return [ops.Warp(*turn, self.interpolation, self.fill, truncates=False)]
+
+
+@dataclass(frozen=True)
+class RandomAffine(Step):
+    """Shear, turn clockwise and scale about `center` (x, y), and then shift. The size stays.
+
+    `degrees` is ``(min, max)`` or ±one number. `translate` is the largest shift across and down, as shares of
+    the size. `scale` is ``(min, max)``. `shear` is like `degrees` for x, or has four numbers for x and y.
+    """
+
+    degrees: Any
+    translate: Any = None
+    scale: Any = None
+    shear: Any = None
+    interpolation: Any = "nearest"
+    fill: Any = 0
+    center: Any = None
+
+    def __post_init__(self) -> None:
+        translate = self._point("translate") or (0.0, 0.0)
+        if not all(0 <= share <= 1 for share in translate):
+            self._refuse("translate", "two shares from 0 to 1")
+        shear = (0.0,) if self.shear is None else self._numbers("shear")
+        if len(shear) not in (1, 2, 4) or (len(shear) == 1 and shear[0] < 0):
+            self._refuse("shear", "one angle that is not negative, or two or four angles")
+        self._set(
+            degrees=self._range("degrees", around=0),
+            translate=translate,
+            scale=(1.0, 1.0) if self.scale is None else self._range("scale", least=1e-6),
+            shear=(-shear[0], shear[0], 0.0, 0.0) if len(shear) == 1 else (*shear, 0.0, 0.0)[:4],
+            interpolation=self._interpolation("interpolation", WARP_INTERPOLATIONS),
+            fill=self._fill("fill"),
+            center=self._point("center"),
+        )
+
+    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
+        _, height, width = shape
+        across, down = self.translate[0] * width, self.translate[1] * height
+        matrix = matrices.affine(
+            self.center or (width / 2, height / 2),
+            rng.uniform(*self.degrees),
+            (round(rng.uniform(-across, across)), round(rng.uniform(-down, down))),
+            rng.uniform(*self.scale),
+            (rng.uniform(*self.shear[:2]), rng.uniform(*self.shear[2:])),
+        )
+        return [ops.Warp(matrix, height, width, self.interpolation, self.fill)]

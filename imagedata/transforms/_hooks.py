@@ -1,14 +1,51 @@
-"""Steps that call other people's code."""
+"""Steps that call other people's code with what it was promised, and check what comes back."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, NamedTuple, NoReturn
+
+import numpy as np
+from PIL import Image
 
 from imagedata._errors import ArgumentTypeError
+from imagedata.transforms import _ops as ops
+from imagedata.transforms._arrays import to_chw, to_pillow
+from imagedata.transforms._ops import Op, Shape
+from imagedata.transforms._random import Rng
+from imagedata.transforms._step import Form, Step
+
+
+class Finished(NamedTuple):
+    """A hook's result that is the sample as it stands."""
+
+    value: Any
+
+
+class Hook(Step):
+    """A step that runs in Python. Its code's exceptions pass through."""
+
+    _random = False
+    _takes_floats: ClassVar[bool] = False  # so that the kernel can write those at once
+
+    def _check(self, form: Form) -> Form:
+        return super()._check(form)._replace(channels=None, scaled_by=None)
+
+    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
+        return [ops.Call(self)]
+
+    def _call(self, image: Any, seed: int, last: bool) -> Any:
+        """From a CHW array or a PIL image to another, or to `Finished` if this is the `last` step."""
+        raise NotImplementedError
+
+    def _refuse_result(self, result: Any, wanted: str) -> NoReturn:
+        found = type(result).__name__ + (
+            f" of shape {result.shape}" if isinstance(result, np.ndarray) else ""
+        )
+        raise ArgumentTypeError(f"the step {self._name()} returned {found}, and must return {wanted}")
 
 
 @dataclass(frozen=True)
-class Pillow:
+class Pillow(Hook):
     """Hand `fn` a PIL image, for torchvision's steps and other code written for Pillow.
 
     `fn` returns a PIL image. As the last step it may return anything, such as a tensor or several views.
@@ -16,11 +53,50 @@ class Pillow:
 
     fn: Callable[[Any], Any]
 
+    _needs_bytes = True
+
     def __post_init__(self) -> None:
         if not callable(self.fn):
             raise ArgumentTypeError(
                 f"Pillow takes one callable, not {self.fn!r}. Wrap each step, or a Compose of them all"
             )
+
+    def _name(self) -> str:
+        return f"Pillow({name_of(self.fn)})"
+
+    def _call(self, image: Any, seed: int, last: bool) -> Any:
+        result = self.fn(to_pillow(image))
+        if isinstance(result, Image.Image):
+            return result
+        if not last:
+            self._refuse_result(result, "a PIL image. Only as the last step may it return anything else")
+        return Finished(result)
+
+
+@dataclass(frozen=True)
+class Function(Hook):
+    """A bare callable in a list of steps. It gets writable CHW float32."""
+
+    fn: Callable[[np.ndarray], np.ndarray]
+
+    _takes_floats = True
+
+    def _name(self) -> str:
+        return name_of(self.fn)
+
+    def _call(self, image: Any, seed: int, last: bool) -> np.ndarray:
+        result = self.fn(np.require(to_chw(image), np.float32, ["C", "W"]))
+        if not (
+            isinstance(result, np.ndarray)
+            and result.ndim == 3
+            and result.dtype.kind in "buif"
+            and result.size
+        ):
+            self._refuse_result(
+                result,
+                "a NumPy array of (channels, height, width). For other results, end with transforms.Pillow(fn)",
+            )
+        return result
 
 
 @dataclass(frozen=True)
@@ -28,3 +104,8 @@ class Wrap:
     """For adapters, as the last step: `fn` gives the finished array another type that shares its memory."""
 
     fn: Callable[[Any], Any]
+    dtype: str | None = None  # in place of the dataset's
+
+
+def name_of(function: Any) -> str:
+    return getattr(function, "__name__", type(function).__name__)

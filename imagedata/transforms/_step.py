@@ -1,82 +1,70 @@
-"""What all steps share: reading each argument into one spelling, or refusing it."""
+"""What a step is."""
 
-import math
-import numbers
-import warnings
-from typing import Any, NoReturn
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
 
 from imagedata._errors import ArgumentError
+from imagedata.transforms._arguments import Arguments
+from imagedata.transforms._ops import Op, Shape
+from imagedata.transforms._random import Rng
 
-# In the order of Pillow's constants, which torchvision also accepts.
-INTERPOLATIONS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")
-
-
-def listed(value: Any) -> list[Any]:
-    """The items of a list, tuple, array or tensor; anything else is one item."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    return list(value) if isinstance(value, list | tuple) else [value]
+_PER_CHANNEL_FIELDS = ("mean", "std", "fill", "value")
 
 
-def is_count(value: Any, least: int = 1) -> bool:
-    return isinstance(value, numbers.Real) and least <= float(value) < 2**31 and float(value).is_integer()
+class Form(NamedTuple):
+    """What is known of every image at some point of a list of steps, before any is read."""
+
+    channels: int | None
+    ends_as_bytes: bool  # the dataset's dtype is uint8
+    scaled_by: str | None = None  # the step that has taken the values off the scale of 0 to 255
 
 
-class Step:
-    """The base of the steps, which are frozen dataclasses that settle their fields once."""
+class Step(Arguments):
+    """A frozen dataclass that draws ops. Nothing else knows a step by its class."""
 
-    def _settle(self, **fields: Any) -> None:
-        vars(self).update(fields)
+    _random: ClassVar[bool] = True  # if no step is, images of one size share a plan
+    _needs_bytes: ClassVar[bool] = False  # it works only on values from 0 to 255
+    _scales: ClassVar[bool] = False  # it takes the values off that scale
+    _channels: ClassVar[tuple[int, ...]] = ()  # if it works on colours: the numbers of channels that it takes
 
-    def _refuse(self, name: str, wanted: str) -> NoReturn:
-        raise ArgumentError(f"{type(self).__name__}: {name} must be {wanted}, not {getattr(self, name)!r}")
+    def _draw(self, shape: Shape, rng: Rng) -> Sequence["Op | Step"]:
+        """Make every random choice for one image. The result is all ops, or all steps that draw in turn."""
+        raise NotImplementedError
 
-    def _numbers(self, name: str, wanted: str = "a number or a list of numbers") -> tuple[float, ...]:
-        values = listed(getattr(self, name))
-        if not values or not all(isinstance(v, numbers.Real) and math.isfinite(v) for v in values):
-            self._refuse(name, wanted)
-        return tuple(map(float, values))
+    def _check(self, form: Form) -> Form:
+        """Refuse what could never work, or would give wrong pixels in silence. Returns the form afterwards."""
+        if self._needs_bytes and form.scaled_by:
+            raise ArgumentError(
+                f"{type(self).__name__} works on values from 0 to 255, and {form.scaled_by} has scaled them. "
+                f"Put {form.scaled_by} after it"
+            )
+        for field in _PER_CHANNEL_FIELDS:
+            values = getattr(self, field, None)
+            if form.channels and isinstance(values, tuple) and len(values) not in (1, form.channels):
+                raise ArgumentError(
+                    f"{self._name()}'s {field} has {len(values)} values, and the image has {form.channels} "
+                    "channel(s) there. Give one value, or one for each channel"
+                )
+        return scaled_by(self._name(), form) if self._scales else form
 
-    def _range(
-        self, name: str, *, around: float | None = None, least: float = -math.inf
-    ) -> tuple[float, float]:
-        """A (min, max) pair. Given `around`, a single number is the distance to either side of that."""
-        wanted = "(min, max)" + (
-            f" with {least:g} <= min <= max" if least > -math.inf else " with min <= max"
+    def _name(self) -> str:
+        """In messages and in the stats."""
+        return type(self).__name__
+
+
+class Chance(Step):
+    """A step whose only argument is its probability."""
+
+    p: float
+
+    def __post_init__(self) -> None:
+        self._set(p=self._probability("p"))
+
+
+def scaled_by(name: str, form: Form) -> Form:
+    if form.ends_as_bytes:
+        raise ArgumentError(
+            f"dtype='uint8' cannot hold what {name} gives. Pass dtype='float32' or 'float16', "
+            f"or leave {name} out and scale in the model"
         )
-        wanted += "" if around is None else ", or one number that is not negative"
-        values = self._numbers(name, wanted)
-        if len(values) == 1 and around is not None:
-            values = (max(around - values[0], least), around + values[0])
-        if len(values) != 2 or not least <= values[0] <= values[1]:
-            self._refuse(name, wanted)
-        return values[0], values[1]
-
-    def _probability(self, name: str) -> float:
-        value = getattr(self, name)
-        if not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
-            self._refuse(name, "a probability from 0 to 1")
-        return float(value)
-
-    def _height_and_width(self, name: str) -> tuple[int, int]:
-        sides = listed(getattr(self, name))
-        if len(sides) not in (1, 2) or not all(map(is_count, sides)):
-            self._refuse(name, "a positive integer or (height, width)")
-        return int(sides[0]), int(sides[-1])
-
-    def _interpolation(self, name: str, choices: tuple[str, ...] = INTERPOLATIONS) -> str:
-        """Reads a name, torchvision's InterpolationMode or Pillow's constant."""
-        value = getattr(self, name)
-        value = getattr(value, "value", value)
-        if isinstance(value, int) and 0 <= value < len(INTERPOLATIONS):
-            value = INTERPOLATIONS[value]
-        if value == "nearest-exact":  # the same thing on a PIL image
-            value = "nearest"
-        if value not in choices:
-            self._refuse(name, f"one of {', '.join(map(repr, choices))}")
-        return value
-
-    def _antialias(self, name: str) -> bool:
-        if getattr(self, name) is False:
-            message = f"{type(self).__name__} always antialiases, as torchvision does on PIL images"
-            warnings.warn(f"{message}; antialias=False is ignored", stacklevel=4)
-        return True
+    return form._replace(scaled_by=name)

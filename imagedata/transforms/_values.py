@@ -1,9 +1,16 @@
 """Steps that change the values of pixels."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
-from imagedata.transforms._step import Step
+import numpy as np
+
+from imagedata.transforms import _ops as ops
+from imagedata.transforms import _tables as tables
+from imagedata.transforms._ops import Op, Shape
+from imagedata.transforms._random import Rng
+from imagedata.transforms._step import Chance, Form, Step
 
 
 @dataclass(frozen=True)
@@ -14,6 +21,9 @@ class Normalize(Step):
     std: Any
     max_pixel_value: float = 255
 
+    _random = False
+    _scales = True
+
     def __post_init__(self) -> None:
         mean, std = self._numbers("mean"), self._numbers("std")
         if 0 in std:
@@ -23,12 +33,28 @@ class Normalize(Step):
         top, *others = self._numbers("max_pixel_value", "a positive number")
         if others or top <= 0:
             self._refuse("max_pixel_value", "a positive number")
-        self._settle(mean=mean, std=std, max_pixel_value=top)
+        self._set(mean=mean, std=std, max_pixel_value=top)
+
+    @functools.cached_property
+    def _op(self) -> ops.Normalize:
+        mean, std = np.broadcast_arrays(self.mean, self.std)
+        return ops.Normalize(
+            tuple((1 / (self.max_pixel_value * std)).tolist()), tuple((-mean / std).tolist())
+        )
+
+    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
+        return [self._op]
 
 
 @dataclass(frozen=True)
 class Standardize(Step):
     """Give each image zero mean and unit variance over all its channels. A flat image becomes zeros."""
+
+    _random = False
+    _scales = True
+
+    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
+        return [ops.Standardize()]
 
 
 @dataclass(frozen=True)
@@ -44,14 +70,35 @@ class ColorJitter(Step):
     saturation: Any = 0
     hue: Any = 0
 
+    _needs_bytes = True
+    _channels = (1, 3)
+
     def __post_init__(self) -> None:
         for name in ("brightness", "contrast", "saturation"):
             span = (1.0, 1.0) if getattr(self, name) is None else self._range(name, around=1, least=0)
-            self._settle(**{name: span})
+            self._set(**{name: span})
         hue = (0.0, 0.0) if self.hue is None else self._range("hue", around=0)
         if hue[0] < -0.5 or hue[1] > 0.5:
             self._refuse("hue", "within -0.5 and 0.5")
-        self._settle(hue=hue)
+        self._set(hue=hue)
+
+    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
+        changes = self._draw_changes(rng)
+        return [ops.Jitter(tuple(changes))] if changes else []
+
+    def _draw_changes(self, rng: Rng) -> list[Any]:
+        undrawn = [
+            (ops.Brightness, self.brightness, (1, 1)),
+            (ops.Contrast, self.contrast, (1, 1)),
+            (ops.Saturation, self.saturation, (1, 1)),
+            (ops.Hue, self.hue, (0, 0)),
+        ]
+        changes = []
+        while undrawn:
+            change, amounts, neutral = undrawn.pop(rng.up_to(len(undrawn) - 1))
+            if amounts != neutral:
+                changes.append(change(rng.uniform(*amounts)))
+        return changes
 
 
 @dataclass(frozen=True)
@@ -60,10 +107,51 @@ class Grayscale(Step):
 
     num_output_channels: int = 1
 
+    _random = False
+    _channels = (1, 2, 3, 4)
+
     def __post_init__(self) -> None:
         if self.num_output_channels not in (1, 3):
             self._refuse("num_output_channels", "1 or 3")
-        self._settle(num_output_channels=int(self.num_output_channels))
+        self._set(num_output_channels=int(self.num_output_channels))
+
+    def _check(self, form: Form) -> Form:
+        return form._replace(channels=self.num_output_channels)
+
+    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
+        return [ops.Grayscale(self.num_output_channels)]
+
+
+@dataclass(frozen=True)
+class RandomGrayscale(Chance):
+    """With probability `p`, turn the image grey. It keeps its number of channels."""
+
+    p: float = 0.1
+
+    _channels = (1, 3)
+
+    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
+        return [ops.Grayscale(shape[0])] if rng.fraction() < self.p else []
+
+
+@dataclass(frozen=True)
+class RandomSolarize(Step):
+    """With probability `p`, invert the values from `threshold` up, on the scale of 0 to 255."""
+
+    threshold: float
+    p: float = 0.5
+
+    _needs_bytes = True
+    _channels = (1, 3)
+
+    def __post_init__(self) -> None:
+        threshold, *others = self._numbers("threshold", "a number")
+        if others:
+            self._refuse("threshold", "a number")
+        self._set(threshold=threshold, p=self._probability("p"))
+
+    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
+        return [tables.solarize(self.threshold)] if rng.fraction() < self.p else []
 
 
 @dataclass(frozen=True)
@@ -76,9 +164,14 @@ class RandomGamma(Step):
     gamma: Any = (0.8, 1.2)
     p: float = 1.0
 
+    _needs_bytes = True
+
     def __post_init__(self) -> None:
         gamma = self._range("gamma", around=1)
         # Albumentations counts in percent; its (80, 120) would turn every image black.
         if gamma[0] <= 0 or gamma[1] > 10:
             self._refuse("gamma", "a range of exponents above 0 and up to 10, such as (0.8, 1.2)")
-        self._settle(gamma=gamma, p=self._probability("p"))
+        self._set(gamma=gamma, p=self._probability("p"))
+
+    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
+        return [ops.Gamma(rng.uniform(*self.gamma))] if rng.fraction() < self.p else []

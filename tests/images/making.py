@@ -7,7 +7,10 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from imagedata._images import Decoder
+from imagedata._images import Decoder, _kernel
+from imagedata.transforms import _ops as ops
+
+AS_TORCHVISION = {"exif": False, "drop_alpha": True}
 
 
 def noise(height, width, channels=3, seed=0):
@@ -38,11 +41,14 @@ def chw(image):
 
 
 def decode(payload, steps=None, seed=0, **options):
-    decoder = Decoder(steps, **options)
-    plan = decoder.plan(payload, seed)
-    result, _ = decoder.render(payload, plan)
-    assert plan.shape is None or plan.shape == tuple(result.shape)
-    return result
+    return Decoder(steps, **options).decode(payload, seed).image
+
+
+def render(source, x, y, out, *, interpolation="bilinear", scaling=None, portable=False):
+    """The kernel's own answer for one Resample, which is None unless it fails."""
+    fused = [ops.Resample(x, y, interpolation, 0, 0, y[4], x[4], ops.BLACK)]
+    fused += [ops.Normalize(*((float(value),) for value in scaling))] if scaling else []
+    return _kernel.render(source, [(fused, out)], len(out), False, False, portable)
 
 
 def mean_error(ours, theirs):

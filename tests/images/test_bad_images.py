@@ -13,10 +13,22 @@ from PIL import Image
 
 from imagedata import SampleError
 from imagedata import transforms as T
-from imagedata._images import Decoder, _kernel, check, probe
+from imagedata._images import _kernel, check, probe
 from imagedata._images.exif import read_orientation
 from imagedata._limits import Limits
-from tests.images.making import chunk, chw, decode, encode, exif, noise, opened, photo, png, with_frame
+from tests.images.making import (
+    chunk,
+    chw,
+    decode,
+    encode,
+    exif,
+    noise,
+    opened,
+    photo,
+    png,
+    render,
+    with_frame,
+)
 
 PIXELS = photo(160, 160)
 JPEG = encode(PIXELS, "JPEG", quality=95)
@@ -200,7 +212,7 @@ def test_our_limit_replaces_pillows(engine, format, monkeypatch):
 
 def test_a_sliver_is_not_resized_past_the_limit():
     with pytest.raises(SampleError, match="transformed image has"):
-        Decoder(T.Resize(256)).plan(noise(1, 60_000), 0)
+        decode(noise(1, 60_000), T.Resize(256))
 
 
 def test_a_crop_larger_than_the_image_names_the_remedy():
@@ -240,7 +252,7 @@ def test_our_huffman_decoder_agrees_with_libjpegs_on_edited_files(data):
     axis = (0, 160, 160, 0, 160, False)
     if (_kernel.probe(data) or [()])[0][3:] == (160, 160):
         outs = np.zeros((2, 3, 160, 160), np.uint8)
-        ours, theirs = (_kernel.render(data, outs[i], axis, axis, False, b"", False, i) for i in (0, 1))
+        ours, theirs = (render(data, axis, axis, outs[i], portable=i) for i in (0, 1))
         assert ours == theirs
         assert ours or (outs[0] == outs[1]).all()
 

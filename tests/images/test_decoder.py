@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from imagedata import Error
 from imagedata import transforms as T
 from imagedata._images import Decoder, kernel
-from imagedata._images.draws import Draws
+from imagedata.transforms._random import Rng
 from tests.images.making import chw, decode, encode, mean_error, noise, opened, photo
 
 JPEG = encode(photo(90, 120), "JPEG", quality=98)
@@ -30,6 +30,14 @@ STEPS = [
     T.RandomRotation(40, expand=True),
     T.Normalize((1, 2, 3), (1, 2, 1.5), max_pixel_value=1),
     T.Grayscale(3),
+    T.RandomVerticalFlip(),
+    T.RandomResize(10, 40, "nearest"),
+    T.Resize(25, "lanczos"),
+    T.RandomAffine(20, (0.1, 0.1), (0.8, 1.2), 10, "bilinear", fill=(9, 99, 199)),
+    T.RandomErasing(1, value=(9, 99, 199)),
+    T.GaussianBlur((3, 7)),
+    T.RandomApply([T.RandomGrayscale(1), T.CenterCrop(15)]),
+    T.RandomChoice([T.CenterCrop(15), T.Resize(9)]),
 ]
 
 
@@ -50,7 +58,7 @@ def test_fusing_steps_changes_nothing(steps, seed):
 
 
 def test_neighbouring_seeds_give_even_and_independent_draws():
-    draws = np.array([[d.fraction(), d.fraction()] for d in map(Draws, range(4000))])
+    draws = np.array([[d.fraction(), d.fraction()] for d in map(Rng, range(4000))])
     for pairs in (draws, np.stack([draws[1:, 0], draws[:-1, 0]], axis=1)):
         counts = np.histogram2d(*pairs.T, bins=4, range=[(0, 1)] * 2)[0]
         assert np.abs(counts - 250).max() < 60
@@ -62,18 +70,18 @@ def test_steps_after_a_callable_draw_from_the_seed_too():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "uint8"])
-@pytest.mark.parametrize("last", [T.RandomHorizontalFlip(), T.RandomCrop(24, 4, fill=7), T.RandomGamma()])
+@pytest.mark.parametrize(
+    "last", [T.RandomHorizontalFlip(), T.RandomCrop(24, 4, fill=7), T.RandomGamma(), T.RandomErasing(1)]
+)
 def test_the_result_is_written_into_its_slot_and_nowhere_else(engine, dtype, last):
     steps = [T.RandomResizedCrop((24, 27)), last]
     decoder = Decoder(steps, dtype=dtype)
-    plan = decoder.plan(JPEG, 5)
-    batch = np.full((3, *plan.shape), 77, dtype)
+    batch = np.full((3, *decoder.planned_shape((3, 90, 120))), 77, dtype)
     slot = batch[1]
-    result, seconds = decoder.render(JPEG, plan, slot)
+    result = decoder.decode(JPEG, 5, lambda view, shape: slot).image
     assert result is slot
     assert np.abs(slot - decode(JPEG, steps, 5)).max() <= 0.5
     assert (batch[::2] == 77).all()
-    assert (seconds > 0) == isinstance(last, T.RandomGamma)
 
 
 @pytest.mark.parametrize("dtype", ["float64", "int32", np.uint16])
@@ -86,20 +94,15 @@ def test_stored_values_come_in_any_number_type(dtype):
 def test_a_decoder_pickles_without_its_remembered_plans():
     decoder = Decoder([T.Resize(9), T.Pillow(ImageOps.mirror), NORMALIZE], dtype="float16")
     fresh = pickle.dumps(decoder)
-    result, _ = decoder.render(JPEG, decoder.plan(JPEG, 0))
+    result = decoder.decode(JPEG).image
     assert len(pickle.dumps(decoder)) == len(fresh)
     copy = pickle.loads(fresh)
-    np.testing.assert_array_equal(copy.render(JPEG, copy.plan(JPEG, 0))[0], result)
+    np.testing.assert_array_equal(copy.decode(JPEG).image, result)
 
 
-def test_it_says_whether_it_draws_and_where_steps_run():
+def test_it_says_whether_it_draws():
     assert Decoder(TRAIN).random
     assert not Decoder([T.Resize(8), np.copy]).random
-    assert Decoder(TRAIN).summary == "kernel: decode, RandomResizedCrop, RandomHorizontalFlip, Normalize"
-    assert (
-        Decoder([T.Resize(8), T.Resize(4), T.Pillow(ImageOps.flip), np.copy]).summary
-        == "kernel: decode, Resize; NumPy: Resize; Python: Pillow(flip), copy"
-    )
 
 
 @pytest.mark.parametrize("dtype", ["float32", "uint8"])
@@ -108,7 +111,7 @@ def test_a_callable_gets_writable_chw_floats(engine, dtype):
         assert (image.dtype, image.shape, image.flags.c_contiguous) == (np.float32, (3, 90, 120), True)
         return np.subtract(255, image, out=image)[:, :10]
 
-    assert Decoder(invert).plan(JPEG, 0).shape is None
+    assert Decoder(invert).planned_shape((3, 90, 120)) is None
     result = decode(JPEG, [T.Pillow(ImageOps.flip), invert], dtype=dtype)
     assert result.dtype == dtype
     np.testing.assert_array_equal(result, 255 - decode(JPEG)[:, ::-1][:, :10])

@@ -14,6 +14,7 @@ from PIL import Image, ImageDraw
 
 from imagedata import transforms as T
 from imagedata._images import Decoder, _kernel
+from tests.images import making
 from tests.images.making import (
     chunk,
     chw,
@@ -61,9 +62,12 @@ def axes(draw, extent, resize=True):
     return start, length, size, offset, draw(st.integers(1, size - offset)), draw(st.booleans())
 
 
-def render(source, x, y, *, dtype="uint8", channels=3, bicubic=False, affine=b"", portable=False):
+def render(source, x, y, *, dtype="uint8", channels=3, bicubic=False, **options):
     out = np.empty((channels, y[4], x[4]), dtype)
-    assert _kernel.render(source, out, x, y, bicubic, affine, False, portable) is None
+    assert (
+        making.render(source, x, y, out, interpolation="bicubic" if bicubic else "bilinear", **options)
+        is None
+    )
     return out
 
 
@@ -124,8 +128,10 @@ def test_a_very_large_reduction_keeps_the_mean():
 )
 def test_portable_code_gives_the_same_bits_as_vector_code(x, y, kind, options):
     source = jpeg("420")[0] if kind == "jpeg" else noise(110, 150, kind)
-    affine = b"" if options["dtype"] == "uint8" else np.float32([0.0173, -2.1]).tobytes()
-    fast, portable = (render(source, x, y, affine=affine, portable=flag, **options) for flag in (False, True))
+    scaling = None if options["dtype"] == "uint8" else (0.0173, -2.1)
+    fast, portable = (
+        render(source, x, y, scaling=scaling, portable=flag, **options) for flag in (False, True)
+    )
     assert fast.tobytes() == portable.tobytes()
 
 
@@ -135,7 +141,7 @@ def test_halves_are_rounded_as_numpy_rounds_them(scale, portable):
     values = np.arange(256, dtype=np.uint8).reshape(1, 256, 1)
     affine = np.float32([scale, -scale])
     x, y = (0, 256, 256, 0, 256, False), (0, 1, 1, 0, 1, False)
-    ours = render(values, x, y, dtype="float16", channels=1, affine=affine.tobytes(), portable=portable)
+    ours = render(values, x, y, dtype="float16", channels=1, scaling=tuple(affine), portable=portable)
     with np.errstate(over="ignore"):
         assert ours.tobytes() == (values * affine[0] + affine[1]).astype(np.float16).tobytes()
 
@@ -147,7 +153,7 @@ def test_every_png_filter_is_undone_as_pillow_undoes_it(width, height, colour, s
     palette = chunk(b"PLTE", noise(1, 200).tobytes()) if colour == 3 else b""
     data = png_of_rows(rows.tobytes(), height, width, 8, colour, palette)
     assert _kernel.check(data) is None
-    np.testing.assert_array_equal(decode(data, like_torchvision=True), chw(opened(data).convert("RGB")))
+    np.testing.assert_array_equal(decode(data, drop_alpha=True), chw(opened(data).convert("RGB")))
 
 
 @pytest.mark.parametrize(("size", "subsampling"), [(160, 2), (80, 0), (40, 1), (40, 2)])
@@ -200,12 +206,10 @@ def test_squares_that_fill_whole_blocks_survive_scaling_while_decoding(cell, siz
 
 
 def test_a_plan_for_another_image_cannot_reach_outside_it():
-    decoder = Decoder(None)
-    plan = decoder.plan(encode(noise(200, 200), "JPEG"), 0)
-    with pytest.raises(ValueError, match="another image"):
-        decoder.render(jpeg("444")[0], plan)
-    with pytest.raises(ValueError, match="does not suit"):
-        decoder.render(jpeg("444")[0], plan, np.empty((3, 200, 199), np.float32))
+    axis = (0, 200, 200, 0, 200, False)
+    for source, width in ((jpeg("444")[0], 200), (noise(200, 200), 199)):
+        with pytest.raises(ValueError, match="another image or output"):
+            making.render(source, axis, axis, np.empty((3, 200, width), np.float32))
 
 
 def test_threads_share_a_decoder():
@@ -213,7 +217,7 @@ def test_threads_share_a_decoder():
     files = [jpeg(kind)[0] for kind in JPEGS] * 10
 
     def load(number):
-        return decoder.render(files[number], decoder.plan(files[number], number))[0]
+        return decoder.decode(files[number], number).image
 
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_array_equal(list(pool.map(load, range(120))), list(map(load, range(120))))
@@ -231,7 +235,7 @@ from imagedata._images import HAS_KERNEL, Decoder
 data = sys.stdin.buffer.read()
 Decoder(None)
 decoder = Decoder(None)
-sys.stdout.buffer.write(bytes([HAS_KERNEL]) + decoder.render(data, decoder.plan(data, 0))[0].tobytes())
+sys.stdout.buffer.write(bytes([HAS_KERNEL]) + decoder.decode(data).image.tobytes())
 """
 
 

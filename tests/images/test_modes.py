@@ -10,7 +10,19 @@ from imagedata import SampleError
 from imagedata import transforms as T
 from imagedata._images import probe
 from imagedata._limits import Limits
-from tests.images.making import chunk, chw, decode, encode, exif, mean_error, noise, opened, photo, png
+from tests.images.making import (
+    AS_TORCHVISION,
+    chunk,
+    chw,
+    decode,
+    encode,
+    exif,
+    mean_error,
+    noise,
+    opened,
+    photo,
+    png,
+)
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -42,7 +54,7 @@ def test_png_of_each_type_and_depth(colour, depth):
     # Pillow keeps only the high byte of 16-bit colour and alpha.
     assert_shows(data, over_white(scaled) if colour > 3 else scaled, 2 if depth == 16 and colour else 0.5)
     np.testing.assert_array_equal(decode(data, mode=None), chw(opened(data)))
-    np.testing.assert_array_equal(decode(data, like_torchvision=True), chw(opened(data).convert("RGB")))
+    np.testing.assert_array_equal(decode(data, **AS_TORCHVISION), chw(opened(data).convert("RGB")))
 
 
 @pytest.mark.parametrize(("colour", "depth"), [(0, 1), (0, 2), (0, 4), (0, 8), (0, 16), (2, 8), (2, 16)])
@@ -143,7 +155,7 @@ def test_steps_see_the_upright_picture(format, orientation):
     ):
         assert mean_error(decode(data, steps, seed), decode(upright, steps, seed)) < 0.4
     np.testing.assert_array_equal(decode(data, mode=None), chw(opened(data)))
-    np.testing.assert_array_equal(decode(data, like_torchvision=True), chw(opened(data).convert("RGB")))
+    np.testing.assert_array_equal(decode(data, **AS_TORCHVISION), chw(opened(data).convert("RGB")))
 
 
 def test_exif_after_a_pngs_pixels_counts():

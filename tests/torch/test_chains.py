@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from imagedata import transforms as T
 from imagedata._images import Decoder
-from tests.images.making import encode, exif, mean_error, opened, photo
+from tests.images.making import AS_TORCHVISION, encode, exif, mean_error, opened, photo
 
 pytestmark = [pytest.mark.frameworks, pytest.mark.filterwarnings("ignore:.*(deprecated|Anti-alias)")]
 
@@ -35,19 +35,19 @@ def torch():
 def decoder_for(transform):
     from imagedata.torch._chains import plan_chain
 
-    return pickle.loads(pickle.dumps(Decoder(plan_chain(transform), like_torchvision=True)))
+    return pickle.loads(pickle.dumps(Decoder(plan_chain(transform), **AS_TORCHVISION)))
 
 
 def assert_same(transform, within=0.02):
-    """Returns the summary. `within` is a share of the result's range."""
+    """Returns the route. `within` is a share of the result's range."""
     decoder = decoder_for(transform)
-    ours, _ = decoder.render(JPEG, decoder.plan(JPEG, 0))
+    ours, _, route = decoder.decode(JPEG)
     theirs = (transform or (lambda image: image))(opened(JPEG).convert("RGB"))
     assert type(ours) is type(theirs)
     ours, theirs = np.asarray(ours), np.asarray(theirs)
     assert ours.dtype == theirs.dtype
     assert mean_error(ours, theirs) <= within * max(float(theirs.max()) - float(theirs.min()), 1)
-    return decoder.summary
+    return route
 
 
 def test_the_usual_chains_run_wholly_on_the_kernel(tv, torch):
@@ -76,7 +76,9 @@ def test_no_transform_gives_the_pil_image():
 
 def test_of_another_chain_only_the_leading_geometry_runs_on_the_kernel(tv):
     chain = tv.Compose([tv.Resize(40), tv.RandomInvert(1), tv.CenterCrop(9), tv.ToTensor()])
-    assert assert_same(chain) == "kernel: decode, Resize; Python: Pillow(RandomInvert, CenterCrop, ToTensor)"
+    assert assert_same(chain).startswith(
+        "kernel: decode, Resize; Python: Pillow(RandomInvert, CenterCrop, ToTensor)."
+    )
 
 
 def test_a_subclass_is_never_translated(tv):
@@ -84,8 +86,8 @@ def test_a_subclass_is_never_translated(tv):
 
     for parent, arguments in ((tv.Resize, [8]), (tv.Compose, [[tv.Resize(8)]]), (tv.ToTensor, [])):
         special = type("Special", (parent,), {"__call__": lambda self, image: image.size})
-        decoder = Decoder(plan_chain(special(*arguments)), like_torchvision=True)
-        assert decoder.render(JPEG, decoder.plan(JPEG, 0))[0] == (95, 70)
+        decoder = Decoder(plan_chain(special(*arguments)), **AS_TORCHVISION)
+        assert decoder.decode(JPEG).image == (95, 70)
 
 
 def test_what_is_not_callable_is_refused(tv):

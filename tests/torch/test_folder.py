@@ -68,6 +68,20 @@ def test_assigning_a_transform_plans_anew_and_the_stats_say_where_it_runs(root):
     assert "Pad" in ours.stats().pipeline
 
 
+def test_the_stats_say_that_a_loader_of_the_users_own_took_the_kernels_place(root):
+    ours = imagedata.torch.ImageFolder(root, loader=lambda path: torchvision.datasets.folder.pil_loader(path))
+    ours[0]
+    assert ours.stats().pipeline.startswith("Python: loader")
+
+
+def test_channels_last_is_torchs_memory_format(root):
+    v1 = torchvision.transforms
+    ours = imagedata.torch.ImageFolder(root, v1.Compose([v1.Resize((9, 11)), v1.ToTensor()]))
+    images, _ = next(iter(imagedata.torch.Loader(ours, 2, channels_last=True)))
+    assert images.is_contiguous(memory_format=torch.channels_last)
+    assert torch.equal(images[1], ours[1][0])
+
+
 def test_random_steps_are_seeded_from_torch(root):
     dataset = imagedata.torch.ImageFolder(root, torchvision.transforms.RandomResizedCrop(8))
     crops = [(torch.manual_seed(seed), dataset[4][0].tobytes())[1] for seed in (1, 1, 2)]

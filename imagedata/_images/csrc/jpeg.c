@@ -1,10 +1,10 @@
-/* JPEGs, through libjpeg-turbo: only the rows and columns that the pass needs, at the scale that it needs. */
+/* JPEGs, through libjpeg-turbo: only the rows and columns that the passes need, at the scale that they need. */
 #define _GNU_SOURCE /* memmem */
 #include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "feeder.h"
+#include "coefficients.h"
 #include "resampler.h"
 #include "shrink.h"
 #include "sources.h"
@@ -14,7 +14,7 @@
 /* Encoders write about ten scans. Each takes a walk over the whole image, for as little as a dozen bytes. */
 #define MAX_SCANS 200
 /* With less coded data than this, building huffman.c's tables takes longer than they save. */
-#define LEAST_FED_BYTES 3000
+#define LEAST_OWN_HUFFMAN_BYTES 3000
 
 Method jpeg_first_method = SHRUNK;
 
@@ -27,8 +27,8 @@ typedef struct {
     char *message;
     bool may_run_out, ran_out; /* of bytes, in a file without an end marker */
     Method method;
-    Feeder feeder;
-    Resampler resampler;
+    CoefficientSource coefficients;
+    Resamplers resamplers;
     uint8_t *row;
 } Jpeg;
 
@@ -100,7 +100,7 @@ static Status guarded(Jpeg *jpeg, void (*job)(Jpeg *, Bytes, void *), Bytes file
     if (!setjmp(jpeg->escape))
         job(jpeg, file, argument);
     jpeg_destroy_decompress(&jpeg->info);
-    resampler_free(&jpeg->resampler);
+    resamplers_free(&jpeg->resamplers);
     free(jpeg->row);
     return jpeg->failure;
 }
@@ -168,61 +168,61 @@ static void allocate_row(Jpeg *jpeg)
         fail(jpeg, NO_MEMORY);
 }
 
-/* Starts the decoder on the pixels that the resampler needs, or a few more. Returns where they begin. */
+/* Starts the decoder on the pixels that the resamplers need, or a few more. Returns where they begin. */
 static Corner start_region(Jpeg *jpeg, int shrink)
 {
     struct jpeg_decompress_struct *info = &jpeg->info;
-    const Taps *x = &jpeg->resampler.x, *y = &jpeg->resampler.y;
+    const Region wanted = jpeg->resamplers.region;
     /* Chroma is interpolated from its neighbours, which the outermost pixels would otherwise lack. */
     int across = info->max_h_samp_factor > 1 ? 2 * info->max_h_samp_factor : 0;
     int down = info->max_v_samp_factor > 1 ? info->max_v_samp_factor : 0;
     Region stored = {
-        max_int(x->first - across, 0) * shrink,
-        max_int(y->first - down, 0) * shrink,
-        min_int((x->end + across) * shrink, (int)info->image_width),
-        min_int((y->end + down) * shrink, (int)info->image_height),
+        max_int(wanted.left - across, 0) * shrink,
+        max_int(wanted.top - down, 0) * shrink,
+        min_int((wanted.right + across) * shrink, (int)info->image_width),
+        min_int((wanted.bottom + down) * shrink, (int)info->image_height),
     };
-    if (jpeg->method != PLAIN) {
-        feeder_start(&jpeg->feeder, info, &stored);
+    if (jpeg->method != LIBJPEG) {
+        coefficients_start(&jpeg->coefficients, info, &stored);
         return (Corner){.left = stored.left / shrink, .top = stored.top / shrink};
     }
     jpeg_start_decompress(info);
     JDIMENSION left = (JDIMENSION)stored.left, width = (JDIMENSION)stored.right - left;
     jpeg_crop_scanline(info, &left, &width);
-    if (y->first)
-        jpeg_skip_scanlines(info, (JDIMENSION)y->first);
-    return (Corner){.left = (int)left, .top = y->first};
+    if (wanted.top)
+        jpeg_skip_scanlines(info, (JDIMENSION)wanted.top);
+    return (Corner){.left = (int)left, .top = wanted.top};
 }
 
-static void run_pass(Jpeg *jpeg, const Pass *pass, int shrink)
+static void run_passes(Jpeg *jpeg, Passes passes, int shrink)
 {
     struct jpeg_decompress_struct *info = &jpeg->info;
-    Resampler *resampler = &jpeg->resampler;
     info->scale_denom = (unsigned)shrink;
     if (info->out_color_space == JCS_RGB)
         info->out_color_space = JCS_EXT_RGBX;
-    if (!resampler_init(resampler, pass, info->num_components == 1 ? GREY : RGB_PADDED, shrink))
+    if (!resamplers_init(&jpeg->resamplers, passes, info->num_components == 1 ? GREY : RGB_PADDED, shrink))
         fail(jpeg, NO_MEMORY);
     Corner corner = start_region(jpeg, shrink);
     allocate_row(jpeg);
 
-    uint8_t *pixels = jpeg->row + (resampler->x.first - corner.left) * info->output_components;
-    for (int y = corner.top; y < resampler->y.end; y++) {
+    const Region wanted = jpeg->resamplers.region;
+    uint8_t *pixels = jpeg->row + (wanted.left - corner.left) * info->output_components;
+    for (int y = corner.top; y < wanted.bottom; y++) {
         if (jpeg_read_scanlines(info, &jpeg->row, 1) != 1)
             fail(jpeg, TRUNCATED);
-        if (y < resampler->y.first)
+        if (y < wanted.top)
             continue;
         if (info->out_color_space == JCS_CMYK)
-            cmyk_to_rgb(pixels, resampler->x.end - resampler->x.first);
-        resampler_push(resampler, pixels);
+            cmyk_to_rgb(pixels, wanted.right - wanted.left);
+        resamplers_push(&jpeg->resamplers, y, pixels);
     }
 }
 
 /* Starts the decoder so that it makes as few pixels as possible. */
-static void start_without_pass(Jpeg *jpeg)
+static void start_without_pixels(Jpeg *jpeg)
 {
-    if (jpeg->method != PLAIN) {
-        feeder_start(&jpeg->feeder, &jpeg->info, &(Region){0, 0, 1, 1});
+    if (jpeg->method != LIBJPEG) {
+        coefficients_start(&jpeg->coefficients, &jpeg->info, &(Region){0, 0, 1, 1});
         return;
     }
     jpeg->info.scale_denom = 8;
@@ -230,12 +230,12 @@ static void start_without_pass(Jpeg *jpeg)
     allocate_row(jpeg);
 }
 
-/* Walks the coded data below the crop too: that bytes are missing above it shows only at the very end. */
+/* A truncated or corrupt scan is only detectable at its end, so the rest is decoded too. */
 static void finish(Jpeg *jpeg)
 {
     struct jpeg_decompress_struct *info = &jpeg->info;
-    if (jpeg->method != PLAIN) {
-        if (!feeder_finish(&jpeg->feeder))
+    if (jpeg->method != LIBJPEG) {
+        if (!coefficients_finish(&jpeg->coefficients))
             fail(jpeg, DAMAGED);
         return;
     }
@@ -247,10 +247,10 @@ static void finish(Jpeg *jpeg)
 
 static void render(Jpeg *jpeg, Bytes file, void *argument)
 {
-    const Pass *pass = argument;
+    const Passes passes = *(Passes *)argument;
     struct jpeg_decompress_struct *info = &jpeg->info;
     read_header(jpeg, file);
-    if (pass && !(axis_fits(pass->x, (int)info->image_width) && axis_fits(pass->y, (int)info->image_height)))
+    if (!passes_fit(passes, (int)info->image_width, (int)info->image_height))
         fail(jpeg, OUTSIDE);
     if (info->out_color_space == JCS_UNKNOWN || info->data_precision != 8)
         fail(jpeg, DECLINED);
@@ -263,31 +263,31 @@ static void render(Jpeg *jpeg, Bytes file, void *argument)
     if (jpeg->may_run_out && (jpeg_has_multiple_scans(info) || info->arith_code))
         fail(jpeg, TRUNCATED);
 
-    int shrink = pass ? choose_shrink(pass, info->max_h_samp_factor, info->max_v_samp_factor) : 1;
-    if (jpeg->may_run_out || info->src->bytes_in_buffer < LEAST_FED_BYTES || !feeder_takes(info))
-        jpeg->method = PLAIN;
-    else if (jpeg->method < FED && shrink <= 2)
-        jpeg->method = shrink == 2 ? HALVED : FED;
-    if (pass)
-        run_pass(jpeg, pass, jpeg->method == SHRUNK ? shrink : jpeg->method == HALVED ? 2 : 1);
+    int shrink = choose_shrink(passes, info->max_h_samp_factor, info->max_v_samp_factor);
+    if (jpeg->may_run_out || info->src->bytes_in_buffer < LEAST_OWN_HUFFMAN_BYTES || !coefficients_supported(info))
+        jpeg->method = LIBJPEG;
+    else if (jpeg->method < OWN_HUFFMAN && shrink <= 2)
+        jpeg->method = shrink == 2 ? HALVED : OWN_HUFFMAN;
+    if (passes.count)
+        run_passes(jpeg, passes, jpeg->method == SHRUNK ? shrink : jpeg->method == HALVED ? 2 : 1);
     else
-        start_without_pass(jpeg);
+        start_without_pixels(jpeg);
     finish(jpeg);
 }
 
-Status jpeg_render_by(Method *method, Bytes file, const Pass *pass, char message[MESSAGE_SIZE])
+Status jpeg_render_by(Method *method, Bytes file, Passes passes, char message[MESSAGE_SIZE])
 {
     Jpeg jpeg = {.message = message, .method = *method};
-    Status status = guarded(&jpeg, render, file, (void *)pass);
+    Status status = guarded(&jpeg, render, file, &passes);
     *method = jpeg.method;
     return status;
 }
 
-Status jpeg_render(Bytes file, const Pass *pass, char message[MESSAGE_SIZE])
+Status jpeg_render(Bytes file, Passes passes, char message[MESSAGE_SIZE])
 {
-    for (Method method = pass && pass->portable ? PLAIN : jpeg_first_method;; method++) {
-        Status status = jpeg_render_by(&method, file, pass, message);
-        if (status == DONE || status == OUTSIDE || method == PLAIN)
+    for (Method method = passes.count && passes.items->portable ? LIBJPEG : jpeg_first_method;; method++) {
+        Status status = jpeg_render_by(&method, file, passes, message);
+        if (status == DONE || status == OUTSIDE || method == LIBJPEG)
             return status;
     }
 }

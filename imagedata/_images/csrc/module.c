@@ -1,12 +1,11 @@
 /* The Python face of the kernel; kernel.py is its only caller. Pixels are worked on without the GIL. */
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "module_ops.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-#include "rows.h"
-#include "sources.h"
-#include "trial.h"
+#include "self_test.h"
+#include "views.h"
 
 static PyObject *answer(Status status, const char *message)
 {
@@ -20,7 +19,7 @@ static PyObject *answer(Status status, const char *message)
     case DAMAGED:
         return Py_BuildValue("ss", "damaged", message);
     case OUTSIDE:
-        return PyErr_Format(PyExc_ValueError, "the pass was planned for another image");
+        return PyErr_Format(PyExc_ValueError, "the ops were planned for another image or output");
     default:
         return PyErr_NoMemory();
     }
@@ -49,91 +48,87 @@ static PyObject *check(PyObject *Py_UNUSED(module), PyObject *file)
         return NULL;
     char message[MESSAGE_SIZE] = "";
     PyThreadState *thread = PyEval_SaveThread();
-    Status status = file_render(bytes_of(&view), NULL, message);
+    Status status = file_render(bytes_of(&view), (Passes){NULL, 0}, message);
     PyEval_RestoreThread(thread);
     PyBuffer_Release(&view);
     return answer(status, message);
 }
 
-static bool read_output(const Py_buffer *view, const char *affine, Py_ssize_t affine_size, Pass *pass)
+static bool read_output(const Py_buffer *buffer, View *view)
 {
     static const char formats[] = {[FLOAT32] = 'f', [FLOAT16] = 'e', [BYTES] = 'B'};
-    const char *format = strlen(view->format) == 1 ? memchr(formats, view->format[0], sizeof formats) : NULL;
-    if (!format || view->ndim != 3 || (view->shape[0] != 1 && view->shape[0] != 3) ||
-        view->shape[1] != pass->y.count || view->shape[2] != pass->x.count)
+    const char *format = strlen(buffer->format) == 1 ? memchr(formats, buffer->format[0], sizeof formats) : NULL;
+    const Py_ssize_t *shape = buffer->shape, *steps = buffer->strides;
+    if (!format || buffer->ndim != 3 || (shape[0] != 1 && shape[0] != 3) || shape[1] > MAX_SIDE || shape[2] > MAX_SIDE) {
+        PyErr_SetString(PyExc_ValueError, "an output must be CHW, with 1 or 3 channels of float32, float16 or uint8");
         return false;
-    Output *out = &pass->out;
-    *out = (Output){
-        .data = view->buf,
-        .number = (Number)(format - formats),
-        .channels = (int)view->shape[0],
-        .channel_step = view->strides[0],
-        .row_step = view->strides[1],
-        .pixel_step = view->strides[2],
-    };
+    }
+    view->height = (int)shape[1], view->width = (int)shape[2];
+    view->out = (Output){.data = buffer->buf, .number = (Number)(format - formats), .channels = (int)shape[0],
+                         .channel_step = steps[0], .row_step = steps[1], .pixel_step = steps[2]};
+    return true;
+}
 
-    float pair[2] = {1, 0};
-    const Py_ssize_t pair_size = sizeof pair;
-    if (affine_size && (out->number == BYTES || (affine_size != pair_size && affine_size != out->channels * pair_size)))
+static bool read_source(const Py_buffer *buffer, Source *source)
+{
+    const Py_ssize_t *shape = buffer->shape, *steps = buffer->strides;
+    if (buffer->ndim == 1 && PyBuffer_IsContiguous(buffer, 'C')) {
+        source->file = bytes_of(buffer);
+    } else if (buffer->ndim == 3 && strcmp(buffer->format, "B") == 0 && shape[0] <= MAX_SIDE && shape[1] <= MAX_SIDE &&
+               shape[2] >= 1 && shape[2] <= 4) {
+        source->pixels = (Pixels){buffer->buf, (int)shape[1], (int)shape[0], (int)shape[2], steps[0], steps[1], steps[2]};
+    } else {
+        PyErr_SetString(PyExc_ValueError, "the source must be a file's bytes, or HWC uint8 with 1 to 4 channels");
         return false;
-    for (int channel = 0; channel < out->channels; channel++) {
-        if (channel * pair_size < affine_size)
-            memcpy(pair, affine + channel * pair_size, sizeof pair);
-        out->scale[channel] = pair[0];
-        out->bias[channel] = pair[1];
     }
     return true;
 }
 
-static bool is_source(const Py_buffer *view)
+/* `pair` is (ops, out). The caller frees view->ops and releases `out`, whatever this returns. */
+static bool read_view(PyObject *pair, View *view, Py_buffer *out)
 {
-    if (view->ndim == 1)
-        return PyBuffer_IsContiguous(view, 'C');
-    return view->ndim == 3 && strcmp(view->format, "B") == 0 && view->shape[0] <= MAX_SIDE &&
-           view->shape[1] <= MAX_SIDE && view->shape[2] >= 1 && view->shape[2] <= 4;
-}
-
-static PyObject *render_views(const Py_buffer *source, const Pass *pass)
-{
-    char message[MESSAGE_SIZE] = "";
-    Status status;
-    PyThreadState *thread = PyEval_SaveThread();
-    if (source->ndim == 1) {
-        status = file_render(bytes_of(source), pass, message);
-    } else {
-        const Py_ssize_t *shape = source->shape, *steps = source->strides;
-        Pixels pixels = {source->buf, (int)shape[1], (int)shape[0], (int)shape[2], steps[0], steps[1], steps[2]};
-        status = pixels_render(pixels, pass);
-    }
-    PyEval_RestoreThread(thread);
-    return answer(status, message);
+    PyObject *list, *array;
+    if (!PyArg_ParseTuple(pair, "O!O", &PyList_Type, &list, &array))
+        return false;
+    view->count = (int)PyList_Size(list);
+    Op *ops = malloc((size_t)view->count * sizeof *ops);
+    if (!(view->ops = ops))
+        return PyErr_NoMemory();
+    for (int i = 0; i < view->count; i++)
+        if (!read_op(PyList_GetItem(list, i), &ops[i]))
+            return false;
+    return PyObject_GetBuffer(array, out, PyBUF_RECORDS) == 0 && read_output(out, view);
 }
 
 static PyObject *render(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    PyObject *source_object, *out_object, *result = NULL;
-    Axis x, y;
-    int bicubic, drop_alpha, portable = 0;
-    const char *affine;
-    Py_ssize_t affine_size;
-    if (!PyArg_ParseTuple(arguments, "OO(iiiiip)(iiiiip)py#p|p", &source_object, &out_object, &x.start, &x.length,
-                          &x.size, &x.offset, &x.count, &x.flipped, &y.start, &y.length, &y.size, &y.offset, &y.count,
-                          &y.flipped, &bicubic, &affine, &affine_size, &drop_alpha, &portable))
+    PyObject *image, *pairs, *result = NULL;
+    Source source = {0};
+    Py_buffer input;
+    if (!PyArg_ParseTuple(arguments, "OO!ipp|p", &image, &PyList_Type, &pairs, &source.channels, &source.transposed,
+                          &source.drop_alpha, &source.portable) ||
+        PyObject_GetBuffer(image, &input, PyBUF_RECORDS_RO) < 0)
         return NULL;
-    Filter filter = bicubic ? BICUBIC : BILINEAR;
-    Pass pass = {.x = x, .y = y, .filter = filter, .drop_alpha = drop_alpha, .portable = portable};
-
-    Py_buffer source, out;
-    if (PyObject_GetBuffer(source_object, &source, PyBUF_RECORDS_RO) < 0)
-        return NULL;
-    if (PyObject_GetBuffer(out_object, &out, PyBUF_RECORDS) == 0) {
-        if (is_source(&source) && read_output(&out, affine, affine_size, &pass))
-            result = render_views(&source, &pass);
-        else
-            PyErr_SetString(PyExc_ValueError, "the source or the output does not suit the pass");
-        PyBuffer_Release(&out);
+    const int count = (int)PyList_Size(pairs);
+    View *views = calloc((size_t)count, sizeof *views);
+    Py_buffer *outs = calloc((size_t)count, sizeof *outs);
+    bool ready = (views && outs) ? read_source(&input, &source) : (bool)PyErr_NoMemory();
+    for (int i = 0; ready && i < count; i++)
+        ready = read_view(PyList_GetItem(pairs, i), &views[i], &outs[i]);
+    if (ready) {
+        char message[MESSAGE_SIZE] = "";
+        PyThreadState *thread = PyEval_SaveThread();
+        Status status = render_views(&source, views, count, message);
+        PyEval_RestoreThread(thread);
+        result = answer(status, message);
     }
-    PyBuffer_Release(&source);
+    for (int i = 0; views && outs && i < count; i++) {
+        free((void *)views[i].ops);
+        PyBuffer_Release(&outs[i]);
+    }
+    free(views);
+    free(outs);
+    PyBuffer_Release(&input);
     return result;
 }
 
@@ -142,7 +137,8 @@ static PyMethodDef methods[] = {
      "probe(file) -> ((format, mode, channels, width, height), EXIF block or None), or None if it is not for us"},
     {"check", check, METH_O, "check(file) -> None if all of it decodes, or else (kind of failure, message)"},
     {"render", render, METH_VARARGS,
-     "render(file or HWC bytes, CHW out, x, y, bicubic, affine, drop_alpha, portable=False) -> as check"},
+     "render(file or HWC bytes, [(ops, CHW out), ...], channels, transposed, drop_alpha, portable=False)"
+     " -> as check"},
     {NULL, NULL, 0, NULL},
 };
 
@@ -150,12 +146,15 @@ static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kerne
 
 PyMODINIT_FUNC PyInit__kernel(void)
 {
-    const bool feeds = feeder_passes_trial();
-    if (!feeds)
-        jpeg_first_method = PLAIN;
+    if (!import_op_classes())
+        return NULL;
+    erase_init();
+    const bool own_huffman = own_huffman_works();
+    if (!own_huffman)
+        jpeg_first_method = LIBJPEG;
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddStringConstant(module, "ROWS", fastest_rows()->name) < 0 ||
-                   PyModule_AddStringConstant(module, "HUFFMAN", feeds ? "own" : "libjpeg") < 0))
+                   PyModule_AddStringConstant(module, "HUFFMAN", own_huffman ? "own" : "libjpeg") < 0))
         Py_CLEAR(module);
     return module;
 }

@@ -1,4 +1,4 @@
-/* The fused pass, as fused.py describes it. Only module.c knows about Python. */
+/* A pass crops, resizes, flips and normalises rows as they are decoded. Only module*.c know about Python. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,7 +14,7 @@ typedef struct {
     int start, length, size, offset, count, flipped;
 } Axis;
 
-typedef enum { BILINEAR, BICUBIC } Filter;
+typedef enum { BILINEAR, BICUBIC, NEAREST } Filter;
 typedef enum { FLOAT32, FLOAT16, BYTES } Number;
 
 /* One or three planes of y.count rows of x.count numbers. Steps are in bytes. */
@@ -24,15 +24,27 @@ typedef struct {
     int channels;
     ptrdiff_t channel_step, row_step, pixel_step;
     float scale[3], bias[3]; /* not applied to BYTES */
+    bool padded;             /* each pixel has a fourth byte, which may be overwritten */
 } Output;
 
 typedef struct {
     Axis x, y;
     Filter filter;
+    bool grey;       /* colour is converted to grey, which goes to every channel of the output */
     bool drop_alpha; /* instead of putting the picture over white */
     bool portable;   /* for tests: none of our vector code, and libjpeg alone at full scale */
     Output out;
 } Pass;
+
+/* One for each view of an image. */
+typedef struct {
+    const Pass *items;
+    int count;
+} Passes;
+
+typedef struct {
+    int left, top, right, bottom;
+} Region;
 
 typedef enum {
     DONE,
@@ -60,6 +72,16 @@ static inline bool axis_fits(Axis axis, int extent)
            axis.size > 0 && axis.size <= MAX_SIDE && axis.offset >= 0 && axis.count > 0 &&
            axis.count <= axis.size - axis.offset;
 }
+
+static inline bool passes_fit(Passes passes, int width, int height)
+{
+    for (int i = 0; i < passes.count; i++)
+        if (!axis_fits(passes.items[i].x, width) || !axis_fits(passes.items[i].y, height))
+            return false;
+    return true;
+}
+
+static inline int number_size(Number number) { return number == FLOAT32 ? 4 : number == FLOAT16 ? 2 : 1; }
 
 static inline int min_int(int a, int b) { return a < b ? a : b; }
 static inline int max_int(int a, int b) { return a > b ? a : b; }

@@ -17,21 +17,22 @@ static void copy_row(Pixels pixels, int y, int first, int count, uint8_t *row)
             row[x * pixels.channels + channel] = pixel[x * pixels.pixel_step + channel * pixels.channel_step];
 }
 
-Status pixels_render(Pixels pixels, const Pass *pass)
+Status pixels_render(Pixels pixels, Passes passes)
 {
-    if (!axis_fits(pass->x, pixels.width) || !axis_fits(pass->y, pixels.height))
+    if (!passes_fit(passes, pixels.width, pixels.height))
         return OUTSIDE;
-    Resampler resampler;
-    bool ready = resampler_init(&resampler, pass, (Layout)(pixels.channels - 1), 1);
-    int count = resampler.x.end - resampler.x.first;
+    Resamplers resamplers;
+    bool ready = resamplers_init(&resamplers, passes, (Layout)(pixels.channels - 1), 1);
+    const Region region = resamplers.region;
+    int count = region.right - region.left;
     /* Rows are copied because the caller's memory has no slack after them. */
     uint8_t *row = ready ? calloc((size_t)(count * pixels.channels) + ROW_SLACK, 1) : NULL;
     Status status = row ? DONE : NO_MEMORY;
-    for (int y = resampler.y.first; row && y < resampler.y.end; y++) {
-        copy_row(pixels, y, resampler.x.first, count, row);
-        resampler_push(&resampler, row);
+    for (int y = region.top; row && y < region.bottom; y++) {
+        copy_row(pixels, y, region.left, count, row);
+        resamplers_push(&resamplers, y, row);
     }
     free(row);
-    resampler_free(&resampler);
+    resamplers_free(&resamplers);
     return status;
 }

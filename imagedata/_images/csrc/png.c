@@ -172,35 +172,36 @@ static bool unfilter_all(uint8_t *rows, const Header *header)
     return valid;
 }
 
-static Status resample(const Png *png, const uint8_t *pixels, size_t row_step, const Pass *pass)
+static Status resample(const Png *png, const uint8_t *pixels, size_t row_step, Passes passes)
 {
     bool indexed = png->colour == COLOUR_PALETTE;
     uint8_t palette[256][3] = {{0}}; /* an index past its end is black, as in Pillow */
     if (indexed)
         memcpy(palette, png->palette.data, png->palette.size);
 
-    Resampler resampler;
-    bool ready = resampler_init(&resampler, pass, indexed ? RGB : (Layout)(png->header.channels - 1), 1);
-    size_t count = (size_t)(resampler.x.end - resampler.x.first);
-    uint8_t *colours = indexed ? calloc(3 * count + ROW_SLACK, 1) : NULL;
+    Resamplers resamplers;
+    bool ready = resamplers_init(&resamplers, passes, indexed ? RGB : (Layout)(png->header.channels - 1), 1);
+    const Region region = resamplers.region;
+    size_t count = (size_t)(region.right - region.left);
+    uint8_t *colours = ready && indexed ? calloc(3 * count + ROW_SLACK, 1) : NULL;
     ready = ready && (colours || !indexed);
-    for (int y = resampler.y.first; ready && y < resampler.y.end; y++) {
-        const uint8_t *row = pixels + (size_t)y * row_step + resampler.x.first * png->header.channels;
+    for (int y = region.top; ready && y < region.bottom; y++) {
+        const uint8_t *row = pixels + (size_t)y * row_step + region.left * png->header.channels;
         for (size_t x = 0; indexed && x < count; x++)
             memcpy(colours + 3 * x, palette[row[x]], 3);
-        resampler_push(&resampler, indexed ? colours : row);
+        resamplers_push(&resamplers, y, indexed ? colours : row);
     }
     free(colours);
-    resampler_free(&resampler);
+    resamplers_free(&resamplers);
     return ready ? DONE : NO_MEMORY;
 }
 
-Status png_render(Bytes file, const Pass *pass)
+Status png_render(Bytes file, Passes passes)
 {
     Png png;
     if (!read_chunks(file, true, &png))
         return DECLINED;
-    if (pass && !(axis_fits(pass->x, png.header.width) && axis_fits(pass->y, png.header.height)))
+    if (!passes_fit(passes, png.header.width, png.header.height))
         return OUTSIDE;
     size_t row_step = 1 + (size_t)(png.header.width * png.header.channels);
     uint64_t size = (uint64_t)row_step * (uint64_t)png.header.height;
@@ -215,8 +216,8 @@ Status png_render(Bytes file, const Pass *pass)
     Status status = inflate_data(&png, rows + row_step, size);
     if (status == DONE && !unfilter_all(rows, &png.header))
         status = DECLINED;
-    if (status == DONE && pass)
-        status = resample(&png, rows + row_step + 1, row_step, pass);
+    if (status == DONE && passes.count)
+        status = resample(&png, rows + row_step + 1, row_step, passes);
     free(rows);
     return status;
 }

@@ -3,15 +3,28 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool resampler_init(Resampler *self, const Pass *pass, Layout layout, int shrink)
+static void init_output(Resampler *self, const Output *out)
+{
+    const int size = number_size(out->number);
+    self->interleaves = out->channels == 3 && out->channel_step == size &&
+                        (out->pixel_step == 3 * size || (out->padded && out->pixel_step == 4));
+    for (int channel = 0; channel < out->channels; channel++)
+        for (int i = 0; i < SCALING_PERIOD; i++) {
+            self->scalings[channel].scale[i] = out->scale[self->interleaves ? i % 3 : channel];
+            self->scalings[channel].bias[i] = out->bias[self->interleaves ? i % 3 : channel];
+        }
+}
+
+static bool resampler_init(Resampler *self, const Pass *pass, Layout layout, int shrink)
 {
     *self = (Resampler){
         .pass = pass,
         .rows = pass->portable ? &portable_rows : fastest_rows(),
         .layout = layout,
-        .planes = layout >= RGB ? pass->out.channels : 1,
+        .planes = has_colour(layout) && !pass->grey ? 3 : 1,
         .plane_step = (size_t)round_up(pass->x.count, 32),
     };
+    init_output(self, &pass->out);
     Axis downwards = pass->y;
     downwards.flipped = false; /* rows arrive top first, so write_row does the flip */
     if (!taps_init(&self->x, pass->x, pass->filter, shrink) || !taps_init(&self->y, downwards, pass->filter, shrink))
@@ -32,14 +45,6 @@ bool resampler_init(Resampler *self, const Pass *pass, Layout layout, int shrink
     return true;
 }
 
-void resampler_free(Resampler *self)
-{
-    taps_free(&self->x);
-    taps_free(&self->y);
-    free(self->memory);
-    free(self->window);
-}
-
 static inline unsigned over_white(unsigned value, unsigned alpha)
 {
     return 255 - ((255 - value) * alpha + 127) / 255;
@@ -49,10 +54,10 @@ static inline unsigned over_white(unsigned value, unsigned alpha)
 static void flatten(const Resampler *self, const uint8_t *pixel, bool has_alpha)
 {
     const int step = bytes_per_pixel(self->layout), planes = self->planes;
-    const bool has_colour = self->layout >= RGB;
+    const bool coloured = has_colour(self->layout);
     uint8_t *out = self->flattened;
     for (int left = self->x.end - self->x.first; left > 0; left--, pixel += step) {
-        unsigned red = pixel[0], green = pixel[has_colour], blue = pixel[2 * has_colour];
+        unsigned red = pixel[0], green = pixel[coloured], blue = pixel[2 * coloured];
         if (has_alpha) {
             unsigned alpha = pixel[step - 1];
             red = over_white(red, alpha), green = over_white(green, alpha), blue = over_white(blue, alpha);
@@ -70,36 +75,48 @@ static inline void scatter(const char *numbers, int count, size_t size, char *ou
         memcpy(out + x * step, numbers + (size_t)x * size, size);
 }
 
+static void convert(const Resampler *self, const uint8_t *values, int count, const Scaling *scaling, char *out)
+{
+    const Number number = self->pass->out.number;
+    if (number == BYTES)
+        memcpy(out, values, (size_t)count);
+    else
+        (number == FLOAT32 ? self->rows->to_float32 : self->rows->to_float16)(values, count, scaling, out);
+}
+
 static void write_row(Resampler *self, const uint8_t *row)
 {
     const Output *out = &self->pass->out;
-    const int count = self->x.count;
+    const int count = self->x.count, size = number_size(out->number);
+    const size_t plane_step = self->planes == 3 ? self->plane_step : 0;
     const int y = self->pass->y.flipped ? self->y.count - 1 - self->written : self->written;
-    for (int channel = 0; channel < out->channels; channel++) {
-        const uint8_t *values = row + (self->planes == 3 ? (size_t)channel * self->plane_step : 0);
-        char *place = out->data + channel * out->channel_step + y * out->row_step;
-        float scale = out->scale[channel], bias = out->bias[channel];
-        if (out->number == FLOAT32) {
-            self->rows->to_float32(values, count, scale, bias, out->pixel_step == 4 ? place : self->numbers);
-            if (out->pixel_step != 4)
-                scatter(self->numbers, count, 4, place, out->pixel_step);
-        } else if (out->number == FLOAT16) {
-            self->rows->to_float16(values, count, scale, bias, out->pixel_step == 2 ? place : self->numbers);
-            if (out->pixel_step != 2)
-                scatter(self->numbers, count, 2, place, out->pixel_step);
-        } else if (out->pixel_step == 1) {
-            memcpy(place, values, (size_t)count);
-        } else {
-            scatter((const char *)values, count, 1, place, out->pixel_step);
+    char *place = out->data + y * out->row_step;
+    if (self->interleaves && out->number == BYTES) {
+        self->rows->interleave(row, plane_step, count, (int)out->pixel_step, (uint8_t *)place);
+    } else if (self->interleaves) {
+        self->rows->interleave(row, plane_step, count, 3, (uint8_t *)self->numbers);
+        convert(self, (uint8_t *)self->numbers, 3 * count, self->scalings, place);
+    } else {
+        for (int channel = 0; channel < out->channels; channel++, row += plane_step) {
+            char *plane = place + channel * out->channel_step;
+            convert(self, row, count, &self->scalings[channel], out->pixel_step == size ? plane : self->numbers);
+            if (out->pixel_step == size)
+                continue;
+            if (size == 4) /* constant sizes let the compiler inline the copies */
+                scatter(self->numbers, count, 4, plane, out->pixel_step);
+            else if (size == 2)
+                scatter(self->numbers, count, 2, plane, out->pixel_step);
+            else
+                scatter(self->numbers, count, 1, plane, out->pixel_step);
         }
     }
 }
 
-void resampler_push(Resampler *self, const uint8_t *pixels)
+static void resampler_push(Resampler *self, const uint8_t *pixels)
 {
     int step = bytes_per_pixel(self->layout);
     bool has_alpha = (self->layout == GREY_ALPHA || self->layout == RGBA) && !self->pass->drop_alpha;
-    if (has_alpha || (self->layout >= RGB && self->planes == 1)) {
+    if (has_alpha || (has_colour(self->layout) && self->planes == 1)) {
         flatten(self, pixels, has_alpha);
         pixels = self->flattened;
         step = self->planes;
@@ -119,4 +136,36 @@ void resampler_push(Resampler *self, const uint8_t *pixels)
         }
         write_row(self, y->width > 1 ? self->blended : newest);
     }
+}
+
+bool resamplers_init(Resamplers *self, Passes passes, Layout layout, int shrink)
+{
+    *self = (Resamplers){malloc((size_t)passes.count * sizeof *self->items), 0, {MAX_SIDE, MAX_SIDE, 0, 0}};
+    while (self->items && self->count < passes.count) {
+        Resampler *one = &self->items[self->count];
+        if (!resampler_init(one, &passes.items[self->count++], layout, shrink))
+            return false;
+        const Region so_far = self->region;
+        self->region = (Region){min_int(so_far.left, one->x.first), min_int(so_far.top, one->y.first),
+                                max_int(so_far.right, one->x.end), max_int(so_far.bottom, one->y.end)};
+    }
+    return self->items;
+}
+
+void resamplers_push(Resamplers *self, int y, const uint8_t *pixels)
+{
+    for (Resampler *one = self->items; one < self->items + self->count; one++)
+        if (y >= one->y.first && y < one->y.end)
+            resampler_push(one, pixels + (one->x.first - self->region.left) * bytes_per_pixel(one->layout));
+}
+
+void resamplers_free(Resamplers *self)
+{
+    for (int i = 0; i < self->count; i++) {
+        taps_free(&self->items[i].x);
+        taps_free(&self->items[i].y);
+        free(self->items[i].memory);
+        free(self->items[i].window);
+    }
+    free(self->items);
 }

@@ -6,16 +6,45 @@
 /* Every row that these functions read, or write bytes to, is followed by this many spare bytes. */
 #define ROW_SLACK 64
 
+/* For each value in turn, and then over again: as many as suit both three channels and eight lanes. */
+#define SCALING_PERIOD 24
+typedef struct {
+    float scale[SCALING_PERIOD], bias[SCALING_PERIOD];
+} Scaling;
+
 typedef struct {
     const char *name;
     /* Resize pixels that lie `step` bytes apart (1 to 4), putting the first 1 or 3 bytes of each into planes. */
     void (*across)(const uint8_t *pixels, int step, const Taps *taps, int planes, uint8_t *out, size_t plane_step);
     /* Blend `count` rows. `rows` and `weights` go on to an even count, with a weight of zero. */
     void (*down)(const uint8_t *const *rows, const int16_t *weights, int count, size_t size, uint8_t *out);
+    /* Join three planes into pixels of `step` bytes (3 or 4), and write nothing beyond `count` of them. */
+    void (*interleave)(const uint8_t *planes, size_t plane_step, int count, int step, uint8_t *out);
     /* Write value * scale + bias, and nothing beyond `count` of them. */
-    void (*to_float32)(const uint8_t *values, int count, float scale, float bias, char *out);
-    void (*to_float16)(const uint8_t *values, int count, float scale, float bias, char *out);
+    void (*to_float32)(const uint8_t *values, int count, const Scaling *scaling, char *out);
+    void (*to_float16)(const uint8_t *values, int count, const Scaling *scaling, char *out);
 } RowFunctions;
+
+/* The bits of a float16, rounded to the nearest and ties to even. Many compilers still lack _Float16. */
+static inline uint16_t half_of(float value)
+{
+    union {
+        float number;
+        uint32_t bits;
+    } single = {value};
+    uint32_t sign = single.bits >> 16 & 0x8000;
+    single.bits &= 0x7FFFFFFF;
+    if (single.bits > 0x7F800000) /* not a number */
+        return (uint16_t)(sign | 0x7E00);
+    if (single.number >= 0x1p16f)
+        return (uint16_t)(sign | 0x7C00);
+    if (single.number < 0x1p-14f) { /* subnormal: this sum has its last bit where a half has */
+        single.number += 0.5f;
+        return (uint16_t)(sign | (single.bits & 0x7FF));
+    }
+    uint32_t rebiased = single.bits - ((127u - 15u) << 23);
+    return (uint16_t)(sign | (rebiased + 0xFFF + (rebiased >> 13 & 1)) >> 13);
+}
 
 extern const RowFunctions portable_rows;
 

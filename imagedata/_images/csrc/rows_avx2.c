@@ -123,34 +123,61 @@ AVX2 static void down(const uint8_t *const *rows, const int16_t *weights, int co
     }
 }
 
+AVX2 static inline __m256i widened(const uint8_t *eight)
+{
+    return _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)eight));
+}
+
+AVX2 static void interleave(const uint8_t *planes, size_t plane_step, int count, int step, uint8_t *out)
+{
+    const __m256i drop_fourth =
+        _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, NONE, NONE, NONE, NONE));
+    const __m256i close_gap = _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 3, 7);
+    int x = 0;
+    for (; (count - x) * step >= 32; x += 8, out += 8 * step) {
+        __m256i green = _mm256_slli_epi32(widened(planes + plane_step + x), 8);
+        __m256i blue = _mm256_slli_epi32(widened(planes + 2 * plane_step + x), 16);
+        __m256i pixels = _mm256_or_si256(_mm256_or_si256(widened(planes + x), green), blue);
+        if (step == 3)
+            pixels = _mm256_permutevar8x32_epi32(_mm256_shuffle_epi8(pixels, drop_fourth), close_gap);
+        _mm256_storeu_si256((__m256i_u *)out, pixels);
+    }
+    if (x < count)
+        portable_rows.interleave(planes + x, plane_step, count - x, step, out);
+}
+
 /* Not a fused multiply-add, which would round differently from NumPy and the portable version. */
-AVX2 static inline __m256 scaled(const uint8_t *values, float scale, float bias)
+AVX2 static inline __m256 scaled(const uint8_t *values, const Scaling *scaling, int phase)
 {
-    __m256 eight = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)values)));
-    return _mm256_add_ps(_mm256_mul_ps(eight, _mm256_set1_ps(scale)), _mm256_set1_ps(bias));
+    __m256 product = _mm256_mul_ps(_mm256_cvtepi32_ps(widened(values)), _mm256_loadu_ps(scaling->scale + phase));
+    return _mm256_add_ps(product, _mm256_loadu_ps(scaling->bias + phase));
 }
 
-AVX2 static void to_float32(const uint8_t *values, int count, float scale, float bias, char *out)
+AVX2 static void to_float32(const uint8_t *values, int count, const Scaling *scaling, char *out)
 {
-    int x = 0;
-    for (; x + 8 <= count; x += 8, out += 32)
-        _mm256_storeu_si256((__m256i_u *)out, _mm256_castps_si256(scaled(values + x, scale, bias)));
-    if (x < count)
-        portable_rows.to_float32(values + x, count - x, scale, bias, out);
+    int x = 0, phase = 0;
+    for (; x + 8 <= count; x += 8, out += 32, phase = phase == SCALING_PERIOD - 8 ? 0 : phase + 8)
+        _mm256_storeu_ps((float *)out, scaled(values + x, scaling, phase));
+    if (x < count) {
+        __m256 last = scaled(values + x, scaling, phase);
+        memcpy(out, &last, (size_t)(count - x) * 4);
+    }
 }
 
-AVX2 static void to_float16(const uint8_t *values, int count, float scale, float bias, char *out)
+AVX2 static void to_float16(const uint8_t *values, int count, const Scaling *scaling, char *out)
 {
-    int x = 0;
-    for (; x + 8 <= count; x += 8, out += 16)
-        _mm_storeu_si128((__m128i_u *)out, _mm256_cvtps_ph(scaled(values + x, scale, bias), _MM_FROUND_TO_NEAREST_INT));
-    if (x < count)
-        portable_rows.to_float16(values + x, count - x, scale, bias, out);
+    for (int x = 0, phase = 0; x < count; x += 8, out += 16, phase = phase == SCALING_PERIOD - 8 ? 0 : phase + 8) {
+        __m128i halves = _mm256_cvtps_ph(scaled(values + x, scaling, phase), _MM_FROUND_TO_NEAREST_INT);
+        if (x + 8 <= count)
+            _mm_storeu_si128((__m128i_u *)out, halves);
+        else
+            memcpy(out, &halves, (size_t)(count - x) * 2);
+    }
 }
 
 const RowFunctions *fastest_rows(void)
 {
-    static const RowFunctions avx2_rows = {"avx2", across, down, to_float32, to_float16};
+    static const RowFunctions avx2_rows = {"avx2", across, down, interleave, to_float32, to_float16};
     /* Every processor with AVX2 has F16C, for which not every compiler has a test. */
     return __builtin_cpu_supports("avx2") ? &avx2_rows : &portable_rows;
 }

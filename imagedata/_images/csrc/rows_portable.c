@@ -35,41 +35,30 @@ static void down(const uint8_t *const *rows, const int16_t *weights, int count, 
     }
 }
 
-static void to_float32(const uint8_t *restrict values, int count, float scale, float bias, char *restrict out)
+static void interleave(const uint8_t *planes, size_t plane_step, int count, int step, uint8_t *out)
 {
-    for (int x = 0; x < count; x++) {
-        float value = values[x] * scale + bias;
-        memcpy(out + (size_t)x * sizeof value, &value, sizeof value);
+    for (int x = 0; x < count; x++, out += step) {
+        out[step - 1] = 0;
+        for (size_t plane = 0; plane < 3; plane++)
+            out[plane] = planes[plane * plane_step + (size_t)x];
     }
 }
 
-/* Rounds to the nearest, ties to even. Many compilers still lack _Float16. */
-static inline uint16_t half_of(float value)
+static void to_float32(const uint8_t *restrict values, int count, const Scaling *scaling, char *restrict out)
 {
-    union {
-        float number;
-        uint32_t bits;
-    } single = {value};
-    uint32_t sign = single.bits >> 16 & 0x8000;
-    single.bits &= 0x7FFFFFFF;
-    if (single.bits > 0x7F800000) /* not a number */
-        return (uint16_t)(sign | 0x7E00);
-    if (single.number >= 0x1p16f)
-        return (uint16_t)(sign | 0x7C00);
-    if (single.number < 0x1p-14f) { /* subnormal: this sum has its last bit where a half has */
-        single.number += 0.5f;
-        return (uint16_t)(sign | (single.bits & 0x7FF));
-    }
-    uint32_t rebiased = single.bits - ((127u - 15u) << 23);
-    return (uint16_t)(sign | (rebiased + 0xFFF + (rebiased >> 13 & 1)) >> 13);
+    for (int x = 0; x < count; x += SCALING_PERIOD)
+        for (int i = 0; i < min_int(SCALING_PERIOD, count - x); i++) {
+            float value = values[x + i] * scaling->scale[i] + scaling->bias[i];
+            memcpy(out + (size_t)(x + i) * sizeof value, &value, sizeof value);
+        }
 }
 
-static void to_float16(const uint8_t *values, int count, float scale, float bias, char *out)
+static void to_float16(const uint8_t *values, int count, const Scaling *scaling, char *out)
 {
     for (int x = 0; x < count; x++) {
-        uint16_t half = half_of(values[x] * scale + bias);
+        uint16_t half = half_of(values[x] * scaling->scale[x % SCALING_PERIOD] + scaling->bias[x % SCALING_PERIOD]);
         memcpy(out + (size_t)x * sizeof half, &half, sizeof half);
     }
 }
 
-const RowFunctions portable_rows = {"portable", across, down, to_float32, to_float16};
+const RowFunctions portable_rows = {"portable", across, down, interleave, to_float32, to_float16};

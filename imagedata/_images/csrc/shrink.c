@@ -14,9 +14,9 @@
 /* Odd, so that the blocks that are measured follow no pattern in the picture that is a power of two wide. */
 #define SAMPLING 3
 
-int choose_shrink(const Pass *pass, int across, int down)
+static int shrink_for(const Pass *pass, int across, int down)
 {
-    if (pass->x.length < LEAST_SIDE || pass->y.length < LEAST_SIDE)
+    if (pass->filter == NEAREST || pass->x.length < LEAST_SIDE || pass->y.length < LEAST_SIDE)
         return 1;
     int reduction = min_int(pass->x.length / pass->x.size, pass->y.length / pass->y.size), shrink = 8;
     /* libjpeg shrinks the chroma of 4:2:0 less than its luma. Other subsampled chroma gets coarser still. */
@@ -24,6 +24,14 @@ int choose_shrink(const Pass *pass, int across, int down)
         reduction /= max_int(across, down);
     while (shrink > 1 && reduction < LEAST_REDUCTION * shrink)
         shrink /= 2;
+    return shrink;
+}
+
+int choose_shrink(Passes passes, int across, int down)
+{
+    int shrink = passes.count ? 8 : 1;
+    for (int i = 0; i < passes.count; i++)
+        shrink = min_int(shrink, shrink_for(&passes.items[i], across, down));
     return shrink;
 }
 

@@ -8,7 +8,7 @@
 #include "huffman.h"
 
 /* 1, 2, 4 or 8, given the largest sampling factors. */
-int choose_shrink(const Pass *pass, int across, int down);
+int choose_shrink(Passes passes, int across, int down);
 
 /* What a coefficient of 1 adds to the variance within boxes, for each component. */
 typedef struct {

@@ -1,6 +1,6 @@
-/* Where a pass gets its rows from. Nothing here keeps state between calls, so any thread may call at any time.
+/* Where passes get their rows from. Nothing here keeps state between calls, so any thread may call at any time.
  *
- * A probe returns false for a file that is not its kind. A render without a pass only proves that the whole file
+ * A probe returns false for a file that is not its kind. A render without passes only proves that the whole file
  * decodes. Neither trusts the file's bytes; the caller applies the limit on pixels between the two. */
 #pragma once
 
@@ -10,23 +10,23 @@
 
 /* From the fastest to the most general. Where one does not apply or fails, the next is tried. */
 typedef enum {
-    SHRUNK, /* as FED, and scaled down in the DCT: see shrink.h */
-    HALVED, /* as SHRUNK, by no more than two, which loses the least detail */
-    FED,    /* our Huffman decoder feeds libjpeg: see feeder.h */
-    PLAIN,  /* libjpeg alone */
+    SHRUNK,      /* as OWN_HUFFMAN, and scaled down in the DCT: see shrink.h */
+    HALVED,      /* as SHRUNK, by no more than two, which loses the least detail */
+    OWN_HUFFMAN, /* our Huffman decoder gives libjpeg the coefficients: see coefficients.h */
+    LIBJPEG,     /* libjpeg alone */
 } Method;
 
-/* Changed only while the module is imported: see trial.c. */
+/* Changed only while the module is imported: see self_test.c. */
 extern Method jpeg_first_method;
 
 bool jpeg_probe(Bytes file, Header *header);
 /* With DAMAGED, `message` is libjpeg's. */
-Status jpeg_render(Bytes file, const Pass *pass, char message[MESSAGE_SIZE]);
+Status jpeg_render(Bytes file, Passes passes, char message[MESSAGE_SIZE]);
 /* One try. Where `method` does not apply, it is changed to the one that is used. */
-Status jpeg_render_by(Method *method, Bytes file, const Pass *pass, char message[MESSAGE_SIZE]);
+Status jpeg_render_by(Method *method, Bytes file, Passes passes, char message[MESSAGE_SIZE]);
 
 bool png_probe(Bytes file, Header *header);
-Status png_render(Bytes file, const Pass *pass);
+Status png_render(Bytes file, Passes passes);
 
 /* Bytes in memory, with 1 to 4 channels: L, LA, RGB or RGBA. */
 typedef struct {
@@ -35,14 +35,14 @@ typedef struct {
     ptrdiff_t row_step, pixel_step, channel_step;
 } Pixels;
 
-Status pixels_render(Pixels pixels, const Pass *pass);
+Status pixels_render(Pixels pixels, Passes passes);
 
 static inline bool file_probe(Bytes file, Header *header)
 {
     return jpeg_probe(file, header) || png_probe(file, header);
 }
 
-static inline Status file_render(Bytes file, const Pass *pass, char message[MESSAGE_SIZE])
+static inline Status file_render(Bytes file, Passes passes, char message[MESSAGE_SIZE])
 {
-    return file.size > 0 && file.data[0] == 0xFF ? jpeg_render(file, pass, message) : png_render(file, pass);
+    return file.size > 0 && file.data[0] == 0xFF ? jpeg_render(file, passes, message) : png_render(file, passes);
 }

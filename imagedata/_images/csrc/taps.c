@@ -14,7 +14,7 @@ static inline double filter_at(Filter filter, double x)
 }
 
 /* Rounds the running sum instead of each weight, so that the errors of many small ones cannot add up. */
-static void quantize(const double *exact, int count, int16_t *weights)
+void quantize_weights(const double *exact, int count, int16_t *weights)
 {
     double total = 0, sum = 0;
     for (int i = 0; i < count; i++)
@@ -51,11 +51,31 @@ static bool init_unresized(Taps *taps, Axis axis)
     return true;
 }
 
+/* Adds up the positions as Pillow does, since its rounding decides which pixel is taken at a tie. */
+static bool init_nearest(Taps *taps, Axis axis)
+{
+    if (!allocate(taps, 1))
+        return false;
+    double scale = (double)axis.length / axis.size, position = scale / 2;
+    for (int i = -axis.offset; i < axis.count; i++, position += scale) {
+        if (i < 0)
+            continue;
+        int pixel = axis.start + min_int((int)position, axis.length - 1);
+        taps->first = i ? taps->first : pixel;
+        taps->end = pixel + 1;
+        taps->starts[axis.flipped ? axis.count - 1 - i : i] = pixel - taps->first;
+        taps->weights[(size_t)i * (size_t)taps->stride] = 1 << WEIGHT_BITS;
+    }
+    return true;
+}
+
 bool taps_init(Taps *taps, Axis axis, Filter filter, int shrink)
 {
     *taps = (Taps){.count = axis.count};
     if (axis.size == axis.length && shrink == 1)
         return init_unresized(taps, axis);
+    if (filter == NEAREST)
+        return init_nearest(taps, axis);
 
     /* In stored pixels, of which `shrink` make one that arrives. That one gets the sum of their weights. */
     double scale = (double)axis.length / axis.size, stretch = scale > 1 ? scale : 1;
@@ -79,7 +99,7 @@ bool taps_init(Taps *taps, Axis axis, Filter filter, int shrink)
             exact[(pixel >> shift) - start] += filter_at(filter, (pixel + 0.5 - centre) * per_pixel);
         int place = axis.flipped ? axis.count - 1 - i : i;
         taps->starts[place] = start - taps->first;
-        quantize(exact, width, taps->weights + (size_t)place * (size_t)taps->stride);
+        quantize_weights(exact, width, taps->weights + (size_t)place * (size_t)taps->stride);
     }
     free(exact);
     return allocated;

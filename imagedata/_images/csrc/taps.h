@@ -21,3 +21,6 @@ typedef struct {
  * `axis` says. Returns false without memory. Call taps_free either way. */
 bool taps_init(Taps *taps, Axis axis, Filter filter, int shrink);
 void taps_free(Taps *taps);
+
+/* Scales weights to whole numbers that add up to 1 << WEIGHT_BITS. */
+void quantize_weights(const double *exact, int count, int16_t *weights);

@@ -1,9 +1,9 @@
-#include "feeder.h"
+#include "coefficients.h"
 
 #include <jerror.h>
 #include <string.h>
 
-bool feeder_takes(j_decompress_ptr info)
+bool coefficients_supported(j_decompress_ptr info)
 {
     if (jpeg_has_multiple_scans(info) || info->arith_code || info->comps_in_scan != info->num_components)
         return false;
@@ -14,19 +14,19 @@ bool feeder_takes(j_decompress_ptr info)
     return info->Ss == 0 && info->Se == DCTSIZE2 - 1;
 }
 
-/* libjpeg asks for one array for each component, in order; feeder_start checks that. */
+/* libjpeg asks for one array for each component, in order; coefficients_start checks that. */
 static jvirt_barray_ptr request_array(j_common_ptr info, int pool, boolean zeroed, JDIMENSION columns,
                                       JDIMENSION rows, JDIMENSION rows_at_once)
 {
     (void)zeroed, (void)rows;
-    Feeder *self = info->client_data;
+    CoefficientSource *self = info->client_data;
     if (self->array_count == MAX_COMPS_IN_SCAN)
         ERREXIT(info, JERR_BAD_VIRTUAL_ACCESS);
     self->arrays[self->array_count] = info->mem->alloc_barray(info, pool, columns, rows_at_once);
     return (jvirt_barray_ptr)&self->arrays[self->array_count++];
 }
 
-static bool read_row(Feeder *self, j_decompress_ptr info)
+static bool read_row(CoefficientSource *self, j_decompress_ptr info)
 {
     for (int i = 0; i < info->num_components; i++)
         for (int y = 0; y < info->comp_info[i].v_samp_factor; y++)
@@ -44,8 +44,8 @@ static bool read_row(Feeder *self, j_decompress_ptr info)
 static JBLOCKARRAY access_array(j_common_ptr info, jvirt_barray_ptr array, JDIMENSION first, JDIMENSION count,
                                 boolean writable)
 {
-    Feeder *self = info->client_data;
-    if (!writable) { /* libjpeg writes only while it reads the stand-in's empty scan */
+    CoefficientSource *self = info->client_data;
+    if (!writable) { /* libjpeg writes only while it reads the stub header's empty scan */
         bool usable = first / count != self->rows_read || read_row(self, (j_decompress_ptr)info);
         if (!usable || first / count + 1 != self->rows_read)
             ERREXIT(info, JERR_BAD_VIRTUAL_ACCESS);
@@ -62,7 +62,7 @@ static uint8_t *put(uint8_t *at, const int *values, size_t count)
 #define PUT(...) (at = put(at, (int[]){__VA_ARGS__}, sizeof(int[]){__VA_ARGS__} / sizeof(int)))
 
 /* An "abbreviated" JPEG, which takes the tables from the one before it. Returns its size. */
-static size_t write_stand_in(j_decompress_ptr info, int width, int height, uint8_t *out)
+static size_t write_stub_header(j_decompress_ptr info, int width, int height, uint8_t *out)
 {
     uint8_t *at = out;
     const int count = info->num_components;
@@ -81,17 +81,17 @@ static size_t write_stand_in(j_decompress_ptr info, int width, int height, uint8
 
 static void ignore_message(j_common_ptr info, int level) { (void)info, (void)level; }
 
-static void start_stand_in(Feeder *self, j_decompress_ptr info, int width, int height)
+static void start_stub_header(CoefficientSource *self, j_decompress_ptr info, int width, int height)
 {
     J_COLOR_SPACE stored = info->jpeg_color_space, wanted = info->out_color_space;
     unsigned shrink = info->scale_denom;
-    size_t size = write_stand_in(info, width, height, self->stand_in);
+    size_t size = write_stub_header(info, width, height, self->stub_header);
     jpeg_abort_decompress(info);
     info->client_data = self;
     info->mem->request_virt_barray = request_array;
     info->mem->access_virt_barray = access_array;
     info->err->emit_message = ignore_message; /* it will warn that the scan is empty */
-    jpeg_mem_src(info, self->stand_in, size);
+    jpeg_mem_src(info, self->stub_header, size);
     jpeg_read_header(info, TRUE);
     info->jpeg_color_space = stored;
     info->out_color_space = wanted;
@@ -103,14 +103,14 @@ static void start_stand_in(Feeder *self, j_decompress_ptr info, int width, int h
         jpeg_consume_input(info);
 }
 
-void feeder_start(Feeder *self, j_decompress_ptr info, Region *region)
+void coefficients_start(CoefficientSource *self, j_decompress_ptr info, Region *region)
 {
     /* The MCU of a lone component is one block, whatever its sampling factors say. */
     int mcu_width = DCTSIZE * (info->num_components == 1 ? 1 : info->max_h_samp_factor);
     int mcu_height = DCTSIZE * (info->num_components == 1 ? 1 : info->max_v_samp_factor);
     region->left -= region->left % mcu_width;
     region->top -= region->top % mcu_height;
-    *self = (Feeder){
+    *self = (CoefficientSource){
         .file_columns = (size_t)(round_up((int)info->image_width, mcu_width) / mcu_width),
         .rows = (size_t)(round_up(region->bottom - region->top, mcu_height) / mcu_height),
         .columns = (size_t)(round_up(region->right - region->left, mcu_width) / mcu_width),
@@ -120,7 +120,7 @@ void feeder_start(Feeder *self, j_decompress_ptr info, Region *region)
 
     Bytes data = {info->src->next_input_byte, info->src->bytes_in_buffer};
     unsigned restart_interval = info->restart_interval;
-    start_stand_in(self, info, region->right - region->left, region->bottom - region->top);
+    start_stub_header(self, info, region->right - region->left, region->bottom - region->top);
     jvirt_barray_ptr *arrays = jpeg_read_coefficients(info);
     for (int i = 0; i < info->num_components; i++)
         if (arrays[i] != (jvirt_barray_ptr)&self->arrays[i])
@@ -131,4 +131,4 @@ void feeder_start(Feeder *self, j_decompress_ptr info, Region *region)
     jpeg_start_output(info, info->input_scan_number);
 }
 
-bool feeder_finish(Feeder *self) { return scan_read(self->scan, self->unread, NULL); }
+bool coefficients_finish(CoefficientSource *self) { return scan_read(self->scan, self->unread, NULL); }

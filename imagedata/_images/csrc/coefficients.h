@@ -1,17 +1,12 @@
 /* Joins huffman.c to libjpeg, which still makes the pixels from the coefficients.
  *
- * libjpeg is given a stand-in for the file: the same tables, the size of the wanted region, and no coded data.
+ * libjpeg is given a stub header in place of the file: the same tables, the size of the wanted region, and no coded data.
  * In buffered-image mode it asks its memory manager for each row of coefficients as it needs it, and the
  * manager's methods are public and replaceable. Ours decodes that row just then. */
 #pragma once
 
 #include "huffman.h"
 #include "shrink.h"
-
-/* In stored pixels. */
-typedef struct {
-    int left, top, right, bottom;
-} Region;
 
 typedef struct {
     Scan *scan;
@@ -22,16 +17,16 @@ typedef struct {
     Losses losses;                   /* when shrinking */
     int array_count;
     JBLOCKARRAY arrays[MAX_COMPS_IN_SCAN]; /* one row of MCUs for each component */
-    uint8_t stand_in[64];
-} Feeder;
+    uint8_t stub_header[64];
+} CoefficientSource;
 
 /* Whether the file, whose header `info` has just read, is one sequential Huffman scan. */
-bool feeder_takes(j_decompress_ptr info);
+bool coefficients_supported(j_decompress_ptr info);
 
 /* In place of jpeg_start_decompress. Moves the region's top left corner back to that of an MCU; then
  * jpeg_read_scanlines gives the region. Flaws in the data, and too much detail for the scale, end in libjpeg's
  * error_exit, then or later. */
-void feeder_start(Feeder *self, j_decompress_ptr info, Region *region);
+void coefficients_start(CoefficientSource *self, j_decompress_ptr info, Region *region);
 
 /* Passes over what is left of the scan, and returns whether that is flawless. */
-bool feeder_finish(Feeder *self);
+bool coefficients_finish(CoefficientSource *self);

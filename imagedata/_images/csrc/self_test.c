@@ -1,6 +1,6 @@
-/* feeder.c relies on how libjpeg uses its memory manager, which no manual promises. So before the first image,
+/* coefficients.c relies on how libjpeg uses its memory manager, which no manual promises. So before the first image,
  * a small JPEG is decoded both ways with the library that is really loaded. */
-#include "trial.h"
+#include "self_test.h"
 
 #include <setjmp.h>
 #include <stdio.h>
@@ -53,20 +53,20 @@ static bool encode_noise(Encoder *encoder)
 static bool decodes_by(Method method, Bytes file, char *pixels)
 {
     const Axis axis = {.start = START, .length = LENGTH, .size = LENGTH, .count = LENGTH};
-    const Pass pass = {.x = axis, .y = axis, .out = {pixels, BYTES, 3, LENGTH * LENGTH, LENGTH, 1, {0}, {0}}};
+    const Pass pass = {.x = axis, .y = axis, .out = {pixels, BYTES, 3, LENGTH * LENGTH, LENGTH, 1, {0}, {0}, false}};
     char message[MESSAGE_SIZE];
     Method used = method;
-    return jpeg_render_by(&used, file, &pass, message) == DONE && used == method;
+    return jpeg_render_by(&used, file, (Passes){&pass, 1}, message) == DONE && used == method;
 }
 
-bool feeder_passes_trial(void)
+bool own_huffman_works(void)
 {
     unsigned char room[3 * SIDE * SIDE];
-    char fed[3 * LENGTH * LENGTH], plain[sizeof fed];
+    char own[3 * LENGTH * LENGTH], plain[sizeof own];
     Encoder encoder = {.data = room, .size = sizeof room};
     bool encoded = encode_noise(&encoder);
     jpeg_destroy_compress(&encoder.info);
     Bytes file = {encoder.data, encoder.size};
-    return encoded && decodes_by(FED, file, fed) && decodes_by(PLAIN, file, plain) &&
-           memcmp(fed, plain, sizeof fed) == 0;
+    return encoded && decodes_by(OWN_HUFFMAN, file, own) && decodes_by(LIBJPEG, file, plain) &&
+           memcmp(own, plain, sizeof own) == 0;
 }

@@ -1,0 +1,242 @@
+/* The PixelFunctions, written once with the compiler's vector types and compiled for each instruction set.
+ *
+ * The including file defines LANES, TARGET (the attribute that selects the instruction set), the types Floats and
+ * Ints, and the functions `smaller`, `larger` and `gather`. */
+#include <string.h>
+
+#define INLINE TARGET __attribute__((always_inline)) static inline
+#define EACH_VECTOR(at, canvas) \
+    for (uint32_t *at = (canvas).pixels, *end = at + canvas_size(canvas); at < end; at += LANES)
+
+typedef struct {
+    Floats red, green, blue;
+} Colours;
+
+INLINE Floats floats(float value) { return value - (Floats){0}; }
+INLINE Floats to_floats(Ints values) { return __builtin_convertvector(values, Floats); }
+INLINE Ints truncated(Floats values) { return __builtin_convertvector(values, Ints); }
+INLINE Floats clamped(Floats values, float most) { return smaller(larger(values, floats(0)), floats(most)); }
+INLINE Floats where(Ints mask, Floats yes, Floats no) { return (Floats)((mask & (Ints)yes) | (~mask & (Ints)no)); }
+INLINE Floats absolute(Floats values) { return (Floats)((Ints)values & INT32_MAX); }
+
+INLINE Ints load(const uint32_t *at)
+{
+    Ints pixels;
+    memcpy(&pixels, at, sizeof pixels);
+    return pixels;
+}
+
+INLINE void store(uint32_t *at, Ints pixels) { memcpy(at, &pixels, sizeof pixels); }
+
+INLINE Colours unpack(Ints pixels)
+{
+    return (Colours){to_floats(pixels & 255), to_floats(pixels >> 8 & 255), to_floats(pixels >> 16 & 255)};
+}
+
+INLINE Ints pack(Colours c, float rounding)
+{
+    return truncated(clamped(c.red + rounding, 255)) | truncated(clamped(c.green + rounding, 255)) << 8 |
+           truncated(clamped(c.blue + rounding, 255)) << 16;
+}
+
+INLINE uint64_t sum_lanes(Ints values)
+{
+    uint64_t sum = 0;
+    for (int lane = 0; lane < LANES; lane++)
+        sum += (uint32_t)values[lane];
+    return sum;
+}
+
+/* As Pillow rounds it. */
+INLINE Ints grey_of(Ints pixels)
+{
+    return (19595 * (pixels & 255) + 38470 * (pixels >> 8 & 255) + 7471 * (pixels >> 16 & 255) + 0x8000) >> 16;
+}
+
+TARGET static void look_up(Canvas canvas, const uint32_t tables[3][256])
+{
+    EACH_VECTOR(at, canvas) {
+        Ints pixels = load(at);
+        store(at, gather(tables[0], pixels & 255) | gather(tables[1], pixels >> 8 & 255) |
+                      gather(tables[2], pixels >> 16 & 255));
+    }
+}
+
+TARGET static void to_grey(Canvas canvas)
+{
+    EACH_VECTOR(at, canvas)
+        store(at, grey_of(load(at)) * 0x010101);
+}
+
+TARGET static void saturate(Canvas canvas, float factor)
+{
+    EACH_VECTOR(at, canvas) {
+        Floats grey = to_floats(grey_of(load(at)));
+        Colours c = unpack(load(at));
+        c = (Colours){grey + factor * (c.red - grey), grey + factor * (c.green - grey), grey + factor * (c.blue - grey)};
+        store(at, pack(c, 0));
+    }
+}
+
+/* HSV, with the hue in sixths of the circle and still multiplied by the chroma. */
+typedef struct {
+    Floats hue, chroma, value;
+} Hsv;
+
+INLINE Hsv to_hsv(Colours c)
+{
+    Floats value = larger(c.red, larger(c.green, c.blue)), chroma = value - smaller(c.red, smaller(c.green, c.blue));
+    Floats hue = where(c.green == value, c.blue - c.red + 2 * chroma, c.red - c.green + 4 * chroma);
+    hue = where(c.red == value, c.green - c.blue, hue);
+    return (Hsv){where(hue < 0, hue + 6 * chroma, hue), chroma, value};
+}
+
+/* A channel has the full value within a sixth of its own hue, and loses the chroma over the next sixth. */
+INLINE Floats channel_of(Floats sixths, Floats chroma, Floats value, float own_hue)
+{
+    Floats distance = absolute(sixths - own_hue);
+    return value - chroma * clamped(smaller(distance, 6 - distance) - 1, 1);
+}
+
+INLINE Colours from_hsv(Floats sixths, Floats chroma, Floats value)
+{
+    return (Colours){channel_of(sixths, chroma, value, 0), channel_of(sixths, chroma, value, 2),
+                     channel_of(sixths, chroma, value, 4)};
+}
+
+/* Through hue and saturation as bytes, as Pillow's HSV holds them. */
+TARGET static void shift_hue(Canvas canvas, int steps)
+{
+    EACH_VECTOR(at, canvas) {
+        Hsv hsv = to_hsv(unpack(load(at)));
+        Ints hue = (truncated(hsv.hue * 42.5f / larger(hsv.chroma, floats(1))) + steps) & 255;
+        Ints saturation = truncated(hsv.chroma * 255 / larger(hsv.value, floats(1)));
+        Floats chroma = hsv.value * to_floats(saturation) * (1.0f / 255);
+        store(at, pack(from_hsv(to_floats(hue) * (6.0f / 255), chroma, hsv.value), 0.5f));
+    }
+}
+
+INLINE Floats luma_of(Colours c) { return 0.299f * c.red + 0.587f * c.green + 0.114f * c.blue; }
+
+/* The first `count` changes. */
+INLINE Colours jittered(Colours c, const Jitter *jitter, int count, float mean)
+{
+    for (int i = 0; i < count; i++) {
+        const float amount = jitter->amounts[i];
+        const OpKind kind = jitter->kinds[i];
+        if (kind == HUE) {
+            Hsv hsv = to_hsv(c);
+            Floats sixths = hsv.hue / larger(hsv.chroma, floats(1e-12f)) + 6 * (amount < 0 ? amount + 1 : amount);
+            c = from_hsv(where(sixths >= 6, sixths - 6, sixths), hsv.chroma, hsv.value);
+        } else {
+            Floats rest = (kind == SATURATION ? luma_of(c) : floats(kind == CONTRAST ? mean : 0)) * (1 - amount);
+            c = (Colours){clamped(c.red * amount + rest, 255), clamped(c.green * amount + rest, 255),
+                          clamped(c.blue * amount + rest, 255)};
+        }
+    }
+    return c;
+}
+
+/* Sums the grey after `count` changes in 256ths, or Pillow's grey without `jitter`. In whole numbers, so that the
+ * number of lanes does not show. */
+INLINE uint64_t sum_of_greys(Canvas canvas, const Jitter *jitter, int count)
+{
+    memset(canvas.pixels + canvas_size(canvas), 0, LANES * sizeof(uint32_t));
+    uint64_t total = 0;
+    Ints sums = {0};
+    unsigned added = 0;
+    EACH_VECTOR(at, canvas) {
+        Ints pixels = load(at);
+        sums += jitter ? truncated(clamped(luma_of(jittered(unpack(pixels), jitter, count, 0)), 255) * 256 + 0.5f)
+                       : grey_of(pixels);
+        if (++added % 4096 == 0)
+            total += sum_lanes(sums), sums = (Ints){0};
+    }
+    return total + sum_lanes(sums);
+}
+
+TARGET static uint64_t sum_grey(Canvas canvas) { return sum_of_greys(canvas, NULL, 0); }
+
+TARGET static void jitter(Canvas canvas, const Jitter *given)
+{
+    const Jitter op = *given;
+    float mean = 0;
+    for (int i = 0; i < op.count; i++)
+        if (op.kinds[i] == CONTRAST)
+            mean = (float)((double)sum_of_greys(canvas, &op, i) / 256 / (double)canvas_size(canvas));
+    EACH_VECTOR(at, canvas)
+        store(at, pack(jittered(unpack(load(at)), &op, op.count, mean), 0.5f));
+}
+
+/* A plain loop, which the compiler turns into vector code. */
+TARGET static void sharpen_row(const uint8_t *restrict row, ptrdiff_t row_step, int count, float factor,
+                               uint8_t *restrict out)
+{
+    const uint8_t *above = row - row_step, *below = row + row_step;
+    for (int i = 0; i < count; i++) {
+        uint16_t sum = (uint16_t)(above[i - 4] + above[i] + above[i + 4] + row[i - 4] + 5 * row[i] + row[i + 4] +
+                                  below[i - 4] + below[i] + below[i + 4] + 6);
+        int smooth = (uint16_t)(sum / 13);
+        out[i] = (uint8_t)min_int(max_int((int)((float)smooth + factor * (float)(row[i] - smooth)), 0), 255);
+    }
+}
+
+/* The source positions of the taps along one axis, and their weights. Four taps are the cubic that Pillow warps
+ * with, which is sharper than the one that it resizes with. */
+INLINE void find_taps(Floats position, int taps, int extent, Ints *places, Floats *weights)
+{
+    position = smaller(larger(position, floats(-1)), floats((float)extent));
+    Floats whole = to_floats(truncated(position + 1) - 1), d = position - whole, dd = d * d, ddd = dd * d;
+    for (int tap = 0; tap < taps; tap++)
+        places[tap] = truncated(clamped(whole + (float)(tap - taps / 4), (float)(extent - 1)));
+    if (taps == 4) {
+        weights[0] = 2 * dd - d - ddd, weights[1] = 1 - 2 * dd + ddd;
+        weights[2] = d + dd - ddd, weights[3] = ddd - dd;
+    } else {
+        weights[0] = taps == 2 ? 1 - d : floats(1), weights[1] = d;
+    }
+}
+
+INLINE Colours add_weighted(Colours sum, Colours c, Floats weight)
+{
+    return (Colours){sum.red + c.red * weight, sum.green + c.green * weight, sum.blue + c.blue * weight};
+}
+
+INLINE void warp_with(Canvas source, const WarpRow row, int count, uint32_t *out, int x_taps, int y_taps)
+{
+    Floats index;
+    for (int lane = 0; lane < LANES; lane++)
+        index[lane] = (float)lane;
+    for (int x = 0; x < count; x += LANES, index += (float)LANES) {
+        Ints columns[4], rows[4];
+        Floats across[4], down[4];
+        find_taps(row.x + index * row.x_step, x_taps, source.width, columns, across);
+        find_taps(row.y + index * row.y_step, y_taps, source.height, rows, down);
+        Colours sum = {{0}, {0}, {0}};
+#pragma GCC unroll 4
+        for (int j = 0; j < y_taps; j++) {
+            Colours line = {{0}, {0}, {0}};
+            Ints start = rows[j] * source.width;
+#pragma GCC unroll 4
+            for (int i = 0; i < x_taps; i++)
+                line = add_weighted(line, unpack(gather(source.pixels, start + columns[i])), across[i]);
+            sum = add_weighted(sum, line, down[j]);
+        }
+        store(out + x, pack(sum, row.rounding));
+    }
+}
+
+TARGET static void warp_row(Canvas source, const WarpRow *row, int count, uint32_t *out)
+{
+#define CASE(x, y)                                \
+    if (row->x_taps == x && row->y_taps == y)     \
+        warp_with(source, *row, count, out, x, y)
+    CASE(2, 1);
+    CASE(1, 2);
+    CASE(2, 2);
+    CASE(4, 1);
+    CASE(1, 4);
+    CASE(4, 4);
+}
+
+#define PIXEL_FUNCTIONS {look_up, sum_grey, to_grey, saturate, shift_hue, jitter, sharpen_row, warp_row}

@@ -1,0 +1,33 @@
+#include "ops.h"
+
+#ifndef __x86_64__
+
+const PixelFunctions *fastest_pixels(void) { return &portable_pixels; }
+
+#else
+
+#include <immintrin.h>
+
+#define LANES 8
+#define TARGET __attribute__((target("avx2")))
+
+typedef float Floats __attribute__((vector_size(4 * LANES)));
+typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
+
+TARGET static inline Floats smaller(Floats a, Floats b) { return _mm256_min_ps(a, b); }
+TARGET static inline Floats larger(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+
+TARGET static inline Ints gather(const uint32_t *values, Ints at)
+{
+    return (Ints)_mm256_i32gather_epi32((const int *)values, (__m256i)at, 4);
+}
+
+#include "pixel_functions.h"
+
+const PixelFunctions *fastest_pixels(void)
+{
+    static const PixelFunctions avx2_pixels = PIXEL_FUNCTIONS;
+    return __builtin_cpu_supports("avx2") ? &avx2_pixels : &portable_pixels;
+}
+
+#endif

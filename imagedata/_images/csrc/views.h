@@ -1,0 +1,24 @@
+/* Decodes an image once, and runs the ops of each of its views. */
+#pragma once
+
+#include "ops.h"
+#include "sources.h"
+
+/* The first op is a RESAMPLE. Only ERASE may follow a NORMALIZE. */
+typedef struct {
+    const Op *ops;
+    int count;
+    Output out;
+    int height, width; /* of `out` */
+} View;
+
+typedef struct {
+    Bytes file; /* if `pixels` has no data */
+    Pixels pixels;
+    int channels;   /* 1 or 3: what the first op gets */
+    int transposed; /* the first op's x is the source's y, as four of EXIF's turns need */
+    int drop_alpha, portable;
+} Source;
+
+/* OUTSIDE means that the ops do not fit the source, each other or the output. */
+Status render_views(const Source *source, const View *views, int count, char message[MESSAGE_SIZE]);

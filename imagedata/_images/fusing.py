@@ -1,0 +1,168 @@
+"""Merges a view's ops, and finds how many of them the kernel can run."""
+
+from typing import Any, NamedTuple
+
+from imagedata._images.header import check_size
+from imagedata._limits import Limits
+from imagedata.transforms import _ops as ops
+from imagedata.transforms._ops import BLACK, Axis, Colour, Resample, Shape
+
+# The kernel's bounds, as csrc/ops.h has them.
+_INTERPOLATIONS = ("bilinear", "bicubic", "nearest")
+_MAX_BLUR_TAPS, _MAX_NUMBER = 255, 1e6
+
+# These treat each pixel by itself, so a later crop or flip may as well come before them.
+_POINTWISE = frozenset(
+    (ops.Normalize, ops.Table, ops.Brightness, ops.Saturation, ops.Hue, ops.Gamma, ops.Grayscale)
+)
+_FOLDABLE = frozenset((ops.Crop, ops.Resize, ops.Flip))
+_HAVE_A_FACTOR = frozenset((ops.Brightness, ops.Contrast, ops.Saturation, ops.Sharpness))
+
+
+class Fused(NamedTuple):
+    ops: list[Any]  # the first is a Resample, and none is a Crop, Resize or Flip
+    in_kernel: int  # how many of them the kernel runs, given an image of bytes
+    kernel_shape: Shape  # of the image after those
+    left_at: int | None  # the place among the drawn ops of the first that it does not run
+
+
+def fuse(drawn: list[Any], shape: Shape, limits: Limits, turned: bool = False) -> Fused:
+    """Folds each crop, resize and flip into the latest Resample where that gives the same pixels.
+
+    `turned` says that the first Resample will also undo an EXIF turn.
+    """
+    fused: list[Any] = [_copy(shape)]
+    latest: int | None = 0  # where the Resample stands that only pointwise ops follow
+    in_kernel, kernel_shape, left_at, scaled = 0, shape, None, False
+    for place, op in enumerate(drawn):
+        kind, before, shape = type(op), shape, ops.shape_after(op, shape)
+        if kind is ops.Resize or kind is ops.Pad:
+            if shape == before:
+                continue
+            # A long, thin image can grow without bound when its shorter side is resized.
+            check_size(shape[2], max(before[1], shape[1]), limits, "the transformed image")
+        elif kind is ops.Warp:
+            check_size(shape[2], shape[1], limits, "the transformed image")
+
+        if kind in _FOLDABLE:
+            if latest is not None:
+                follows_directly = latest == len(fused) - 1
+                folded = _fold(fused[latest], op, follows_directly, turned and not latest)
+                # What would take a Resample out of the kernel starts a new one, so that the kernel still crops.
+                if folded and (kind is ops.Flip or left_at is not None or _in_kernel(folded, False)):
+                    fused[latest] = folded
+                    if left_at is not None and latest < in_kernel:
+                        kernel_shape = kernel_shape[0], shape[1], shape[2]
+                    continue
+            op = _fold(_copy(before), op, True, False) or _shifted_out(op)
+        elif kind is ops.Normalize and scaled and left_at is None:
+            _scale_again(fused, op)
+            continue
+
+        if left_at is None and not _in_kernel(op, scaled):
+            in_kernel, kernel_shape, left_at = len(fused), before, place
+        latest = len(fused) if type(op) is Resample else latest if kind in _POINTWISE else None
+        scaled = scaled or kind is ops.Normalize
+        fused.append(op)
+    if left_at is None:
+        return Fused(fused, len(fused), shape, None)
+    return Fused(fused, in_kernel, kernel_shape, left_at)
+
+
+def mirrored(axis: Axis, extent: int) -> Axis:
+    """The axis that gives the same as `axis` from a mirror image, `extent` pixels long."""
+    start, length, size, offset, count, flipped = axis
+    return extent - start - length, length, size, size - offset - count, count, not flipped
+
+
+def _copy(shape: Shape) -> Resample:
+    _, height, width = shape
+    x, y = (0, width, width, 0, width, False), (0, height, height, 0, height, False)
+    return Resample(x, y, None, 0, 0, height, width, BLACK)
+
+
+def _fold(into: Resample, op: Any, follows_directly: bool, turned: bool) -> Resample | None:
+    """The Resample that also does `op`, or None if there is none."""
+    x, y, interpolation, top, left, height, width, fill = into
+    kind = type(op)
+    if kind is ops.Flip:
+        if op.vertical:
+            return Resample(
+                x, (*y[:5], not y[5]), interpolation, height - top - y[4], left, height, width, fill
+            )
+        return Resample((*x[:5], not x[5]), y, interpolation, top, width - left - x[4], height, width, fill)
+    if y[4] < height or x[4] < width:  # it is padded
+        return None
+    if kind is ops.Resize:
+        # Nearest and box break ties towards one side, so a mirroring cannot be moved behind them.
+        lopsided = op.interpolation in ("nearest", "box") and (x[5] or y[5] or turned)
+        if interpolation or lopsided or not follows_directly:
+            return None
+        x, y = _resized(x, op.width), _resized(y, op.height)
+        return Resample(x, y, op.interpolation, 0, 0, op.height, op.width, BLACK)
+
+    top, left, rows, columns, fill = op
+    first_row, first_column = top if top > 0 else 0, left if left > 0 else 0
+    inner_rows, inner_columns = min(top + rows, height) - first_row, min(left + columns, width) - first_column
+    padded = inner_rows < rows or inner_columns < columns
+    if padded and (inner_rows < 1 or inner_columns < 1 or not follows_directly):
+        return None
+    x, y = _cropped(x, first_column, inner_columns), _cropped(y, first_row, inner_rows)
+    top, left = first_row - top, first_column - left
+    return Resample(x, y, interpolation, top, left, rows, columns, fill if padded else BLACK)
+
+
+def _cropped(axis: Axis, first: int, count: int) -> Axis:
+    """The axis that gives only `count` pixels of what `axis` gives, from `first`."""
+    start, length, size, offset, given, flipped = axis
+    return start, length, size, offset + (given - first - count if flipped else first), count, flipped
+
+
+def _resized(axis: Axis, size: int) -> Axis:
+    """The axis that resizes what `axis` gives. That must not have been resized already."""
+    start, _, _, offset, count, flipped = axis
+    return start + offset, count, size, 0, size, flipped
+
+
+def _shifted_out(crop: ops.Crop) -> ops.Warp:
+    """A Resample needs at least one pixel, so a crop that holds nothing but padding becomes a shift."""
+    return ops.Warp((1, 0, crop.left, 0, 1, crop.top), crop.height, crop.width, "nearest", crop.fill)
+
+
+def _scale_again(fused: list[Any], op: ops.Normalize) -> None:
+    """Applies `op` to the numbers of the Normalize and the Erases that end `fused`."""
+
+    def scale(values: Colour, bias: Colour = BLACK) -> Colour:
+        channels = range(max(len(values), len(op.scale), len(bias)))
+        return tuple(
+            values[i % len(values)] * op.scale[i % len(op.scale)] + bias[i % len(bias)] for i in channels
+        )
+
+    place = len(fused) - 1
+    while type(earlier := fused[place]) is ops.Erase:
+        fused[place] = earlier._replace(
+            values=scale(earlier.values, op.bias), deviations=scale(earlier.deviations)
+        )
+        place -= 1
+    fused[place] = ops.Normalize(scale(earlier.scale), scale(earlier.bias, op.bias))
+
+
+def _in_kernel(op: Any, scaled: bool) -> bool:
+    """The kernel works on bytes until it normalises, and after that can only erase."""
+    kind = type(op)
+    if scaled:
+        return kind is ops.Erase
+    if kind is Resample:
+        known = op.interpolation is None or op.interpolation in _INTERPOLATIONS
+        return known and (op.fill is BLACK or ops.fits_bytes(op.fill))
+    if kind is ops.Warp:
+        return ops.fits_bytes(op.fill) and max(map(abs, op.matrix)) <= _MAX_NUMBER
+    if kind is ops.Erase:
+        return ops.fits_bytes(op.values)
+    if kind is ops.Blur:
+        return max(len(op.across), len(op.down)) <= _MAX_BLUR_TAPS
+    if kind is ops.Jitter:
+        return all(amount <= _MAX_NUMBER for (amount,) in op.changes)
+    if kind in _HAVE_A_FACTOR:
+        return abs(op.factor) <= _MAX_NUMBER
+    return kind is not ops.Standardize and kind is not ops.RequireBytes

@@ -1,0 +1,42 @@
+"""An image that ops start from: a stored one, or what a user's step has returned."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from imagedata._errors import SampleError
+from imagedata._images.header import Header, Payload
+from imagedata.transforms._ops import Shape
+
+
+class Source(NamedTuple):
+    payload: Payload
+    header: Header
+    shape: Shape  # as the first op sees it
+    mode: str | None = None  # what it is converted to; None leaves it as stored
+    orientation: int = 1  # the EXIF turn to undo
+    drop_alpha: bool = False
+    indexed: bool = False  # its values are places in a palette, which must not be blended
+
+
+def stored_source(payload: Payload, header: Header, mode: str | None, exif: bool, drop_alpha: bool) -> Source:
+    if mode and header.channels > 4:
+        raise SampleError(
+            f"the image has {header.channels} channels, so it has no {mode} form. Pass mode=None to get "
+            "them all, or check that raw_shape is (height, width, channels)"
+        )
+    channels, orientation = len(mode) if mode else header.channels, header.orientation if exif else 1
+    shape = (
+        (channels, header.width, header.height)
+        if orientation > 4
+        else (channels, header.height, header.width)
+    )
+    indexed = not mode and header.mode in ("P", "PA", "1")
+    return Source(payload, header, shape, mode, orientation, drop_alpha, indexed)
+
+
+def array_source(image: np.ndarray, wide: bool = False) -> Source:
+    """From a CHW array."""
+    channels, height, width = image.shape
+    header = Header("raw", "", channels, width, height, 1, wide, native=False)
+    return Source(image.transpose(1, 2, 0), header, (channels, height, width))

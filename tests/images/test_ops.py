@@ -1,0 +1,154 @@
+"""Each op gives the same in the kernel's vector code, in its portable code, and in Pillow and NumPy."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from imagedata._images import _kernel, reference
+from imagedata._images.fusing import fuse
+from imagedata._limits import Limits
+from imagedata.transforms import _matrices as matrices
+from imagedata.transforms import _ops as ops
+from imagedata.transforms import _tables as tables
+from tests.images.making import mean_error, noise, photo
+
+SIDES = st.integers(1, 45)
+FACTORS = st.floats(0, 2.5)
+COLOURS = st.tuples(st.integers(0, 255).map(float))
+INTERPOLATIONS = st.sampled_from(["nearest", "bilinear", "bicubic"])
+BORDERS = st.sampled_from(["edge", "reflect", "symmetric"])
+WEIGHTS = st.lists(st.floats(0, 1), max_size=6).map(lambda side: (*side[::-1], 1.0, *side))
+SHIFTS = st.integers(-9, 9) | st.floats(-9, 9)
+MATRICES = st.one_of(
+    st.builds(
+        matrices.affine,
+        st.tuples(SIDES, SIDES),
+        st.sampled_from([0, 90, 180]) | st.floats(-180, 180),
+        st.tuples(SHIFTS, SHIFTS),
+        st.sampled_from([1, 1.5]) | st.floats(0.3, 3),
+        st.just((0, 0)) | st.tuples(st.floats(-40, 40), st.floats(-40, 40)),
+    ),
+    st.sampled_from([(1, 0.2, 0, 0, 1, 0), (1, 0, 0, -0.3, 1, 0)]),
+)
+CHANGES = [
+    st.builds(ops.Brightness, FACTORS),
+    st.builds(ops.Contrast, FACTORS),
+    st.builds(ops.Saturation, FACTORS),
+    st.builds(ops.Hue, st.floats(-0.5, 0.5)),
+]
+# With the mean error that each may have. Where that is 0, the values are Pillow's exactly.
+OPS = {
+    "crop": (st.builds(ops.Crop, st.integers(-50, 50), st.integers(-50, 50), SIDES, SIDES, COLOURS), 0),
+    "flip": (st.builds(ops.Flip, st.booleans()), 0),
+    "nearest": (st.builds(ops.Resize, SIDES, SIDES, st.just("nearest")), 0),
+    "pad": (st.builds(ops.Pad, SIDES, SIDES, SIDES, SIDES, BORDERS), 0),
+    "nearest warp": (st.builds(ops.Warp, MATRICES, SIDES, SIDES, st.just("nearest"), COLOURS), 0),
+    "warp": (st.builds(ops.Warp, MATRICES, SIDES, SIDES, INTERPOLATIONS, COLOURS, st.booleans()), 0.3),
+    "table": (st.integers(0, 256).map(tables.solarize) | st.integers(0, 8).map(tables.posterize), 0),
+    "blend": (st.one_of(*CHANGES[:3], st.builds(ops.Sharpness, FACTORS)), 0),
+    "hue": (CHANGES[3], 0.1),
+    "jitter": (st.tuples(*CHANGES).flatmap(st.permutations).map(tuple).map(ops.Jitter), 0.1),
+    "gamma": (st.builds(ops.Gamma, st.floats(0.1, 10)), 0.01),
+    "histogram": (st.sampled_from([ops.AutoContrast(), ops.Equalize()]), 0),
+    "grey": (st.builds(ops.Grayscale, st.sampled_from([1, 3])), 0.01),
+    "blur": (st.builds(ops.Blur, WEIGHTS, WEIGHTS, BORDERS), 0.3),
+    "erase": (
+        st.builds(ops.Erase, *map(st.just, (0, 0, 1, 1)), COLOURS, COLOURS, st.integers(0, 2**32 - 1)),
+        0,
+    ),
+}
+EXACT = st.one_of(*(strategy for strategy, within in OPS.values() if not within))
+
+
+def in_kernel(pixels, drawn, *, portable=False, dtype="uint8", interleaved=False):
+    """The result, and the fused ops."""
+    height, width, channels = pixels.shape
+    fused = fuse(drawn, (channels, height, width), Limits())
+    assert fused.left_at is None
+    out = np.empty(fused.kernel_shape, dtype)
+    if interleaved:
+        out = np.empty(out.transpose(1, 2, 0).shape, dtype).transpose(2, 0, 1)
+    assert _kernel.render(pixels, [(fused.ops, out)], channels, False, False, portable) is None
+    return out, fused.ops
+
+
+def one_by_one(pixels, drawn):
+    image = pixels.transpose(2, 0, 1)
+    for op in drawn:
+        image = reference.run(image, fuse([op], image.shape, Limits()).ops)
+    return image
+
+
+@pytest.mark.parametrize("name", OPS)
+@given(choices=st.data(), height=SIDES, width=SIDES, channels=st.sampled_from([1, 3]), smooth=st.booleans())
+def test_an_op_in_the_kernel_is_the_references(name, choices, height, width, channels, smooth):
+    strategy, within = OPS[name]
+    op = choices.draw(strategy)
+    pixels = photo(height, width)[..., :channels] // 2 + 40 if smooth else noise(height, width, channels)
+    fast, _ = in_kernel(pixels, [op])
+    np.testing.assert_array_equal(fast, in_kernel(pixels, [op], portable=True)[0])
+    expected = one_by_one(pixels, [op])
+    # In a tiny image, a single value that rounds the other way would outweigh the bound.
+    assert mean_error(fast, expected) <= within + (8 / fast.size if within else 0)
+
+
+@settings(max_examples=300)
+@given(st.lists(EXACT, max_size=6), st.sampled_from([1, 3]), st.booleans())
+def test_fused_ops_give_what_they_give_one_by_one(drawn, channels, interleaved):
+    pixels = noise(31, 37, channels)
+    expected = one_by_one(pixels, drawn)
+    result, fused = in_kernel(pixels, drawn, interleaved=interleaved)
+    assert mean_error(result, expected) < 0.02 + 8 / result.size  # grey rounds at other ties
+    np.testing.assert_array_equal(reference.run(pixels.transpose(2, 0, 1), fused), expected)
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+@pytest.mark.parametrize("portable", [False, True])
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("width", [5, 16, 301])
+def test_scaling_and_erasing_after_it_are_the_references(width, dtype, portable, interleaved):
+    pixels = noise(9, width)
+    drawn = [
+        ops.Crop(-1, -2, 12, width + 3, (1.0, 2.0, 3.0)),
+        ops.Normalize((0.01, 0.02, 0.03), (-1.0,)),
+        ops.Erase(2, 1, 5, width - 1, (0.5, 0.0, -0.5), (1.0,), 7),
+        ops.Normalize((2.0,), (1.0, 0.0, -1.0)),
+    ]
+    result, fused = in_kernel(pixels, drawn, portable=portable, dtype=dtype, interleaved=interleaved)
+    assert [type(op) for op in fused] == [ops.Resample, ops.Normalize, ops.Erase]
+    np.testing.assert_allclose(result, one_by_one(pixels, drawn), atol=1e-5 if dtype == "float32" else 1e-2)
+
+
+def test_noise_is_standard_normal_and_independent():
+    drawn = [ops.Normalize((1.0,), (0.0,)), ops.Erase(0, 0, 300, 300, (0.0,), (1.0,), 5)]
+    values, _ = in_kernel(noise(300, 300), drawn, dtype="float32")
+    np.testing.assert_allclose(
+        np.percentile(values, [2.28, 15.87, 50, 84.13, 97.72]), range(-2, 3), atol=0.03
+    )
+    for axis in range(3):
+        assert abs(np.mean(values * np.roll(values, 1, axis))) < 0.01
+
+
+def test_crops_and_flips_move_ahead_of_colour_work():
+    drawn = [ops.Resize(20, 20, "bilinear"), ops.Brightness(2), ops.Crop(1, 1, 5, 5), ops.Flip(True)]
+    assert [type(op) for op in fuse(drawn, (3, 40, 40), Limits()).ops] == [ops.Resample, ops.Brightness]
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        ops.Erase(8, 0, 2, 2, (0.0,)),
+        ops.Erase(0, -1, 2, 2, (0.0,)),
+        ops.Pad(-1, 0, 1, 0, "edge"),
+        ops.Warp((1, 0, float("nan"), 0, 1, 0), 9, 9, "nearest", (0.0,)),
+        ops.Blur((1.0, 1.0), (1.0,), "edge"),
+        ops.Table(b"short"),
+        ops.Grayscale(1),
+        ops.Standardize(),
+    ],
+)
+def test_the_kernel_refuses_an_op_that_does_not_fit(op):
+    fused = [*fuse([], (3, 9, 9), Limits()).ops, op]
+    with pytest.raises(ValueError, match=r"does not take|another image or output"):
+        _kernel.render(noise(9, 9), [(fused, np.empty((3, 9, 9), np.uint8))], 3, False, False)
