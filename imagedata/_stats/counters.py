@@ -1,6 +1,6 @@
 """Counters in memory that all processes of one host share.
 
-The memory is an unnamed file (memfd), so it cannot outlive them. A forked copy inherits it, and
+The memory is a region of an unnamed file, so it cannot outlive them. A forked copy inherits it, and
 an unpickled one opens it through the owner's /proc entry. Each process adds to a slot of its own,
 which it holds by a lock that the kernel frees at its death; the next process adds on top.
 """
@@ -10,7 +10,6 @@ import enum
 import fcntl
 import json
 import math
-import mmap
 import os
 import secrets
 import threading
@@ -20,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from imagedata._memfd import memfd
+from imagedata._stats import memory
 
 
 class Count(enum.IntEnum):
@@ -48,31 +47,31 @@ _READ, _DECODE, _TRANSFORM, _WAIT = (len(Count) + i * _STAGE_WORDS for i in rang
 _ROUTES = len(Count) + len(STAGES) * _STAGE_WORDS
 _SLOT_WORDS = _ROUTES + ROUTES + 1  # the last takes the routes that find no room
 _SLOTS = 1024  # pages that no process touches take no memory
-_SLOT_BYTES = 8 * _SLOT_WORDS
-# The first word counts the slots in use. JSON lines follow the slots: a text is a skipped key, and a list a route.
-_LINES_AT = 8 + _SLOTS * _SLOT_BYTES
+# A region holds the number of slots in use, the slots, the length of the JSON lines, and those. A line with a text
+# is a skipped key, and one with a list is a route.
+_LINES_LENGTH = 1 + _SLOTS * _SLOT_WORDS
+_LINES_AT = 8 * (_LINES_LENGTH + 1)
 
-# Closing any descriptor of a file drops the process's locks on it, so copies share one object.
+# A process has one lock and one slot in each region, so copies share one object.
 _open: weakref.WeakValueDictionary[str, "Counters"] = weakref.WeakValueDictionary()
 
 
 class Counters:
     """Thread-safe and fork-safe. A copy on another host, or one that outlives its owner, starts at zero."""
 
-    def __init__(self, name: str | None = None, descriptor: int | None = None) -> None:
-        self._name = name or f"imagedata-stats-{secrets.token_hex(8)}"
-        if descriptor is None:
-            descriptor = memfd(self._name)
-            os.ftruncate(descriptor, _LINES_AT)
-        self._descriptor = descriptor
-        weakref.finalize(self, os.close, descriptor).atexit = False
-        self._words = memoryview(mmap.mmap(descriptor, _LINES_AT)).cast("q")
+    def __init__(self, name: str | None = None, region: tuple[memory.SharedFile, int] | None = None) -> None:
+        self._name = name or secrets.token_hex(8)
+        self._file, self._start = region or memory.new_region()
+        self._descriptor = self._file.descriptor
+        self._bytes = self._file.map(self._start)
+        self._words = self._bytes.cast("q")
         self._route_places: dict[Route, int] = {}
         self._leave_slot()
         _open[self._name] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _attach, (self._name, f"/proc/{os.getpid()}/fd/{self._descriptor}")
+        link = f"/proc/{os.getpid()}/fd/{self._descriptor}"
+        return _attach, (self._name, self._file.name, link, self._start)
 
     def add(self, count: Count, amount: int = 1) -> None:
         with self._lock:
@@ -125,7 +124,7 @@ class Counters:
         return slots.reshape(-1, _SLOT_WORDS).sum(axis=0)
 
     def _lines(self, kind: type) -> list[Any]:
-        text = os.pread(self._descriptor, os.fstat(self._descriptor).st_size - _LINES_AT, _LINES_AT)
+        text = bytes(self._bytes[_LINES_AT:][: self._words[_LINES_LENGTH]])
         return [value for value in map(json.loads, text.split(b"\n")[:-1]) if isinstance(value, kind)]
 
     def _place_of(self, value: Any, room: int) -> tuple[int, bool]:
@@ -134,10 +133,14 @@ class Counters:
             values = self._lines(type(value))
             if value in values:
                 return values.index(value), False
-            if len(values) < room:
-                os.pwrite(
-                    self._descriptor, json.dumps(value).encode() + b"\n", os.fstat(self._descriptor).st_size
-                )
+            line, free = (
+                json.dumps(value).encode() + b"\n",
+                self._bytes[_LINES_AT + self._words[_LINES_LENGTH] :],
+            )
+            if len(values) >= room or len(line) > len(free):
+                return room, True
+            free[: len(line)] = line
+            self._words[_LINES_LENGTH] += len(line)
             return len(values), True
 
     def _leave_slot(self) -> None:
@@ -148,7 +151,7 @@ class Counters:
         with self._host_lock():
             for number in range(_SLOTS):  # with more live processes than slots, the last is shared
                 with contextlib.suppress(BlockingIOError):
-                    fcntl.lockf(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, 1 + number)
+                    fcntl.lockf(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, self._start + 1 + number)
                     break
             self._words[0] = max(self._words[0], number + 1)
         self._slot = self._words[1 + number * _SLOT_WORDS :][:_SLOT_WORDS]
@@ -156,11 +159,11 @@ class Counters:
 
     @contextlib.contextmanager
     def _host_lock(self) -> Iterator[None]:
-        fcntl.lockf(self._descriptor, fcntl.LOCK_EX, 1, 0)
+        fcntl.lockf(self._descriptor, fcntl.LOCK_EX, 1, self._start)
         try:
             yield
         finally:
-            fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, 0)
+            fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, self._start)
 
 
 def _record(slot: memoryview, stage: int, seconds: float) -> None:
@@ -170,13 +173,11 @@ def _record(slot: memoryview, stage: int, seconds: float) -> None:
     slot[stage + 1 + (bucket if bucket < BUCKETS else BUCKETS - 1)] += 1
 
 
-def _attach(name: str, link: str) -> Counters:
+def _attach(name: str, file_name: str, link: str, start: int) -> Counters:
     if (counters := _open.get(name)) is not None:
         return counters
-    with contextlib.suppress(OSError):
-        if os.readlink(link).startswith(f"/memfd:{name}"):
-            return Counters(name, os.open(link, os.O_RDWR))
-    return Counters(name)
+    file = memory.find(file_name, link)
+    return Counters(name, (file, start) if file else None)
 
 
 def _after_fork() -> None:

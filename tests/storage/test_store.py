@@ -208,6 +208,19 @@ def test_chmod_and_ln_do_not_stop_a_job(tmp_path, touch):
     check(dataset)
 
 
+@pytest.mark.parametrize("name", ["set.tar", "set.tgz", "set.parquet"])
+@pytest.mark.parametrize("cached", [True, False])
+def test_closed_datasets_keep_no_descriptors_and_still_have_their_own_stats(tmp_path, cache, name, cached):
+    path, kept, counts = write(tmp_path / name), [], []
+    for number in range(1, COUNT + 1):
+        with opened(path, cache=cache if cached else None) as dataset:
+            dataset.__getitems__(range(number))
+        kept.append(dataset)
+        counts.append(len(os.listdir("/proc/self/fd")))
+    assert counts[-1] <= counts[0] + 1  # all stats share one file, until that is full
+    assert [tuple(dataset.stats())[1] for dataset in kept] == list(range(1, COUNT + 1))
+
+
 def test_files_without_pins_stream_through_a_small_store(cache):
     store = Store(cache, 400_000)
     store.put([(("samples", "0"), Blob(b"sample", 0))])
