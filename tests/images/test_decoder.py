@@ -93,8 +93,9 @@ def test_stored_values_come_in_any_number_type(dtype):
 
 def test_a_decoder_pickles_without_its_remembered_plans():
     decoder = Decoder([T.Resize(9), T.Pillow(ImageOps.mirror), NORMALIZE], dtype="float16")
-    fresh = pickle.dumps(decoder)
     result = decoder.decode(JPEG).image
+    fresh = pickle.dumps(decoder)
+    decoder.decode(noise(20, 30))
     assert len(pickle.dumps(decoder)) == len(fresh)
     copy = pickle.loads(fresh)
     np.testing.assert_array_equal(copy.decode(JPEG).image, result)
