@@ -27,6 +27,7 @@ def look_at(batches: Iterable[tuple[Any, Any]], task: Task) -> Seen:
     seen = Seen([], [], [], {})
     scale, shift = (1, 0) if task is Task.RAW else np.multiply([STD, MEAN], 255)[..., None, None]
     for images, labels in batches:
+        images = images[0] if isinstance(images, tuple | list) else images  # the first of several views
         for image, label in zip(np.asarray(images), np.asarray(labels).ravel().tolist(), strict=True):
             if image.dtype != np.float32:
                 raise ValueError(f"an image is {image.dtype}")
@@ -43,8 +44,9 @@ class Expected:
     def __init__(self, folder: Path, task: Task) -> None:
         from torchvision import datasets, transforms  # not at the top, which the contenders' processes import
 
-        dataset, steps = datasets.ImageFolder(folder), transforms.Compose(task.geometry(transforms))
+        dataset, steps = datasets.ImageFolder(folder), transforms.Compose(task.views(transforms)[0])
         self.labels = dataset.targets
+        self.most_colour_error = _MOST_COLOUR_ERROR * (1.5 if task.changes_colours else 1)
         self.colours, self.shapes, self.pixels = {}, {}, {}
         for label, index in {label: index for index, label in enumerate(self.labels)}.items():
             whole = dataset[index][0]
@@ -62,6 +64,6 @@ class Expected:
             raise ValueError(f"{name} gave an image of the wrong shape")
         colour = np.abs(np.subtract(seen.colours, [self.colours[label] for label in seen.labels])).mean()
         errors = [np.abs(pixels - self.pixels[label]).mean() for label, pixels in seen.pixels.items()]
-        if colour > _MOST_COLOUR_ERROR or (errors and np.median(errors) > _MOST_PIXEL_ERROR):
+        if colour > self.most_colour_error or (errors and np.median(errors) > _MOST_PIXEL_ERROR):
             raise ValueError(f"{name} gave wrong pixels: colours are off by {colour:.0f}, images by {errors}")
         return float(max(errors)) if errors else None

@@ -8,7 +8,8 @@ from imagedata import transforms as T
 
 
 def steps(task: Task) -> list[Any]:
-    return [] if task is Task.RAW else [*task.geometry(T), T.Normalize(MEAN, STD)]
+    views = [[*view, T.Normalize(MEAN, STD), *task.last_steps(T)] for view in task.views(T)]
+    return [] if task is Task.RAW else views[0] if len(views) == 1 else [T.Views(views)]
 
 
 def opened(source: str, task: Task) -> imagedata.Dataset:

@@ -9,14 +9,23 @@ from PIL import Image
 from torchvision import datasets, io, transforms
 from torchvision.transforms import v2
 
-from benchmarks.tasks import MEAN, STD, Epoch, Task
+from benchmarks.tasks import DEIT_OPTIONS, MEAN, STD, Epoch, Task
 
 
 def on_pillow(task: Task) -> Callable[[Image.Image], Any]:
     if task is Task.RAW:
         return lambda image: np.asarray(image).astype(np.float32).transpose(2, 0, 1)
-    last = [transforms.ToTensor(), transforms.Normalize(MEAN, STD, inplace=True)]
-    return transforms.Compose([*task.geometry(transforms), *last])
+    if task is Task.DEIT:
+        import timm.data  # here, so that it counts in no other task's memory
+
+        return timm.data.create_transform(224, **DEIT_OPTIONS)
+    last = [
+        transforms.ToTensor(),
+        transforms.Normalize(MEAN, STD, inplace=True),
+        *task.last_steps(transforms),
+    ]
+    views = [transforms.Compose([*view, *last]) for view in task.views(transforms)]
+    return views[0] if len(views) == 1 else lambda image: [view(image) for view in views]
 
 
 def batched(dataset: Any, task: Task, workers: int = 0) -> Epoch:
@@ -32,7 +41,7 @@ def image_folder(source: str, task: Task, workers: int = 0) -> Epoch:
 
 
 def decode_jpeg(source: str, task: Task) -> Epoch:
-    steps = [*task.geometry(v2), v2.ToDtype(torch.float32, scale=task is not Task.RAW)]
+    steps = [*task.views(v2)[0], v2.ToDtype(torch.float32, scale=task is not Task.RAW)]
     if task is not Task.RAW:
         steps.append(v2.Normalize(MEAN, STD, inplace=True))
 

@@ -44,7 +44,9 @@ class ImageFolder(TorchDataset):
         self.extensions = None if is_valid_file else SUFFIXES
         self.target_transform = target_transform
         adapter = _opening.AdapterOptions(
-            sort_as_text=True, subfolder_suffixes=self.extensions or (), decoder={"exif": False, "drop_alpha": True}
+            sort_as_text=True,
+            subfolder_suffixes=self.extensions or (),
+            decoder={"exif": False, "drop_alpha": True},
         )
         self.dataset = _opening.open(root, **options, _adapter=adapter)
         self.dataset._seed = _seed_from_torch
