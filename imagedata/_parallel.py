@@ -3,12 +3,16 @@
 import collections
 import itertools
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# An error waits this long for the items under way, since the caller will close what they use.
+_SETTLE_SECONDS = 5.0
 
 
 class _Task:
@@ -85,6 +89,12 @@ def parallel_map(
                 start(())
             (task := unconsumed.popleft()).wait()
             if task.error:
+                with lock:
+                    begun = list(unconsumed)[: len(unconsumed) - len(waiting)]
+                    waiting.clear()
+                deadline = time.monotonic() + (0 if pool else _SETTLE_SECONDS)
+                for other in begun:
+                    other.wait(max(deadline - time.monotonic(), 0))
                 try:
                     raise task.error
                 finally:

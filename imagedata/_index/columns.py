@@ -45,9 +45,6 @@ def as_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-whole = as_array
-
-
 # pyarrow's own conversions import pandas where it is installed, which would cost every worker ten times
 # what loading a saved index does. The way to a zip's samples goes through these instead.
 

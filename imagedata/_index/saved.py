@@ -6,6 +6,7 @@ import io
 import json
 import logging
 import os
+import weakref
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
@@ -13,13 +14,14 @@ import pyarrow as pa
 from isal import isal_zlib
 
 from imagedata._errors import printable
-from imagedata._index.columns import Texts, as_numpy, whole
+from imagedata._index.columns import Texts, as_array, as_numpy
 from imagedata._store import Store
 
 # Part of every file name. Raise it when a table's layout, or what a scan or a label rule gives, changes.
 _VERSION = 4
 
 _log = logging.getLogger("imagedata")
+_warned: weakref.WeakSet[Store] = weakref.WeakSet()
 
 
 def digest(*things: Any) -> str:
@@ -41,7 +43,7 @@ def _buffers(thing: Any) -> list[Any]:
         texts = Texts(thing)
         return [texts.bounds - texts.bounds[0], texts.data[texts.bounds[0] :]]
     if pa.types.is_fixed_size_list(thing.type):
-        return _buffers(whole(thing).flatten())
+        return _buffers(as_array(thing).flatten())
     return [as_numpy(thing.fill_null(0) if thing.null_count else thing)]
 
 
@@ -80,15 +82,21 @@ def saved(key: str, build: Callable[[], pa.Table], store: Store | None = None) -
     except OSError as error:
         if building:
             raise
+        _warn_unsaved(store, error)
+        return built[0] if built else build().combine_chunks()
+    built.clear()
+    pa.default_memory_pool().release_unused()  # or every forked worker would inherit what the build used
+    return table
+
+
+def _warn_unsaved(store: Store, error: OSError) -> None:
+    if store not in _warned:  # a source has a table for each of its shards
+        _warned.add(store)
         remedy = "Set IMAGEDATA_CACHE_DIR to" if store.is_default else "Raise cache_limit, or set cache= to"
         message = (
             "The index cannot be saved in %s (%s), so every process builds its own. %s a writable folder."
         )
         _log.warning(message, printable(store.folder), error.strerror or error, remedy)
-        return built[0] if built else build().combine_chunks()
-    built.clear()
-    pa.default_memory_pool().release_unused()  # or every forked worker would inherit what the build used
-    return table
 
 
 def _name(key: str) -> str:

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
@@ -11,6 +10,7 @@ from imagedata import _formats as formats
 from imagedata._formats import Columnar, Field, File, Renaming, ScanOptions
 from imagedata._formats.base import FIELD_PREFIX
 from imagedata._index import as_array, digest, metadata, rows_table, saved, with_metadata
+from imagedata._parallel import parallel_map
 from imagedata._progress import progress
 from imagedata._source.access import Access
 from imagedata._source.unpacked import decompressor
@@ -102,8 +102,4 @@ def map_files(work: Callable[..., Result], files: Sequence[object]) -> list[Resu
     """The work for each file, several at a time."""
     if len(files) == 1:
         return [work(files[0])]
-    pool = ThreadPoolExecutor(_THREADS, "imagedata-index")
-    try:
-        return list(pool.map(work, files))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    return list(parallel_map(work, files, _THREADS))

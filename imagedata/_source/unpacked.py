@@ -73,8 +73,8 @@ class Unpacked:
         stems = {_stem(entry) for entry in sizes}
         with self._translated(name):
             missing = self.store.check_room(sum(sizes.values()), lambda copy: copy.split("-")[0] in stems)
-        self._checked = True
-        if missing:
+        first, self._checked = not self._checked, True  # of the threads that scan shards
+        if missing and first:
             message = "%s has no random access: unpacking about %s into %s"
             _log.warning(message, name, size_text(missing), printable(self.store.folder))
 

@@ -1,6 +1,8 @@
 """Files on a mounted file system."""
 
 import contextlib
+import itertools
+import operator
 import os
 import stat
 from collections.abc import Iterator, Sequence
@@ -12,6 +14,8 @@ from imagedata._errors import Error, SourceError, SourceNotFoundError, SourcePer
 from imagedata._storage.base import LISTING
 from imagedata._storage.spans import TO_END, UNKNOWN, Entry, Span, changed
 from imagedata._storage.urls import shown
+
+_FILE_VERSION = operator.itemgetter(0, 1, 2, 5)  # of a span: all but its range
 
 
 class LocalStorage:
@@ -36,31 +40,26 @@ class LocalStorage:
 
     def read(self, spans: Sequence[Span], *, most: int | None = None) -> Sequence[bytes]:
         parts = []
-        held, descriptor = None, -1
-        try:
-            for url, size, stamp, offset, length, tag in spans:
-                if url != held:
-                    if held is not None:
-                        held = None
-                        os.close(descriptor)
-                    # Without O_NONBLOCK, a named pipe among the images would hang here.
-                    descriptor = os.open(url, os.O_RDONLY | os.O_NONBLOCK)
-                    held = url
-                if length == TO_END:
-                    length = max(os.fstat(descriptor).st_size - offset, 0)
-                    length = length if most is None else min(length, most)
-                parts.append(_read_fully(descriptor, offset, length))
-                if size != UNKNOWN:  # checked afterwards, to catch a writer that was at work meanwhile
-                    info = os.fstat(descriptor)
-                    if info.st_size != size or info.st_mtime_ns != stamp or (tag and _is_replaced(info, tag)):
-                        raise changed(url)
-        except FileNotFoundError as error:
-            raise (_ours(url, error) if size == UNKNOWN else changed(url)) from None
-        except OSError as error:
-            raise _ours(url, error) from None
-        finally:
-            if held is not None:
-                os.close(descriptor)
+        for (url, size, stamp, tag), of_file in itertools.groupby(spans, _FILE_VERSION):
+            try:
+                # Without O_NONBLOCK, a named pipe among the images would hang here.
+                descriptor = os.open(url, os.O_RDONLY | os.O_NONBLOCK)
+                try:
+                    for _, _, _, offset, length, _ in of_file:
+                        if length == TO_END:
+                            length = max(os.fstat(descriptor).st_size - offset, 0)
+                            length = length if most is None else min(length, most)
+                        parts.append(_read_fully(descriptor, offset, length))
+                    if size != UNKNOWN:  # checked afterwards, to catch a writer that was at work meanwhile
+                        info = os.fstat(descriptor)
+                        if (info.st_size, info.st_mtime_ns) != (size, stamp) or _is_replaced(info, tag):
+                            raise changed(url)
+                finally:
+                    os.close(descriptor)
+            except FileNotFoundError as error:
+                raise (_ours(url, error) if size == UNKNOWN else changed(url)) from None
+            except OSError as error:
+                raise _ours(url, error) from None
         return parts
 
     @contextlib.contextmanager
@@ -93,7 +92,7 @@ def _is_replaced(info: os.stat_result, tag: str) -> bool:
 
     chmod, chown and ln move the ctime too, and must not stop a job.
     """
-    if (now := _tag(info)) == tag:
+    if not tag or (now := _tag(info)) == tag:
         return False
     (inode, _, access), (old_inode, _, old_access) = now.split(":"), tag.split(":")
     return inode != old_inode or access == old_access

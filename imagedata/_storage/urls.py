@@ -1,5 +1,6 @@
 """What can be told from a URL's text."""
 
+import functools
 import os
 import re
 
@@ -49,6 +50,7 @@ def split(url: str) -> tuple[str, str]:
     return (head + separator + (folder or "/"), name) if slash else (url, "")
 
 
+@functools.lru_cache(1 << 14)  # each read of an unpacked copy names its shard
 def shown(url: str) -> str:
     """The URL for a message, log or repr: without a password or a signed query."""
     url = re.sub(r"(?<=://)[^/]*@", "", url)

@@ -84,7 +84,8 @@ class StoreFolder:
         return self._release is not None and os.path.exists(f"{self._pins}/lock")
 
     def _make(self) -> None:
-        os.makedirs(self.parent, 0o700, exist_ok=True)
+        if not os.path.isdir(self.parent):  # makedirs takes a folder that is being deleted for a file
+            os.makedirs(self.parent, 0o700, exist_ok=True)
         _make_folder(self.root)
         if not self.is_ours():
             raise PermissionError(0, f"{self.root} is a link, or belongs to another user")

@@ -81,10 +81,10 @@ class Store:
 
     def open(self, name: str, *, pin: bool = True) -> io.FileIO | None:
         """The file of that name, if it is there. Once open, it stays readable whatever is evicted."""
-        with contextlib.suppress(OSError):
-            if self._use(name if pin else None):
-                return io.FileIO(self._path(name))
-        return None
+        try:
+            return io.FileIO(self._path(name)) if self._use(name if pin else None) else None
+        except OSError:
+            return None
 
     def create(self, name: str, write: Callable[[BinaryIO], None], *, pin: bool = True) -> io.FileIO:
         """The file of that name. If it is missing, one process calls `write` while the others wait.
@@ -92,10 +92,10 @@ class Store:
         It appears whole or not at all. Its reader must check its content, and `discard` it if that is
         damaged. Raises OSError, and NoRoomError as soon as what is written does not fit.
         """
-        path = self._path(name)
         while (file := self.open(name, pin=pin)) is None:
+            path = self._path(name)
             # The draft is its own lock, so that the next writer takes over what a killed one left.
-            descriptor = self._folder.change(lambda _: open_private(path + DRAFT), required=True)
+            descriptor = self._folder.change(lambda _: open_private(self._path(name) + DRAFT), required=True)
             with io.FileIO(descriptor, "r+") as draft, locked(descriptor):
                 if not is_at(descriptor, path + DRAFT):
                     continue

@@ -78,8 +78,10 @@ def test_a_new_open_sees_what_an_observer_has_not_heard_of(tmp_path, monkeypatch
         cluster.tool("org.apache.hadoop.hdfs.tools.DFSHAAdmin", "-transitionToObserver", "nn1")
         path = url.removeprefix(cluster.url)
         observed = hdfs_native.Client(cluster.url, config, str(cluster.conf_dir))
-        with opened(url, config=config) as first:
+        with opened(url, config=config) as native, opened(url, config=config, driver="libhdfs") as java:
             cluster.put(tmp_path / "set/class0", f"{path}/class4")
             assert len(list(observed.list_status(path))) == 4  # so the observer does lag
-            with opened(url, config=config) as second:
-                assert (len(first), len(second)) == (16, 20)
+            assert len(native) == len(java) == 16
+            for driver in DRIVERS:
+                with opened(url, config=config, driver=driver) as second:
+                    assert len(second) == 20

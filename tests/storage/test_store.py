@@ -221,6 +221,11 @@ def test_closed_datasets_keep_no_descriptors_and_still_have_their_own_stats(tmp_
     assert [tuple(dataset.stats())[1] for dataset in kept] == list(range(1, COUNT + 1))
 
 
+def test_an_index_that_is_larger_than_the_limit_is_warned_about_once(tmp_path, cache, caplog):
+    check(opened(write(tmp_path / "set.tar"), cache=cache, cache_limit=1000))
+    assert caplog.text.count("Raise cache_limit") == 1
+
+
 def test_files_without_pins_stream_through_a_small_store(cache):
     store = Store(cache, 400_000)
     store.put([(("samples", "0"), Blob(b"sample", 0))])

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from imagedata._errors import Error, SourceError, SourcePermissionError, printable
@@ -14,6 +15,8 @@ from imagedata._storage.wire import UnavailableError
 READ_SETTINGS = {"dfs.client.socket-timeout": "3000"}
 
 TOKEN_FILE = "HADOOP_TOKEN_FILE_LOCATION"
+
+_OBSERVER_PROVIDERS = (".ObserverReadProxyProvider", ".RouterObserverReadConfiguredFailoverProxyProvider")
 
 _PASSING = {
     "Cannot contact any KDC|Cannot get a KDC reply|PortUnreachable": "the Kerberos server does not answer",
@@ -107,6 +110,18 @@ class Hdfs(Driver):
             f"{shown(url)}: there is no valid Kerberos ticket ({cause}). Run kinit, or pass "
             "kerberos_principal and kerberos_keytab in storage_options, which lasts for any length of job."
         )
+
+
+def without_observers(settings: Mapping[str, str]) -> dict[str, str]:
+    """The changes that keep a client to the active NameNode, since an observer may list the past.
+
+    hdfs-native never has an observer catch up before a read, and Java's client only before its first.
+    """
+    return {
+        name: "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider"
+        for name, value in settings.items()
+        if name.startswith("dfs.client.failover.proxy.provider.") and value.endswith(_OBSERVER_PROVIDERS)
+    }
 
 
 def _token_file() -> str:

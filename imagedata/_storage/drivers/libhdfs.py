@@ -12,7 +12,7 @@ from imagedata._errors import Error, SourceError
 from imagedata._memfd import memfd
 from imagedata._storage import hadoop_config
 from imagedata._storage.drivers import Child, Reader, Status, Version, Writer, java
-from imagedata._storage.drivers.hdfs import READ_SETTINGS, Hdfs
+from imagedata._storage.drivers.hdfs import READ_SETTINGS, Hdfs, without_observers
 from imagedata._storage.spans import Bytes
 from imagedata._storage.urls import path_of, shown
 from imagedata._storage.wire import UnavailableError
@@ -50,11 +50,14 @@ class Libhdfs(Hdfs):
         java.prepare()
         # libhdfs tells why a call failed only on standard error, in a page of stack trace.
         os.dup2(os.open(f"/proc/self/fd/{memfd('java')}", os.O_RDWR | os.O_APPEND), 2)
+        settings = _SETTINGS | self.options["config"]
+        with contextlib.suppress(SourceError):  # Java may read a configuration that we cannot
+            settings |= without_observers(hadoop_config.load(self.options["config"]))
         self._fs = fs.HadoopFileSystem(
             f"{self.scheme}://{self.authority}",
             0,
             replication=0,  # the site's own
-            extra_conf=_SETTINGS | self._observer_settings() | self.options["config"],
+            extra_conf=settings,
         )
 
     def stat(self, url: str) -> Status:
@@ -103,13 +106,6 @@ class Libhdfs(Hdfs):
             raise SourceError(f"{shown(url)} is a folder that is not empty. Check the path.")
         else:
             self._fs.delete_dir(path_of(url))
-
-    def _observer_settings(self) -> dict[str, str]:
-        """Have observer NameNodes catch up before each call, and not only before this process's first."""
-        names = [self.authority.partition(":")[0]]
-        with contextlib.suppress(SourceError):  # Java may read a configuration that we cannot
-            names += hadoop_config.load(self.options["config"]).get("dfs.nameservices", "").split(",")
-        return {f"dfs.client.failover.observer.auto-msync-period.{name.strip()}": "0" for name in names}
 
     def explain(self, url: str, error: BaseException) -> Exception:
         if isinstance(error, Error) or not isinstance(error, OSError) or not error.args:

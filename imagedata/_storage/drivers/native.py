@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from imagedata._errors import SourceError
 from imagedata._storage import hadoop_config
 from imagedata._storage.drivers import Child, Reader, Status, Version, Writer
-from imagedata._storage.drivers.hdfs import READ_SETTINGS, TOKEN_FILE, Hdfs
+from imagedata._storage.drivers.hdfs import READ_SETTINGS, TOKEN_FILE, Hdfs, without_observers
 from imagedata._storage.drivers.native_writing import NativeWriter
 from imagedata._storage.spans import Bytes, changed
 from imagedata._storage.urls import path_of, shown
@@ -22,7 +22,6 @@ from imagedata._storage.wire import UnavailableError
 Answer = TypeVar("Answer")
 
 _DEFAULT_PORT = 8020
-_PROVIDER = "dfs.client.failover.proxy.provider."
 _METHODS = ("simple", "kerberos")
 _PATIENCE = (4, 4, 4, 8, 8, 16)  # seconds of a NameNode's silence before the next one is asked as well
 
@@ -149,10 +148,7 @@ class Native(Hdfs):
             if name.startswith("dfs.ha.namenodes."):
                 nodes = [node.strip() for node in value.split(",")]
                 config[name] = ",".join(nodes[turn % len(nodes) :] + nodes[: turn % len(nodes)])
-            if name.startswith(_PROVIDER) and "Observer" in value:
-                # hdfs-native would not have an observer catch up before reading from it, and could so
-                # list the past. Observers send this provider's clients on to the active NameNode.
-                config[name] = "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider"
+        config |= without_observers(config)
         login = {name: value for name, value in self.options.items() if name.startswith("kerberos_")}
         return Client(f"hdfs://{self._address()}", config, os.devnull, **login)  # no second reading of files
 
