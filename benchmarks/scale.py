@@ -5,6 +5,7 @@ Each figure comes from a new process, after its imports. Ten times ImageNet take
 
 import argparse
 import io
+import os
 import random
 import zipfile
 from collections.abc import Callable
@@ -26,7 +27,7 @@ def open_with_zipfile(path: Path) -> Any:
     return archive, np.asarray(Image.open(io.BytesIO(archive.read(archive.filelist[-1]))))
 
 
-def open_ours(path: Path, labels: Path | None = None) -> Any:
+def open_ours(path: Path, labels: Any = None) -> Any:
     dataset = imagedata.open(path, labels)
     return dataset, dataset[-1]
 
@@ -45,6 +46,12 @@ def row(name: str, work: Callable[..., Any], *arguments: Any) -> str:
         f"| {name} | {cost.wall:.3f} | {cost.cpu:.3f} | {private - before:.0f} | {private:.0f} "
         f"| {megabytes('VmHWM'):.0f} |"
     )
+
+
+def row_with_frame(name: str, path: Path, listing: Path) -> str:
+    import pandas  # the other rows are measured without it
+
+    return row(name, open_ours, path, pandas.read_csv(listing, sep=" ", names=["path", "label"]))
 
 
 def memory_while_reading(path: Path, reads: int, looks: int) -> str:
@@ -71,9 +78,14 @@ def main() -> None:
         with sets.scratch_folder() as scratch:
             count = times * large_zip.IMAGENET
             path, listing = in_new_process(large_zip.write, scratch / "large.zip", count)
-            for name, labels in (("class folders", None), ("a list file", listing)):
+            for name, measure, *given in (
+                ("class folders", row, open_ours, path),
+                ("a list file", row, open_ours, path, listing),
+                ("a DataFrame", row_with_frame, path, listing),
+            ):
+                os.utime(path)  # so that each first open scans the zip too
                 for turn in ("first", "later"):
-                    show(row, f"{count:,} members, {name}, {turn} open", open_ours, path, labels)
+                    show(measure, f"{count:,} members, {name}, {turn} open", *given)
             if times == 1:
                 show(row, f"{count:,} members, zipfile", open_with_zipfile, path)
                 print()

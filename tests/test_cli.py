@@ -161,3 +161,22 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
     assert json.loads(done.stdout)["ok"]
     assert b"Indexing" in shown
     assert b"Verifying" in shown
+
+
+def test_the_label_options_and_what_describe_says_of_them(command, tmp_path):
+    path = sets.write_zip(tmp_path / "a.zip", sets.named("a.png", "x/b.png", "x/c.png"))
+    (tmp_path / "list.csv").write_text("file,tags,site\na.png,sun|rain,n\nb.png,sun,s\nc.png,,s\n")
+    flags = ["--labels", "list.csv", "--label-field", "2", "--label-separator", "|"]
+    assert "--missing-label" in command("describe", path, *flags, code=2)
+    about = command("describe", path, *flags, "--missing-label", "0", "--json")
+    assert (about["samples"], about["classes"], about["columns"]) == (3, {"rain": 1, "sun": 2}, ["site"])
+    flags += ["--missing-label", "drop"]
+    assert f"from the column 'tags' of {tmp_path}/list.csv\ncolumns   'site'" in command(
+        "describe", path, *flags
+    )
+    command("preview", path, *flags)
+    command("verify", path, *flags, "--clean", "clean.csv")
+    command("pack", path, "packed.tar", *flags)
+    for dataset in (imagedata.open(path, "clean.csv"), imagedata.open("packed.tar")):
+        assert (dataset.classes, dataset.labels.tolist()) == (["rain", "sun"], [[1, 1], [0, 1]])
+    assert command("describe", path, "--no-labels", "--json")["samples"] == 3

@@ -176,3 +176,25 @@ def test_packing_to_hdfs_and_s3(source, hdfs, s3, suffix):
         imagedata.pack(dataset, f"{folder}/a.{suffix}", shards=2, storage_options=options)
         with imagedata.open(folder, storage_options=options) as packed:
             assert contents(packed) == contents(dataset)
+
+
+@every_suffix
+def test_several_labels_keep_their_class_names(tmp_path, source, suffix):
+    keys = list(sets.tree())
+    dataset = imagedata.open(source, [(keys[0], ["x", "z"]), (keys[1], [])], classes=["z", "y", "x"])
+    imagedata.pack(dataset, path := tmp_path / f"out/a.{suffix}")
+    assert contents(imagedata.open(path)) == contents(dataset)
+    assert imagedata.open(path, classes=["x", "z"]).labels.tolist() == [[1, 1], [0, 0]]
+    imagedata.pack(imagedata.open(source, [(keys[2], ["w", "x"])]), tmp_path / f"out/b.{suffix}")
+    both = imagedata.open(tmp_path / "out")
+    assert (both.classes, both.labels.tolist()) == (["w", "x", "z"], [[0, 1, 1], [0, 0, 0], [1, 1, 0]])
+
+
+def test_a_resized_image_is_stored_under_the_suffix_of_its_bytes(tmp_path):
+    members = {
+        "a.webp": sets.encoded(sets.pixels(0, (40, 40)), "WEBP"),
+        "b.JPEG": sets.encoded(sets.pixels(0, (40, 40)), "JPEG"),
+    }
+    imagedata.pack(imagedata.open(sets.write_folder(tmp_path / "in", members)), tmp_path / "a.zip", resize=20)
+    assert zipfile.ZipFile(tmp_path / "a.zip").namelist()[:2] == ["a.webp.png", "b.JPEG"]
+    assert sets.keys(imagedata.open(tmp_path / "a.zip")) == list(members)

@@ -64,8 +64,12 @@ def tree(names: pa.Array | pa.ChunkedArray) -> Tree:
 
 
 def have_image_suffix(names: pa.Array) -> np.ndarray:
-    texts = Texts(names)
-    return _suffix_lengths(texts.data, texts.bounds[:-1], texts.bounds[1:]) > 0
+    found = [np.zeros(0, bool)]
+    for at in range(0, len(names), _AT_ONCE):
+        texts = Texts(names.slice(at, _AT_ONCE))
+        bounds = texts.bounds - texts.bounds[0]
+        found.append(_suffix_lengths(texts.data[texts.bounds[0] :], bounds[:-1], bounds[1:]) > 0)
+    return np.concatenate(found)
 
 
 def stems(names: pa.Array) -> pa.Array:

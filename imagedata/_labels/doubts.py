@@ -20,6 +20,8 @@ _FEW_IN_A_ROW = 8  # numbers, which may count up by chance
 
 def about_label(table: Table, name: str, column: Cells, encoded: Encoded, rules: Rules) -> list[str]:
     start = f"{table.name}: the label is '{printable(name)}'"
+    if rules.classes and rules.dtype == "str" and name != FOLDER:
+        return [f"{start}, which label_dtype=str keeps as text, so classes= has no effect. Leave one out."]
     if rules.classes or rules.separator or rules.dtype == "str" or rules.subfolder_suffixes is not None:
         return []
     if cells.is_list(encoded.labels.type):
@@ -35,7 +37,7 @@ def about_label(table: Table, name: str, column: Cells, encoded: Encoded, rules:
     if labels.dtype.kind == "f":
         return []
     distinct = pc.unique(encoded.labels).to_pylist() if not encoded.classes else None
-    if distinct is not None and set(distinct) == {-1, 1}:
+    if distinct is not None and set(distinct) == {-1, 1} and not column.values.null_count:
         return [f'{start}, in which -1 stands for no label. If it is a class, pass classes=["-1", "1"].']
     if distinct is not None and (rules.label_field is not None or fields.is_label(name)):
         return []
@@ -48,11 +50,12 @@ def about_label(table: Table, name: str, column: Cells, encoded: Encoded, rules:
     if len(labels) >= _FEW and count > 0.9 * len(labels) and len(np.unique(labels)) > 0.9 * len(labels):
         example = fields.quote(encoded.classes or list(map(str, distinct or ())), 2)
         if name == FOLDER:
-            remedy = "Pass a list as labels=, or labels=False for none. If they are classes, pass classes="
+            remedy = "Pass a list as labels=, or labels=False for none"
         else:
             remedy = (
                 f"Pass label_field=, or label_dtype=str for text. To take a part of each cell, {LAST_RESORT}"
             )
+        remedy += ". If they are classes, pass classes=" if encoded.classes else ""
         return [f"{start}, which gives {len(labels):,} samples {count:,} classes ({example}). {remedy}."]
     return []
 

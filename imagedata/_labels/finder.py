@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from imagedata._errors import printable
 from imagedata._index import as_arrow, as_numpy, as_scalar, paths, take
+from imagedata._index.lookup import lookup
 from imagedata._source import Catalog
 from imagedata._storage import urls
 
@@ -159,11 +160,10 @@ def _prepend(prefix: str, names: pa.Array) -> pa.Array:
 
 def _mark_repeats(keys: pa.Array, rows: np.ndarray) -> np.ndarray:
     """The rows, with AMBIGUOUS for the first of keys that are equal."""
-    first, rows = as_numpy(pc.index_in(keys, keys)), rows.copy()
+    first, rows = lookup(keys, keys), rows.copy()
     rows[first[first != np.arange(len(keys))]] = AMBIGUOUS
     return rows
 
 
 def _lookup(names: pa.Array, keys: pa.Array, rows: np.ndarray) -> np.ndarray:
-    places = pc.index_in(names, keys).cast(pa.int64()).fill_null(as_scalar(len(keys)))
-    return np.append(rows, MISSING)[as_numpy(places)]
+    return np.append(rows, MISSING)[lookup(names, keys)]

@@ -7,11 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagedata._index import as_array, as_arrow, as_numpy, paths, take
+from imagedata._index import as_arrow, as_numpy, paths, take
 from imagedata._labels.levels import Folders
 from imagedata._source import Catalog
 
 LEFT_OUT = -1  # as a rank
+
+_SORTED_AT_ONCE = 1 << 13  # names, unless one class has more
 
 
 class Groups:
@@ -73,7 +75,12 @@ class Groups:
         # A first pass on small integers puts each class's names side by side, where they sort in the cache.
         coarse = np.argsort(major.astype(np.min_scalar_type(major.max(initial=0))), kind="stable")
         rows, major = rows[coarse], major[coarse]
-        names = as_array(self.catalog.table["name"]).take(as_arrow(rows))
+        starts = np.unique(np.searchsorted(major, major[::_SORTED_AT_ONCE]))[1:]
+        blocks = zip(np.split(rows, starts), np.split(major, starts), strict=True)
+        return np.concatenate([self._sort_by_name(*block) for block in blocks])
+
+    def _sort_by_name(self, rows: np.ndarray, major: np.ndarray) -> np.ndarray:
+        names = take(self.catalog.table["name"], rows)
         batch = pa.record_batch([as_arrow(major), names], ["major", "name"])
         order = pc.sort_indices(batch, [("major", "ascending"), ("name", "ascending")])
         names, rows = names.take(order), rows[as_numpy(order)]

@@ -1,13 +1,12 @@
 """A function over samples' payloads, on several threads, in order and in bounded memory."""
 
-import collections
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from imagedata._dataset import Pipeline
 from imagedata._errors import SampleError
 from imagedata._formats import Payload
+from imagedata._parallel import parallel_map
 from imagedata._sampling import share_of_cores
 
 Result = TypeVar("Result")
@@ -32,14 +31,6 @@ def mapped(
         return results
 
     threads = threads or share_of_cores() + _WAITING_ON_STORAGE * samples.remote
-    pool = ThreadPoolExecutor(threads, "imagedata")
-    pending: collections.deque[Future[list[Result | SampleError]]] = collections.deque()
-    try:
-        for start in range(0, len(indices), _CHUNK):
-            pending.append(pool.submit(of_chunk, list(indices[start : start + _CHUNK])))
-            if len(pending) > 2 * threads:
-                yield from pending.popleft().result()
-        while pending:
-            yield from pending.popleft().result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    chunks = (list(indices[start : start + _CHUNK]) for start in range(0, len(indices), _CHUNK))
+    for results in parallel_map(of_chunk, chunks, threads, ahead=2 * threads + 1):
+        yield from results

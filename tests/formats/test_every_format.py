@@ -206,3 +206,23 @@ def test_ten_thousand_shards_stay_under_the_usual_limit_of_open_files(tmp_path, 
             assert sets.is_sample(image, label)
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
+@every_container
+def test_one_more_shard_is_all_that_is_scanned(tmp_path, format):
+    members = sets.tree(size=(60, 80))
+    for n in range(4):
+        WRITERS[format](tmp_path / f"part-{n}", members)
+        read = imagedata.open(tmp_path).stats().bytes_read
+        if not n:
+            first = read
+    assert read == pytest.approx(first, rel=0.01)
+
+
+@pytest.mark.parametrize("format", ["tar", "tfrecord"])
+def test_another_label_field_scans_nothing_again(tmp_path, format):
+    members = sets.named("cat/a.png", "dog/b.png") | {"cat/a.txt": b"x", "dog/b.txt": b"y"}
+    path = WRITERS[format](tmp_path / "set", members if format == "tar" else sets.tree(2))
+    imagedata.open(path)
+    dataset = imagedata.open(path, label_field="txt" if format == "tar" else "key")
+    assert (dataset.labels.tolist(), dataset.stats().bytes_read) == ([0, 1], 1)

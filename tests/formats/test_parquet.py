@@ -79,7 +79,10 @@ def test_kinds_of_labels_and_keys(tmp_path):
         imagedata.open(path)
     assert imagedata.open(path, label_field="AGE").labels.tolist() == [1.5, 2]
     assert imagedata.open(path, label_field="box").labels.tolist() == [[1, 2], [3, 4]]
-    assert imagedata.open(path, label_field="n").labels.tolist() == [3, -1]
+    with pytest.warns(UserWarning, match="record 1: it has no label in 'n'.*missing_label="):
+        assert imagedata.open(path, label_field="n").labels.tolist() == [3, -1]
+    with pytest.raises(imagedata.SourceError, match="record 1: it has no label"):
+        imagedata.open(path, label_field="n", missing_label="error")
     dataset = imagedata.open(path, label_field=[])
     assert (dataset.labels, sets.keys(dataset)) == (None, ["u", "u#2"])
     with pytest.raises(imagedata.SampleError, match="u#2: the image is empty"):
@@ -131,3 +134,45 @@ def test_parts_with_different_kinds_of_labels_are_refused(tmp_path):
     written(tmp_path / "1.parquet", {"image": [sets.png(0)], "label": ["cat"]})
     with pytest.raises(imagedata.SourceError, match="differ in their kind of labels"):
         imagedata.open(tmp_path)
+
+
+def test_a_shard_without_the_image_column_is_named(tmp_path):
+    written(tmp_path / "0.parquet", {"image": [sets.png(0)]})
+    written(tmp_path / "1.parquet", {"photo": [sets.png(1)]})
+    with pytest.raises(imagedata.SourceError, match=r"1\.parquet has no image field 'image'"):
+        imagedata.open(tmp_path)
+    assert sets.is_sample(imagedata.open(tmp_path / "1*")[0][0], 1)
+
+
+@pytest.mark.parametrize(
+    "store", [np.ndarray.tobytes, np.ndarray.tolist, lambda pixels: pixels.ravel().tolist()]
+)
+def test_a_stated_raw_shape_is_hwc_wherever_that_makes_an_image(tmp_path, store):
+    pixels = np.random.RandomState(0).randint(0, 256, (3, 16, 8), np.uint8)
+    path = written(tmp_path / "a", {"image": [store(pixels)]})
+    assert np.array_equal(
+        imagedata.open(path, raw_shape=(3, 16, 8), mode=None)[0][0], pixels.transpose(2, 0, 1)
+    )
+    with pytest.warns(UserWarning, match="read as .channels, height, width.*mode=None"):
+        assert np.array_equal(imagedata.open(path, raw_shape=(3, 16, 8))[0][0], pixels)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"image": [sets.pixels(0).tobytes()], "height": [6], "width": [8]},
+        {"image": [sets.pixels(0).tolist()]},
+    ],
+)
+def test_a_raw_shape_that_contradicts_the_stored_one_is_refused(tmp_path, columns):
+    path = written(tmp_path / "a", columns)
+    with pytest.raises(imagedata.SampleError, match=r"\(6, 8, 3\), which raw_shape=\(8, 6, 3\) contradicts"):
+        imagedata.open(path, raw_shape=(8, 6, 3))[0]
+    assert sets.is_sample(imagedata.open(path, raw_shape=(6, 8, 3))[0][0], 0)
+
+
+def test_a_raw_shape_mends_a_stored_one_that_does_not_fit(tmp_path):
+    path = written(
+        tmp_path / "a", {"image": [sets.pixels(0).tobytes()], "height": [6], "width": [8], "depth": [1]}
+    )
+    assert sets.is_sample(imagedata.open(path, raw_shape=(6, 8, 3))[0][0], 0)

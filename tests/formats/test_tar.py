@@ -153,7 +153,7 @@ def test_a_cls_member_wins_over_folders_and_json_whatever_the_images_suffix(tmp_
     )
     with pytest.raises(imagedata.SourceError, match="may be its folders, or 'cls'"):
         imagedata.open(path)
-    assert imagedata.open(path, label_field=[]).classes == ["s1", "s2"]
+    assert imagedata.open(path, label_field="folder").classes == ["s1", "s2"]
 
 
 def test_pairs_in_split_folders_open_one_split_at_a_time(tmp_path):

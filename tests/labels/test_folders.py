@@ -8,12 +8,6 @@ from tests import sets
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
-@pytest.fixture(params=[sets.write_folder, sets.write_zip, sets.write_tar])
-def holding(request, tmp_path):
-    """Makes a folder, a zip or a tar of images with the given names."""
-    return lambda *names: request.param(tmp_path / "set", sets.named(*names))
-
-
 def labelled(dataset):
     return {
         key: dataset.classes[label] for key, label in zip(sets.keys(dataset), dataset.labels, strict=True)

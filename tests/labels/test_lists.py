@@ -1,5 +1,7 @@
 import csv
+import gzip
 import io
+import zipfile
 
 import numpy as np
 import pytest
@@ -7,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import imagedata
+from imagedata._index import as_arrow, lookup
+from imagedata._labels.lists import text as list_text
 from tests import sets
 
 NAMES = ["a.png", "my cat 2.png", "x, y; z.png", "0.png", "1.png", "2.png", "twin.png", "twin.jpg"]
@@ -23,6 +27,7 @@ def read(tmp_path):
     return read
 
 
+@pytest.mark.filterwarnings("ignore:.*listed before")
 @given(
     rows=st.lists(st.tuples(st.sampled_from(NAMES), st.integers(0, 999)), min_size=1, max_size=6),
     separator=st.sampled_from(",;\t| "),
@@ -63,7 +68,25 @@ def test_any_text_gives_a_dataset_or_an_error_that_names_the_list(read, text, pl
         ("label,path\n#,a.png\nx,0.png\n", {"label_dtype": str}, ["#", "x"]),
         ('a.png,"a "\n0.png," "\n', {"label_dtype": str}, ["a ", " "]),
         ("a.png  a  b\n", {"label_dtype": str}, ["a  b"]),
-        ("2\nBald Young Hat Beard\na.png -1 1 1 1\n0.png 1 -1 1 1\n", {"label_field": "young"}, [1, -1]),
+        (
+            "2\nBald Young Hat Beard\na.png -1 1 1 1\n0.png 1 -1 1 1\n",
+            {"label_field": "young", "classes": ["1", "-1"]},
+            [0, 1],
+        ),
+        ("#Image CLASS-ID SPECIES\n#ID: one to nine\na 7 1\n0 8 2\n", {"label_field": 3}, [1, 2]),
+        ("#made today, by hand\na.png,7\n#from here on new\n0.png,8\n", {}, [7, 8]),
+        ("file,cat,dog,key,fold\na.png,1,0,0,1\n0.png,0,0,1,0\n", {}, [[1, 0, 0], [0, 0, 1]]),
+        ("a.png,cat,dog\n0.png,dog\n", {"label_separator": ","}, [[1, 1], [0, 1]]),
+        ("a.png 10 2\n0.png 2\n", {"label_separator": " "}, [[1, 1], [1, 0]]),
+        (
+            "a.png\t2;0\n0.png\t1\n",
+            {"label_separator": ";", "classes": ["x", "y", "z"]},
+            [[1, 0, 1], [0, 1, 0]],
+        ),
+        ("file,tags\na.png,x | y\n0.png,\n", {"label_separator": "|", "missing_label": 0}, [[1, 1], [0, 0]]),
+        ("a.png,1\n0.png,NA\n1.png,\n", {"missing_label": 9}, [1, 9, 9]),
+        ("a.png,1\n0.png,NA\n1.png,\n", {"missing_label": "drop"}, [1]),
+        ("a.png,x\n0.png,\n1.png,w\n", {"missing_label": -100}, [1, -100, 0]),
         ("a.png 3\n0.png 1\n", {"classes": ["001", "002", "003"]}, [2, 0]),
         ("a.png 0,25\n0.png 1\n", {}, [0.25, 1]),
         ("a.png 1 0 1\n0.png 0 0 1\n", {}, [[1, 0, 1], [0, 0, 1]]),
@@ -157,3 +180,62 @@ def test_a_long_list_is_the_same_wherever_its_blocks_end(read, monkeypatch, bloc
     assert read(text, label_dtype=str).labels.tolist() == ["two\r\nlines", "b", "c", "d"]
     with pytest.raises(imagedata.SourceError, match=r"line 8: 'gone\.png' is not in"):
         read(text + "\r\ngone.png,e", label_dtype=str)
+
+
+@given(
+    st.lists(st.lists(st.text(st.sampled_from('a ,"\n1'), max_size=4), max_size=4), max_size=5),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_cells_are_split_as_pythons_csv_module_wrote_them(rows, quoting):
+    csv.writer(out := io.StringIO(), quoting=quoting).writerows(rows)
+    grid = list_text.split("list", out.getvalue(), list_text.split_lines(out.getvalue()), ",")
+    expected = ["\0".join(cell.strip() for cell in row).rstrip("\0") for row in rows]
+    assert ["\0".join(grid.row(i)) for i in range(len(grid.lines))] == list(filter(None, expected))
+
+
+@given(st.lists(st.text("ab", max_size=20)), st.lists(st.text("ab", max_size=20)), st.sampled_from([8, 128]))
+def test_the_sorted_lookup_finds_the_first_equal_key(monkeypatch, names, keys, hashed):
+    for name, value in (("_FEW", 1), ("_AT_ONCE", 3), ("_HASHED_BYTES", hashed)):
+        monkeypatch.setattr(lookup, name, value)
+    names += keys[::2]
+    expected = [keys.index(name) if name in keys else -1 for name in names]
+    assert lookup.lookup(as_arrow(names), as_arrow(keys)).tolist() == expected
+
+
+@pytest.mark.parametrize("few", [0, 100])
+def test_a_bare_name_finds_its_image_unless_two_folders_hold_it(holding, monkeypatch, few):
+    monkeypatch.setattr("imagedata._labels.finder._FEW", few)
+    path = holding("x/a.png", "x/twin.png", "y/z/b.png", "y/twin.png")
+    assert sets.keys(imagedata.open(path, ["b.png", "a", "y/twin.png"])) == [
+        "y/z/b.png",
+        "x/a.png",
+        "y/twin.png",
+    ]
+    with pytest.raises(imagedata.SourceError, match="fits several.*'x/twin.png', 'y/twin.png'.*whole path"):
+        imagedata.open(path, ["twin.png"])
+    assert sets.is_sample(imagedata.open(path / "y", ["twin.png"])[0][0], 3)
+
+
+def test_a_list_may_name_images_of_any_suffix(holding):
+    assert sets.is_sample(imagedata.open(holding("a/0.img", "a/1.img"), [("a/1.img", 0)])[0][0], 1)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda path, members: sets.write_zip(path, members, zipfile.ZIP_DEFLATED),
+        lambda path, members: sets.write_tar(path, members, "w:gz"),
+    ],
+)
+def test_a_list_may_lie_in_an_archive(tmp_path, write):
+    path = write(tmp_path / "set", sets.named("images/a.png") | {"meta/list.csv": b"a.png,7"})
+    assert imagedata.open(path / "images", path / "meta/list.csv").labels.tolist() == [7]
+    with pytest.raises(FileNotFoundError, match="holds no file 'meta/gone.csv'"):
+        imagedata.open(path, path / "meta/gone.csv")
+
+
+def test_a_list_may_be_compressed(tmp_path):
+    (tmp_path / "list.csv.gz").write_bytes(gzip.compress(b"a.png,7"))
+    assert (
+        imagedata.open(sets.write_folder(tmp_path, sets.named("a.png")), tmp_path / "list.csv.gz")[0][1] == 7
+    )

@@ -1,0 +1,61 @@
+"""Find millions of texts among millions.
+
+Arrow's ``index_in`` misses the processor's cache at every step of its hash table. Sorting the hashes of both
+sides and merging them takes a third of the time.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from imagedata._index.columns import Texts, as_numpy, as_scalar, overlapping, take
+
+_FEW = 1 << 16  # keys, whose hash table still fits in the cache
+_AT_ONCE = 1 << 14
+_HASHED_BYTES = 128  # of each text's end
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def lookup(names: pa.Array, keys: pa.Array) -> np.ndarray:
+    """The place of the first key that equals each name, or -1. Neither has nulls."""
+    if min(len(names), len(keys)) < _FEW:
+        return _index_in(names, keys)
+    bits = np.uint64(max(len(names), len(keys)).bit_length())
+    (key_hashes, key_places), (hashes, places) = _sort_by_hash(keys, bits), _sort_by_hash(names, bits)
+    at = np.minimum(np.searchsorted(key_hashes, hashes), len(keys) - 1)
+    found = np.empty(len(names), np.int64)
+    found[places] = np.where(key_hashes[at] == hashes, key_places[at], -1)
+    differs = np.empty(len(names), bool)
+    for start in range(0, len(names), _AT_ONCE):
+        block = slice(start, start + _AT_ONCE)
+        differs[block] = as_numpy(pc.not_equal(take(keys, np.maximum(found[block], 0)), names[block]))
+    if len(collided := np.flatnonzero(differs & (found >= 0))):
+        others = take(names, collided)
+        near = np.flatnonzero(as_numpy(pc.is_in(keys, others)))
+        found[collided] = np.append(near, -1)[_index_in(others, take(keys, near))]
+    return found
+
+
+def _index_in(names: pa.Array, keys: pa.Array) -> np.ndarray:
+    return as_numpy(pc.index_in(names, keys).cast(pa.int64()).fill_null(as_scalar(-1)))
+
+
+def _sort_by_hash(texts: pa.Array, bits: np.uint64) -> tuple[np.ndarray, np.ndarray]:
+    """Hashes in order, and the place of each. The place rides in the low `bits`, so one plain sort does both."""
+    hashes = np.concatenate(
+        [_hash(Texts(texts.slice(at, _AT_ONCE))) for at in range(0, len(texts), _AT_ONCE)]
+    )
+    packed = np.sort(hashes >> bits << bits | np.arange(len(texts), dtype=np.uint64))
+    return packed >> bits, (packed & ((np.uint64(1) << bits) - np.uint64(1))).view(np.int64)
+
+
+def _hash(texts: Texts) -> np.ndarray:
+    """Of eight bytes at a time, from the end. A text that has run out keeps its hash."""
+    words = overlapping(np.concatenate([np.zeros(8, np.uint8), texts.data[texts.bounds[0] :]]), "<u8")
+    ends, lengths = texts.bounds[1:] - texts.bounds[0], np.diff(texts.bounds)
+    hashes = lengths.astype(np.uint64)
+    for back in range(0, min(int(lengths.max()), _HASHED_BYTES), 8):
+        foreign_bits = 8 * np.clip(8 + back - lengths, 0, 7).astype(np.uint64)
+        mixed = (hashes ^ (words[np.maximum(ends - back, 0)] >> foreign_bits)) * _ODD
+        hashes = np.where(lengths > back, mixed ^ (mixed >> np.uint64(29)), hashes)
+    return hashes * _ODD

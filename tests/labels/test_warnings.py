@@ -1,0 +1,182 @@
+"""A doubtful guess and an unused option each get a warning, whose remedy ends it and gives the right answer."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import imagedata
+from tests import sets
+from tests.test_layouts import LAYOUTS
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+PETS = ["cat/1.png", "dog/1.png"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["bullet_train/1.png", "freight_train/1.png", "test_tube/1.png"],
+        [
+            f"{name}_train/{year}/{n}.png"
+            for name, count in (("bullet", 1), ("steam", 2))
+            for year in (2019, 2020)
+            for n in range(count)
+        ],
+        ["valid/1.png", "invalid/1.png"],
+        ["folder/1.png", "key/1.png", "label/1.png", "name/1.png"],
+        ["benign/patient1/1.png", "benign/patient2/1.png", "malignant/patient3/1.png"],
+    ],
+)
+def test_ordinary_classes_open_without_complaint(holding, names):
+    assert imagedata.open(holding(*names)).classes == sorted({name.split("/")[0] for name in names})
+
+
+@pytest.mark.parametrize(
+    ("names", "told", "inner"),
+    [
+        ([*PETS, *(f"pets/{name}" for name in PETS)], "second copy.*adding /pets", "pets"),
+        (
+            [f"{copy}/{name}" for copy in ("raw", "small") for name in PETS],
+            "second copy.*adding /small",
+            "small",
+        ),
+        (
+            ["seg_test/1.png", *(f"seg_train/{name}" for name in PETS)],
+            "look like splits.*adding /seg_train",
+            "seg_train",
+        ),
+    ],
+)
+def test_folders_that_look_like_copies_or_splits(holding, names, told, inner):
+    path = holding(*names)
+    with pytest.warns(UserWarning, match=told):
+        classes = imagedata.open(path).classes
+    assert imagedata.open(path / inner).classes == ["cat", "dog"]
+    assert imagedata.open(path, classes=classes).classes == classes
+
+
+def test_nested_classes_below_a_wrapping_folder(holding):
+    path = holding("set/pets/cat/1.png", "set/pets/dog/old/1.png", "set/wild/fox/1.png")
+    with pytest.warns(UserWarning, match="classes=.*'pets/cat'"):
+        imagedata.open(path)
+    assert (
+        imagedata.open(path, classes=["/wild/fox", "/pets/dog", "/pets/cat"]).key(1)
+        == "set/pets/dog/old/1.png"
+    )
+    with pytest.raises(imagedata.SourceError, match="'wild/fox' not among the classes"):
+        imagedata.open(path, classes=["pets/cat", "pets/dog"])
+
+
+def test_splits_with_longer_names_share_their_classes(holding):
+    path = holding("seg_train/cat/1.png", "seg_train/dog/1.png", "seg_test/dog/1.png", "test_tube/fox/1.png")
+    dataset = imagedata.open(path / "seg_test")
+    assert (dataset.classes, dataset.labels.tolist()) == (["cat", "dog"], [1])
+
+
+def test_a_folder_for_each_image(holding):
+    path = holding(*(f"scan{n}/1.png" for n in range(20)))
+    with pytest.warns(UserWarning, match="20 samples 20 classes.*labels=False"):
+        imagedata.open(path)
+    assert (len(dataset := imagedata.open(path, False)), dataset.labels) == (20, None)
+
+
+def test_metadata_that_was_not_asked_for():
+    path = LAYOUTS / "metadata-not-asked-for/train"
+    assert imagedata.open(path, path / "metadata.csv").classes == ["cat", "dog"]
+    assert imagedata.open(path, label_field="folder").classes == ["part1", "part2"]
+
+
+def test_a_column_that_counts_up_is_taken_once_it_is_named():
+    path = LAYOUTS / "serial-after-path"
+    assert imagedata.open(path / "train", path / "train_cls.txt", label_field=2).labels.tolist()[:2] == [1, 2]
+
+
+def test_minus_one_may_be_a_class(holding):
+    path, pairs = holding(*PETS), list(zip(PETS, (1, -1), strict=True))
+    with pytest.warns(UserWarning, match=r'classes=\["-1", "1"\]'):
+        imagedata.open(path, pairs)
+    assert imagedata.open(path, pairs, classes=["-1", "1"]).labels.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("names", [["1,0", "0,1"], ["1 0 0", "0 1 0"], ["a;b", "a", "b"], ["a|b", "c"]])
+def test_several_labels_in_a_cell(tmp_path, names):
+    path = sets.write_zip(tmp_path / "a.zip", sets.named(*(f"{n}.png" for n in range(3))))
+    (tmp_path / "list").write_text(
+        "file\tlabel\n" + "".join(f"{n}.png\t{name}\n" for n, name in enumerate(names))
+    )
+    with pytest.warns(UserWarning, match=f'label_separator="[{names[0][1]}]"'):
+        imagedata.open(path, tmp_path / "list")
+    assert imagedata.open(path, tmp_path / "list", label_separator=names[0][1]).labels.ndim == 2
+    assert imagedata.open(path, tmp_path / "list", classes=names).labels.tolist() == list(range(len(names)))
+
+
+@pytest.mark.parametrize(
+    ("labels", "option"),
+    [
+        (None, {"label_field": "nonsense"}),
+        (None, {"label_field": 2}),
+        (None, {"label_field": []}),
+        (None, {"image_field": "nonsense"}),
+        (None, {"key_field": "id"}),
+        (None, {"raw_shape": (6, 8, 3)}),
+        (None, {"raw_dtype": "uint16"}),
+        (None, {"encoding": "cp1252"}),
+        (None, {"metadata_encoding": "cp437"}),
+        (False, {"label_separator": "|"}),
+        (False, {"missing_label": "drop"}),
+        (PETS, {"label_dtype": "int32"}),
+        ([("cat/1.png", 0)], {"label_field": "nonsense"}),
+        ([("cat/1.png", 0)], {"image_field": "nonsense"}),
+    ],
+)
+def test_no_option_is_ignored_in_silence(tmp_path, labels, option):
+    path = sets.write_folder(tmp_path, sets.named(*PETS))
+    with pytest.warns(UserWarning, match=f"{next(iter(option))}=.*no effect"):
+        dataset = imagedata.open(path, labels, **option)
+    assert [label for _, label in dataset] == [label for _, label in imagedata.open(path, labels)]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"labels": False, "label_field": "x"},
+        {"missing_label": "skip"},
+        {"missing_label": None},
+        {"label_separator": ""},
+        {"labels": True},
+    ],
+)
+def test_options_that_make_no_sense_are_refused(tmp_path, options):
+    with pytest.raises(ValueError, match=list(options)[-1]):
+        imagedata.open(sets.write_folder(tmp_path, sets.named(*PETS)), **options)
+
+
+def test_classes_do_not_apply_to_text(holding):
+    with pytest.warns(UserWarning, match="classes= has no effect"):
+        assert imagedata.open(holding(*PETS), [(PETS[0], "x")], classes=["y"], label_dtype=str)[0][1] == "x"
+
+
+def test_folder_means_a_real_column_where_there_is_one(holding):
+    table = pa.table({"path": PETS, "folder": [5, 6], "size": [1, 1]})
+    assert imagedata.open(holding(*PETS), table, label_field="folder").labels.tolist() == [5, 6]
+
+
+def test_folder_needs_class_folders(holding):
+    path = holding("cat/1.png")
+    with pytest.raises(imagedata.SourceError, match="no class folders.*classes="):
+        imagedata.open(path, label_field="folder")
+    assert imagedata.open(path, label_field="folder", classes=["dog", "cat"]).labels.tolist() == [1]
+
+
+def test_the_pattern_that_is_advised_for_a_clone_opens_one_split():
+    with pytest.raises(imagedata.SourceError) as caught:
+        imagedata.open(LAYOUTS / "hub-clone/repo")
+    pattern = str(caught.value).partition("such as ")[2].partition(", and give")[0]
+    assert imagedata.open(pattern).labels.tolist() == [1, 0]
+
+
+def test_the_opened_folders_name_is_a_column_but_no_label(tmp_path):
+    (folder := tmp_path / "label=3").mkdir()
+    pq.write_table(pa.table({"image": [sets.png(0)]}), folder / "0.parquet")
+    assert (imagedata.open(folder).labels, imagedata.open(folder, label_field="label")[0][1]) == (None, 3)
