@@ -73,7 +73,7 @@ def _column_spec(loader: Loader, name: str, rows: int | None) -> "tf.TensorSpec"
 def _image_spec(loader: Loader, rows: int | None, channels_last: bool) -> "tf.TensorSpec":
     """The first image's shape, less the sides that may vary from batch to batch."""
     pipeline = loader._pipeline
-    ((_, first),) = filter(None, pipeline.decode(pipeline.read([0]), [0]))
+    ((_, first, _),) = filter(None, pipeline.decode(pipeline.read([0]), [0]))
     first = np.asarray(first)
     if first.ndim != 3:
         raise ArgumentError(f"as_dataset needs steps that give one CHW image, not the shape {first.shape}")

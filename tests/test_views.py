@@ -150,3 +150,24 @@ def test_the_stats_say_what_the_samples_went_through(tmp_path):
         f"12.5% Pillow: decode (TIFF){outside}",
         f"12.5% Pillow: decode (WEBP){outside}",
     ]
+
+
+@pytest.mark.parametrize("pad", [True, (32, 32)])
+def test_only_an_images_height_and_width_are_padded(tmp_path, pad):
+    def parts(image):
+        boxes, mask = np.ones((2, 4)), np.ones(image.size[::-1])
+        return {
+            "hwc": np.asarray(image),
+            "pil": image,
+            "mask": mask,
+            "boxes": boxes,
+            "ragged": np.ones((image.width, 4)),
+        }
+
+    dataset = imagedata.open(write_set(tmp_path), transform=[T.RandomResize(9, 20), T.Pillow(parts)])
+    ((batch, sizes),) = imagedata.Loader(dataset, 6, pad=pad, fields=("images", "sizes"))
+    size = tuple(sizes.max(axis=0)) if pad is True else pad
+    assert batch["hwc"].shape == batch["pil"].shape == (6, *size, 3)
+    assert (batch["mask"].shape, batch["boxes"].shape) == ((6, *size), (6, 2, 4))
+    assert batch["mask"].sum(axis=(1, 2)).tolist() == sizes.prod(axis=1).tolist()
+    assert [len(table) for table in batch["ragged"]] == sizes[:, 1].tolist()

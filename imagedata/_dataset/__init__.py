@@ -3,7 +3,7 @@
 from imagedata._dataset.adapter import Adapter, unwrapped
 from imagedata._dataset.buffers import Buffers
 from imagedata._dataset.dataset import Dataset, pipeline_of
-from imagedata._dataset.pipeline import Pipeline
+from imagedata._dataset.pipeline import Pipeline, Sample
 from imagedata._dataset.samples import Samples
 
-__all__ = ["Adapter", "Buffers", "Dataset", "Pipeline", "Samples", "pipeline_of", "unwrapped"]
+__all__ = ["Adapter", "Buffers", "Dataset", "Pipeline", "Sample", "Samples", "pipeline_of", "unwrapped"]

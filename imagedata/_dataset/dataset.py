@@ -1,7 +1,6 @@
 """The dataset that ``imagedata.open`` gives."""
 
 import functools
-import math
 import operator
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,10 +14,8 @@ from imagedata._dataset.buffers import Buffers
 from imagedata._dataset.pipeline import Pipeline
 from imagedata._errors import ArgumentError, ArgumentTypeError, SampleIndexError
 from imagedata._formats import raw
-from imagedata._images import Decoder
+from imagedata._images import Decoder, Part
 from imagedata._stats import Stats
-
-_LEAST_RECYCLED = 1 << 16  # numbers in an image; below that, recycling costs more than it saves
 
 
 def _random_seed() -> int:
@@ -63,13 +60,15 @@ class Dataset:
         read = pipeline.read([self._index(i) for i in indices])
         seeds = [self._seed() for _ in indices] if pipeline.decoder.random else [0] * len(indices)
         decoded = pipeline.decode(read, seeds, self._recycled if len(indices) > 1 else None)
-        return [(image, pipeline.label(i)) for i, image in filter(None, decoded)]
+        return [
+            (image, pipeline.label(i) if target is None else target)
+            for i, image, target in filter(None, decoded)
+        ]
 
-    def _recycled(self, place: int, view: int, shape: tuple[int, int, int] | None) -> np.ndarray | None:
-        """malloc would hand a batch's worth of images back to the system each time they are freed."""
-        if shape is None or math.prod(shape) < _LEAST_RECYCLED:
-            return None
-        return self._buffers.take(shape, self._pipeline.decoder.dtype)
+    def _recycled(
+        self, place: int, part: Part, shape: tuple[int, ...] | None, dtype: np.dtype
+    ) -> np.ndarray | None:
+        return None if shape is None else self._buffers.take_image(shape, dtype)
 
     def _index(self, i: SupportsIndex) -> int:
         try:

@@ -14,7 +14,7 @@ from imagedata._dataset import columns
 from imagedata._dataset.samples import Samples
 from imagedata._errors import SampleError
 from imagedata._formats import Payload, cells
-from imagedata._images import Decoder
+from imagedata._images import Decoder, Part
 from imagedata._index import take
 from imagedata._source import Fetched
 from imagedata._stats import Count
@@ -23,9 +23,14 @@ _MOST_BAD_IN_A_ROW = 1000  # past this it is the source that is bad, and looking
 
 _log = logging.getLogger("imagedata")
 
-Slot = Callable[
-    [int, int, tuple[int, int, int] | None], np.ndarray | None
-]  # for a place, a view and its shape
+# As the decoder's `allocate`, for the n-th sample.
+Slot = Callable[[int, Part, tuple[int, ...] | None, np.dtype], np.ndarray | None]
+
+
+class Sample(NamedTuple):
+    number: int  # its index in the view
+    image: Any
+    target: Any  # its mask or boxes as the steps have left them, or None if the label is another
 
 
 class Read(NamedTuple):
@@ -60,14 +65,14 @@ class Pipeline:
 
     def decode(
         self, read: Read, seeds: Iterable[int], slot: Slot | None = None, *, replace: bool = True
-    ) -> list[tuple[int, Any] | None]:
-        """Each sample's index and image. In a skipped one's place is the next good one, or else None."""
-        results: list[tuple[int, Any] | None] = []
+    ) -> list[Sample | None]:
+        """In a skipped one's place is the next good one, or else None."""
+        results: list[Sample | None] = []
         timings: list[tuple[float, float, float]] = []
         try:
             for n, seed in enumerate(seeds):
                 try:
-                    results.append((read.indices[n], self._image(read, n, seed, slot, n, timings)))
+                    results.append(self._sample(read, n, seed, slot, n, timings))
                 except SampleError as error:
                     self.failed(read.indices[n], error)
                     results.append(
@@ -77,7 +82,7 @@ class Pipeline:
             self.counters.add_samples(timings)
         return results
 
-    def _image(
+    def _sample(
         self,
         read: Read,
         n: int,
@@ -85,24 +90,26 @@ class Pipeline:
         slot: Slot | None,
         place: int,
         timings: list[tuple[float, float, float]],
-    ) -> Any:
+    ) -> Sample:
         started = perf_counter()
         payload = self.samples.extract(read.places[n], read.data[n])
+        stored = self.samples.target(read.places[n], read.data[n])
         extracted = perf_counter()
-        image, transform, route = self.decoder.decode(payload, seed, slot and functools.partial(slot, place))
+        allocate = slot and functools.partial(slot, place)
+        image, target, transform, route = self.decoder.decode(payload, seed, allocate, stored)
         self.counters.add_routes([(self.decoder.signature, route)])
         timings.append(
             (read.seconds + extracted - started, perf_counter() - extracted - transform, transform)
         )
-        return image
+        return Sample(read.indices[n], image, target)
 
     def _next_good(
         self, bad: int, seed: int, slot: Slot | None, place: int, timings: list[tuple[float, float, float]]
-    ) -> tuple[int, Any]:
+    ) -> Sample:
         for step in range(1, min(self.count, _MOST_BAD_IN_A_ROW)):
             i = (bad + step) % self.count
             try:
-                return i, self._image(self.read([i]), 0, seed, slot, place, timings)
+                return self._sample(self.read([i]), 0, seed, slot, place, timings)
             except SampleError as error:
                 self.failed(i, error)
         raise self.named(

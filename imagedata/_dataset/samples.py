@@ -12,6 +12,7 @@ from imagedata._dataset import columns
 from imagedata._dataset.index import Index
 from imagedata._errors import SourceError
 from imagedata._formats import Payload
+from imagedata._images import StoredTarget
 from imagedata._index import as_numpy, take
 from imagedata._labels import Table
 from imagedata._source import Access, Fetched
@@ -51,6 +52,7 @@ class Samples:
         self.count = len(self._index.rows)
         self.limits = access.options.limits
         self.counters = access.counters
+        self.mask_fill: float = 255
 
     @property
     def classes(self) -> list[str] | None:
@@ -81,6 +83,10 @@ class Samples:
         """The image in what `fetch` gave. A SampleError gives only the cause."""
         index = self._index
         return index.reader.extract(index.rows.item(place), data)
+
+    def target(self, place: int, data: Fetched) -> StoredTarget | None:
+        """The mask or the boxes, if the set has such labels. A SampleError gives only the cause."""
+        return None
 
     def where(self, place: int) -> str:
         """The file and the member, for a message."""

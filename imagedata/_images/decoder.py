@@ -1,33 +1,29 @@
-"""The decoder: plan what happens to one sample, render it, and call the user's steps in between."""
+"""The decoder: a list of steps, checked once, which then plans and runs each sample."""
 
-from collections.abc import Callable
-from time import perf_counter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from PIL import Image
 
 from imagedata._errors import ArgumentError, SampleError
 from imagedata._images import kernel
+from imagedata._images.boxes import StoredBoxes
 from imagedata._images.header import Header, Payload
+from imagedata._images.job import Allocate, Job
+from imagedata._images.masks import StoredMask
 from imagedata._images.planning import Pending, Plan, plan_view
 from imagedata._images.reading import read_header
-from imagedata._images.rendering import Trace, render
+from imagedata._images.rendering import Trace
 from imagedata._images.routes import DECODING, describe_route
-from imagedata._images.source import Source, array_source, stored_source
+from imagedata._images.source import array_source, stored_source
 from imagedata._limits import Limits
 from imagedata.transforms import Views
-from imagedata.transforms import _ops as ops
-from imagedata.transforms._arrays import to_chw
 from imagedata.transforms._containers import as_step, as_tuple, check_all
-from imagedata.transforms._hooks import Finished, Hook, Wrap
+from imagedata.transforms._hooks import Hook, Wrap
 from imagedata.transforms._ops import Shape
 from imagedata.transforms._random import Rng
 from imagedata.transforms._step import Form, Step
 
-# Gives the array for a view of this number and shape, in the decoder's dtype, or None to have one made.
-# It is called without a shape where a user's step has made the view itself.
-Allocate: TypeAlias = Callable[[int, Shape | None], np.ndarray | None]
+StoredTarget: TypeAlias = StoredMask | StoredBoxes
 
 _DEFAULT_LIMITS = Limits()
 _REMEMBERED_PLANS = 1024
@@ -36,6 +32,7 @@ _TYPICAL_JPEG = Header("JPEG", "RGB", 3, 4000, 3000, 1, wide=False, native=True)
 
 class Decoded(NamedTuple):
     image: Any  # with `Views`, a tuple of them
+    target: Any  # its mask, or a dict with its boxes, or None. With `Views`, a tuple of them
     seconds: float  # spent in steps outside the kernel
     route: str  # where each step ran
 
@@ -90,7 +87,13 @@ class Decoder:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_plans": {}, "_routes": {}}
 
-    def decode(self, payload: Payload, seed: int = 0, allocate: Allocate | None = None) -> Decoded:
+    def decode(
+        self,
+        payload: Payload,
+        seed: int = 0,
+        allocate: Allocate | None = None,
+        target: StoredTarget | None = None,
+    ) -> Decoded:
         """Every random choice follows from the 64-bit `seed` alone."""
         header = read_header(payload, self._limits)
         source = stored_source(payload, header, self.mode, self.exif, self._drop_alpha)
@@ -102,9 +105,10 @@ class Decoder:
                     self._plans.clear()
                 self._plans[header] = plan
         trace = Trace()
-        (image,) = self._run(source, [plan], 0, allocate, trace)
+        job = Job(self._views, self._limits, self.dtype, allocate, trace)
+        ((image, followed),) = job.run(source, [plan], target and target.load(source, self._limits))
         route = self._route(trace.places, header) if trace.places else self._kernel_route
-        return Decoded(self._wrap(image) if self._wrap else image, trace.seconds, route)
+        return Decoded(self._wrap(image) if self._wrap else image, followed, trace.seconds, route)
 
     def planned_shape(self, shape: Shape, seed: int = 0) -> Shape | None:
         """Of the result for an image of this shape, or None where it is bad or cannot be known beforehand."""
@@ -142,63 +146,6 @@ class Decoder:
         if (route := self._routes.get(key)) is None:
             route = self._routes[key] = describe_route(self._names, len(self._shared), places, header)
         return route
-
-    def _run(
-        self, source: Source, plans: list[Plan], first_view: int, allocate: Allocate | None, trace: Trace
-    ) -> list[Any]:
-        """Renders plans that start from one source, and takes each of them on past its stop."""
-        if type(fork := plans[0].stop) is ops.Fork:
-            if plans[0].numbers:
-                source = array_source(render(source, plans, [None], trace)[0], self._is_wide(source))
-            views = zip(self._views, fork.seeds, strict=True)
-            plans = [plan_view(source, steps, Rng(seed), self._limits) for steps, seed in views]
-            return [tuple(self._run(source, plans, 0, allocate, trace))]
-
-        outs = [self._out(plan, view, allocate) for view, plan in enumerate(plans, first_view)]
-        images: list[Any] = render(source, plans, outs, trace)
-        for place, plan in enumerate(plans):
-            if plan.stop:
-                wide = self._is_wide(source)
-                images[place] = self._go_on(images[place], plan, wide, first_view + place, allocate, trace)
-        return images
-
-    def _out(self, plan: Plan, view: int, allocate: Allocate | None) -> np.ndarray | None:
-        if type(plan.stop) is ops.Call:
-            return np.empty(plan.shape, np.float32) if plan.stop.hook._takes_floats else None
-        out = allocate(view, plan.shape) if allocate else None
-        return np.empty(plan.shape, self.dtype) if out is None else out
-
-    def _go_on(
-        self, image: Any, plan: Plan, wide: bool, view: int, allocate: Allocate | None, trace: Trace
-    ) -> Any:
-        """Calls the user's step that the plan stops at, and runs the steps after it."""
-        while type(call := plan.stop) is ops.Call:
-            started = perf_counter()
-            image = call.hook._call(image, call.seed, last=not plan.pending)
-            trace.places[plan.stopped_at] = "Python"
-            trace.seconds += perf_counter() - started
-            if isinstance(image, Finished):
-                if allocate:
-                    allocate(view, None)
-                return image.value
-            # A function was given floats, so later steps take its result as floats whatever its type.
-            array = (
-                to_chw(image)
-                if isinstance(image, Image.Image) or not call.hook._takes_floats
-                else _floats(image)
-            )
-            source = array_source(array, wide)
-            plan = plan_view(source, plan.pending, plan.rng, self._limits)
-            if plan.numbers:  # otherwise the next of the user's steps gets the result as it is
-                break
-        return self._run(source, [plan], view, allocate, trace)[0]
-
-    def _is_wide(self, source: Source) -> bool:
-        return source.header.wide and not source.mode
-
-
-def _floats(image: np.ndarray) -> np.ndarray:
-    return image.astype(np.float32, copy=False)
 
 
 def _read_dtype(dtype: Any, any_number: bool) -> np.dtype:

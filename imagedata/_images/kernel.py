@@ -61,7 +61,7 @@ def render(source: Source, views: list[tuple[list[Any], np.ndarray]]) -> bool:
             return op._replace(x=x, y=y)
 
         views = [([unmirrored(ops[0]), *ops[1:]], out) for ops, out in views]
-    failure = _kernel.render(source.payload, views, channels, transposed, source.drop_alpha)
+    failure = _kernel.render(source.payload, views, channels, transposed, source.drop_alpha, source.indexed)
     return failure is None or _decline(failure)
 
 

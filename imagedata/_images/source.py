@@ -18,6 +18,11 @@ class Source(NamedTuple):
     drop_alpha: bool = False
     indexed: bool = False  # its values are places in a palette, which must not be blended
 
+    @property
+    def wide(self) -> bool:
+        """Whether the first op gets values of more than 8 bits, as they are stored."""
+        return self.header.wide and not self.mode
+
 
 def stored_source(payload: Payload, header: Header, mode: str | None, exif: bool, drop_alpha: bool) -> Source:
     if mode and header.channels > 4:
@@ -40,3 +45,16 @@ def array_source(image: np.ndarray, wide: bool = False) -> Source:
     channels, height, width = image.shape
     header = Header("raw", "", channels, width, height, 1, wide, native=False)
     return Source(image.transpose(1, 2, 0), header, (channels, height, width))
+
+
+def check_stated_size(image: Source, width: int, height: int, claim: str, remedy: str) -> None:
+    """Raises SampleError unless a mask or an annotation has the size that the image is delivered in."""
+    _, own_height, own_width = image.shape
+    if (width, height) == (own_width, own_height):
+        return
+    found = f"{claim} {width} x {height} pixels, and the image has {own_width} x {own_height}"
+    if (width, height) != (own_height, own_width) or image.header.orientation <= 4:
+        raise SampleError(f"{found}. {remedy}, or pass on_error='skip'")
+    if image.orientation > 4:
+        raise SampleError(f"{found} after its EXIF turn. Pass exif=False to leave images as they are stored")
+    raise SampleError(f"{found} without its EXIF turn. Pass exif=True to turn images as a viewer does")

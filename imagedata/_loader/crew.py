@@ -112,7 +112,7 @@ class Crew:
         self._pipeline.counters.add(Count.DECODERS_STARVED, int((perf_counter() - ready_since) * 1e9))
         seeds = takewhile(lambda _: not self.stopped, batch.step.seeds[start:stop].tolist())
         results = self._pipeline.decode(
-            read, seeds, lambda n, view, shape: batch.slot(start + n, view, shape), replace=self._replace
+            read, seeds, lambda n, *part: batch.slot(start + n, *part), replace=self._replace
         )
         batch.results[start : start + len(results)] = results
 

@@ -15,7 +15,8 @@ from imagedata._dataset import Buffers, Dataset, Pipeline, pipeline_of, unwrappe
 from imagedata._errors import ArgumentError
 from imagedata._index import digest
 from imagedata._labels.table import NoSuchColumnError
-from imagedata._loader.batch import Batch, Pad
+from imagedata._loader.batch import Batch
+from imagedata._loader.collating import Pad
 from imagedata._loader.crew import READERS, Crew
 from imagedata._sampling import Epochs, Step, share_of_cores
 from imagedata._stats import Count
@@ -201,7 +202,7 @@ class Loader:
 
     def _submitted(self, crew: Crew, step: Step, chunk: int) -> Batch:
         starts = range(0, len(step.indices), chunk)
-        batch = Batch(step, len(starts), self._pipeline.decoder.dtype, self._pad, self._allocate_batch)
+        batch = Batch(step, len(starts), self._pad, self._allocate_batch, self._buffers.take_image)
         for start in starts:
             crew.submit(batch, start, start + chunk)
         return batch
@@ -210,15 +211,15 @@ class Loader:
         if batch.errors:
             raise batch.errors[min(batch.errors)]
         pipeline = self._pipeline
-        indices, together, images = batch.collated(pipeline.key)
-        if not len(indices):
+        if not (collated := batch.collate(pipeline.key, pipeline.samples.mask_fill)):
             return None
+        indices, images, targets, sizes = collated
         makers = {
-            "images": lambda: together,
-            "labels": lambda: pipeline.labels(indices),
+            "images": lambda: images,
+            "labels": lambda: pipeline.labels(indices) if targets is None else targets,
             "indices": lambda: indices,
             "keys": lambda: [pipeline.key(i) for i in indices],
-            "sizes": lambda: np.array([_size(image) for image in images], np.int64),
+            "sizes": sizes,
         }
         found = (
             makers[name]() if name in makers else _column(pipeline, name, indices) for name in self._fields
@@ -262,10 +263,6 @@ def _column(pipeline: Pipeline, name: str, indices: np.ndarray) -> np.ndarray | 
     """Numbers as an array, and anything else as a list, like the keys."""
     values = pipeline.column(name, indices)
     return values if values.dtype.kind in "buif" else list(values)
-
-
-def _size(image: Any) -> tuple[int, ...]:
-    return np.shape(image[0] if isinstance(image, tuple | list) else image)[-2:]
 
 
 def _pad(pad: Any) -> Pad:

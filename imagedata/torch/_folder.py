@@ -182,7 +182,7 @@ class ImageFolder(TorchDataset):
         pipeline = pipeline_of(self.dataset)
         read = pipeline.read([self._index_of(self.samples[i][0]) for i in indices])
         seeds = [_seed_from_torch() if pipeline.decoder.random else 0 for _ in indices]
-        return [result and result[1] for result in pipeline.decode(read, seeds, replace=False)]
+        return [result and result.image for result in pipeline.decode(read, seeds, replace=False)]
 
     def _is_customised(self) -> bool:
         edited = "samples" in vars(self) and self.samples != self._own_samples()

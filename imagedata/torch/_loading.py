@@ -35,8 +35,8 @@ class Loader(_loader.Loader):
             return torch.empty(shape, dtype=as_tensor(np.empty(0, dtype)).dtype, pin_memory=True).numpy()
 
     def _converted(self, field: Any) -> Any:
-        if isinstance(field, tuple):
-            return tuple(map(self._converted, field))
+        if isinstance(field, tuple) or (isinstance(field, list) and isinstance(field[0], Mapping)):
+            return type(field)(map(self._converted, field))
         if isinstance(field, Mapping):
             return {name: self._converted(value) for name, value in field.items()}
         # A tensor on the pinned one's own storage, so that torch sees when a copy from it has finished.

@@ -2,7 +2,7 @@
 
 import copy
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,12 +19,13 @@ from imagedata.transforms._step import Form, scaled_by
 
 @dataclass(frozen=True)
 class Albumentations(Hook):
-    """Hand an Albumentations pipeline the image as HWC bytes, and seed it from the sample's seed."""
+    """Hand an Albumentations pipeline HWC bytes, with the mask or boxes, and seed it from the sample's seed."""
 
     pipeline: Any
 
     _random = True
     _needs_bytes = True
+    _moves_targets = True
 
     def __post_init__(self) -> None:
         if not (callable(self.pipeline) and hasattr(self.pipeline, "set_random_state")):
@@ -37,7 +38,9 @@ class Albumentations(Hook):
 
     def _check(self, form: Form) -> Form:
         form = super()._check(form)
-        for name in {"Normalize", "ToFloat"}.intersection(_names_within(self.pipeline)):
+        for name in {"Normalize", "ToFloat"} & {
+            type(each).__name__ for each in _transforms_within(self.pipeline)
+        }:
             form = scaled_by(f"Albumentations' {name}", form)
         return form
 
@@ -45,22 +48,65 @@ class Albumentations(Hook):
         return [ops.Call(self, rng.seed())]
 
     def _call(self, image: Any, seed: int, last: bool) -> np.ndarray:
+        return self._run(image, seed, "image", lambda pipeline: pipeline)[0]
+
+    def _call_with_mask(
+        self, image: Any, mask: np.ndarray, fill: float, seed: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        image, results = self._run(
+            image, seed, ("mask", fill), lambda copy: _fill_masks_with(fill, copy), mask=mask
+        )
+        return image, np.asarray(results["mask"]).reshape(image.shape[1:])
+
+    def _call_with_boxes(self, image: Any, corners: np.ndarray, seed: int) -> tuple[np.ndarray, ...]:
+        """Also gives the place of each box that is left among those that were given."""
+        numbered = np.column_stack([corners, np.arange(len(corners))]).astype(np.float32)
+        image, results = self._run(image, seed, "boxes", _with_corner_boxes, bboxes=numbered)
+        boxes = np.asarray(results["bboxes"], np.float64).reshape(-1, 5)
+        return image, boxes[:, :4], boxes[:, 4].astype(np.intp)
+
+    def _run(
+        self, image: Any, seed: int, use: Any, prepare: Callable[[Any], Any], **targets: np.ndarray
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        """`prepare` makes a copy of the pipeline fit for this `use`."""
         # A pipeline holds its generators and what it last drew, so each thread needs a copy to itself.
-        idle = vars(self).setdefault("_idle_copies", [])
+        idle = vars(self).setdefault("_idle_copies", {}).setdefault(use, [])
         try:
             pipeline = idle.pop()
         except IndexError:
-            pipeline = copy.deepcopy(self.pipeline)
+            pipeline = prepare(copy.deepcopy(self.pipeline))
         # Not set_random_seed, which starts every transform on the same numbers, so that they fire together.
         pipeline.set_random_state(np.random.default_rng(seed), random.Random(seed))
-        result = pipeline(image=np.require(to_hwc_bytes(to_chw(image)), requirements=["C", "W"]))["image"]
+        results = pipeline(image=np.require(to_hwc_bytes(to_chw(image)), requirements=["C", "W"]), **targets)
         idle.append(pipeline)
-        if isinstance(result, np.ndarray):
-            return np.atleast_3d(result).transpose(2, 0, 1)
-        return np.asarray(result)  # ToTensorV2 has turned it already
+        if isinstance(results["image"], np.ndarray):
+            return np.atleast_3d(results["image"]).transpose(2, 0, 1), results
+        return np.asarray(results["image"]), results  # ToTensorV2 has turned it already
 
 
-def _names_within(transform: Any) -> Iterator[str]:
-    yield type(transform).__name__
+def _fill_masks_with(fill: float, pipeline: Any) -> Any:
+    """In place of the default of 0, which would label the padding as a class."""
+    for transform in _transforms_within(pipeline):
+        if getattr(transform, "fill_mask", None) == 0:
+            transform.fill_mask = fill
+    return pipeline
+
+
+def _with_corner_boxes(pipeline: Any) -> Any:
+    """The pipeline with our format of boxes, and the user's rules for which to drop, if it has any."""
+    import albumentations
+
+    is_compose = type(pipeline) is albumentations.Compose
+    own = pipeline.processors.get("bboxes") if is_compose else None
+    names = ("min_area", "min_visibility", "min_width", "min_height") if own else ()
+    rules = {name: getattr(own.params, name) for name in names if own}
+    boxes = albumentations.BboxParams("pascal_voc", clip=True, filter_invalid_bboxes=True, **rules)
+    if is_compose:
+        return albumentations.Compose(pipeline.transforms, boxes, p=pipeline.p)
+    return albumentations.Compose([pipeline], boxes)
+
+
+def _transforms_within(transform: Any) -> Iterator[Any]:
+    yield transform
     for part in getattr(transform, "transforms", ()):
-        yield from _names_within(part)
+        yield from _transforms_within(part)

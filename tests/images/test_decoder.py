@@ -78,7 +78,7 @@ def test_the_result_is_written_into_its_slot_and_nowhere_else(engine, dtype, las
     decoder = Decoder(steps, dtype=dtype)
     batch = np.full((3, *decoder.planned_shape((3, 90, 120))), 77, dtype)
     slot = batch[1]
-    result = decoder.decode(JPEG, 5, lambda view, shape: slot).image
+    result = decoder.decode(JPEG, 5, lambda *_: slot).image
     assert result is slot
     assert np.abs(slot - decode(JPEG, steps, 5)).max() <= 0.5
     assert (batch[::2] == 77).all()

@@ -41,7 +41,7 @@ def decoder_for(transform):
 def assert_same(transform, within=0.02):
     """Returns the route. `within` is a share of the result's range."""
     decoder = decoder_for(transform)
-    ours, _, route = decoder.decode(JPEG)
+    ours, *_, route = decoder.decode(JPEG)
     theirs = (transform or (lambda image: image))(opened(JPEG).convert("RGB"))
     assert type(ours) is type(theirs)
     ours, theirs = np.asarray(ours), np.asarray(theirs)

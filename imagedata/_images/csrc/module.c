@@ -105,8 +105,8 @@ static PyObject *render(PyObject *Py_UNUSED(module), PyObject *arguments)
     PyObject *image, *pairs, *result = NULL;
     Source source = {0};
     Py_buffer input;
-    if (!PyArg_ParseTuple(arguments, "OO!ipp|p", &image, &PyList_Type, &pairs, &source.channels, &source.transposed,
-                          &source.drop_alpha, &source.portable) ||
+    if (!PyArg_ParseTuple(arguments, "OO!ippp|p", &image, &PyList_Type, &pairs, &source.channels, &source.transposed,
+                          &source.drop_alpha, &source.indexed, &source.portable) ||
         PyObject_GetBuffer(image, &input, PyBUF_RECORDS_RO) < 0)
         return NULL;
     const int count = (int)PyList_Size(pairs);
@@ -137,7 +137,7 @@ static PyMethodDef methods[] = {
      "probe(file) -> ((format, mode, channels, width, height), EXIF block or None), or None if it is not for us"},
     {"check", check, METH_O, "check(file) -> None if all of it decodes, or else (kind of failure, message)"},
     {"render", render, METH_VARARGS,
-     "render(file or HWC bytes, [(ops, CHW out), ...], channels, transposed, drop_alpha, portable=False)"
+     "render(file or HWC bytes, [(ops, CHW out), ...], channels, transposed, drop_alpha, indexed, portable=False)"
      " -> as check"},
     {NULL, NULL, 0, NULL},
 };

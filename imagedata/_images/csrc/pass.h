@@ -32,6 +32,7 @@ typedef struct {
     Filter filter;
     bool grey;       /* colour is converted to grey, which goes to every channel of the output */
     bool drop_alpha; /* instead of putting the picture over white */
+    bool indexed;    /* a palette image gives its indices as grey, and not its colours */
     bool portable;   /* for tests: none of our vector code, and libjpeg alone at full scale */
     Output out;
 } Pass;

@@ -174,22 +174,22 @@ static bool unfilter_all(uint8_t *rows, const Header *header)
 
 static Status resample(const Png *png, const uint8_t *pixels, size_t row_step, Passes passes)
 {
-    bool indexed = png->colour == COLOUR_PALETTE;
+    bool has_palette = png->colour == COLOUR_PALETTE && !passes.items->indexed;
     uint8_t palette[256][3] = {{0}}; /* an index past its end is black, as in Pillow */
-    if (indexed)
+    if (has_palette)
         memcpy(palette, png->palette.data, png->palette.size);
 
     Resamplers resamplers;
-    bool ready = resamplers_init(&resamplers, passes, indexed ? RGB : (Layout)(png->header.channels - 1), 1);
+    bool ready = resamplers_init(&resamplers, passes, has_palette ? RGB : (Layout)(png->header.channels - 1), 1);
     const Region region = resamplers.region;
     size_t count = (size_t)(region.right - region.left);
-    uint8_t *colours = ready && indexed ? calloc(3 * count + ROW_SLACK, 1) : NULL;
-    ready = ready && (colours || !indexed);
+    uint8_t *colours = ready && has_palette ? calloc(3 * count + ROW_SLACK, 1) : NULL;
+    ready = ready && (colours || !has_palette);
     for (int y = region.top; ready && y < region.bottom; y++) {
         const uint8_t *row = pixels + (size_t)y * row_step + region.left * png->header.channels;
-        for (size_t x = 0; indexed && x < count; x++)
+        for (size_t x = 0; has_palette && x < count; x++)
             memcpy(colours + 3 * x, palette[row[x]], 3);
-        resamplers_push(&resamplers, y, indexed ? colours : row);
+        resamplers_push(&resamplers, y, has_palette ? colours : row);
     }
     free(colours);
     resamplers_free(&resamplers);

@@ -88,7 +88,8 @@ static Pass prepare_pass(const Job *job, const Resample *op, Output out)
             erase(&out, out.channels, &margin);
     }
     out.data += op->top * out.row_step + op->left * out.pixel_step;
-    return (Pass){op->x, op->y, op->filter, job->channels == 1, job->source->drop_alpha, job->source->portable, out};
+    const Source *s = job->source;
+    return (Pass){op->x, op->y, op->filter, job->channels == 1, s->drop_alpha, s->indexed, s->portable, out};
 }
 
 static Status resample_canvas(const Job *job, const Resample *op, Output out)

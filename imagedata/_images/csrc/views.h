@@ -17,7 +17,7 @@ typedef struct {
     Pixels pixels;
     int channels;   /* 1 or 3: what the first op gets */
     int transposed; /* the first op's x is the source's y, as four of EXIF's turns need */
-    int drop_alpha, portable;
+    int drop_alpha, indexed, portable; /* as in a Pass */
 } Source;
 
 /* OUTSIDE means that the ops do not fit the source, each other or the output. */

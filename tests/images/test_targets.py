@@ -1,0 +1,266 @@
+"""A drawn shape, its mask and its box stay together through any chain of steps."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image, ImageOps
+
+from imagedata import Error, SampleError
+from imagedata import transforms as T
+from imagedata._images import Decoder, StoredBoxes, StoredMask
+from imagedata.transforms._random import Rng
+from tests.images.making import chunk, encode, exif, noise, png
+
+INT64 = np.dtype("int64")
+BOX = 30, 20, 70, 50
+MASK = np.zeros((80, 110), np.uint8)
+MASK[20:50, 30:70] = 7
+# The shape is red on green, so black can only be padding.
+PICTURE = np.where(MASK[..., None], np.uint8([255, 0, 0]), np.uint8([0, 255, 0]))
+
+KEEP_BOXES_TIGHT = [
+    T.Resize(60),
+    T.Resize((90, 70), "bicubic"),
+    T.Resize(95, "lanczos"),
+    T.RandomResize(50, 120, "nearest"),
+    T.CenterCrop((70, 120)),
+    T.RandomCrop(60, 12, pad_if_needed=True),
+    T.RandomResizedCrop(64, (0.3, 1)),
+    T.RandomHorizontalFlip(),
+    T.RandomVerticalFlip(),
+    T.RandomAffine(0, (0.3, 0.3), (0.8, 1.2), interpolation="bilinear"),
+    T.RandomRotation((90, 90), expand=True),
+    T.RandomApply([T.RandomCrop(50, pad_if_needed=True), T.RandomGamma()]),
+    np.copy,
+    T.Pillow(Image.Image.copy),
+]
+WARPS = [
+    T.RandomRotation(60, "bilinear"),
+    T.RandomRotation(60, expand=True),
+    T.RandomAffine(30, (0.2, 0.2), (0.7, 1.3), (-20, 20, -9, 9), "bicubic"),
+]
+SEEDS = st.integers(0, 2**64 - 1)
+
+
+def stored_mask(mask=MASK, fill=255, dtype=INT64):
+    return StoredMask(mask, "mask.png", fill, np.dtype(dtype))
+
+
+def stored_boxes(*corners, **options):
+    return StoredBoxes(np.array(corners, np.float32), {"labels": np.arange(len(corners))}, **options)
+
+
+def run(steps, target, seed=0, image=PICTURE, **options):
+    return Decoder(steps, **options).decode(image, seed, None, target)[:2]
+
+
+def grown(region, by=2):
+    padded = np.pad(region, by)
+    return np.lib.stride_tricks.sliding_window_view(padded, (2 * by + 1,) * 2).any(axis=(2, 3))
+
+
+@settings(max_examples=200)
+@given(st.lists(st.sampled_from(KEEP_BOXES_TIGHT + WARPS), max_size=4), SEEDS)
+def test_a_shape_its_mask_and_its_box_stay_together(steps, seed):
+    image, mask = run(steps, stored_mask(), seed)
+    again, target = run(steps, stored_boxes(BOX), seed)
+    np.testing.assert_array_equal(again, image)
+    assert (mask.shape, mask.dtype) == (image.shape[1:], INT64)
+    assert set(np.unique(mask)) <= {0, 7, 255}
+    red, green = image[0] > 200, image[1] > 200
+    for value, seen in ((7, red), (0, green), (255, image.sum(0) < 40)):
+        assert not (seen & ~grown(mask == value, 4)).any()
+    rows, columns = np.nonzero(red)
+    if len(rows):
+        ((x0, y0, x1, y1),) = target["boxes"]
+        gaps = np.array([columns.min() - x0, rows.min() - y0, x1 - columns.max() - 1, y1 - rows.max() - 1])
+        assert gaps.min() > -4
+        assert gaps.max() < 5 or any(step in WARPS for step in steps)
+    assert (target["boxes"] >= 0).all()
+    assert (target["boxes"] <= image.shape[:0:-1] * 2).all()
+
+
+@pytest.mark.parametrize("fill", [255, -100])
+@pytest.mark.parametrize(
+    "step",
+    [
+        T.RandomCrop(100, 60),
+        T.RandomCrop(4, 200),
+        *(
+            T.RandomAffine(40, (0.3, 0.3), (0.6, 1.2), 20, name)
+            for name in ("nearest", "bilinear", "bicubic")
+        ),
+        *(
+            T.RandomAffine(0, shear=(11.309932474020213,) * 2, interpolation=name)
+            for name in ("nearest", "bilinear")
+        ),
+        T.RandomRotation(180, "bilinear", expand=True),
+    ],
+    ids=repr,
+)
+def test_a_mask_holds_its_fill_exactly_where_the_image_is_filled(engine, step, fill):
+    for seed in range(10):
+        image, mask = run(step, stored_mask(fill=fill), seed, np.full_like(PICTURE, 200))
+        np.testing.assert_array_equal(mask == fill, image[0] == 0)
+
+
+@pytest.mark.parametrize("step", [T.RandAugment(3, 20), T.TrivialAugmentWide()], ids=repr)
+def test_a_policys_warps_move_the_targets_and_its_colour_ops_do_not(step):
+    from imagedata._images import reference
+
+    moved = 0
+    for seed in range(60):
+        warps = [op for op in step._draw((3, *MASK.shape), Rng(seed)) if hasattr(op, "matrix")]
+        expected = reference.run(MASK[None], [op._replace(fill=(255,)) for op in warps])[0]
+        np.testing.assert_array_equal(run(step, stored_mask(), seed)[1], expected)
+        moved += bool(warps)
+    assert 10 < moved < 55
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "symmetric"])
+def test_mirrored_padding_pads_a_mask_alike(mode):
+    values = noise(9, 11, 1)
+    image, mask = run(T.RandomCrop(20, 7, padding_mode=mode), stored_mask(values[..., 0]), 3, values)
+    np.testing.assert_array_equal(mask, image[0])
+
+
+def test_a_box_that_leaves_the_image_is_dropped_with_its_fields():
+    target = stored_boxes((0, 0, 9, 9), (50, 30, 200, 45), (5, 5, 5, 70), per_image={"image_id": 4})
+    _, result = run(T.CenterCrop(40), target)
+    assert result.keys() == {"boxes", "labels", "image_id"}
+    assert (result["boxes"].dtype, result["boxes"].tolist()) == (np.float32, [[15, 10, 40, 25]])
+    assert (result["labels"].tolist(), result["image_id"]) == ([1], 4)
+    assert run(T.RandomRotation(9), stored_boxes())[1]["boxes"].shape == (0, 4)
+
+
+def test_a_box_stays_clipped_when_the_image_is_padded_again():
+    _, result = run([T.CenterCrop(20), T.CenterCrop(30)], stored_boxes((0, 0, 1, 1), in_fractions=True))
+    assert result["boxes"].tolist() == [[5, 5, 25, 25]]
+
+
+def test_each_view_has_a_target_of_its_own():
+    steps = [T.RandomHorizontalFlip(1), T.Views([[], [T.CenterCrop(40)]])]
+    _, masks = run(steps, stored_mask())
+    np.testing.assert_array_equal(masks[0], MASK[:, ::-1])
+    np.testing.assert_array_equal(masks[1], MASK[:, ::-1][20:60, 35:75])
+    assert [each["boxes"].tolist() for each in run(steps, stored_boxes(BOX))[1]] == [
+        [[40, 20, 80, 50]],
+        [[5, 0, 40, 30]],
+    ]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda image: image[:, :9],
+        T.Pillow(lambda image: ImageOps.expand(image, 1)),
+        T.Pillow(lambda image: np.asarray(image)[:9]),
+    ],
+)
+def test_a_users_step_that_changes_the_size_is_refused(step):
+    with pytest.raises(Error, match=r"lambda.* changed the image's size.* cannot follow") as caught:
+        run(step, stored_mask())
+    assert not isinstance(caught.value, SampleError)
+
+
+VALUES = np.arange(80 * 110).reshape(80, 110, 1)
+
+
+@pytest.mark.parametrize(
+    ("data", "values"),
+    [
+        (png(VALUES % 21, 8, 3, chunk(b"PLTE", noise(1, 21).tobytes())), VALUES % 21),
+        (png(VALUES % 3, 2, 3, chunk(b"PLTE", noise(1, 3).tobytes()) + chunk(b"tRNS", b"\0")), VALUES % 3),
+        (png(VALUES % 256, 8, 0), VALUES % 256),
+        (png(VALUES % 2, 1, 0), VALUES % 2),
+        (png(VALUES % 4, 2, 0), VALUES % 4),
+        (png(VALUES % 16, 4, 0), VALUES % 16),
+        (png(VALUES * 7, 16, 0), VALUES * 7),
+        (png((VALUES % 9).repeat(3, 2), 8, 2), VALUES % 9),
+        (encode(VALUES.astype(np.int32) * 999, "TIFF"), VALUES * 999),
+    ],
+    ids=[
+        "palette",
+        "small palette",
+        "grey",
+        "1 bit",
+        "2 bits",
+        "4 bits",
+        "16 bits",
+        "grey as rgb",
+        "32 bits",
+    ],
+)
+def test_a_mask_keeps_its_stored_values(engine, data, values):
+    np.testing.assert_array_equal(run(None, stored_mask(data))[1], values[..., 0])
+
+
+@pytest.mark.parametrize(
+    ("target", "words"),
+    [
+        (stored_mask(encode(PICTURE, "PNG")), "mask.png: it has colours"),
+        (stored_mask(MASK[:9]), "mask.png has 110 x 9 pixels, and the image has 110 x 80. Resize"),
+        (stored_mask(b"junk"), "mask.png: the file is not an image"),
+        (stored_mask(MASK * np.uint16(99), dtype="uint8"), "0 to 693.*label_dtype='uint16'"),
+        (stored_boxes(BOX, size=(220, 160)), "annotation states 220 x 160"),
+    ],
+    ids=range(5),
+)
+def test_a_target_that_does_not_suit_its_image_is_a_bad_sample(target, words):
+    with pytest.raises(SampleError, match=words):
+        run(None, target)
+
+
+def test_a_size_that_is_the_images_turned_by_exif_names_the_option_that_mends_it():
+    turned = encode(PICTURE, "JPEG", exif=exif(6))
+    for target, wrong in ((stored_boxes(BOX, size=(110, 80)), True), (stored_mask(MASK.T), False)):
+        with pytest.raises(SampleError, match=f"EXIF turn. Pass exif={not wrong}"):
+            run(None, target, image=turned, exif=wrong)
+        assert run(None, target, image=turned, exif=not wrong)[0].shape[1] == (80 if wrong else 110)
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [("Resize", (150,)), ("RandomHorizontalFlip", (1,)), ("CenterCrop", ((100, 260),))],
+        [("RandomRotation", ((25, 25), 2, True)), ("Resize", ((50, 70),))],
+        [
+            ("CenterCrop", (45,)),
+            ("RandomAffine", ((20, 20), None, (1.2, 1.2), (9, 9))),
+            ("RandomVerticalFlip", (1,)),
+        ],
+    ],
+    ids=range(3),
+)
+def test_with_the_same_parameters_the_targets_are_torchvisions(steps):
+    from torchvision import tv_tensors
+    from torchvision.transforms import v2
+
+    ours, theirs = ([getattr(module, name)(*arguments) for name, arguments in steps] for module in (T, v2))
+    boxes = tv_tensors.BoundingBoxes(
+        [list(map(float, BOX))], format="XYXY", canvas_size=MASK.shape, clamping_mode="hard"
+    )
+    _, mask, boxes = v2.Compose(theirs)(Image.fromarray(PICTURE), tv_tensors.Mask(MASK[None]), boxes)
+    np.testing.assert_allclose(run(ours, stored_boxes(BOX))[1]["boxes"], boxes, atol=1)
+    expected = mask[0].numpy() == 7
+    edges = grown(expected, 1) & grown(~expected, 1)
+    assert not ((run(ours, stored_mask(fill=0))[1] == 7) != expected)[~edges].any()
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("fill", [255, -1])
+def test_albumentations_moves_the_targets(fill):
+    import albumentations as A
+
+    moves = [A.HorizontalFlip(p=1), A.Crop(20, 0, 110, 80), A.PadIfNeeded(100, 100, position="top_left")]
+    own_format = A.BboxParams("yolo", ["names"], min_area=50)
+    steps = [T.Albumentations(A.Compose(moves)), T.RandomVerticalFlip(1)]
+    image, mask = run(steps, stored_mask(fill=fill))
+    np.testing.assert_array_equal(mask, np.select([image[0] > 0, image[1] > 0], [7, 0], fill))
+    steps[0] = T.Albumentations(A.Compose(moves, own_format))
+    _, result = run(steps, stored_boxes((100, 0, 109, 9), BOX, (40, 40, 42, 42)))
+    np.testing.assert_allclose(result["boxes"], [[20, 50, 60, 80]], atol=0.01)
+    assert result["labels"].tolist() == [1]
+    assert run(steps, stored_boxes())[1]["boxes"].shape == (0, 4)
