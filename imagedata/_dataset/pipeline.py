@@ -14,7 +14,7 @@ from imagedata._dataset import columns
 from imagedata._dataset.samples import Samples
 from imagedata._errors import SampleError
 from imagedata._formats import Payload, cells
-from imagedata._images import Decoder, Part
+from imagedata._images import Decoder, Part, Request
 from imagedata._index import take
 from imagedata._source import Fetched
 from imagedata._stats import Count
@@ -67,51 +67,48 @@ class Pipeline:
         self, read: Read, seeds: Iterable[int], slot: Slot | None = None, *, replace: bool = True
     ) -> list[Sample | None]:
         """In a skipped one's place is the next good one, or else None."""
+        seeds = list(seeds)
         results: list[Sample | None] = []
-        timings: list[tuple[float, float, float]] = []
-        try:
-            for n, seed in enumerate(seeds):
-                try:
-                    results.append(self._sample(read, n, seed, slot, n, timings))
-                except SampleError as error:
-                    self.failed(read.indices[n], error)
-                    results.append(
-                        self._next_good(read.indices[n], seed, slot, n, timings) if replace else None
-                    )
-        finally:
-            self.counters.add_samples(timings)
+        for n, result in enumerate(self._decode_run(read, seeds, slot, 0)):
+            if isinstance(result, SampleError):
+                self.failed(read.indices[n], result)
+                results.append(self._next_good(read.indices[n], seeds[n], slot, n) if replace else None)
+            else:
+                results.append(result)
         return results
 
-    def _sample(
-        self,
-        read: Read,
-        n: int,
-        seed: int,
-        slot: Slot | None,
-        place: int,
-        timings: list[tuple[float, float, float]],
-    ) -> Sample:
-        started = perf_counter()
-        payload = self.samples.extract(read.places[n], read.data[n])
-        stored = self.samples.target(read.places[n], read.data[n])
-        extracted = perf_counter()
-        allocate = slot and functools.partial(slot, place)
-        image, target, transform, route = self.decoder.decode(payload, seed, allocate, stored)
-        self.counters.add_routes([(self.decoder.signature, route)])
-        timings.append(
-            (read.seconds + extracted - started, perf_counter() - extracted - transform, transform)
-        )
-        return Sample(read.indices[n], image, target)
+    def _decode_run(
+        self, read: Read, seeds: Sequence[int], slot: Slot | None, first_slot: int
+    ) -> list[Sample | SampleError]:
+        """One result for each seed. An error gives only the cause."""
+        samples, started = self.samples, perf_counter()
+        results: list[Any] = [None] * len(seeds)
+        requests: dict[int, Request] = {}
+        for n, seed in enumerate(seeds):
+            place, data = read.places[n], read.data[n]
+            allocate = slot and functools.partial(slot, first_slot + n)
+            try:
+                requests[n] = samples.extract(place, data), seed, allocate, samples.target(place, data)
+            except SampleError as error:
+                results[n] = error
+        reading = read.seconds + (perf_counter() - started) / max(len(seeds), 1)
+        timings = []
+        for n, result in zip(requests, self.decoder.decode_run(list(requests.values())), strict=True):
+            if isinstance(result, SampleError):
+                results[n] = result
+            else:
+                results[n] = Sample(read.indices[n], result.image, result.target)
+                timings.append(result[2:])
+        self.counters.add_samples(reading, self.decoder.signature, timings)
+        return results
 
-    def _next_good(
-        self, bad: int, seed: int, slot: Slot | None, place: int, timings: list[tuple[float, float, float]]
-    ) -> Sample:
+    def _next_good(self, bad: int, seed: int, slot: Slot | None, place: int) -> Sample:
         for step in range(1, min(self.count, _MOST_BAD_IN_A_ROW)):
             i = (bad + step) % self.count
-            try:
-                return self._sample(self.read([i]), 0, seed, slot, place, timings)
-            except SampleError as error:
-                self.failed(i, error)
+            (result,) = self._decode_run(self.read([i]), [seed], slot, place)
+            if not isinstance(result, SampleError):
+                return result
+            self.failed(i, result)
         raise self.named(
             bad,
             SampleError(

@@ -6,12 +6,13 @@ runs them in the C `kernel`, straight from a JPEG or PNG file or on pixels that 
 """
 
 from imagedata._images.boxes import StoredBoxes
-from imagedata._images.decoder import Decoder, StoredTarget
+from imagedata._images.decoder import Decoder, Request, StoredTarget
 from imagedata._images.header import Payload
 from imagedata._images.job import Part
 from imagedata._images.kernel import HAS_KERNEL
 from imagedata._images.masks import StoredMask
 from imagedata._images.reading import ImageInfo, check, probe
+from imagedata._images.seek_index import SeekIndex
 
 __all__ = [
     "HAS_KERNEL",
@@ -19,6 +20,8 @@ __all__ = [
     "ImageInfo",
     "Part",
     "Payload",
+    "Request",
+    "SeekIndex",
     "StoredBoxes",
     "StoredMask",
     "StoredTarget",

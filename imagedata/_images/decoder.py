@@ -1,5 +1,7 @@
 """The decoder: a list of steps, checked once, which then plans and runs each sample."""
 
+from collections.abc import Sequence
+from time import perf_counter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -8,12 +10,13 @@ from imagedata._errors import ArgumentError, SampleError
 from imagedata._images import kernel
 from imagedata._images.boxes import StoredBoxes
 from imagedata._images.header import Header, Payload
-from imagedata._images.job import Allocate, Job
+from imagedata._images.job import Allocate, Job, Settings
 from imagedata._images.masks import StoredMask
 from imagedata._images.planning import Pending, Plan, plan_view
 from imagedata._images.reading import read_header
 from imagedata._images.rendering import Trace
 from imagedata._images.routes import DECODING, describe_route
+from imagedata._images.seek_index import SeekIndex
 from imagedata._images.source import array_source, stored_source
 from imagedata._limits import Limits
 from imagedata.transforms import Views
@@ -24,6 +27,8 @@ from imagedata.transforms._random import Rng
 from imagedata.transforms._step import Form, Step
 
 StoredTarget: TypeAlias = StoredMask | StoredBoxes
+Request: TypeAlias = tuple[Payload, int, Allocate | None, StoredTarget | None]  # the arguments of `decode`
+_Started: TypeAlias = tuple[int, Job, float]  # with its place in the run, and the seconds that planning took
 
 _DEFAULT_LIMITS = Limits()
 _REMEMBERED_PLANS = 1024
@@ -33,7 +38,8 @@ _TYPICAL_JPEG = Header("JPEG", "RGB", 3, 4000, 3000, 1, wide=False, native=True)
 class Decoded(NamedTuple):
     image: Any  # with `Views`, a tuple of them
     target: Any  # its mask, or a dict with its boxes, or None. With `Views`, a tuple of them
-    seconds: float  # spent in steps outside the kernel
+    decode_seconds: float
+    transform_seconds: float  # in steps outside the kernel
     route: str  # where each step ran
 
 
@@ -54,6 +60,7 @@ class Decoder:
         limits: Limits = _DEFAULT_LIMITS,
         exif: bool | None = None,
         drop_alpha: bool = False,
+        seek_index: SeekIndex | None = None,
     ) -> None:
         given = self.steps = as_tuple(steps)
         if mode not in ("RGB", "L", None):
@@ -66,6 +73,7 @@ class Decoder:
         self.exif = mode is not None if exif is None else exif
         self._limits = limits
         self._drop_alpha = drop_alpha
+        self._seek_index = seek_index
 
         shared = list(map(as_step, given))
         views = shared[-1]._chains if shared and isinstance(shared[-1], Views) else []
@@ -77,6 +85,7 @@ class Decoder:
         self._views = [self._number(chain, f" in view {number}") for number, chain in enumerate(views)]
         for chain in views:
             check_all(chain, form)
+        self._settings = Settings(self._views, limits, self.dtype)
         self.random = any(step._random for step in shared)
         self.signature = ", ".join(self._names)  # tells this decoder's routes from others' in shared stats
         self._plans: dict[Header, Plan] = {}  # without random steps, a plan follows from the header
@@ -95,20 +104,31 @@ class Decoder:
         target: StoredTarget | None = None,
     ) -> Decoded:
         """Every random choice follows from the 64-bit `seed` alone."""
-        header = read_header(payload, self._limits)
-        source = stored_source(payload, header, self.mode, self.exif, self._drop_alpha)
-        plan = None if self.random else self._plans.get(header)
-        if plan is None:
-            plan = plan_view(source, self._shared, Rng(int(seed)), self._limits)
-            if not self.random:
-                if len(self._plans) >= _REMEMBERED_PLANS:
-                    self._plans.clear()
-                self._plans[header] = plan
-        trace = Trace()
-        job = Job(self._views, self._limits, self.dtype, allocate, trace)
-        ((image, followed),) = job.run(source, [plan], target and target.load(source, self._limits))
-        route = self._route(trace.places, header) if trace.places else self._kernel_route
-        return Decoded(self._wrap(image) if self._wrap else image, followed, trace.seconds, route)
+        (result,) = self.decode_run([(payload, seed, allocate, target)])
+        if isinstance(result, SampleError):
+            raise result
+        return result
+
+    def decode_run(self, requests: Sequence[Request]) -> list[Decoded | SampleError]:
+        """Plans all the samples, and then gives those that need nothing else to the kernel in one call.
+
+        That keeps Python's code and the kernel's in the processor's caches, and takes the GIL back only once.
+        """
+        results: list[Any] = [None] * len(requests)
+        waiting: list[_Started] = []
+        for place, (payload, seed, allocate, target) in enumerate(requests):
+            started = perf_counter()
+            try:
+                job = self._start(payload, seed, allocate, target)
+            except SampleError as error:
+                results[place] = error
+                continue
+            if job.ends_in_kernel:
+                waiting.append((place, job, perf_counter() - started))
+            else:
+                self._finish([(place, job, perf_counter() - started)], results)
+        self._finish(waiting, results)
+        return results
 
     def planned_shape(self, shape: Shape, seed: int = 0) -> Shape | None:
         """Of the result for an image of this shape, or None where it is bad or cannot be known beforehand."""
@@ -135,6 +155,41 @@ class Decoder:
                 dict.fromkeys(range(plan.numbers[plan.fused.left_at], plan.stopped_at + 1), "NumPy") | places
             )
         return describe_route(self._names, len(self._shared), places, None)
+
+    def _start(
+        self, payload: Payload, seed: int, allocate: Allocate | None, target: StoredTarget | None
+    ) -> Job:
+        header = read_header(payload, self._limits)
+        source = stored_source(payload, header, self.mode, self.exif, self._drop_alpha)
+        plan = None if self.random else self._plans.get(header)
+        if plan is None:
+            plan = plan_view(source, self._shared, Rng(int(seed)), self._limits)
+            if not self.random:
+                if len(self._plans) >= _REMEMBERED_PLANS:
+                    self._plans.clear()
+                self._plans[header] = plan
+        return Job(
+            self._settings, allocate, Trace(), source, plan, target and target.load(source, self._limits)
+        )
+
+    def _finish(self, jobs: list[_Started], results: list[Any]) -> None:
+        tasks = [job.rendering.task for _, job, _ in jobs if job.rendering.task]
+        render_all = self._seek_index.render if self._seek_index else kernel.render_all
+        outcomes = render_all(tasks) if tasks else [kernel.NOT_TRIED] * len(jobs)
+        for (place, job, planning), (failure, in_kernel, _) in zip(jobs, outcomes, strict=True):
+            started, trace = perf_counter(), job.trace
+            try:
+                image, target = job.finish(failure is None or kernel.succeeded(failure))
+            except SampleError as error:
+                results[place] = error
+                continue
+            route = (
+                self._route(trace.places, job.rendering.source.header) if trace.places else self._kernel_route
+            )
+            decoding = planning + in_kernel + perf_counter() - started - trace.seconds
+            results[place] = Decoded(
+                self._wrap(image) if self._wrap else image, target, decoding, trace.seconds, route
+            )
 
     def _number(self, steps: list[Step], where: str) -> Pending:
         numbered = list(enumerate(steps, len(self._names)))

@@ -11,7 +11,7 @@ from imagedata._errors import ArgumentError
 from imagedata._images.boxes import Boxes
 from imagedata._images.masks import Mask
 from imagedata._images.planning import Pending, Plan, plan_view
-from imagedata._images.rendering import Trace, render
+from imagedata._images.rendering import Rendering, Trace
 from imagedata._images.source import Source, array_source
 from imagedata._limits import Limits
 from imagedata.transforms import _ops as ops
@@ -26,66 +26,101 @@ Allocate: TypeAlias = Callable[[Part, tuple[int, ...] | None, np.dtype], np.ndar
 Target: TypeAlias = Mask | Boxes | None
 
 
-class Job(NamedTuple):
+class Settings(NamedTuple):
+    """What the jobs of one decoder have in common."""
+
     views: Sequence[Pending]  # the steps of each, if the shared ones end in `Views`
     limits: Limits
     dtype: np.dtype
-    allocate: Allocate | None
-    trace: Trace
 
-    def run(
-        self, source: Source, plans: list[Plan], target: Target, first_view: int = 0
-    ) -> list[tuple[Any, Any]]:
-        """The image and the target of each of the plans, which start from one source."""
-        if type(fork := plans[0].stop) is ops.Fork:
-            return [self._run_views(source, plans[0], fork, target)]
-        outs = [self._out(plan, view) for view, plan in enumerate(plans, first_view)]
-        results = []
-        for place, image in enumerate(render(source, plans, outs, self.trace)):
-            plan, view = plans[place], first_view + place
-            followed = target and _follow(target, plan)
+
+class Job:
+    """From one source to the image and the target of its plans. The caller runs `rendering.task`, if there is one."""
+
+    __slots__ = ("allocate", "first_view", "forks", "rendering", "settings", "target", "trace")
+
+    def __init__(
+        self,
+        settings: Settings,
+        allocate: Allocate | None,
+        trace: Trace,
+        source: Source,
+        plan: Plan,
+        target: Target,
+        view: int = 0,
+    ) -> None:
+        self.settings, self.allocate, self.trace, self.target, self.first_view = (
+            settings,
+            allocate,
+            trace,
+            target,
+            view,
+        )
+        # Without shared ops, all views come straight from the source.
+        self.forks = type(plan.stop) is ops.Fork and not plan.numbers
+        if type(plan.stop) is ops.Fork and self.forks:
+            chains = zip(settings.views, plan.stop.seeds, strict=True)
+            plans = [plan_view(source, steps, Rng(seed), settings.limits) for steps, seed in chains]
+            outs = [self._out(each, number) for number, each in enumerate(plans)]
+            self.rendering = Rendering(source, plans, outs)
+        else:
+            self.rendering = Rendering(source, [plan], [self._out(plan, view)])
+
+    @property
+    def ends_in_kernel(self) -> bool:
+        """Whether its task writes the results, so that waiting for other jobs' tasks holds no more memory."""
+        rendering = self.rendering
+        for plan in rendering.plans:
+            if plan.stop or plan.fused.left_at is not None:
+                return False
+        return rendering.task is not None
+
+    def finish(self, task_is_done: bool) -> tuple[Any, Any]:
+        rendering, results = self.rendering, []
+        for view, image in enumerate(rendering.finish(task_is_done, self.trace)):
+            plan = rendering.plans[view]
+            target = self.target and _follow(self.target, plan)
             if plan.stop:
-                results.append(self._call_and_go_on(image, followed, plan, source.wide, view))
+                results.append(
+                    self._go_on(image, target, plan, rendering.source.wide, self.first_view + view)
+                )
             else:
-                results.append((image, followed and self._finish(followed, view)))
-        return results
-
-    def _run_views(self, source: Source, shared: Plan, fork: ops.Fork, target: Target) -> tuple[Any, Any]:
-        if shared.numbers:
-            source = array_source(render(source, [shared], [None], self.trace)[0], source.wide)
-            target = target and _follow(target, shared)
-        views = zip(self.views, fork.seeds, strict=True)
-        plans = [plan_view(source, steps, Rng(seed), self.limits) for steps, seed in views]
-        images, targets = zip(*self.run(source, plans, target), strict=True)
-        return images, target and targets
+                results.append((image, target and self._finish(target, self.first_view + view)))
+        if not self.forks:
+            return results[0]
+        images, targets = zip(*results, strict=True)
+        return images, self.target and targets
 
     def _out(self, plan: Plan, view: int) -> np.ndarray | None:
-        if type(plan.stop) is ops.Call:
-            return np.empty(plan.shape, np.float32) if plan.stop.hook._takes_floats else None
-        out = self.allocate(("image", view), plan.shape, self.dtype) if self.allocate else None
-        return np.empty(plan.shape, self.dtype) if out is None else out
+        if plan.stop:
+            takes_floats = type(plan.stop) is ops.Call and plan.stop.hook._takes_floats
+            return np.empty(plan.shape, np.float32) if takes_floats else None
+        dtype = self.settings.dtype
+        out = self.allocate(("image", view), plan.shape, dtype) if self.allocate else None
+        return np.empty(plan.shape, dtype) if out is None else out
 
     def _finish(self, target: Mask | Boxes, view: int) -> Any:
         if isinstance(target, Mask) and self.allocate:
             return target.finish(self.allocate(("mask", view), target.values.shape, target.dtype))
         return target.finish(None)
 
-    def _call_and_go_on(
-        self, image: Any, target: Target, plan: Plan, wide: bool, view: int
-    ) -> tuple[Any, Any]:
+    def _go_on(self, image: Any, target: Target, plan: Plan, wide: bool, view: int) -> tuple[Any, Any]:
+        """Takes a plan's result past its stop, as the source of another job."""
+        if type(plan.stop) is ops.Fork:
+            source, plan = array_source(image, wide), plan._replace(numbers=[])
         while type(call := plan.stop) is ops.Call:
             image, target = self._call(call, image, target, plan)
             if isinstance(image, Finished):
                 if self.allocate:
-                    self.allocate(("image", view), None, self.dtype)
+                    self.allocate(("image", view), None, self.settings.dtype)
                 return image.value, target and self._finish(target, view)
             # A function was given floats, so later steps take its result as floats, whatever its type.
             array = image.astype(np.float32, copy=False) if call.hook._takes_floats else to_chw(image)
             source = array_source(array, wide)
-            plan = plan_view(source, plan.pending, plan.rng, self.limits)
+            plan = plan_view(source, plan.pending, plan.rng, self.settings.limits)
             if plan.numbers:  # otherwise the next of the user's steps gets the result as it is
                 break
-        return self.run(source, [plan], target, view)[0]
+        return Job(self.settings, self.allocate, self.trace, source, plan, target, view).finish(False)
 
     def _call(self, call: ops.Call, image: Any, target: Target, plan: Plan) -> tuple[Any, Target]:
         hook, started = call.hook, perf_counter()

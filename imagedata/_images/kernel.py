@@ -2,10 +2,11 @@
 
 import functools
 import logging
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from imagedata._errors import SampleError
 from imagedata._images.exif import TURNS, read_orientation
 from imagedata._images.fusing import mirrored
 from imagedata._images.header import Header, damaged, truncated
@@ -22,15 +23,23 @@ except ImportError as error:
 HAS_KERNEL = _absence is None
 DTYPES = frozenset(map(np.dtype, ("float32", "float16", "uint8")))
 
+View: TypeAlias = tuple[list[Any], np.ndarray]  # fused ops, and the CHW array for their result
+Task: TypeAlias = tuple[Any, ...]
+Failure: TypeAlias = tuple[str, str] | None  # its kind and libjpeg's message
+SeekEntry: TypeAlias = tuple[int, bytes]  # the checksum of an image, and its packed points
+Outcome: TypeAlias = tuple[Failure, float, SeekEntry | None]  # with the seconds that the task took
+
+NOT_TRIED: Outcome = ("declined", ""), 0.0, None
+
 
 @functools.cache
 def advise_once() -> None:
     if not HAS_KERNEL:
         logging.getLogger("imagedata").warning(
             "imagedata's C kernel is missing (%s), so images decode through Pillow, several times slower. "
-            "Install a C compiler and the headers of Python, libjpeg-turbo and libdeflate (on Debian and "
-            "Ubuntu: apt install build-essential python3-dev libjpeg-dev libdeflate-dev), then reinstall "
-            "with pip's --force-reinstall --no-cache-dir",
+            "Install a C compiler and the headers of Python and libjpeg-turbo (on Debian and Ubuntu: "
+            "apt install build-essential python3-dev libjpeg-dev libdeflate-dev), then reinstall with pip's "
+            "--force-reinstall --no-cache-dir. The README shows a way that needs no root",
             _absence,
         )
 
@@ -41,19 +50,24 @@ def read_header(data: bytes | memoryview) -> Header | None:
     return found and _header(found[0], read_orientation(found[1]) if found[1] else 1)
 
 
-def check(data: bytes | memoryview) -> bool:
-    """Whether the kernel decodes the whole file. Raises SampleError for a bad JPEG."""
-    failure = _kernel.check(data)
-    return failure is None or _decline(failure)
+def check(data: bytes | memoryview, strict: bool = False) -> bool:
+    """Whether the kernel decodes the whole file. Raises SampleError for a bad JPEG.
 
-
-def render(source: Source, views: list[tuple[list[Any], np.ndarray]]) -> bool:
-    """Run each view's ops on a file, or on HWC uint8 pixels, into its CHW array of one or three channels.
-
-    False means that Pillow should try. Raises SampleError for a bad JPEG.
+    With `strict`, so is one that decodes without using up its coded data.
     """
-    channels, height, width = source.shape
-    transposed, mirror_x, mirror_y = TURNS[source.orientation]
+    failure = _kernel.check(data)
+    if failure and failure[0] == "left over" and strict:
+        raise SampleError(
+            "the JPEG has coded data left over after its last block, as when a part of the file is repeated. "
+            "It loads, but may be garbled. Look at it, and copy it again if it is"
+        )
+    return failure is None or failure[0] == "left over" or succeeded(failure)
+
+
+def task(source: Source, views: list[View]) -> Task:
+    """To run each view's ops on a file, or on HWC uint8 pixels."""
+    payload, _, (channels, height, width), _, orientation, drop_alpha, indexed = source
+    transposed, mirror_x, mirror_y = TURNS[orientation]
     if mirror_x or mirror_y:
 
         def unmirrored(op: Resample) -> Resample:
@@ -61,17 +75,34 @@ def render(source: Source, views: list[tuple[list[Any], np.ndarray]]) -> bool:
             return op._replace(x=x, y=y)
 
         views = [([unmirrored(ops[0]), *ops[1:]], out) for ops, out in views]
-    failure = _kernel.render(source.payload, views, channels, transposed, source.drop_alpha, source.indexed)
-    return failure is None or _decline(failure)
+    return payload, views, channels, transposed, drop_alpha, indexed
+
+
+def render_all(tasks: list[Task], seek_file: int | None = None) -> list[Outcome]:
+    """In one call, without the GIL. `seek_file` is a descriptor, or -1 to make entries although there are none."""
+    return _kernel.render(tasks) if seek_file is None else _kernel.render(tasks, seek_file)
+
+
+def render(source: Source, views: list[View]) -> bool:
+    return succeeded(render_all([task(source, views)])[0][0])
+
+
+def succeeded(failure: Failure) -> bool:
+    """False means that Pillow should try. Raises SampleError for a bad JPEG."""
+    if failure is None or failure[0] == "declined":
+        return failure is None
+    raise truncated("JPEG") if failure[0] == "truncated" else damaged("JPEG", failure[1])
+
+
+def seek_entries_size(entries: list[SeekEntry]) -> int:
+    """The most that they add to a seek file, which may also be new."""
+    return sum(len(points) for _, points in entries) + (len(entries) + 1) * _kernel.SEEK_ENTRY_BYTES + 8
+
+
+def add_seek_entries(descriptor: int, end: int, entries: list[SeekEntry]) -> None:
+    _kernel.add_seek_entries(descriptor, end, entries)
 
 
 @functools.lru_cache(maxsize=1024)
 def _header(stored: tuple[str, str, int, int, int], orientation: int) -> Header:
     return Header(*stored, orientation, wide=False, native=True)
-
-
-def _decline(failure: tuple[str, str]) -> bool:
-    kind, message = failure
-    if kind == "declined":
-        return False
-    raise truncated("JPEG") if kind == "truncated" else damaged("JPEG", message)

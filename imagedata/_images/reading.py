@@ -26,10 +26,10 @@ def probe(payload: Payload, limits: Limits) -> ImageInfo:
     return ImageInfo(width, height, header.mode, header.format)
 
 
-def check(payload: Payload, limits: Limits) -> None:
-    """Raise SampleError unless the whole image decodes."""
+def check(payload: Payload, limits: Limits, *, strict: bool = False) -> None:
+    """Raise SampleError unless the whole image decodes. `strict` also refuses what loads but may be garbled."""
     header = read_header(payload, limits)
-    if not isinstance(payload, np.ndarray) and not (header.native and kernel.check(payload)):
+    if not isinstance(payload, np.ndarray) and not (header.native and kernel.check(payload, strict)):
         pillow.load(payload)
 
 

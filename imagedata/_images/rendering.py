@@ -25,61 +25,68 @@ class Trace:
         self.seconds = 0.0  # in steps, not in decoding
 
 
-def render(
-    source: Source, plans: list[Plan], outs: list[np.ndarray | None], trace: Trace
-) -> list[np.ndarray]:
-    """Each view in its `out`. Without one it keeps the number type that its ops give, and may share memory."""
-    header, results = source.header, None
-    if kernel.HAS_KERNEL and source.shape[0] in (1, 3):
-        views = [_for_kernel(plan.fused, out) for plan, out in zip(plans, outs, strict=True)]
+class Rendering:
+    """Each view goes to its `out`. Without one it keeps the number type that its ops give, and may share memory.
+
+    If the kernel reads the file, `task` is for it. The caller runs that, with other images' tasks if it likes.
+    """
+
+    __slots__ = ("outs", "plans", "source", "task", "views")
+
+    def __init__(self, source: Source, plans: list[Plan], outs: list[np.ndarray | None]) -> None:
+        self.source, self.plans, self.outs = source, plans, outs
+        self.task = self.views = None
         # The kernel gives one channel or three, so alpha, CMYK and palettes come as stored only from Pillow.
-        if header.native and (source.mode or header.mode in ("L", "RGB")) and kernel.render(source, views):
-            results = [array for _, array in views]
-    if results is None:
-        pixels = read_pixels(source.payload, header, source.mode, source.drop_alpha)
-        if header.format != "raw":
-            trace.places[DECODING] = "Pillow"
-        in_kernel = kernel.HAS_KERNEL and source.shape[0] in (1, 3) and pixels.dtype == np.uint8
-        if not (in_kernel and kernel.render(source._replace(payload=pixels), views)):
-            return _without_kernel(source, pixels, plans, outs, trace)
-        results = [array for _, array in views]
+        if kernel.HAS_KERNEL and source.shape[0] in (1, 3):
+            self.views = [_for_kernel(plan.fused, out) for plan, out in zip(plans, outs, strict=True)]
+            if source.header.native and (source.mode or source.header.mode in ("L", "RGB")):
+                self.task = kernel.task(source, self.views)
 
-    for number, (plan, out) in enumerate(zip(plans, outs, strict=True)):
-        fused = plan.fused
-        if fused.left_at is not None:
-            results[number] = _run_outside(results[number], plan, fused.in_kernel, fused.left_at, trace)
-        if out is not None and results[number] is not out:
-            if out.dtype not in kernel.DTYPES:
-                modes.check_fits(results[number], out.dtype)
-            store(results[number], out)
-            results[number] = out
-    return results
+    def finish(self, task_is_done: bool, trace: Trace) -> list[np.ndarray]:
+        source, views = self.source, self.views
+        if not (task_is_done and views):
+            pixels = read_pixels(source.payload, source.header, source.mode, source.drop_alpha)
+            if source.header.format != "raw":
+                trace.places[DECODING] = "Pillow"
+            if not (
+                views and pixels.dtype == np.uint8 and kernel.render(source._replace(payload=pixels), views)
+            ):
+                return self._without_kernel(pixels, trace)
+        results = []
+        for plan, out, (_, image) in zip(self.plans, self.outs, views, strict=True):
+            if plan.fused.left_at is not None:
+                image = _run_outside(image, plan, plan.fused.in_kernel, plan.fused.left_at, trace)
+            if out is not None and image is not out:
+                if out.dtype not in kernel.DTYPES:
+                    modes.check_fits(image, out.dtype)
+                store(image, out)
+            results.append(image if out is None else out)
+        return results
+
+    def _without_kernel(self, pixels: np.ndarray, trace: Trace) -> list[np.ndarray]:
+        source, results = self.source, []
+        image = upright(pixels, source.orientation).transpose(2, 0, 1)
+        for plan, out in zip(self.plans, self.outs, strict=True):
+            # A grey image that is to have three channels gets them after the first op, which is then less work.
+            early = int(len(plan.fused.ops[0].fill) == 1)
+            result = reference.run(image, plan.fused.ops[:early])
+            result = np.broadcast_to(result, (source.shape[0], *result.shape[1:]))
+            result = _run_outside(result, plan, early, 0, trace)
+            if out is not None:
+                if not source.mode and (source.header.wide or out.dtype not in kernel.DTYPES):
+                    modes.check_fits(image if len(plan.fused.ops) == 1 else result, out.dtype)
+                store(result, out)
+            results.append(result if out is None else out)
+        return results
 
 
-def _for_kernel(fused: Fused, out: np.ndarray | None) -> tuple[list[ops.Op], np.ndarray]:
+def _for_kernel(fused: Fused, out: np.ndarray | None) -> kernel.View:
     """The ops that the kernel runs, and where it puts their result."""
     if fused.left_at is None and out is not None and out.dtype in kernel.DTYPES:
         return fused.ops, out
     own = fused.ops[: fused.in_kernel]
     scaled = any(type(op) is ops.Normalize for op in own)
     return own, np.empty(fused.kernel_shape, np.float32) if scaled else empty_interleaved(fused.kernel_shape)
-
-
-def _without_kernel(
-    source: Source, pixels: np.ndarray, plans: list[Plan], outs: list[np.ndarray | None], trace: Trace
-) -> list[np.ndarray]:
-    image = upright(pixels, source.orientation).transpose(2, 0, 1)
-    results = []
-    for plan, out in zip(plans, outs, strict=True):
-        # A grey image that is to have three channels gets them after the first op, which is then less work.
-        first = reference.run(image, plan.fused.ops[:1])
-        result = _run_outside(np.broadcast_to(first, (source.shape[0], *first.shape[1:])), plan, 1, 0, trace)
-        if out is not None:
-            if not source.mode and (source.header.wide or out.dtype not in kernel.DTYPES):
-                modes.check_fits(image if len(plan.fused.ops) == 1 else result, out.dtype)
-            store(result, out)
-        results.append(result if out is None else out)
-    return results
 
 
 def _run_outside(

@@ -58,7 +58,7 @@ def _decode_all(pipeline: Pipeline, threads: int | None) -> tuple[np.ndarray, di
     limits = pipeline.samples.limits
 
     def checked(payload: Payload) -> bytes:
-        check(payload, limits)
+        check(payload, limits, strict=True)
         data = raw.as_npy(np.ascontiguousarray(payload)) if isinstance(payload, np.ndarray) else payload
         return hashlib.sha256(data).digest()[: _HASH.itemsize]
 

@@ -14,7 +14,7 @@ from imagedata import _formats as formats
 from imagedata._dataset import Dataset, Pipeline, Samples
 from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata._formats import raw
-from imagedata._images import Decoder
+from imagedata._images import Decoder, SeekIndex
 from imagedata._labels import Frame, Rules
 from imagedata._limits import Limits
 from imagedata._opening.recipe import Recipe, Walk
@@ -129,16 +129,21 @@ def open(
         adapter.sort_as_text,
         adapter.subfolder_suffixes,
     )
-    decoder_for: Callable[..., Decoder] = functools.partial(
-        Decoder, mode=mode, dtype=dtype, limits=options.limits, **adapter.decoder
-    )
-    decoder = decoder_for(transform)
 
     counters = Counters()
     storage = Router(storage_options, counters)
     store = Store(cache, cache_limit)
     cached = storage if cache is None else storage.cached(store)
     sources = [storage.resolve(urls.absolute(each)) for each in _sources(source)]
+    decoder_for: Callable[..., Decoder] = functools.partial(
+        Decoder,
+        mode=mode,
+        dtype=dtype,
+        limits=options.limits,
+        seek_index=SeekIndex.of(store, sources),
+        **adapter.decoder,
+    )
+    decoder = decoder_for(transform)
     if isinstance(labels, str | os.PathLike):
         listed: str | Frame | None = storage.resolve(urls.absolute(labels))
     else:

@@ -14,7 +14,7 @@ import os
 import secrets
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,8 +40,6 @@ BUCKETS = 44 * STEPS_PER_OCTAVE  # from a nanosecond to 4.9 hours
 SKIPPED_KEYS = 100
 ROUTES = 128  # different ones that are counted
 
-Route = tuple[str, str]  # the names of a decoder's steps, and the line that says where they ran
-
 _STAGE_WORDS = 1 + BUCKETS  # the sum in nanoseconds, then the histogram
 _READ, _DECODE, _TRANSFORM, _WAIT = (len(Count) + i * _STAGE_WORDS for i in range(len(STAGES)))
 _ROUTES = len(Count) + len(STAGES) * _STAGE_WORDS
@@ -65,7 +63,7 @@ class Counters:
         self._descriptor = self._file.descriptor
         self._bytes = self._file.map(self._start)
         self._words = self._bytes.cast("q")
-        self._route_places: dict[Route, int] = {}
+        self._route_places: dict[tuple[str, str], int] = {}
         self._leave_slot()
         _open[self._name] = self
 
@@ -77,22 +75,21 @@ class Counters:
         with self._lock:
             (self._slot or self._take_slot())[count] += amount
 
-    def add_samples(self, timings: Sequence[tuple[float, float, float]]) -> None:
-        """Count samples by the seconds that each took to read, decode and transform."""
+    def add_samples(self, read: float, signature: str, samples: Sequence[tuple[float, float, str]]) -> None:
+        """Count samples by the seconds that each took to decode and to transform, and by its route.
+
+        They were read together, in `read` seconds each. `signature` names the steps of their decoder.
+        """
         with self._lock:
             slot = self._slot or self._take_slot()
-            for read, decode, transform in timings:
-                _record(slot, _READ, read)
+            _record(slot, _READ, read, len(samples))
+            for decode, transform, route in samples:
                 _record(slot, _DECODE, decode)
                 _record(slot, _TRANSFORM, transform)
-
-    def add_routes(self, routes: Iterable[Route]) -> None:
-        """Count samples by where their steps ran."""
-        with self._lock:
-            slot = self._slot or self._take_slot()
-            for route in routes:
-                if (place := self._route_places.get(route)) is None:
-                    place = self._route_places[route] = self._place_of(list(route), ROUTES)[0]
+                if (place := self._route_places.get((signature, route))) is None:
+                    place = self._route_places[signature, route] = self._place_of([signature, route], ROUTES)[
+                        0
+                    ]
                 slot[_ROUTES + place] += 1
 
     def add_wait(self, seconds: float) -> None:
@@ -166,11 +163,11 @@ class Counters:
             fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, self._start)
 
 
-def _record(slot: memoryview, stage: int, seconds: float) -> None:
+def _record(slot: memoryview, stage: int, seconds: float, count: int = 1) -> None:
     nanoseconds = int(seconds * 1e9)
     bucket = int(math.log2(nanoseconds) * STEPS_PER_OCTAVE) if nanoseconds > 0 else 0
-    slot[stage] += nanoseconds
-    slot[stage + 1 + (bucket if bucket < BUCKETS else BUCKETS - 1)] += 1
+    slot[stage] += nanoseconds * count
+    slot[stage + 1 + (bucket if bucket < BUCKETS else BUCKETS - 1)] += count
 
 
 def _attach(name: str, file_name: str, link: str, start: int) -> Counters:

@@ -1,4 +1,4 @@
-"""The one store on the node's disk, for indexes, unpacked copies and cached samples.
+"""The one store on the node's disk, for indexes, unpacked copies, cached samples and seek entries.
 
 It is only a cache. Any part of it may be damaged or deleted at any time, and is then made again.
 """

@@ -2,7 +2,7 @@
 
     imagedata-<uid>/total                 the bytes of all entries; its lock guards every change of size
     imagedata-<uid>/swept                 its mtime is the last time that all entries were looked at
-    imagedata-<uid>/entries/<name>        a file, or a group: a folder of blobs, with their bytes in "used"
+    imagedata-<uid>/entries/<name>        a file, or a group: a folder of blobs or a log, with their bytes in "used"
     imagedata-<uid>/entries/<name>.draft  a file that is being written, locked by its writer
     imagedata-<uid>/pins/<id>/            "lock", and an empty <name>.pin for each entry that a dataset uses
 
@@ -80,6 +80,17 @@ class Ledger:
         if missing:
             self._require(missing, True, sum(entry.cost for entry in evictable))
         return missing
+
+    def make_room_among(self, prefix: str, bound: float, cost: int) -> None:
+        """Evict entries whose names start with `prefix` until `cost` more bytes keep them within `bound`."""
+        entries = [entry for entry in self._recount() if entry.name.startswith(prefix)]
+        if cost + sum(entry.cost for entry in entries if entry.pinned) > bound:
+            raise OverLimitError(errno.EDQUOT, f"they would hold more than {size_text(bound)}")
+        excess = cost + sum(entry.cost for entry in entries) - bound
+        for entry in entries:
+            if excess > 0 and not entry.pinned:
+                self._delete(entry)
+                excess -= entry.cost
 
     def tidy(self) -> None:
         """Evict what is a month old, once a day, and what an earlier job with a higher limit has left."""

@@ -1,4 +1,4 @@
-"""The store's two kinds of entries: large files that are built once, and groups of small blobs."""
+"""The store's entries: large files that are built once, and groups that hold small blobs or one growing log."""
 
 import contextlib
 import functools
@@ -55,7 +55,7 @@ class Store:
         if folder is None:
             folder = os.environ.get("IMAGEDATA_CACHE_DIR") or platformdirs.user_cache_dir("imagedata")
         self._folder = StoreFolder(os.path.abspath(os.path.expanduser(folder)), limit)
-        self._next_eviction = 0.0
+        self._next_eviction = self._next_append = 0.0
         self._warned = False
         if not self.is_default:
             try:
@@ -156,6 +156,44 @@ class Store:
         """Change a blob's time."""
         with contextlib.suppress(OSError):
             os.utime(self._path("/".join(key)), ns=(time, time))
+
+    def open_log(self, group: str) -> int:
+        """A descriptor for reading a group's log, or -1. Its reader must check what it reads."""
+        try:
+            return os.open(f"{self._path(group)}/log", os.O_RDONLY) if self._use(group) else -1
+        except OSError:
+            return -1
+
+    def append_to_log(
+        self, group: str, most: int, write: Callable[[int, int], None], bound: tuple[str, float] | None = None
+    ) -> None:
+        """Call `write` with the log's descriptor and size, to add up to `most` bytes. Without room, do nothing.
+
+        `bound` holds all groups whose names start with a prefix to a number of bytes together.
+        """
+        folder = self._path(group)
+
+        def append(ledger: Ledger) -> None:
+            used = read_number(f"{folder}/used")
+            cost = GROUP_BYTES + cost_of(most)
+            # Listing the store takes long, so it is done for each 256th of the bound, and makes room for as much.
+            if bound and (not used or (used + cost) // (step := bound[1] / 256) != used // step):
+                ledger.make_room_among(*bound, max(cost, int(bound[1] / 256)))
+            ledger.reserve(cost, required=False)
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(folder, 0o700)
+            write_number(f"{folder}/used", used + cost)
+            with io.FileIO(open_private(f"{folder}/log"), "r+") as log:
+                write(log.fileno(), os.fstat(log.fileno()).st_size)
+                settled = GROUP_BYTES + cost_of(os.fstat(log.fileno()).st_size)
+            write_number(f"{folder}/used", settled)
+            ledger.add(settled - used - cost)
+
+        if time.monotonic() >= self._next_append:
+            try:
+                self._folder.change(append)
+            except OSError:
+                self._next_append = time.monotonic() + _EVICT_SECONDS
 
     def _path(self, name: str) -> str:
         return f"{self._folder.root}/entries/{name}"

@@ -3,6 +3,7 @@
 import functools
 import operator
 import os
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, SupportsIndex
 
@@ -153,15 +154,23 @@ class ImageFolder(TorchDataset):
 
     def _fetch(self, indices: Sequence[SupportsIndex]) -> list[Any]:
         if self._loader:
-            chosen = [self.samples[i] for i in indices]
-            pairs = [((self._transform or _same)(self._loader(path)), target) for path, target in chosen]
-            pipeline = pipeline_of(self.dataset)
-            pipeline.counters.add_routes([(pipeline.decoder.signature, _USERS_LOADER_ROUTE)] * len(pairs))
+            pairs = [
+                (self._load_with_users_loader(path), target)
+                for path, target in (self.samples[i] for i in indices)
+            ]
         elif "samples" in vars(self):
             pairs = self._from_samples(list(map(operator.index, indices)))
         else:
             pairs = [(image, int(label)) for image, label in self.dataset.__getitems__(indices)]
         return [(image, (self.target_transform or _same)(target)) for image, target in pairs]
+
+    def _load_with_users_loader(self, path: str) -> Any:
+        pipeline, started = pipeline_of(self.dataset), time.perf_counter()
+        image, loaded = self.loader(path), time.perf_counter()
+        image = (self._transform or _same)(image)
+        timing = loaded - started, time.perf_counter() - loaded, _USERS_LOADER_ROUTE
+        pipeline.counters.add_samples(0, pipeline.decoder.signature, [timing])
+        return image
 
     def _from_samples(self, indices: list[int]) -> list[tuple[Any, Any]]:
         decoded = self._decoded(indices)

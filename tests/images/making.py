@@ -48,7 +48,7 @@ def render(source, x, y, out, *, interpolation="bilinear", scaling=None, portabl
     """The kernel's own answer for one Resample, which is None unless it fails."""
     fused = [ops.Resample(x, y, interpolation, 0, 0, y[4], x[4], ops.BLACK)]
     fused += [ops.Normalize(*((float(value),) for value in scaling))] if scaling else []
-    return _kernel.render(source, [(fused, out)], len(out), False, False, False, portable)
+    return _kernel.render([(source, [(fused, out)], len(out), False, False, False, portable)])[0][0]
 
 
 def mean_error(ours, theirs):

@@ -69,7 +69,9 @@ def in_kernel(pixels, drawn, *, portable=False, dtype="uint8", interleaved=False
     out = np.empty(fused.kernel_shape, dtype)
     if interleaved:
         out = np.empty(out.transpose(1, 2, 0).shape, dtype).transpose(2, 0, 1)
-    assert _kernel.render(pixels, [(fused.ops, out)], channels, False, False, False, portable) is None
+    assert (
+        _kernel.render([(pixels, [(fused.ops, out)], channels, False, False, False, portable)])[0][0] is None
+    )
     return out, fused.ops
 
 
@@ -151,4 +153,4 @@ def test_crops_and_flips_move_ahead_of_colour_work():
 def test_the_kernel_refuses_an_op_that_does_not_fit(op):
     fused = [*fuse([], (3, 9, 9), Limits()).ops, op]
     with pytest.raises(ValueError, match=r"does not take|another image or output"):
-        _kernel.render(noise(9, 9), [(fused, np.empty((3, 9, 9), np.uint8))], 3, False, False, False)
+        _kernel.render([(noise(9, 9), [(fused, np.empty((3, 9, 9), np.uint8))], 3, False, False, False)])

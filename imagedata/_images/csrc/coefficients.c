@@ -31,9 +31,8 @@ static bool read_row(CoefficientSource *self, j_decompress_ptr info)
     for (int i = 0; i < info->num_components; i++)
         for (int y = 0; y < info->comp_info[i].v_samp_factor; y++)
             memset(self->arrays[i][y], 0, self->columns * (size_t)info->comp_info[i].h_samp_factor * sizeof(JBLOCK));
-    bool flawless = scan_read(self->scan, self->to_skip, NULL) && scan_read(self->scan, self->columns, self->arrays);
-    self->unread -= self->to_skip + self->columns;
-    self->to_skip = self->file_columns - self->columns;
+    const size_t first = self->first_mcu + self->rows_read * self->file_columns;
+    bool flawless = scan_read(self->scan, first, self->columns, self->arrays);
     self->rows_read++;
     if (!flawless || info->scale_denom == 1)
         return flawless;
@@ -103,7 +102,7 @@ static void start_stub_header(CoefficientSource *self, j_decompress_ptr info, in
         jpeg_consume_input(info);
 }
 
-void coefficients_start(CoefficientSource *self, j_decompress_ptr info, Region *region)
+void coefficients_start(CoefficientSource *self, j_decompress_ptr info, Region *region, Seeking *seeking)
 {
     /* The MCU of a lone component is one block, whatever its sampling factors say. */
     int mcu_width = DCTSIZE * (info->num_components == 1 ? 1 : info->max_h_samp_factor);
@@ -115,8 +114,8 @@ void coefficients_start(CoefficientSource *self, j_decompress_ptr info, Region *
         .rows = (size_t)(round_up(region->bottom - region->top, mcu_height) / mcu_height),
         .columns = (size_t)(round_up(region->right - region->left, mcu_width) / mcu_width),
     };
-    self->unread = self->file_columns * (size_t)(round_up((int)info->image_height, mcu_height) / mcu_height);
-    self->to_skip = (size_t)(region->top / mcu_height) * self->file_columns + (size_t)(region->left / mcu_width);
+    self->file_mcus = self->file_columns * (size_t)(round_up((int)info->image_height, mcu_height) / mcu_height);
+    self->first_mcu = (size_t)(region->top / mcu_height) * self->file_columns + (size_t)(region->left / mcu_width);
 
     Bytes data = {info->src->next_input_byte, info->src->bytes_in_buffer};
     unsigned restart_interval = info->restart_interval;
@@ -125,10 +124,8 @@ void coefficients_start(CoefficientSource *self, j_decompress_ptr info, Region *
     for (int i = 0; i < info->num_components; i++)
         if (arrays[i] != (jvirt_barray_ptr)&self->arrays[i])
             ERREXIT(info, JERR_BAD_VIRTUAL_ACCESS);
-    self->scan = scan_open(info, data, restart_interval);
+    self->scan = scan_open(info, data, restart_interval, seeking);
     if (info->scale_denom > 1)
         find_losses(info, &self->losses);
     jpeg_start_output(info, info->input_scan_number);
 }
-
-bool coefficients_finish(CoefficientSource *self) { return scan_read(self->scan, self->unread, NULL); }

@@ -12,7 +12,7 @@ typedef struct {
     Scan *scan;
     size_t file_columns;             /* of MCUs */
     size_t columns, rows, rows_read; /* of the region's MCUs */
-    size_t to_skip, unread;          /* MCUs before the next row that is wanted, and before the scan's end */
+    size_t first_mcu, file_mcus;     /* the number of the region's first, and how many the scan has */
     double detail;                   /* summed over the rows read, when shrinking */
     Losses losses;                   /* when shrinking */
     int array_count;
@@ -25,8 +25,5 @@ bool coefficients_supported(j_decompress_ptr info);
 
 /* In place of jpeg_start_decompress. Moves the region's top left corner back to that of an MCU; then
  * jpeg_read_scanlines gives the region. Flaws in the data, and too much detail for the scale, end in libjpeg's
- * error_exit, then or later. */
-void coefficients_start(CoefficientSource *self, j_decompress_ptr info, Region *region);
-
-/* Passes over what is left of the scan, and returns whether that is flawless. */
-bool coefficients_finish(CoefficientSource *self);
+ * error_exit, then or later. `seeking` may be NULL. */
+void coefficients_start(CoefficientSource *self, j_decompress_ptr info, Region *region, Seeking *seeking);

@@ -36,9 +36,15 @@ struct Scan {
     } components[MAX_COMPS_IN_SCAN];
     int component_count, restarts;
     unsigned restart_interval, until_restart;
-    JCOEF values[2 << MAX_VALUE_BITS]; /* the signed value, at its mask plus its bits */
+    size_t mcu; /* the next one's number */
+    Bytes coded;
+    Seeking *seeking;       /* if there is an index, or one is being made */
+    const SeekPoint *point; /* with an index: the latest one at or before `mcu` */
+    uint64_t next_note;     /* while one is being made: the position that the next point must have reached */
     Unstuffer data;
 };
+
+static JCOEF values[2 << MAX_VALUE_BITS]; /* the signed value, at its mask plus its bits */
 
 /* From zigzag order. As in libjpeg, a run past the block's end lands on its last coefficient. END_OF_BLOCK
  * lands on the first, which is written last. */
@@ -97,7 +103,14 @@ static const Table *build_table(j_decompress_ptr info, const JHUFF_TBL *source, 
     return table;
 }
 
-Scan *scan_open(j_decompress_ptr info, Bytes data, unsigned restart_interval)
+void huffman_init(void)
+{
+    for (int mask = 1; mask < 1 << MAX_VALUE_BITS; mask = 2 * mask + 1)
+        for (int bits = 0; bits <= mask; bits++)
+            values[mask + bits] = (JCOEF)(bits > mask / 2 ? bits : bits - mask);
+}
+
+Scan *scan_open(j_decompress_ptr info, Bytes data, unsigned restart_interval, Seeking *seeking)
 {
     Scan *scan = info->mem->alloc_large((j_common_ptr)info, JPOOL_IMAGE, sizeof *scan);
     memset(scan, 0, sizeof *scan);
@@ -112,9 +125,16 @@ Scan *scan_open(j_decompress_ptr info, Bytes data, unsigned restart_interval)
         scan->components[i].columns = component->h_samp_factor;
         scan->components[i].rows = component->v_samp_factor;
     }
-    for (int mask = 1; mask < 1 << MAX_VALUE_BITS; mask = 2 * mask + 1)
-        for (int bits = 0; bits <= mask; bits++)
-            scan->values[mask + bits] = (JCOEF)(bits > mask / 2 ? bits : bits - mask);
+    scan->coded = data;
+    scan->next_note = UINT64_MAX;
+    if (seeking && info->num_components <= SEEK_COMPONENTS && seeking_start(seeking, data)) {
+        scan->seeking = seeking;
+        if (seeking->stored.size >= sizeof(uint64_t))
+            scan->point = seeking->index.points;
+        else
+            scan->next_note = SEEK_STRETCH_BITS;
+    }
+    scan->data.stop = data.data + (scan->point ? 0 : data.size);
     unstuffer_start(&scan->data, data);
     return scan;
 }
@@ -144,9 +164,9 @@ static inline const Pair *peek(const Table *table, Bits *reader, Pair *spare)
     return spare->second.length ? spare : NULL;
 }
 
-static inline JCOEF value_of(const Scan *scan, const Symbol *symbol, uint64_t bits)
+static inline JCOEF value_of(const Symbol *symbol, uint64_t bits)
 {
-    return scan->values[symbol->mask + (bits >> (64 - symbol->length) & symbol->mask)];
+    return values[symbol->mask + (bits >> (64 - symbol->length) & symbol->mask)];
 }
 
 /* `keep` is a constant at each call, so passing over a block costs no arithmetic on its values. */
@@ -157,7 +177,7 @@ read_block(Scan *scan, int component, Bits *reader, bool keep, JCOEF *restrict b
     const Pair *pair = peek(scan->components[component].dc, reader, &spare);
     if (!pair)
         return false;
-    scan->components[component].last_dc += (unsigned)value_of(scan, &pair->first, reader->bits);
+    scan->components[component].last_dc += (unsigned)value_of(&pair->first, reader->bits);
     consume(reader, pair->first.length);
 
     const Table *table = scan->components[component].ac;
@@ -166,14 +186,14 @@ read_block(Scan *scan, int component, Bits *reader, bool keep, JCOEF *restrict b
             return false;
         place += pair->first.advance;
         if (keep)
-            block[natural[place]] = value_of(scan, &pair->first, reader->bits);
+            block[natural[place]] = value_of(&pair->first, reader->bits);
         if (place >= 63) {
             consume(reader, pair->first.length);
             break;
         }
         place += pair->second.advance;
         if (keep)
-            block[natural[place]] = value_of(scan, &pair->second, reader->bits);
+            block[natural[place]] = value_of(&pair->second, reader->bits);
         consume(reader, pair->second.length);
     }
     if (keep)
@@ -189,6 +209,17 @@ static bool restart(Scan *scan)
     return unstuffer_restart(&scan->data, scan->restarts++);
 }
 
+static void note_point(Scan *scan, size_t mcu)
+{
+    SeekIndex *index = &scan->seeking->index;
+    SeekPoint point = {position(&scan->data, scan->data.reader), (uint32_t)mcu, {0}};
+    for (int i = 0; i < scan->component_count; i++)
+        point.dc[i] = (int16_t)scan->components[i].last_dc;
+    if (index->count < index->room)
+        index->points[index->count++] = point;
+    scan->next_note = point.bit + SEEK_STRETCH_BITS;
+}
+
 __attribute__((always_inline)) static inline bool
 read_mcus(Scan *scan, size_t count, bool keep, const JBLOCKARRAY *rows)
 {
@@ -199,6 +230,8 @@ read_mcus(Scan *scan, size_t count, bool keep, const JBLOCKARRAY *rows)
         if (data->end - data->reader.next < MCU_BYTES && !unstuffer_top_up(data))
             return false;
         Bits reader = data->reader;
+        if (position(data, reader) >= scan->next_note)
+            note_point(scan, scan->mcu + mcu);
         if (reader.count < LOOKUP_BITS)
             refill(&reader);
         for (int i = 0; i < scan->component_count; i++) {
@@ -210,10 +243,65 @@ read_mcus(Scan *scan, size_t count, bool keep, const JBLOCKARRAY *rows)
         }
         data->reader = reader;
     }
+    scan->mcu += count;
     return bits_left(data) >= 0;
 }
 
-bool scan_read(Scan *scan, size_t count, const JBLOCKARRAY *rows)
+/* The shifts of BMI2 leave the flags alone and take any register, which shortens the chain from symbol to symbol. */
+#ifdef __x86_64__
+#define FOR_EACH_PROCESSOR __attribute__((target_clones("bmi2", "default")))
+#else
+#define FOR_EACH_PROCESSOR
+#endif
+
+FOR_EACH_PROCESSOR static bool pass_over(Scan *scan, size_t count) { return read_mcus(scan, count, false, NULL); }
+
+FOR_EACH_PROCESSOR static bool decode(Scan *scan, size_t count, const JBLOCKARRAY *rows)
 {
-    return rows ? read_mcus(scan, count, true, rows) : read_mcus(scan, count, false, NULL);
+    return read_mcus(scan, count, true, rows);
 }
+
+/* Goes to the last point before MCU `first`, if that lies ahead, and lets the unstuffer copy only up to `end`. */
+static void seek(Scan *scan, size_t first, size_t end)
+{
+    /* The bit reader loads up to 16 bytes ahead, and stuffing can make those twice as many in the file. */
+    enum { READ_AHEAD = 40 };
+    const SeekIndex *index = &scan->seeking->index;
+    const SeekPoint *point = scan->point = seek_point_before(index, scan->point, first);
+    const SeekPoint *beyond = seek_point_before(index, point, end - 1) + 1;
+    const Bytes coded = scan->coded;
+    const size_t stop = beyond < index->points + index->count ? beyond->bit / 8 + READ_AHEAD : coded.size;
+    scan->data.stop = coded.data + (stop < coded.size ? stop : coded.size);
+    if (point->mcu <= scan->mcu)
+        return;
+    unstuffer_start(&scan->data, (Bytes){coded.data + point->bit / 8, coded.size - point->bit / 8});
+    refill(&scan->data.reader);
+    consume(&scan->data.reader, point->bit % 8);
+    for (int i = 0; i < scan->component_count; i++)
+        scan->components[i].last_dc = (unsigned)point->dc[i];
+    scan->mcu = point->mcu;
+    if (scan->restart_interval) {
+        scan->restarts = (int)(point->mcu / scan->restart_interval);
+        scan->until_restart = scan->restart_interval - point->mcu % scan->restart_interval;
+    }
+}
+
+bool scan_read(Scan *scan, size_t first, size_t count, const JBLOCKARRAY *rows)
+{
+    if (scan->point)
+        seek(scan, first, first + count);
+    return pass_over(scan, first - scan->mcu) && decode(scan, count, rows);
+}
+
+bool scan_finish(Scan *scan, size_t mcus)
+{
+    if (scan->point)
+        return true;
+    if (!pass_over(scan, mcus - scan->mcu))
+        return false;
+    if (scan->seeking)
+        seeking_pack(scan->seeking, scan->coded);
+    return true;
+}
+
+bool scan_has_leftovers(Scan *scan) { return unstuffer_has_leftovers(&scan->data); }

@@ -9,13 +9,23 @@
 
 #include <jpeglib.h>
 
-#include "pass.h"
+#include "seek.h"
 
 typedef struct Scan Scan;
 
-/* `info` gives sampling factors and tables that libjpeg has validated, and its image pool gives the memory. */
-Scan *scan_open(j_decompress_ptr info, Bytes data, unsigned restart_interval);
+/* Once, before any scan is opened. */
+void huffman_init(void);
 
-/* Decodes the next `count` MCUs into zeroed rows of blocks, one array of rows for each component.
- * Without `rows`, passes over them. */
-bool scan_read(Scan *scan, size_t count, const JBLOCKARRAY *rows);
+/* `info` gives sampling factors and tables that libjpeg has validated, and its image pool gives the memory.
+ * `seeking` may be NULL. */
+Scan *scan_open(j_decompress_ptr info, Bytes data, unsigned restart_interval, Seeking *seeking);
+
+/* Decodes `count` MCUs from number `first` into zeroed rows of blocks, one array of rows for each component. Calls
+ * must go forwards. The MCUs between are passed over, or with a seek index mostly not read at all. */
+bool scan_read(Scan *scan, size_t first, size_t count, const JBLOCKARRAY *rows);
+
+/* Returns whether the scan is flawless up to its last MCU, which a seek index vouches for. */
+bool scan_finish(Scan *scan, size_t mcus);
+
+/* After scan_finish without a seek index: whether data follows the last MCU. */
+bool scan_has_leftovers(Scan *scan);

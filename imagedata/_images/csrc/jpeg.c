@@ -8,11 +8,13 @@
 #include "resampler.h"
 #include "shrink.h"
 #include "sources.h"
+#include "unstuff.h"
 
 #include <jerror.h> /* after jpeglib.h, whose configuration it needs */
 
 /* Encoders write about ten scans. Each takes a walk over the whole image, for as little as a dozen bytes. */
 #define MAX_SCANS 200
+#define LOSSLESS_FRAME 0xC3
 /* With less coded data than this, building huffman.c's tables takes longer than they save. */
 #define LEAST_OWN_HUFFMAN_BYTES 3000
 
@@ -23,10 +25,13 @@ typedef struct {
     struct jpeg_error_mgr errors;
     struct jpeg_progress_mgr progress;
     jmp_buf escape;
+    Bytes file;
     Status failure;
     char *message;
     bool may_run_out, ran_out; /* of bytes, in a file without an end marker */
+    bool left_over;            /* libjpeg has skipped data after a stretch of coded blocks */
     Method method;
+    Seeking *seeking;
     CoefficientSource coefficients;
     Resamplers resamplers;
     uint8_t *row;
@@ -48,7 +53,29 @@ static void on_error(j_common_ptr info)
 {
     Jpeg *jpeg = (Jpeg *)info;
     info->err->format_message(info, jpeg->message);
-    fail(jpeg, info->err->msg_code == JERR_OUT_OF_MEMORY ? NO_MEMORY : DAMAGED);
+    switch (info->err->msg_code) {
+    case JERR_OUT_OF_MEMORY:
+        fail(jpeg, NO_MEMORY);
+    case JERR_BAD_PRECISION:
+    case JERR_CCIR601_NOTIMPL:
+    case JERR_CONVERSION_NOTIMPL:
+    case JERR_FRACT_SAMPLE_NOTIMPL:
+    case JERR_NOTIMPL:
+    case JERR_NOT_COMPILED:
+        fail(jpeg, DECLINED); /* the file may be sound, and Pillow's libjpeg may read it */
+    default:
+        fail(jpeg, DAMAGED);
+    }
+}
+
+/* libjpeg has just skipped `count` bytes to reach a marker. Zeros are padding, and junk among the headers is harmless. */
+static bool skipped_coded_data(const Jpeg *jpeg, int count)
+{
+    const uint8_t *marker = jpeg->info.src->next_input_byte;
+    int nonzero = 0;
+    for (int i = 1; jpeg->info.input_scan_number && i <= count && marker - i >= jpeg->file.data; i++)
+        nonzero += marker[-i] != 0;
+    return nonzero > HARMLESS_LEFTOVERS;
 }
 
 /* libjpeg only warns of damaged data, and goes on with made-up pixels. */
@@ -58,8 +85,10 @@ static void on_message(j_common_ptr info, int level)
     if (level >= 0)
         return;
     switch (info->err->msg_code) {
-    case JWRN_ADOBE_XFORM:
     case JWRN_EXTRANEOUS_DATA:
+        jpeg->left_over |= !jpeg->ran_out && skipped_coded_data(jpeg, info->err->msg_parm.i[0]);
+        return;
+    case JWRN_ADOBE_XFORM:
     case JWRN_JFIF_MAJOR:
     case JWRN_NOT_SEQUENTIAL:
         return; /* quirks of real cameras and programs, which leave the pixels right */
@@ -89,6 +118,7 @@ static void read_header(Jpeg *jpeg, Bytes file)
     jpeg->info.err = jpeg_std_error(&jpeg->errors);
     jpeg->errors.error_exit = on_error;
     jpeg->errors.emit_message = on_message;
+    jpeg->file = file;
     jpeg_create_decompress(&jpeg->info);
     jpeg_mem_src(&jpeg->info, file.data, file.size);
     jpeg_read_header(&jpeg->info, TRUE);
@@ -105,8 +135,9 @@ static Status guarded(Jpeg *jpeg, void (*job)(Jpeg *, Bytes, void *), Bytes file
     return jpeg->failure;
 }
 
-/* Found in place, because jpeg_save_markers would copy every APP1 segment with its thumbnail. */
-static Bytes find_exif(Bytes headers)
+/* The body of the first segment with this marker that starts with `prefix`. It is found in place,
+ * because jpeg_save_markers would copy every APP1 segment with its thumbnail. */
+static Bytes find_segment(Bytes headers, int marker, const char *prefix, size_t prefix_size)
 {
     for (size_t at = 2; at + 10 <= headers.size;) {
         const uint8_t *segment = headers.data + at;
@@ -115,8 +146,8 @@ static Bytes find_exif(Bytes headers)
             continue;
         }
         size_t length = (size_t)segment[2] << 8 | segment[3];
-        if (segment[1] == JPEG_APP0 + 1 && length >= 8 && length <= headers.size - at - 2 &&
-            memcmp(segment + 4, "Exif\0\0", 6) == 0)
+        if (segment[1] == marker && length >= 2 + prefix_size && length <= headers.size - at - 2 &&
+            memcmp(segment + 4, prefix, prefix_size) == 0)
             return (Bytes){segment + 4, length - 2};
         at += 2 + length;
     }
@@ -128,9 +159,12 @@ static void probe(Jpeg *jpeg, Bytes file, void *header)
     static const char *const modes[] = {[1] = "L", [3] = "RGB", [4] = "CMYK"};
     read_header(jpeg, file);
     struct jpeg_decompress_struct *info = &jpeg->info;
-    if (info->num_components > 4 || !modes[info->num_components] || info->data_precision != 8)
+    const Bytes headers = {file.data, file.size - info->src->bytes_in_buffer};
+    /* Newer versions of libjpeg-turbo take the header of a lossless JPEG, but can neither crop nor convert it. */
+    const bool lossless = find_segment(headers, LOSSLESS_FRAME, "", 0).data;
+    if (info->num_components > 4 || !modes[info->num_components] || info->data_precision != 8 || lossless)
         fail(jpeg, DECLINED);
-    Bytes exif = find_exif((Bytes){file.data, file.size - info->src->bytes_in_buffer});
+    Bytes exif = find_segment(headers, JPEG_APP0 + 1, "Exif\0\0", 6);
     int channels = info->num_components;
     *(Header *)header =
         (Header){"JPEG", modes[channels], channels, (int)info->image_width, (int)info->image_height, exif};
@@ -183,7 +217,7 @@ static Corner start_region(Jpeg *jpeg, int shrink)
         min_int((wanted.bottom + down) * shrink, (int)info->image_height),
     };
     if (jpeg->method != LIBJPEG) {
-        coefficients_start(&jpeg->coefficients, info, &stored);
+        coefficients_start(&jpeg->coefficients, info, &stored, jpeg->seeking);
         return (Corner){.left = stored.left / shrink, .top = stored.top / shrink};
     }
     jpeg_start_decompress(info);
@@ -222,7 +256,7 @@ static void run_passes(Jpeg *jpeg, Passes passes, int shrink)
 static void start_without_pixels(Jpeg *jpeg)
 {
     if (jpeg->method != LIBJPEG) {
-        coefficients_start(&jpeg->coefficients, &jpeg->info, &(Region){0, 0, 1, 1});
+        coefficients_start(&jpeg->coefficients, &jpeg->info, &(Region){0, 0, 1, 1}, NULL);
         return;
     }
     jpeg->info.scale_denom = 8;
@@ -235,7 +269,7 @@ static void finish(Jpeg *jpeg)
 {
     struct jpeg_decompress_struct *info = &jpeg->info;
     if (jpeg->method != LIBJPEG) {
-        if (!coefficients_finish(&jpeg->coefficients))
+        if (!scan_finish(jpeg->coefficients.scan, jpeg->coefficients.file_mcus))
             fail(jpeg, DAMAGED);
         return;
     }
@@ -243,6 +277,19 @@ static void finish(Jpeg *jpeg)
         jpeg_read_scanlines(info, &jpeg->row, 1);
     if (jpeg->may_run_out && !jpeg->ran_out && info->src->bytes_in_buffer > 1)
         fail(jpeg, TRUNCATED);
+}
+
+/* Repeated bytes in the coded data garble the picture, and show only in that the blocks end before the data does. */
+static bool has_leftovers(Jpeg *jpeg)
+{
+    if (jpeg->method != LIBJPEG)
+        return scan_has_leftovers(jpeg->coefficients.scan);
+    if (jpeg->left_over || jpeg->may_run_out || jpeg->info.unread_marker || jpeg_input_complete(&jpeg->info))
+        return jpeg->left_over;
+    const Bytes rest = {jpeg->info.src->next_input_byte, jpeg->info.src->bytes_in_buffer};
+    Unstuffer data = {.stop = rest.data + rest.size};
+    unstuffer_start(&data, rest);
+    return unstuffer_has_leftovers(&data);
 }
 
 static void render(Jpeg *jpeg, Bytes file, void *argument)
@@ -273,21 +320,23 @@ static void render(Jpeg *jpeg, Bytes file, void *argument)
     else
         start_without_pixels(jpeg);
     finish(jpeg);
+    if (!passes.count && has_leftovers(jpeg))
+        fail(jpeg, LEFT_OVER);
 }
 
-Status jpeg_render_by(Method *method, Bytes file, Passes passes, char message[MESSAGE_SIZE])
+Status jpeg_render_by(Method *method, Bytes file, Passes passes, Seeking *seeking, char message[MESSAGE_SIZE])
 {
-    Jpeg jpeg = {.message = message, .method = *method};
+    Jpeg jpeg = {.message = message, .method = *method, .seeking = seeking};
     Status status = guarded(&jpeg, render, file, &passes);
     *method = jpeg.method;
     return status;
 }
 
-Status jpeg_render(Bytes file, Passes passes, char message[MESSAGE_SIZE])
+Status jpeg_render(Bytes file, Passes passes, Seeking *seeking, char message[MESSAGE_SIZE])
 {
     for (Method method = passes.count && passes.items->portable ? LIBJPEG : jpeg_first_method;; method++) {
-        Status status = jpeg_render_by(&method, file, passes, message);
-        if (status == DONE || status == OUTSIDE || method == LIBJPEG)
+        Status status = jpeg_render_by(&method, file, passes, seeking, message);
+        if (status == DONE || status == LEFT_OVER || status == OUTSIDE || method == LIBJPEG)
             return status;
     }
 }

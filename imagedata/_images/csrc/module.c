@@ -3,7 +3,10 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
+#include "huffman.h"
+#include "seek_file.h"
 #include "self_test.h"
 #include "views.h"
 
@@ -18,6 +21,8 @@ static PyObject *answer(Status status, const char *message)
         return Py_BuildValue("ss", "truncated", "");
     case DAMAGED:
         return Py_BuildValue("ss", "damaged", message);
+    case LEFT_OVER:
+        return Py_BuildValue("ss", "left over", "");
     case OUTSIDE:
         return PyErr_Format(PyExc_ValueError, "the ops were planned for another image or output");
     default:
@@ -48,7 +53,7 @@ static PyObject *check(PyObject *Py_UNUSED(module), PyObject *file)
         return NULL;
     char message[MESSAGE_SIZE] = "";
     PyThreadState *thread = PyEval_SaveThread();
-    Status status = file_render(bytes_of(&view), (Passes){NULL, 0}, message);
+    Status status = file_render(bytes_of(&view), (Passes){NULL, 0}, NULL, message);
     PyEval_RestoreThread(thread);
     PyBuffer_Release(&view);
     return answer(status, message);
@@ -100,36 +105,135 @@ static bool read_view(PyObject *pair, View *view, Py_buffer *out)
     return PyObject_GetBuffer(array, out, PyBUF_RECORDS) == 0 && read_output(out, view);
 }
 
+/* One image of a call. All zeros is a task that can be freed. */
+typedef struct {
+    Py_buffer input, *outs;
+    Source source;
+    View *views;
+    int count;
+    Status status;
+    char message[MESSAGE_SIZE];
+    Seeking seeking;
+    uint64_t key;
+    double seconds;
+} Task;
+
+static bool read_task(PyObject *tuple, Task *task)
+{
+    PyObject *image, *pairs;
+    Source *source = &task->source;
+    if (!PyArg_ParseTuple(tuple, "OO!ippp|p", &image, &PyList_Type, &pairs, &source->channels, &source->transposed,
+                          &source->drop_alpha, &source->indexed, &source->portable) ||
+        PyObject_GetBuffer(image, &task->input, PyBUF_RECORDS_RO) < 0 || !read_source(&task->input, source))
+        return false;
+    const size_t count = (size_t)PyList_Size(pairs);
+    if (!count || !(task->views = calloc(count, sizeof(View))) || !(task->outs = calloc(count, sizeof(Py_buffer))))
+        return count ? PyErr_NoMemory() : PyErr_Format(PyExc_ValueError, "an image needs at least one view");
+    while ((size_t)task->count < count) {
+        const int i = task->count++;
+        if (!read_view(PyList_GetItem(pairs, i), &task->views[i], &task->outs[i]))
+            return false;
+    }
+    return true;
+}
+
+static void free_task(Task *task)
+{
+    for (int i = 0; i < task->count; i++) {
+        free((void *)task->views[i].ops);
+        PyBuffer_Release(&task->outs[i]);
+    }
+    free(task->views);
+    free(task->outs);
+    free((void *)task->seeking.stored.data);
+    seeking_free(&task->seeking);
+    PyBuffer_Release(&task->input);
+}
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+/* `seek_file` is a descriptor, -1 while there is no file yet, or NO_SEEKING. */
+enum { NO_SEEKING = -2 };
+static void run_task(Task *task, int seek_file)
+{
+    const double started = now();
+    const Bytes file = task->source.file;
+    if (seek_file != NO_SEEKING && file.size >= SEEK_LEAST_BYTES && file.data[0] == 0xFF) {
+        task->source.seeking = &task->seeking;
+        task->key = checksum_of(file, 0);
+        if (seek_file >= 0)
+            task->seeking.stored = seek_file_find(seek_file, task->key, file.size);
+    }
+    task->status = render_views(&task->source, task->views, task->count, task->message);
+    task->seconds = now() - started;
+}
+
+static PyObject *result_of(const Task *task)
+{
+    const Seeking *seeking = &task->seeking;
+    PyObject *failure = answer(task->status, task->message);
+    if (!failure || !seeking->made)
+        return failure ? Py_BuildValue("NdO", failure, task->seconds, Py_None) : NULL;
+    return Py_BuildValue("Nd(Ky#)", failure, task->seconds, (unsigned long long)task->key, seeking->made,
+                         (Py_ssize_t)seeking->made_size);
+}
+
 static PyObject *render(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    PyObject *image, *pairs, *result = NULL;
-    Source source = {0};
-    Py_buffer input;
-    if (!PyArg_ParseTuple(arguments, "OO!ippp|p", &image, &PyList_Type, &pairs, &source.channels, &source.transposed,
-                          &source.drop_alpha, &source.indexed, &source.portable) ||
-        PyObject_GetBuffer(image, &input, PyBUF_RECORDS_RO) < 0)
+    PyObject *list, *results = NULL;
+    int seek_file = NO_SEEKING;
+    if (!PyArg_ParseTuple(arguments, "O!|i", &PyList_Type, &list, &seek_file))
         return NULL;
-    const int count = (int)PyList_Size(pairs);
-    View *views = calloc((size_t)count, sizeof *views);
-    Py_buffer *outs = calloc((size_t)count, sizeof *outs);
-    bool ready = (views && outs) ? read_source(&input, &source) : (bool)PyErr_NoMemory();
-    for (int i = 0; ready && i < count; i++)
-        ready = read_view(PyList_GetItem(pairs, i), &views[i], &outs[i]);
+    const Py_ssize_t count = PyList_Size(list);
+    Task *tasks = calloc((size_t)count + 1, sizeof *tasks);
+    if (!tasks)
+        return PyErr_NoMemory();
+    bool ready = true;
+    for (Py_ssize_t i = 0; ready && i < count; i++)
+        ready = read_task(PyList_GetItem(list, i), &tasks[i]);
     if (ready) {
-        char message[MESSAGE_SIZE] = "";
         PyThreadState *thread = PyEval_SaveThread();
-        Status status = render_views(&source, views, count, message);
+        for (Py_ssize_t i = 0; i < count; i++)
+            run_task(&tasks[i], seek_file);
         PyEval_RestoreThread(thread);
-        result = answer(status, message);
+        results = PyList_New(count);
     }
-    for (int i = 0; views && outs && i < count; i++) {
-        free((void *)views[i].ops);
-        PyBuffer_Release(&outs[i]);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *result = results ? result_of(&tasks[i]) : NULL;
+        if (result)
+            PyList_SetItem(results, i, result);
+        else
+            Py_CLEAR(results);
+        free_task(&tasks[i]);
     }
-    free(views);
-    free(outs);
-    PyBuffer_Release(&input);
-    return result;
+    free(tasks);
+    return results;
+}
+
+static PyObject *add_seek_entries(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *entries;
+    int descriptor;
+    unsigned long long end, key;
+    if (!PyArg_ParseTuple(arguments, "iKO!", &descriptor, &end, &PyList_Type, &entries))
+        return NULL;
+    for (Py_ssize_t i = 0; i < PyList_Size(entries); i++) {
+        const uint8_t *points;
+        Py_ssize_t size;
+        if (!PyArg_ParseTuple(PyList_GetItem(entries, i), "Ky#", &key, &points, &size))
+            return NULL;
+        PyThreadState *thread = PyEval_SaveThread();
+        end = seek_file_add(descriptor, end, key, (Bytes){points, (size_t)size});
+        PyEval_RestoreThread(thread);
+        if (!end)
+            return PyErr_SetFromErrno(PyExc_OSError);
+    }
+    Py_RETURN_NONE;
 }
 
 static PyMethodDef methods[] = {
@@ -137,8 +241,9 @@ static PyMethodDef methods[] = {
      "probe(file) -> ((format, mode, channels, width, height), EXIF block or None), or None if it is not for us"},
     {"check", check, METH_O, "check(file) -> None if all of it decodes, or else (kind of failure, message)"},
     {"render", render, METH_VARARGS,
-     "render(file or HWC bytes, [(ops, CHW out), ...], channels, transposed, drop_alpha, indexed, portable=False)"
-     " -> as check"},
+     "render([(file or HWC bytes, [(ops, CHW out), ...], channels, transposed, drop_alpha, indexed[, portable]), ...]"
+     "[, seek file]) -> for each, (failure as from check, seconds, a new seek entry or None)"},
+    {"add_seek_entries", add_seek_entries, METH_VARARGS, "add_seek_entries(seek file, its size, entries)"},
     {NULL, NULL, 0, NULL},
 };
 
@@ -149,11 +254,13 @@ PyMODINIT_FUNC PyInit__kernel(void)
     if (!import_op_classes())
         return NULL;
     erase_init();
+    huffman_init();
     const bool own_huffman = own_huffman_works();
     if (!own_huffman)
         jpeg_first_method = LIBJPEG;
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddStringConstant(module, "ROWS", fastest_rows()->name) < 0 ||
+                   PyModule_AddIntConstant(module, "SEEK_ENTRY_BYTES", sizeof(SeekEntry)) < 0 ||
                    PyModule_AddStringConstant(module, "HUFFMAN", own_huffman ? "own" : "libjpeg") < 0))
         Py_CLEAR(module);
     return module;

@@ -52,6 +52,7 @@ typedef enum {
     DECLINED, /* not a file for the kernel: Pillow reads it, or says what is wrong */
     TRUNCATED,
     DAMAGED,
+    LEFT_OVER, /* only from a render without passes: the image decodes, but does not use up its coded data */
     OUTSIDE, /* the pass reaches beyond the image */
     NO_MEMORY,
 } Status;

@@ -2,12 +2,20 @@
  *
  * libpng would do this, but its set-up and its row-by-row zlib take several times as long on the tiny images
  * that PNG sets mostly hold. */
-#include <libdeflate.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "resampler.h"
 #include "sources.h"
+
+#ifdef WITHOUT_LIBDEFLATE /* then Pillow gets them all */
+
+bool png_probe(Bytes file, Header *header) { return (void)file, (void)header, false; }
+Status png_render(Bytes file, Passes passes) { return (void)file, (void)passes, DECLINED; }
+
+#else
+
+#include <libdeflate.h>
 
 #define SIGNATURE "\x89PNG\r\n\x1a\n"
 #define CHUNK_OVERHEAD 12 /* length and type before the body, CRC after it */
@@ -221,3 +229,5 @@ Status png_render(Bytes file, Passes passes)
     free(rows);
     return status;
 }
+
+#endif

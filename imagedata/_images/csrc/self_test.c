@@ -56,7 +56,7 @@ static bool decodes_by(Method method, Bytes file, char *pixels)
     const Pass pass = {.x = axis, .y = axis, .out = {pixels, BYTES, 3, LENGTH * LENGTH, LENGTH, 1, {0}, {0}, false}};
     char message[MESSAGE_SIZE];
     Method used = method;
-    return jpeg_render_by(&used, file, (Passes){&pass, 1}, message) == DONE && used == method;
+    return jpeg_render_by(&used, file, (Passes){&pass, 1}, NULL, message) == DONE && used == method;
 }
 
 bool own_huffman_works(void)

@@ -4,7 +4,7 @@
  * decodes. Neither trusts the file's bytes; the caller applies the limit on pixels between the two. */
 #pragma once
 
-#include "pass.h"
+#include "seek.h"
 
 #define MESSAGE_SIZE 200
 
@@ -20,10 +20,10 @@ typedef enum {
 extern Method jpeg_first_method;
 
 bool jpeg_probe(Bytes file, Header *header);
-/* With DAMAGED, `message` is libjpeg's. */
-Status jpeg_render(Bytes file, Passes passes, char message[MESSAGE_SIZE]);
+/* With DAMAGED, `message` is libjpeg's. `seeking` may be NULL. */
+Status jpeg_render(Bytes file, Passes passes, Seeking *seeking, char message[MESSAGE_SIZE]);
 /* One try. Where `method` does not apply, it is changed to the one that is used. */
-Status jpeg_render_by(Method *method, Bytes file, Passes passes, char message[MESSAGE_SIZE]);
+Status jpeg_render_by(Method *method, Bytes file, Passes passes, Seeking *seeking, char message[MESSAGE_SIZE]);
 
 bool png_probe(Bytes file, Header *header);
 Status png_render(Bytes file, Passes passes);
@@ -42,7 +42,7 @@ static inline bool file_probe(Bytes file, Header *header)
     return jpeg_probe(file, header) || png_probe(file, header);
 }
 
-static inline Status file_render(Bytes file, Passes passes, char message[MESSAGE_SIZE])
+static inline Status file_render(Bytes file, Passes passes, Seeking *seeking, char message[MESSAGE_SIZE])
 {
-    return file.size > 0 && file.data[0] == 0xFF ? jpeg_render(file, passes, message) : png_render(file, passes);
+    return file.size > 0 && file.data[0] == 0xFF ? jpeg_render(file, passes, seeking, message) : png_render(file, passes);
 }

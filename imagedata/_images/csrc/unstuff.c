@@ -3,8 +3,8 @@
 static void fill_window(Unstuffer *self)
 {
     const uint8_t *from = self->rest.data, *file_end = from + self->rest.size;
-    while (!self->at_marker && self->end < self->window + WINDOW_BYTES) {
-        size_t room = (size_t)(self->window + WINDOW_BYTES - self->end), left = (size_t)(file_end - from);
+    while (!self->at_marker && from < self->stop && self->end < self->window + WINDOW_BYTES) {
+        size_t room = (size_t)(self->window + WINDOW_BYTES - self->end), left = (size_t)(self->stop - from);
         size_t run = room < left ? room : left;
         const uint8_t *escape = memchr(from, 0xFF, run);
         run = escape ? (size_t)(escape - from) : run;
@@ -32,9 +32,10 @@ void unstuffer_start(Unstuffer *self, Bytes data)
 
 bool unstuffer_top_up(Unstuffer *self)
 {
-    if (self->at_marker)
+    if (self->at_marker || self->rest.data >= self->stop)
         return bits_left(self) >= 0;
     size_t unread = (size_t)(self->end - self->reader.next);
+    self->passed += (uint64_t)(self->reader.next - self->window);
     memmove(self->window, self->reader.next, unread);
     self->reader.next = self->window;
     self->end = self->window + unread;
@@ -48,6 +49,19 @@ bool unstuffer_restart(Unstuffer *self, int number)
     if (!self->at_marker || bits_left(self) < 0 || bits_left(self) >= 8 || self->rest.size < 2 ||
         memcmp(self->rest.data, marker, 2) != 0)
         return false;
+    self->passed += (uint64_t)(self->end - self->window);
     unstuffer_start(self, (Bytes){self->rest.data + 2, self->rest.size - 2});
     return true;
+}
+
+bool unstuffer_has_leftovers(Unstuffer *self)
+{
+    for (int count = 0;;) {
+        for (; self->reader.next < self->end; self->reader.next++)
+            if (*self->reader.next && ++count > HARMLESS_LEFTOVERS)
+                return true;
+        if (self->at_marker || self->rest.data >= self->stop)
+            return false;
+        unstuffer_top_up(self);
+    }
 }

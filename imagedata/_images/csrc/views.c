@@ -225,7 +225,8 @@ Status render_views(const Source *source, const View *views, int count, char mes
         status = start(&jobs[i], source, &views[i], &items[i]);
     const Passes passes = {items, count};
     if (status == DONE)
-        status = source->pixels.data ? pixels_render(source->pixels, passes) : file_render(source->file, passes, message);
+        status = source->pixels.data ? pixels_render(source->pixels, passes)
+                                     : file_render(source->file, passes, source->seeking, message);
     for (int i = 0; jobs && i < count; i++) {
         status = status == DONE ? finish(&jobs[i]) : status;
         free(jobs[i].canvas.pixels);

@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     Bytes file; /* if `pixels` has no data */
     Pixels pixels;
+    Seeking *seeking; /* may be NULL */
     int channels;   /* 1 or 3: what the first op gets */
     int transposed; /* the first op's x is the source's y, as four of EXIF's turns need */
     int drop_alpha, indexed, portable; /* as in a Pass */
