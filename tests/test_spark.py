@@ -60,3 +60,30 @@ def test_spark_reads_what_pack_wrote_by_itself_and_through_us(spark, hdfs):
     for frame in (spark.read.parquet(f"{hdfs.url}/spark/packed"), spark.read.format("imagedata").load(files)):
         rows = sorted((row.key, bytes(row.image), row.label) for row in frame.collect())
         assert rows == [("00000000", sets.png(0), [1, 2]), ("00000001", sets.png(1), [3, 4])]
+
+
+def test_a_spark_connect_session_reads_with_the_label_options(tmp_path):
+    path = sets.write_zip(tmp_path / "a.zip", sets.named("a.png", "b.png") | {"a.txt": b"x|y"})
+    program = """
+        import socket, sys
+        from pyspark.sql import SparkSession
+        from pyspark.sql.connect.session import SparkSession as ConnectSession
+        import imagedata.spark
+
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        settings = {
+            "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+            "spark.connect.grpc.binding.address": "127.0.0.1",
+            "spark.connect.grpc.binding.port": port,
+        }
+        server = SparkSession.builder.config(map=settings).getOrCreate()
+        spark = ConnectSession(f"sc://127.0.0.1:{port}")
+        imagedata.spark.register(spark)
+        reader = spark.read.format("imagedata").options(label_field="txt", label_separator="|", missing_label=0)
+        assert sorted(row.label for row in reader.load(sys.argv[1]).collect()) == [[0, 0], [1, 1]]
+        assert spark.read.format("imagedata").option("labels", False).load(sys.argv[1]).count() == 2
+        spark.stop()
+        server.stop()
+    """
+    programs.python(tmp_path, program, path, cwd=tmp_path, **programs.SPARK)

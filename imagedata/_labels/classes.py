@@ -47,7 +47,8 @@ def encode(
     filler = rules.missing if isinstance(rules.missing, int | float) else None
     if rules.dtype == "str":
         texts = cells.to_names(labels, stated, where) if stated else labels.cast(pa.large_string())
-        return Encoded(texts.fill_null(as_scalar("" if filler is None else str(filler))), None)
+        no_label = "-1" if labels.type == pa.int64() and not stated else ""
+        return Encoded(texts.fill_null(as_scalar(no_label if filler is None else str(filler))), None)
     classes, are_sorted = given, False
     if labels.type == pa.large_string() or (stated and labels.type == pa.int64()):
         labels, classes = class_indices(labels, stated, rules, elsewhere, where)

@@ -1,5 +1,8 @@
 """Warnings for labels that are probably not what the user meant. Each names what to pass instead."""
 
+import unicodedata
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,6 +36,11 @@ def about_label(table: Table, name: str, column: Cells, encoded: Encoded, rules:
         ]
     if column.classes and name != FOLDER:
         return []
+    if name != FOLDER and (alike := _spelt_alike(encoded.classes or ())):
+        return [
+            f"{start}, in which {fields.quote(alike)} are different classes. If they are one, spell them alike. "
+            "Otherwise pass classes=."
+        ]
     labels = as_numpy(encoded.labels)
     if labels.dtype.kind == "f":
         return []
@@ -57,6 +65,16 @@ def about_label(table: Table, name: str, column: Cells, encoded: Encoded, rules:
             )
         remedy += ". If they are classes, pass classes=" if encoded.classes else ""
         return [f"{start}, which gives {len(labels):,} samples {count:,} classes ({example}). {remedy}."]
+    return []
+
+
+def _spelt_alike(classes: Iterable[str]) -> list[str]:
+    """Two names that differ only in case, width or a final dot. Single letters may well, as in OCR."""
+    firsts: dict[str, str] = {}
+    for name in classes:
+        plain = unicodedata.normalize("NFKC", name).casefold().strip(" .")
+        if len(plain) > 1 and firsts.setdefault(plain, name) != name:
+            return [firsts[plain], name]
     return []
 
 

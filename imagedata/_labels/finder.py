@@ -34,8 +34,14 @@ class Finder:
         """Those of some cells that name an image."""
         names = as_arrow(list(cells))
         among = self._near(names)
-        found = [self._find(names, prefix, among) != MISSING for prefix in self._prefixes]
-        return set(itertools.compress(cells, np.any(found, axis=0)))
+
+        def found(bare: bool) -> set[str]:
+            fits = [self._find(names, prefix, among, bare=bare) != MISSING for prefix in self._prefixes]
+            return set(itertools.compress(cells, np.any(fits, axis=0)))
+
+        # Beside whole paths, a number is a label, even if some folder holds an image of that name.
+        paths_found = found(bare=False)
+        return paths_found | {cell for cell in found(bare=True) if not (paths_found and cell.isdigit())}
 
     def rows(self, names: pa.Array) -> np.ndarray:
         """The catalog's row for each path, or MISSING or AMBIGUOUS."""

@@ -216,6 +216,12 @@ def test_a_bare_name_finds_its_image_unless_two_folders_hold_it(holding, monkeyp
     assert sets.is_sample(imagedata.open(path / "y", ["twin.png"])[0][0], 3)
 
 
+def test_labels_before_ids_are_not_taken_for_bare_names(tmp_path):
+    (tmp_path / "list.txt").write_text("1,x/0\n0,y/1\n")
+    path = sets.write_zip(tmp_path / "a.zip", sets.named("x/0.png", "y/1.png"))
+    assert imagedata.open(path, tmp_path / "list.txt").labels.tolist() == [1, 0]
+
+
 def test_a_list_may_name_images_of_any_suffix(holding):
     assert sets.is_sample(imagedata.open(holding("a/0.img", "a/1.img"), [("a/1.img", 0)])[0][0], 1)
 

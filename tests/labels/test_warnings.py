@@ -152,6 +152,14 @@ def test_options_that_make_no_sense_are_refused(tmp_path, options):
         imagedata.open(sets.write_folder(tmp_path, sets.named(*PETS)), **options)
 
 
+@pytest.mark.parametrize("other", ["CAT", "cat.", "ｃａｔ"])
+def test_names_that_are_spelt_nearly_alike(holding, other):
+    path, pairs = holding(*PETS), list(zip(PETS, ("cat", other), strict=True))
+    with pytest.warns(UserWarning, match="are different classes.*classes="):
+        imagedata.open(path, pairs)
+    assert imagedata.open(path, pairs, classes=["cat", other]).labels.tolist() == [0, 1]
+
+
 def test_classes_do_not_apply_to_text(holding):
     with pytest.warns(UserWarning, match="classes= has no effect"):
         assert imagedata.open(holding(*PETS), [(PETS[0], "x")], classes=["y"], label_dtype=str)[0][1] == "x"
