@@ -18,7 +18,7 @@ class IndexInfo(NamedTuple):
     warnings: list[str]
     catalog: str  # the key that it is saved under
     name: str
-    places: list[tuple[str, str]]
+    affixes: list[tuple[str, str]]
     inputs: Any  # what the recipe needs to make the same table of columns again
 
 
@@ -51,7 +51,7 @@ class Index:
         info = IndexInfo(*metadata(table))
         if (rows := load(info.catalog, access.store)) is None:
             return None
-        return cls(table, key, Catalog(rows, info.catalog, info.name, info.places, access))
+        return cls(table, key, Catalog(rows, info.catalog, info.name, info.affixes, access))
 
     def identity(self) -> str:
         """Equal where the samples are. Each node may hold its own copy of a local file, with its own mtime."""

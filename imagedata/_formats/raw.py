@@ -18,7 +18,7 @@ from imagedata._storage import Bytes
 NPY, NPZ = b"\x93NUMPY", b"PK\x03\x04"
 
 
-class Layout(NamedTuple):
+class RawLayout(NamedTuple):
     shape: tuple[int, ...] | None  # may hold one -1
     dtype: np.dtype
     assumed: bool  # whether nothing stated the dtype
@@ -28,7 +28,7 @@ class Layout(NamedTuple):
         return self.shape is not None and _fits(size, self.shape, self.dtype.itemsize)
 
 
-def layout(record: Mapping[str, Any], options: ImageOptions) -> Layout:
+def layout(record: Mapping[str, Any], options: ImageOptions) -> RawLayout:
     """From the options, else from the record's fields."""
 
     def stated(words: tuple[str, ...]) -> Any:
@@ -51,7 +51,7 @@ def layout(record: Mapping[str, Any], options: ImageOptions) -> Layout:
         shape = None
     if dtype.kind not in "uif":
         raise SampleError(f"pixels cannot be of dtype {printable(str(dtype))}. Pass raw_dtype=.")
-    return Layout(options.raw_shape or shape, dtype, not name, shape)
+    return RawLayout(options.raw_shape or shape, dtype, not name, shape)
 
 
 def _fits(size: int, shape: tuple[int, ...], itemsize: int) -> bool:
@@ -64,7 +64,7 @@ def _fits(size: int, shape: tuple[int, ...], itemsize: int) -> bool:
     return size % known == 0 and (len(shape) != 3 or shape[2] != -1 or size // known <= 4)
 
 
-def reshape(values: Bytes | np.ndarray, layout: Layout) -> np.ndarray:
+def reshape(values: Bytes | np.ndarray, layout: RawLayout) -> np.ndarray:
     """Flat bytes or numbers in their shape."""
     shape, dtype, assumed, stored = layout
     if shape is None:
@@ -91,7 +91,7 @@ def reshape(values: Bytes | np.ndarray, layout: Layout) -> np.ndarray:
     return pixels
 
 
-def file_or_pixels(data: bytes, layout: Layout) -> Payload:
+def file_or_pixels(data: bytes, layout: RawLayout) -> Payload:
     """Bytes that may be an encoded image, whose size may be stated beside it all the same, or raw pixels."""
     # Pixels may start like a file by chance, but a file will not also be of just their size. A shape with
     # an open side fits more easily, so there a long signature wins.

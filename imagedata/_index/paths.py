@@ -29,7 +29,7 @@ def is_hidden(path: str) -> bool:
     return any(part.startswith(".") or part in _CLUTTER_FOLDERS for part in path.split("/"))
 
 
-def normalised(names: pa.Array) -> pa.Array:
+def normalise(names: pa.Array) -> pa.Array:
     """Paths with ``/`` between their parts, and no ``/``, ``./`` or ``../`` in front."""
     texts = Texts(names)
     if not len(texts.data):

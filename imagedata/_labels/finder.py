@@ -145,7 +145,7 @@ class Finder:
         They have accents in one form; then no shard's name; no suffix, as Kaggle's ids; and at last no folders.
         """
         forms = [_decompose(keys)]
-        if any(prefix for prefix, _ in self._catalog.places):
+        if any(prefix for prefix, _ in self._catalog.affixes):
             forms.append(_decompose(self._catalog.keys(rows, prefixed=False)))
         yield from ((form, rows, False) for form in forms)
         images = [form.filter(as_arrow(image)) for form in forms]

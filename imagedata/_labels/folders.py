@@ -128,7 +128,7 @@ def _class_at(folder: str | None, level: str, nested: dict[str, str]) -> str:
 
 def _sibling_classes(groups: Groups) -> list[set[str]]:
     """The classes of the other splits in the same archives."""
-    own = {posixpath.basename(inner[:-1]) for _, inner in groups.catalog.places}
+    own = {posixpath.basename(inner[:-1]) for _, inner in groups.catalog.affixes}
     if not all(map(parse_split, own)):
         return []
     parts = {part for folder in groups.tree.folders for part in folder.split("/")} - own
@@ -141,15 +141,15 @@ def _sibling_classes(groups: Groups) -> list[set[str]]:
 def _across_parts(groups: Groups, relative: list[str | None], known: Collection[str]) -> list[str | None]:
     """The folders of several archives as one tree: without wrapping folders, or under the archives' names."""
     loose = groups.catalog.format == "folder"
-    stems = [posixpath.basename(prefix[:-1]) for prefix, _ in groups.catalog.places]
+    stems = [posixpath.basename(prefix[:-1]) for prefix, _ in groups.catalog.affixes]
     stems = stems if loose else [name.partition(".")[0] for name in stems]
     if len(stems) == 1:
         return relative
     parts: dict[int, collections.Counter[str]] = collections.defaultdict(collections.Counter)
-    for (file, _), folder, images in zip(groups.places, relative, groups.images, strict=True):
+    for (file, _), folder, images in zip(groups.pairs, relative, groups.images, strict=True):
         if images and folder is not None:
             parts[file][folder] += images
-    each = [(file, folder) for (file, _), folder in zip(groups.places, relative, strict=True)]
+    each = [(file, folder) for (file, _), folder in zip(groups.pairs, relative, strict=True)]
     # Folders side by side are classes as they are under their parent. Archives may be mere shards.
     named = (
         compose(stem) in known or re.fullmatch(r"n[0-9]{8}", stem) or (loose and stem.lower() not in SPLITS)

@@ -26,24 +26,24 @@ class Groups:
         with_suffix = _with_suffix(catalog, suffix) if suffix else None
         self.by_suffix = with_suffix is not None and bool(with_suffix.any())
         self.image = with_suffix if with_suffix is not None and self.by_suffix else tree.image
-        if len(catalog.places) == 1:
+        if len(catalog.affixes) == 1:
             pairs, self.group = np.arange(len(tree.folders)), tree.folder
         else:
             pairs, self.group = np.unique(
                 catalog.file_of * np.int64(len(tree.folders)) + tree.folder, return_inverse=True
             )
-        self.places = [  # the file and the folder of each group
+        self.pairs = [  # the file and the folder of each group
             (pair // len(tree.folders), tree.folders[pair % len(tree.folders)]) for pair in pairs.tolist()
         ]
         self.images = np.bincount(self.group[self.image], minlength=len(pairs)).tolist()
 
     def relative(self, split: str | None = None) -> list[str | None]:
         """Each group's folder inside the source, or inside its sibling `split`. None if it lies outside."""
-        inners = [inner for _, inner in self.catalog.places]
+        inners = [inner for _, inner in self.catalog.affixes]
         if split is not None:
             inners = [posixpath.join(posixpath.dirname(inner[:-1]), split, "") for inner in inners]
         return [
-            name[len(inners[file]) :] if name.startswith(inners[file]) else None for file, name in self.places
+            name[len(inners[file]) :] if name.startswith(inners[file]) else None for file, name in self.pairs
         ]
 
     def counted(self, relative: list[str | None]) -> Folders:
@@ -70,8 +70,8 @@ class Groups:
         """The images' rows by their group's rank, then by file and name. Of equal names, the last counts."""
         rank = np.where(self._inside(), 0, LEFT_OUT) if rank is None else rank
         rows = np.flatnonzero(self.image & (rank != LEFT_OUT)[self.group])
-        files = len(self.catalog.places)
-        major = (rank * files + np.array([file for file, _ in self.places], np.int64))[self.group[rows]]
+        files = len(self.catalog.affixes)
+        major = (rank * files + np.array([file for file, _ in self.pairs], np.int64))[self.group[rows]]
         # A first pass on small integers puts each class's names side by side, where they sort in the cache.
         coarse = np.argsort(major.astype(np.min_scalar_type(major.max(initial=0))), kind="stable")
         rows, major = rows[coarse], major[coarse]

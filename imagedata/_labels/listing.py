@@ -13,7 +13,7 @@ from imagedata._formats import fields
 from imagedata._labels import numbers
 from imagedata._labels.finder import AMBIGUOUS, Finder
 from imagedata._labels.rules import LabelField, Rules
-from imagedata._labels.sources import Siblings, bare_table
+from imagedata._labels.source_columns import Siblings, bare_table
 from imagedata._labels.table import Column, NoSuchColumnError, Table
 from imagedata._source import Catalog
 

@@ -27,7 +27,7 @@ def sibling_classes(
     `names_in` gives the class names in a catalog's label column, or None if its labels are its folders.
     """
     storage = own.access.storage
-    if any(inner for _, inner in own.places) or not (siblings := _siblings(storage, url)):
+    if any(inner for _, inner in own.affixes) or not (siblings := _siblings(storage, url)):
         return []
     if (names := names_in(own)) == []:  # numbers need no classes, so no other split is scanned for them
         return []

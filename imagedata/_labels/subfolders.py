@@ -13,8 +13,11 @@ from imagedata._labels.levels import class_level
 from imagedata._labels.rules import Rules
 
 
-def from_subfolders(groups: Groups, rules: Rules) -> ClassFolders:
-    """Every subfolder is a class, with images or without, and samples go by folder, then by name."""
+def from_subfolders(groups: Groups, rules: Rules, elsewhere: object) -> ClassFolders:
+    """Every subfolder is a class, with images or without, and samples go by folder, then by name.
+
+    Other splits add no classes, so `elsewhere` is not used.
+    """
     catalog, relative = groups.catalog, groups.relative()
     # An archive is usually made of the folder that holds the classes, and so wraps them in it.
     level = "" if catalog.format == "folder" else class_level(groups.counted(relative))

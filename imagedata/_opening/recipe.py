@@ -130,7 +130,7 @@ class Recipe:
     def _class_names(self, catalog: Catalog) -> list[str] | None:
         """The names in a split's label column, if they alone make its classes. None if its labels are folders."""
         if not catalog.roles and (
-            self.rules.label_field == FOLDER or (catalog.format != "tar" and not self.rules.label_field)
+            self.rules.label_field == FOLDER or (not catalog.is_stream and not self.rules.label_field)
         ):
             return None
 
@@ -146,7 +146,7 @@ class Recipe:
             names = found and (found.classes if found.are_sorted else [])
             return with_metadata(pa.table({}), names), bool(found and found.is_unversioned)
 
-        key = digest("class names", catalog.saved_as, catalog.places, dataclasses.asdict(self.rules))
+        key = digest("class names", catalog.saved_as, catalog.affixes, dataclasses.asdict(self.rules))
         return metadata(_saved(key, build, catalog.access)[0])
 
     def _index(
@@ -171,7 +171,7 @@ class Recipe:
                 ],
                 catalog.saved_as,
                 catalog.name,
-                catalog.places,
+                catalog.affixes,
                 inputs,
             )
             return with_metadata(pa.table(columns), info), found.is_unversioned
@@ -179,22 +179,18 @@ class Recipe:
         frame = self.labels.digest() if isinstance(self.labels, Frame) else None
         options = [dataclasses.asdict(catalog.access.options), dataclasses.asdict(self.rules)]
         key = digest(
-            "labelled", catalog.saved_as, catalog.name, catalog.places, options, inputs, warnings, frame
+            "labelled", catalog.saved_as, catalog.name, catalog.affixes, options, inputs, warnings, frame
         )
         return Index(*_saved(key, build, catalog.access), catalog)
 
     def _unused_options(self, catalog: Catalog) -> list[str]:
         options, is_pairs = catalog.access.options, isinstance(self.labels, Frame) and self.labels.is_pairs
-        has_text = isinstance(self.labels, str) or self.rules.label_field or catalog.format == "tar"
-        is_packed_archive = catalog.roles and catalog.format in ("zip", "tar")
-        has_pixels = (
-            catalog.roles and not is_packed_archive
-        ) or self.labels is not None  # a list may name .npy files
+        has_text = isinstance(self.labels, str) or self.rules.label_field or catalog.is_stream
         unused = {
             "key_field": options.key_field and not catalog.roles,
             "image_field": options.image_field and is_pairs and not catalog.roles,
-            "raw_shape": options.raw_shape and not (has_pixels or is_packed_archive),
-            "raw_dtype": options.raw_dtype and (not catalog.roles or is_packed_archive),
+            "raw_shape": options.raw_shape and not catalog.roles and self.labels is None,  # or .npy files
+            "raw_dtype": options.raw_dtype and (not catalog.roles or catalog.is_packed_archive),
             "metadata_encoding": options.metadata_encoding != "utf-8"
             and catalog.format not in ("zip", "tar"),
             "encoding": self.rules.encoding not in ("utf-8", "utf-8-sig") and not has_text,

@@ -15,7 +15,7 @@ from imagedata._formats import Field
 from imagedata._formats.fields import quote
 from imagedata._index import Texts, as_array, as_arrow, as_numpy, as_scalar, metadata, take
 from imagedata._source.access import Access
-from imagedata._source.records import Records, Roles, Shard
+from imagedata._source.records import RecordFile, Records, Roles
 from imagedata._source.scanning import Scanner
 from imagedata._storage import Entry, urls
 
@@ -56,7 +56,7 @@ class Catalog:
     """
 
     def __init__(
-        self, table: pa.Table, key: str, name: str, places: list[tuple[str, str]], access: Access
+        self, table: pa.Table, key: str, name: str, affixes: list[tuple[str, str]], access: Access
     ) -> None:
         contents = Contents.from_json(metadata(table))
         self.saved_as, self.name, self.access = key, name, access
@@ -65,7 +65,7 @@ class Catalog:
         self.scanner = Scanner(access, name, self.entries)
         self.table = self.scanner.scan(self.entries[0]).rows if contents.is_scan else table
         self.roles, self._schemas = contents.roles, contents.schemas
-        self.places = [("" if self.roles else prefix, inner) for prefix, inner in places]
+        self.affixes = [("" if self.roles else prefix, inner) for prefix, inner in affixes]
         self.names = Texts(self.table["name"])
         self.file_of = as_numpy(self.table["file"])
         self.starts: list[int] = [0, *itertools.accumulate(file.rows for file in self.files)]  # of each file
@@ -73,22 +73,34 @@ class Catalog:
     @functools.cached_property
     def records(self) -> Records:
         """The fields of the rows, where `roles` says that they are records."""
-        shards = [Shard(file.entry, file.rows, file.path, self._schemas[file.schema]) for file in self.files]
+        shards = [
+            RecordFile(file.entry, file.rows, file.path, self._schemas[file.schema]) for file in self.files
+        ]
         return Records(self.name, self.format, shards, self.scanner)
 
+    @property
+    def is_stream(self) -> bool:
+        """Whether its files are written to be read from start to end, as WebDataset's are."""
+        return self.format == "tar"
+
+    @property
+    def is_packed_archive(self) -> bool:
+        """Whether its records are members of a zip or tar that ``pack`` wrote."""
+        return self.roles is not None and self.format in ("zip", "tar")
+
     def key(self, row: int) -> str:
-        prefix, inner = self.places[self.file_of[row]]
+        prefix, inner = self.affixes[self.file_of[row]]
         return prefix + self.names[row][len(inner) :]
 
     def keys(self, rows: np.ndarray, *, prefixed: bool = True) -> pa.Array:
         names = take(self.table["name"], rows)
-        if not any(map(any, self.places)):
+        if not any(map(any, self.affixes)):
             return names
         files = self.file_of[rows]
-        lengths = np.array([len(inner.encode()) for _, inner in self.places])[files]
+        lengths = np.array([len(inner.encode()) for _, inner in self.affixes])[files]
         texts = Texts(names)
         names = texts.cut(texts.bounds[:-1] + lengths, texts.bounds[1:]).view(pa.large_string())
-        prefixes = as_arrow([prefix if prefixed else "" for prefix, _ in self.places])
+        prefixes = as_arrow([prefix if prefixed else "" for prefix, _ in self.affixes])
         return pc.binary_join_element_wise(take(prefixes, files), names, as_scalar(""))
 
     def names_in(self, file: int) -> pa.Array:
@@ -97,7 +109,7 @@ class Catalog:
     def inside(self) -> np.ndarray:
         """The rows that lie in the source: all, unless it goes on inside an archive."""
         within = np.ones(len(self.table), bool)
-        for file, (_, inner) in enumerate(self.places):
+        for file, (_, inner) in enumerate(self.affixes):
             if inner:
                 rows = slice(self.starts[file], self.starts[file + 1])
                 within[rows] = as_numpy(pc.starts_with(self.names_in(file), inner))
@@ -105,7 +117,7 @@ class Catalog:
 
     def spell_inner_as_stored(self) -> None:
         """Check that each inner folder exists. A Mac stores accents in another form than people type."""
-        for file, (prefix, inner) in enumerate(self.places):
+        for file, (prefix, inner) in enumerate(self.affixes):
             if not inner:
                 continue
             names = self.names_in(file)
@@ -117,4 +129,4 @@ class Catalog:
                     f"{urls.shown(self.entries[file].url)} holds no folder '{printable(inner[:-1])}'. "
                     f"At its top are {quote(sorted(tops), 8) or 'no members'}."
                 )
-            self.places[file] = (prefix, stored)
+            self.affixes[file] = (prefix, stored)

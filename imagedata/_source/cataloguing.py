@@ -17,7 +17,7 @@ from imagedata._source.access import Access
 from imagedata._source.catalog import Catalog, CatalogFile, Contents
 from imagedata._source.locating import Located
 from imagedata._source.parts import Part
-from imagedata._source.records import Records, Shard
+from imagedata._source.records import RecordFile, Records
 from imagedata._source.scanning import SavedScan, Scanner
 from imagedata._storage import UNKNOWN, Entry, urls
 
@@ -86,7 +86,7 @@ def _join(access: Access, located: Located) -> pa.Table:
     table = table.set_column(1, "file", as_arrow(np.repeat(np.arange(len(scans), dtype=np.int32), counts)))
     if has_records:
         shards = [
-            Shard(part.entry, len(scan.rows), part.path, scan.fields or [])
+            RecordFile(part.entry, len(scan.rows), part.path, scan.fields or [])
             for part, scan in zip(parts, scans, strict=True)
         ]
         records = Records(name, format, shards, scanner)

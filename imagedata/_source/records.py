@@ -19,7 +19,7 @@ from imagedata._source.scanning import Scanner, map_files
 from imagedata._storage import Entry, urls
 
 
-class Shard(NamedTuple):
+class RecordFile(NamedTuple):
     entry: Entry
     rows: int
     path: str  # inside the source
@@ -33,8 +33,8 @@ class Roles(NamedTuple):
 
 
 class Records:
-    def __init__(self, name: str, format: str, shards: Sequence[Shard], scanner: Scanner) -> None:
-        self._name, self._scanner = name, scanner
+    def __init__(self, name: str, format: str, shards: Sequence[RecordFile], scanner: Scanner) -> None:
+        self._name, self._format, self._scanner = name, format, scanner
         self._shards = [shard for shard in shards if shard.rows]
         self.fields: dict[str, Field] = {}  # of all shards, each as the first that has it describes it
         for shard in self._shards:
@@ -68,6 +68,14 @@ class Records:
         """The first shard that lacks a field, for a message."""
         lacking = (shard for shard in self._shards if _field(shard, name) is None)
         return None if name in self.partitions else next((urls.shown(s.entry.url) for s in lacking), None)
+
+    def is_nullable(self, name: str) -> bool:
+        """Whether a gap is a null that its writer meant. TFRecord has no nulls."""
+        return self._format != "tfrecord" and not self.shard_without(name)
+
+    def current_name(self, name: str) -> str:
+        """A field that another file renames still answers to the name that it is stored under."""
+        return next((field.name for field in self.fields.values() if field.stored_as == name), name)
 
     def warnings(self, name: str) -> list[str]:
         found = (_field(shard, name) for shard in self._shards)
@@ -109,9 +117,8 @@ class Records:
         return [name for name, field in self.fields.items() if field.kind == kind]
 
     def _choose_image(self, wanted: str | None) -> str:
-        stored = {field.stored_as: name for name, field in self.fields.items() if field.stored_as}
         if wanted is not None:
-            return stored.get(wanted) or fields.find(self._name, self.fields, wanted, "image_field")
+            return fields.find(self._name, self.fields, self.current_name(wanted), "image_field")
         candidates = self._of_kind("image")
         chosen = [name for name in candidates if fields.normalise(name) in fields.IMAGE] or candidates
         if len(chosen) != 1:
@@ -122,13 +129,13 @@ class Records:
             )
         return chosen[0]
 
-    def _read_shard(self, shard: Shard, name: str) -> pa.Array:
+    def _read_shard(self, shard: RecordFile, name: str) -> pa.Array:
         if field := _field(shard, name):
             return self._scanner.read_field(shard.entry, field)
         value = _partitions(shard.entry.url).get(name)
         return pa.nulls(shard.rows) if value is None else pa.repeat(as_scalar(value), shard.rows)
 
-    def _keys(self, shard: Shard, name: str | None) -> pa.Array:
+    def _keys(self, shard: RecordFile, name: str | None) -> pa.Array:
         stated = self._read_shard(shard, name) if name else pa.nulls(shard.rows)
         try:
             stated = stated.cast(pa.large_string())
@@ -142,7 +149,7 @@ class Records:
         return pc.coalesce(pc.if_else(pc.equal(stated, as_scalar("")), made_up, stated), made_up)
 
 
-def _field(shard: Shard, name: str) -> Field | None:
+def _field(shard: RecordFile, name: str) -> Field | None:
     return next((field for field in shard.fields if field.name == name), None)
 
 

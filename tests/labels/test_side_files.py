@@ -68,6 +68,19 @@ def test_splits_share_the_names_in_their_side_files(tmp_path):
     assert imagedata.open(tmp_path / "val").labels.tolist() == [1]
 
 
+def test_an_empty_label_field_takes_no_label(tmp_path):
+    path = sets.write_tar(tmp_path / "0.tar", sets.named("a.png") | {"a.cls": b"1"})
+    assert imagedata.open(path, label_field=[]).labels is None
+
+
+def test_with_image_field_a_tars_folders_are_classes_only_if_asked(tmp_path):
+    path = sets.write_tar(tmp_path / "0.tar", sets.named("y/a.png", "y/a.mask.png", "x/a.png"))
+    with pytest.warns(UserWarning, match='label_field="folder"'):
+        assert sets.keys(imagedata.open(path, image_field="png")) == ["y/a.png", "x/a.png"]
+    assert imagedata.open(path, image_field="png", label_field=[]).labels is None
+    assert imagedata.open(path, image_field="png", label_field="folder").labels.tolist() == [0, 1]
+
+
 def test_a_shard_without_labels_is_named(tmp_path):
     sets.write_tar(tmp_path / "0.tar", sets.named("a.png") | {"a.cls": b"1"})
     sets.write_tar(tmp_path / "1.tar", sets.named("b.png"))

@@ -129,7 +129,13 @@ def test_a_parquet_list_among_the_images_is_no_shard(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ['[{"path": "a.png"}]', '{"a.png": 1, "b.png": 2}', '{"path": "a.png"}\n{"path": ']
+    "text",
+    [
+        '[{"path": "a.png"}]',
+        '{"a.png": 1, "b.png": 2}',
+        '// made today\n{"path": "a.png"}',
+        '{"path": "a.png"}\n{"path": ',
+    ],
 )
 def test_other_json_is_named(tmp_path, source, text):
     (tmp_path / "list.json").write_text(text)
@@ -147,6 +153,9 @@ def test_a_dataframe_is_taken_as_it_stands(source):
         assert (sets.keys(dataset), dataset.columns) == (list(map(str, part["where"])), [])
         assert dataset.labels.tolist() == part["size"].tolist()
     assert imagedata.open(source, frame["where"]).labels is None
+    dataset = imagedata.open(source, frame, label_field=[])
+    frame.loc[0, "size"] = 9
+    assert dataset.column("size").tolist() == [3, 1, 2]
 
 
 @pytest.mark.frameworks

@@ -160,6 +160,12 @@ def test_names_that_are_spelt_nearly_alike(holding, other):
     assert imagedata.open(path, pairs, classes=["cat", other]).labels.tolist() == [0, 1]
 
 
+def test_a_packed_tar_has_its_labels_whatever_member_is_named(tmp_path):
+    imagedata.pack([sets.png(0)], tmp_path / "a.tar", labels=[7])
+    with pytest.warns(UserWarning, match="label_field= has no effect"):
+        assert imagedata.open(tmp_path / "a.tar", label_field="cls")[0][1] == 7
+
+
 def test_classes_do_not_apply_to_text(holding):
     with pytest.warns(UserWarning, match="classes= has no effect"):
         assert imagedata.open(holding(*PETS), [(PETS[0], "x")], classes=["y"], label_dtype=str)[0][1] == "x"

@@ -58,7 +58,7 @@ def members(file: File, options: ScanOptions) -> pa.Table:
         names.append(name + "/" if member.isdir() else name)
     _follow(links, names, places, contents, file, options)
     try:
-        column = paths.normalised(pa.array(names, pa.large_string()))
+        column = paths.normalise(pa.array(names, pa.large_string()))
     except UnicodeEncodeError as error:
         name_bytes = error.object.encode(options.metadata_encoding, "surrogateescape")
         raise undecodable(file, name_bytes, options.metadata_encoding) from None

@@ -62,7 +62,7 @@ def is_inflated(features: Features, name: str) -> bool:
         return False
 
 
-def _repair(value: bytes, layout: raw.Layout) -> bytes:
+def _repair(value: bytes, layout: raw.RawLayout) -> bytes:
     exact = layout.fits(len(value)) and -1 not in (layout.shape or ())
     text = None if exact or value.isascii() else _as_text(value)
     if text and _REPLACEMENT in text:

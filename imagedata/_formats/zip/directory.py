@@ -128,7 +128,7 @@ def _block(file: File, data: np.ndarray, starts: np.ndarray, headers: np.ndarray
     # The local header's extra field may be of any length, so this is only a bound.
     length = np.minimum(stored, 1 << 62) + headers["name"] + (LOCAL_HEADER.size + 65535)
     codec = np.where(headers["flags"] & 1, ENCRYPTED, headers["method"].astype(np.int32))
-    names = paths.normalised(names)
+    names = paths.normalise(names)
     return rows_table(names, offset=offset, length=length, size=size, check=headers["crc"], codec=codec)
 
 

@@ -13,7 +13,7 @@ from imagedata._labels.lists import delimited, frames, text
 from imagedata._labels.rules import Rules
 from imagedata._source import Access, SmallFile
 
-_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{"])')
+_JSON = re.compile(r'\s*(?:(?:#|//|```).*\n\s*)*(\{\s*["}]|\[\s*[\[{"])')
 
 
 def read_list(

@@ -178,7 +178,7 @@ def _may_be_paths(kind: pa.DataType) -> bool:
 
 def _from_pandas(column: Any) -> pa.Array:
     try:
-        return as_array(pa.array(column, from_pandas=True))
+        return as_array(pa.array(column.copy(), from_pandas=True))  # Arrow would see later edits in place
     except (pa.ArrowException, OverflowError):  # paths, tensors, or values of mixed types
         values = [None if gap else _plain(value) for value, gap in zip(column, column.isna(), strict=True)]
     try:

@@ -92,7 +92,7 @@ def split(name: str | None, text: str, lines: pa.Array, separator: str, *, verba
     elif separator == " " or (rows := _split_simply(lines, separator, '"' in text)) is None:
         numbers, rows = _split_quoted(name, text, separator)
     offsets = as_numpy(rows.offsets).astype(np.int64)
-    cells = trimmed = pc.utf8_trim_whitespace(rows.values)
+    cells = trimmed = rows.values if separator == AFTER_SUFFIX else pc.utf8_trim_whitespace(rows.values)
     filled = np.flatnonzero(np.diff(Texts(trimmed).bounds))
     has_text = np.diff(np.searchsorted(filled, offsets)) > 0
     if verbatim:

@@ -1,0 +1,158 @@
+"""The table of a tree of images, whose labels are its class folders or the files beside the images."""
+
+import dataclasses
+import re
+
+import numpy as np
+import pyarrow.compute as pc
+
+from imagedata._errors import SourceError, printable
+from imagedata._formats import fields
+from imagedata._index import as_arrow, paths
+from imagedata._labels.folders import ClassFolders, from_folders
+from imagedata._labels.groups import Groups
+from imagedata._labels.levels import check_splits, class_level
+from imagedata._labels.rules import FOLDER, Rules
+from imagedata._labels.side_files import CLASS_SUFFIXES, SideFiles
+from imagedata._labels.source_columns import Siblings, bare_table
+from imagedata._labels.subfolders import from_subfolders
+from imagedata._labels.table import Cells, NoSuchColumnError, Table
+from imagedata._source import Catalog
+
+_JSON_LABELS = ("label", "class", "cls")
+_TABLE = r"(?i)\.(csv|tsv|jsonl|parquet)$"
+_LABEL_TABLE = re.compile(r"(?i)(^|/)(metadata|_classes|[^/]*labels?|[^/]*annotations?)\.\w+$")
+
+
+def tree_table(catalog: Catalog, rules: Rules, siblings: Siblings) -> Table:
+    suffix = catalog.access.options.image_field
+    groups = Groups(catalog, suffix)
+    if rules.labelled:
+        table = _labelled_table(groups, rules, siblings)
+    else:
+        table = bare_table(catalog, groups.sorted_rows(), rules, siblings)
+    if suffix and not groups.by_suffix:
+        text = (
+            f"{catalog.name}: image_field={suffix!r} is no file's suffix, so it has no effect. Leave it out."
+        )
+        return dataclasses.replace(table, warnings=[text, *table.warnings])
+    return table
+
+
+def _labelled_table(groups: Groups, rules: Rules, siblings: Siblings) -> Table:
+    catalog, wanted = groups.catalog, rules.label_field
+    images = groups.stored_rows() if groups.has_other_files else np.empty(0, np.int64)
+    sides = SideFiles(catalog, images, rules)
+    # WebDataset's convention holds for a stream: its order is the samples', and a side file is a label unasked.
+    if wanted is None and catalog.is_stream:
+        wanted = _guess_side_file(catalog, groups, sides)
+    for name in [wanted] if isinstance(wanted, str) else wanted or ():
+        if not name.isdigit() and fields.match(sides.columns(name), name):
+            table = _side_file_table(catalog, groups, sides, name, rules, siblings)
+            return dataclasses.replace(table, label_field=wanted)
+    folders = (from_folders if rules.subfolder_suffixes is None else from_subfolders)(groups, rules, siblings)
+    table = _folder_table(groups, folders, rules, siblings)
+    if wanted == FOLDER or wanted == table.label_field == ():
+        return table
+    if wanted is None:
+        warnings = _unused_labels(catalog, groups, sides, folders) if rules.subfolder_suffixes is None else []
+        return dataclasses.replace(table, warnings=[*warnings, *table.warnings])
+    others = fields.quote(sides.columns())
+    if catalog.is_stream and others and wanted:
+        raise NoSuchColumnError(f"{catalog.name}: label_field={wanted!r} names no field. It has {others}.")
+    text = (
+        f"{catalog.name}: label_field={wanted or []!r} names no file beside the images"
+        f"{f' (there are {others})' if others else ''}, so it has no effect. Leave it out, or pass "
+        f'label_field="{FOLDER}" for the class folders, or labels=False for no labels.'
+    )
+    return dataclasses.replace(table, warnings=[text, *table.warnings])
+
+
+def _folder_table(groups: Groups, folders: ClassFolders, rules: Rules, siblings: Siblings) -> Table:
+    catalog = groups.catalog
+    if catalog.is_stream and groups.by_suffix and rules.label_field != FOLDER:  # so it is a WebDataset
+        text = (
+            f"{catalog.name}: with image_field=, a tar's folders are not taken for classes. Pass "
+            f'label_field="{FOLDER}" for them, or [] for no labels.'
+        )
+        warnings = [text] if folders.classes and rules.label_field is None else []
+        table = bare_table(catalog, groups.stored_rows(), rules, siblings)
+        return dataclasses.replace(table, label_field=(), warnings=warnings)
+    if folders.classes is None:
+        table = bare_table(catalog, folders.rows, rules, siblings)
+        label_field = FOLDER if rules.label_field == FOLDER else ()  # which then explains that there are none
+        return dataclasses.replace(table, label_field=label_field, warnings=folders.warnings)
+    table = bare_table(catalog, folders.rows, rules, siblings)
+    cells = Cells(as_arrow(folders.labels), folders.classes, warnings=folders.doubts)
+    return dataclasses.replace(
+        table,
+        folder=table.folder._replace(read=lambda: cells),
+        more_columns=lambda name: {} if name == FOLDER else table.more_columns(name),
+        label_field=FOLDER,
+        warnings=folders.warnings,
+    )
+
+
+def _guess_side_file(catalog: Catalog, groups: Groups, sides: SideFiles) -> str | None:
+    if suffix := next((each for each in sides.suffixes if each in CLASS_SUFFIXES and sides.has(each)), None):
+        return suffix
+    field = fields.first_named(sides.json_fields, _JSON_LABELS)
+    files = [
+        file
+        for (file, _), folder, images in zip(groups.pairs, groups.relative(), groups.images, strict=True)
+        if images and folder is not None
+    ]
+    if field and len(set(files)) < len(files):
+        raise SourceError(
+            f"{catalog.name}: the labels may be its folders, or '{printable(field)}' in its .json members. "
+            f'Pass label_field= with that name, or with "{FOLDER}".'
+        )
+    return field
+
+
+def _side_file_table(
+    catalog: Catalog, groups: Groups, sides: SideFiles, name: str, rules: Rules, siblings: Siblings
+) -> Table:
+    paired = sides.pair(sides.suffix_of(name))
+    if len(np.unique(paired[paired >= 0])) < np.count_nonzero(paired >= 0):
+        raise SourceError(
+            f'{catalog.name}: its samples hold several images each. Pass image_field= with a suffix, such as "jpg".'
+        )
+    folders = groups.counted(groups.relative())
+    level = None if rules.classes else class_level(folders)
+    warnings = [] if level is None else check_splits(catalog.name, folders, level)
+    if not catalog.is_stream:
+        table = bare_table(catalog, groups.sorted_rows(), rules, siblings)
+    else:
+        table = bare_table(catalog, groups.stored_rows(), rules, siblings)
+        table = dataclasses.replace(table, more_columns=sides.columns)
+    return dataclasses.replace(table, warnings=warnings)
+
+
+def _unused_labels(catalog: Catalog, groups: Groups, sides: SideFiles, folders: ClassFolders) -> list[str]:
+    """Warnings for files that look as if they hold the labels, which nobody asked for."""
+    if not groups.has_other_files:
+        return []
+    result = "It has no labels" if folders.classes is None else "Its folders are taken for the classes"
+    keys = catalog.keys(np.intersect1d(np.flatnonzero(~groups.image), catalog.inside(), assume_unique=True))
+    tables = [
+        key
+        for key in keys.filter(pc.match_substring_regex(keys, _TABLE)).to_pylist()
+        if not paths.is_hidden(key)
+    ]
+    tables = [key for key in tables if _LABEL_TABLE.search(key)] or (
+        tables if folders.classes is None else []
+    )
+    quiet = (
+        "labels=False for no labels" if folders.classes is None else f'label_field="{FOLDER}" for the folders'
+    )
+    if tables:
+        return [
+            f"{catalog.name} holds {fields.quote(tables, 3)}, which is not read unless it is asked for. {result}. "
+            f"Pass labels= with the path of that file, or {quiet}."
+        ]
+    if suffix := next((each for each in CLASS_SUFFIXES if sides.has(each)), None):
+        return [
+            f'{catalog.name} has a .{suffix} file beside its images. {result}. Pass label_field="{suffix}", or {quiet}.'
+        ]
+    return []
