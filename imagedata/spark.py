@@ -35,7 +35,7 @@ def register(spark: Any) -> None:
     if context := getattr(spark, "sparkContext", None):
         cores = context.defaultParallelism
     else:  # a Spark Connect session has none. A range has a partition for each core
-        cores = spark.range(1 << 20).selectExpr("max(spark_partition_id())").first()[0] + 1
+        cores = spark.range(1 << 20).selectExpr("spark_partition_id()").distinct().count()
     spark.dataSource.register(type("imagedata", (_Source,), {"cores": cores}))
 
 

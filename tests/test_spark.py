@@ -77,13 +77,11 @@ def test_a_spark_connect_session_reads_with_the_label_options(tmp_path):
             "spark.connect.grpc.binding.address": "127.0.0.1",
             "spark.connect.grpc.binding.port": port,
         }
-        server = SparkSession.builder.config(map=settings).getOrCreate()
-        spark = ConnectSession(f"sc://127.0.0.1:{port}")
-        imagedata.spark.register(spark)
-        reader = spark.read.format("imagedata").options(label_field="txt", label_separator="|", missing_label=0)
-        assert sorted(row.label for row in reader.load(sys.argv[1]).collect()) == [[0, 0], [1, 1]]
-        assert spark.read.format("imagedata").option("labels", False).load(sys.argv[1]).count() == 2
-        spark.stop()
-        server.stop()
+        with SparkSession.builder.config(map=settings).getOrCreate(), ConnectSession(f"sc://127.0.0.1:{port}") as spark:
+            imagedata.spark.register(spark)
+            options = {"label_field": "txt", "label_separator": "|", "missing_label": 0}
+            frame = spark.read.format("imagedata").options(**options).load(sys.argv[1])
+            assert sorted(row.label for row in frame.collect()) == [[0, 0], [1, 1]]
+            assert spark.read.format("imagedata").option("labels", False).load(sys.argv[1]).count() == 2
     """
     programs.python(tmp_path, program, path, cwd=tmp_path, **programs.SPARK)

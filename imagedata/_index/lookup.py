@@ -17,12 +17,12 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 def lookup(names: pa.Array, keys: pa.Array) -> np.ndarray:
-    """The place of the first key that equals each name, or -1. Neither has nulls."""
+    """The place of the last key that equals each name, or -1. Neither has nulls."""
     if min(len(names), len(keys)) < _FEW:
         return _index_in(names, keys)
     bits = np.uint64(max(len(names), len(keys)).bit_length())
     (key_hashes, key_places), (hashes, places) = _sort_by_hash(keys, bits), _sort_by_hash(names, bits)
-    at = np.minimum(np.searchsorted(key_hashes, hashes), len(keys) - 1)
+    at = np.searchsorted(key_hashes, hashes, side="right") - 1
     found = np.empty(len(names), np.int64)
     found[places] = np.where(key_hashes[at] == hashes, key_places[at], -1)
     differs = np.empty(len(names), bool)
@@ -37,7 +37,8 @@ def lookup(names: pa.Array, keys: pa.Array) -> np.ndarray:
 
 
 def _index_in(names: pa.Array, keys: pa.Array) -> np.ndarray:
-    return as_numpy(pc.index_in(names, keys).cast(pa.int64()).fill_null(as_scalar(-1)))
+    places = pc.index_in(names, take(keys, np.arange(len(keys))[::-1]))
+    return len(keys) - 1 - as_numpy(places.cast(pa.int64()).fill_null(as_scalar(len(keys))))
 
 
 def _sort_by_hash(texts: pa.Array, bits: np.uint64) -> tuple[np.ndarray, np.ndarray]:

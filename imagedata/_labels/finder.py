@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._errors import printable
-from imagedata._index import as_arrow, as_numpy, as_scalar, paths, take
+from imagedata._index import as_array, as_arrow, as_numpy, as_scalar, paths, take
 from imagedata._index.lookup import lookup
 from imagedata._source import Catalog
 from imagedata._storage import urls
@@ -27,8 +27,9 @@ class Finder:
     def __init__(self, catalog: Catalog, under: str) -> None:
         self._catalog = catalog
         self._under = under
-        self._rows = catalog.inside()[::-1].copy()  # of members with one name, the last counts, as in unzip
-        self._keys = catalog.keys(self._rows)
+        self._rows = catalog.inside()
+        is_plain = not any(map(any, catalog.affixes))  # so the keys are the names, and need no copy
+        self._keys = as_array(catalog.table["name"]) if is_plain else catalog.keys(self._rows)
 
     def known(self, cells: Collection[str]) -> set[str]:
         """Those of some cells that name an image."""
@@ -65,7 +66,7 @@ class Finder:
         like = self._keys.filter(
             pc.match_substring(self._keys, posixpath.splitext(base)[0], ignore_case=True)
         )
-        example = (like if len(like) and base else self._keys.filter(self._tree.image))[-1:].to_pylist()
+        example = (like if len(like) and base else self._keys.filter(self._tree.image))[:1].to_pylist()
         return f"Its paths look like '{printable(example[0])}'." if example else "It holds no images."
 
     @functools.cached_property
@@ -165,11 +166,12 @@ def _prepend(prefix: str, names: pa.Array) -> pa.Array:
 
 
 def _mark_repeats(keys: pa.Array, rows: np.ndarray) -> np.ndarray:
-    """The rows, with AMBIGUOUS for the first of keys that are equal."""
-    first, rows = lookup(keys, keys), rows.copy()
-    rows[first[first != np.arange(len(keys))]] = AMBIGUOUS
+    """The rows, with AMBIGUOUS for the last of keys that are equal."""
+    last, rows = lookup(keys, keys), rows.copy()
+    rows[last[last != np.arange(len(keys))]] = AMBIGUOUS
     return rows
 
 
 def _lookup(names: pa.Array, keys: pa.Array, rows: np.ndarray) -> np.ndarray:
+    """Of members with one name, the last counts, as in unzip."""
     return np.append(rows, MISSING)[lookup(names, keys)]

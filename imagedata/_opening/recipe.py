@@ -59,7 +59,9 @@ class Recipe:
         located = locate(access.storage, self.sources, access.options, list_url)
         catalog = open_catalog(access, located)
         inputs = _Inputs(list_file, self._siblings(catalog))
-        return self._index(catalog, inputs, located.warnings, lambda: self._table(catalog, inputs))
+        index = self._index(catalog, inputs, located.warnings, lambda: self._table(catalog, inputs))
+        pa.default_memory_pool().release_unused()  # or every forked worker would inherit what the build used
+        return index
 
     def table(self, index: Index) -> Table:
         return self._table(index.catalog, _Inputs.from_json(index.info.inputs))

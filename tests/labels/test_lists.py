@@ -194,11 +194,11 @@ def test_cells_are_split_as_pythons_csv_module_wrote_them(rows, quoting):
 
 
 @given(st.lists(st.text("ab", max_size=20)), st.lists(st.text("ab", max_size=20)), st.sampled_from([8, 128]))
-def test_the_sorted_lookup_finds_the_first_equal_key(monkeypatch, names, keys, hashed):
+def test_the_sorted_lookup_finds_the_last_equal_key(monkeypatch, names, keys, hashed):
     for name, value in (("_FEW", 1), ("_AT_ONCE", 3), ("_HASHED_BYTES", hashed)):
         monkeypatch.setattr(lookup, name, value)
     names += keys[::2]
-    expected = [keys.index(name) if name in keys else -1 for name in names]
+    expected = [{key: place for place, key in enumerate(keys)}.get(name, -1) for name in names]
     assert lookup.lookup(as_arrow(names), as_arrow(keys)).tolist() == expected
 
 

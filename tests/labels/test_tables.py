@@ -104,6 +104,12 @@ def test_lists_of_names_and_columns_of_bits_are_vectors(tmp_path, source, make):
     assert tagged.labels.tolist() == bits.labels.tolist() == [[1, 1], [0, 0], [0, 1]]
 
 
+def test_tables_that_differ_only_in_their_categories_share_no_index(source):
+    for name in ("cat", "dog"):
+        table = pa.table({"path": ["a.png"], "label": pa.array([name]).dictionary_encode()})
+        assert imagedata.open(source, table).classes == [name]
+
+
 def test_lists_of_indices_need_classes(source):
     pairs = [("a.png", [0, 2]), ("b.png", [1])]
     with pytest.raises(imagedata.SourceError, match="different lengths.*classes="):

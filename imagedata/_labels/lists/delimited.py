@@ -32,6 +32,7 @@ def read(
     layout = layout_of(name, text, finder, rules, image_field)
     as_text = rules.dtype == "str" and not (layout.by_spaces and len(layout.header or ()) > 2)
     grid = layout.body(split(name, text, lines, layout.separator, verbatim=as_text or ours is not None))
+    del lines  # so that their memory serves the columns
     if not len(grid.lines):
         raise SourceError(f"{name}: the list names no images. Check that it is the right file.")
     if len(grid.lines) > limits.members:

@@ -23,6 +23,7 @@ from imagedata._labels.table import Cells, Column
 from imagedata._limits import Limits
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+_HASHED_AT_ONCE = 1 << 13  # rows
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Frame:
     def of(cls, labels: Any) -> "Frame":
         """From a table, from paths, from (path, label) pairs, or from a mapping of paths to labels."""
         if hasattr(labels, "itertuples"):  # pandas, whose own conversion fails on paths and keeps the index
-            columns = [_from_pandas(column) for _, column in labels.items()]
+            columns = [_simplify(_from_pandas(column)) for _, column in labels.items()]
             frame = cls(pa.table(columns, names=list(map(str, labels.columns))))
         elif (table := _from_stream(labels)) is not None:
             frame = cls(table)
@@ -46,11 +47,17 @@ class Frame:
         return frame
 
     def digest(self) -> str:
-        return digest(memoryview(_serialise(self.table, None)), self.is_pairs)
+        """Batch by batch, so that no second copy of the table is made."""
+        batches = self.table.to_batches(_HASHED_AT_ONCE)
+        parts = [digest(memoryview(batch.serialize())) for batch in batches]
+        return digest(memoryview(self.table.schema.serialize()), parts, self.is_pairs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Compressed, since a dataset carries it to other hosts."""
-        return _deserialise, (_serialise(self.table, "zstd").to_pybytes(), self.is_pairs)
+        sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+        with pa.ipc.new_stream(sink, self.table.schema, options=options) as writer:
+            writer.write_table(self.table)
+        return _deserialise, (sink.getvalue().to_pybytes(), self.is_pairs)
 
     def listing(self, finder: Finder | None, rules: Rules, image_field: str | None) -> Listing:
         table, names = self.table, self.table.column_names
@@ -176,15 +183,21 @@ def _may_be_paths(kind: pa.DataType) -> bool:
     return cells.is_text(kind) or pa.types.is_integer(kind)
 
 
-def _from_pandas(column: Any) -> pa.Array:
+def _from_pandas(column: Any) -> pa.Array | pa.ChunkedArray:
     try:
-        return as_array(pa.array(column.copy(), from_pandas=True))  # Arrow would see later edits in place
+        return pa.array(column.copy(), from_pandas=True)  # Arrow would see later edits in place
     except (pa.ArrowException, OverflowError):  # paths, tensors, or values of mixed types
         values = [None if gap else _plain(value) for value, gap in zip(column, column.isna(), strict=True)]
     try:
         return pa.array(values)
     except (pa.ArrowException, OverflowError):
         return pa.array([None if value is None else str(value) for value in values], pa.large_string())
+
+
+def _simplify(column: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
+    """A digest would miss what a dictionary holds, and a pickle would carry all that a view points into."""
+    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    return pa.chunked_array(list(map(cells.simplify, chunks)), None if chunks else column.type)
 
 
 def _from_stream(labels: Any) -> pa.Table | None:
@@ -195,9 +208,9 @@ def _from_stream(labels: Any) -> pa.Table | None:
         return pa.table({"path": labels})
     table = pa.table(labels)
     kept = [place for place, name in enumerate(table.column_names) if not _PANDAS_INDEX.fullmatch(name)]
-    # A slice shares its buffers with the whole, which would all travel in a pickle.
-    columns = [cells.simplify(as_array(table.column(place))) for place in kept]
-    return pa.table(columns, names=[table.column_names[place] for place in kept])
+    return pa.table(
+        [_simplify(table.column(place)) for place in kept], [table.column_names[place] for place in kept]
+    )
 
 
 def _from_pairs(pairs: Iterable[Any]) -> pa.Table:
@@ -224,16 +237,6 @@ def _plain(value: Any) -> Any:
         if hasattr(value, "tolist")
         else value
     )
-
-
-def _serialise(table: pa.Table, compression: str | None) -> pa.Buffer:
-    sink, options = (
-        pa.BufferOutputStream(),
-        pa.ipc.IpcWriteOptions(compression=compression, use_threads=False),
-    )
-    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
-        writer.write_table(table)
-    return sink.getvalue()
 
 
 def _deserialise(data: bytes, is_pairs: bool) -> Frame:
