@@ -1,55 +1,121 @@
 /* A libFuzzer target for the C kernel; kernel.sh builds and runs it.
  *
- * An input's last bytes choose a pass. The rest is a file, or the rows of a PNG that is put together here with
- * right checksums, or raw pixels. Besides what the sanitizers see, the fast and the portable way must agree. */
+ * An input's last bytes choose views and their ops. The rest is a file, or the rows of a PNG that is put together here
+ * with right checksums, or raw pixels. Besides what the sanitizers see, the fast and the portable way must agree, and a
+ * JPEG's own seek entry must change nothing. Wrong entries and damaged seek files need only do no harm. */
+#define _GNU_SOURCE /* memfd_create */
 #include <assert.h>
 #include <libdeflate.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
-#include "shrink.h"
-#include "sources.h"
+#include "choices.h"
+#include "huffman.h"
+#include "seek_file.h"
 
-#define CHOICES 16
+#define CHOICES 128
+#define FIXED_CHOICES 16 /* which say what kind of input it is; the others are for the views */
 #define MAX_PIXELS (1 << 20)
 
-static Axis choose_axis(const uint8_t *choice, int extent)
+typedef struct {
+    bool done;
+    int count;
+    char *data[MAX_VIEWS];
+    size_t sizes[MAX_VIEWS];
+} Result;
+
+static Result render(Source source, const uint8_t *choice)
 {
-    Axis axis = {.start = extent * choice[0] / 256, .flipped = choice[5] & 1};
-    axis.length = extent - axis.start - (extent - axis.start) * choice[1] / 256;
-    axis.size = choice[2] ? choice[2] : axis.length;
-    axis.offset = axis.size * choice[3] / 256;
-    axis.count = axis.size - axis.offset - (axis.size - axis.offset) * choice[4] / 256;
-    return axis;
+    static Op ops[MAX_VIEWS][MAX_OPS];
+    static uint8_t background; /* differs between calls, so that a gap in an output shows */
+    Bytes choices = {choice + FIXED_CHOICES, CHOICES - FIXED_CHOICES};
+    Result result = {.count = 1 + choice[13] % MAX_VIEWS};
+    View views[MAX_VIEWS];
+    background++;
+    for (int i = 0; i < result.count; i++) {
+        views[i] = take_view(&choices, &source, source.pixels.width, source.pixels.height, ops[i], &result.sizes[i]);
+        views[i].out.data = result.data[i] = memset(malloc(result.sizes[i]), background, result.sizes[i]);
+    }
+    char message[MESSAGE_SIZE];
+    Status status = render_views(&source, views, result.count, message);
+    assert(status != OUTSIDE);
+    result.done = status == DONE;
+    return result;
+}
+
+static void free_result(Result result)
+{
+    for (int i = 0; i < result.count; i++)
+        free(result.data[i]);
+}
+
+static void assert_same(Result a, Result b)
+{
+    for (int i = 0; i < a.count; i++)
+        assert(a.done && b.done && memcmp(a.data[i], b.data[i], a.sizes[i]) == 0);
+}
+
+static void damage(uint8_t *data, size_t size, const uint8_t *choice)
+{
+    for (int i = 0; i < 9 && size; i += 3)
+        data[(size_t)(choice[i] << 8 | choice[i + 1]) % size] ^= choice[i + 2];
+}
+
+static void try_seek_file(Bytes points, const uint8_t *choice)
+{
+    const int file = memfd_create("seek", 0);
+    uint64_t end = 0;
+    for (uint64_t key = 0; key < 3; key++)
+        end = seek_file_add(file, end, key << 8, points);
+    uint8_t *content = mmap(NULL, end, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    damage(content, end, choice);
+    munmap(content, end);
+    seek_file_add(file, end, 3 << 8, points);
+    for (uint64_t key = 0; key < 4; key++) {
+        const Bytes found = seek_file_find(file, key << 8, MAX_PIXELS);
+        assert(!found.data || (found.size == points.size && memcmp(found.data, points.data, points.size) == 0));
+        free((void *)found.data);
+    }
+    close(file);
+}
+
+static void try_entries(Source source, const Seeking *first, Result expected, const uint8_t *choice)
+{
+    for (int wrong = 0; wrong < 2; wrong++) {
+        const size_t size = first->made_size - (wrong ? choice[9] % first->made_size : 0);
+        uint8_t *points = memcpy(malloc(size), first->made, size);
+        if (wrong && choice[10] & 1) /* any bytes at all */
+            memcpy(points, source.file.data + source.file.size / 2, size);
+        if (wrong)
+            damage(points, size, choice);
+        Seeking seeking = {.stored = {points, size}};
+        source.seeking = &seeking;
+        const Result result = render(source, choice);
+        if (!wrong)
+            assert_same(result, expected);
+        free_result(result);
+        seeking_free(&seeking);
+        free(points);
+    }
+    try_seek_file((Bytes){first->made, first->made_size}, choice);
 }
 
 static void compare(Bytes file, Pixels pixels, const uint8_t *choice)
 {
-    Pass pass = {
-        .x = choose_axis(choice, pixels.width),
-        .y = choose_axis(choice + 6, pixels.height),
-        .filter = choice[12] & 1 ? BICUBIC : BILINEAR,
-        .drop_alpha = choice[12] & 2,
-        .out = {.number = choice[13] % 3, .channels = choice[12] & 4 ? 1 : 3, .scale = {1, 1e-6f, 300}, .bias = {-3}},
-    };
-    ptrdiff_t number = pass.out.number == FLOAT32 ? 4 : pass.out.number == FLOAT16 ? 2 : 1;
-    bool transposed = choice[12] & 8;
-    pass.out.pixel_step = transposed ? number * pass.y.count : number;
-    pass.out.row_step = transposed ? number : number * pass.x.count;
-    pass.out.channel_step = number * pass.x.count * pass.y.count;
-    size_t size = (size_t)(pass.out.channel_step * pass.out.channels);
-
-    char message[MESSAGE_SIZE], *results[2];
-    bool done[2];
-    for (int portable = 0; portable < 2; portable++) {
-        pass.portable = portable;
-        pass.out.data = results[portable] = memset(malloc(size), portable, size); /* so that a gap differs */
-        done[portable] = (pixels.data ? pixels_render(pixels, &pass) : file_render(file, &pass, message)) == DONE;
-    }
-    assert(done[0] || !done[1]);
-    assert(!done[1] || choose_shrink(&pass, 1, 1) > 1 || memcmp(results[0], results[1], size) == 0);
-    free(results[0]);
-    free(results[1]);
+    Seeking seeking = {0};
+    Source source = {file, pixels, &seeking, choice[12] & 4 ? 1 : 3, choice[12] & 8, choice[12] & 2, choice[12] & 1, 0};
+    const Result fast = render(source, choice);
+    if (fast.done && seeking.made)
+        try_entries(source, &seeking, fast, choice);
+    source.portable = true, source.seeking = NULL;
+    const Result portable = render(source, choice);
+    assert(fast.done || !portable.done);
+    if (portable.done && (pixels.width < 512 || pixels.height < 512)) /* only the fast way scales in the DCT */
+        assert_same(fast, portable);
+    free_result(fast);
+    free_result(portable);
+    seeking_free(&seeking);
 }
 
 static void try_file(Bytes file, const uint8_t *choice)
@@ -61,7 +127,7 @@ static void try_file(Bytes file, const uint8_t *choice)
     const Bytes exif = header.exif;
     assert(!exif.size || (exif.data >= file.data && exif.data + exif.size <= file.data + file.size));
     if (choice[12] & 16)
-        file_render(file, NULL, message);
+        file_render(file, (Passes){NULL, 0}, NULL, message);
     else
         compare(file, (Pixels){.width = header.width, .height = header.height}, choice);
 }
@@ -113,6 +179,14 @@ static void try_pixels(Bytes data, const uint8_t *choice)
     Pixels planar = {data.data, width, height, channels, width, 1, width * height};
     if (height)
         compare(data, choice[11] & 2 ? planar : interleaved, choice);
+}
+
+int LLVMFuzzerInitialize(int *count, char ***arguments)
+{
+    (void)count, (void)arguments;
+    erase_init();
+    huffman_init();
+    return 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)

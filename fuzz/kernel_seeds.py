@@ -1,11 +1,15 @@
-"""Writes starting inputs for kernel.c into the folder given: files, each followed by 16 bytes of choices."""
+"""Writes starting inputs for kernel.c into a folder: kernel_seeds.py FOLDER all|ops|seek"""
 
 import io
+import itertools
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+
+CHOICES = 128  # bytes, which follow each file
 
 
 def files() -> list[bytes]:
@@ -27,8 +31,29 @@ def files() -> list[bytes]:
     return found
 
 
+def indexed_files() -> list[bytes]:
+    """With enough coded data for a seek entry."""
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (120, 140, 3), np.uint8))
+    found = []
+    for image in (noise, noise.convert("L").resize((170, 150), Image.Resampling.NEAREST)):
+        for subsampling, restarts in itertools.product((0, 1, 2), (0, 1, 5)):
+            file = io.BytesIO()
+            image.save(file, "JPEG", quality=100, subsampling=subsampling, restart_marker_blocks=restarts)
+            found.append(file.getvalue())
+    return found
+
+
+def inputs(kind: str) -> Iterator[bytes]:
+    random = np.random.default_rng(0)
+    if kind in ("all", "ops"):
+        for _ in range(100):  # raw pixels, up to 40 wide
+            yield random.bytes(1500 + 14) + bytes([random.integers(40), 2]) + random.bytes(CHOICES - 16)
+    for file in (files() if kind == "all" else []) + (indexed_files() if kind != "ops" else []):
+        yield file + bytes(CHOICES)
+        yield file + bytes(16) + bytes([0, 0, 40, 0, 0, 0] * 2).ljust(CHOICES - 16, b"\0")
+        yield file + random.bytes(12) + bytes(4) + random.bytes(CHOICES - 16)
+
+
 if __name__ == "__main__":
-    whole, shrunk = bytes(16), bytes([0, 0, 40, 0, 0, 0] * 2 + [0] * 4)
-    for number, file in enumerate(files()):
-        for kind, choices in enumerate((whole, shrunk, np.random.default_rng(number).bytes(16))):
-            Path(sys.argv[1], f"seed-{number}-{kind}").write_bytes(file + choices)
+    for number, data in enumerate(inputs(sys.argv[2])):
+        Path(sys.argv[1], f"seed-{number}").write_bytes(data)
