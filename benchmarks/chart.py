@@ -6,18 +6,27 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from benchmarks.race import Score
-from benchmarks.tasks import Task
+from benchmarks.tasks import FIRST_EPOCH, OURS, Task
+
+_COLOURS = {OURS: "#1f6fb2", FIRST_EPOCH: "#8fb8dc"}
 
 
-def draw(results: dict[Task, dict[str, Score]], ours: str, path: Path) -> None:
-    names = sorted(results[Task.TRAIN], key=lambda name: -results[Task.TRAIN][name].cpu)
-    colours = ["#1f6fb2" if name == ours else "#b4bac1" for name in names]
-    figure = Figure(figsize=(9, 2.9), layout="constrained")
-    panels = figure.subplots(1, len(results), sharex=True, sharey=True)
-    for axes, (task, scores) in zip(panels, results.items(), strict=True):
+def draw(results: dict[Task, dict[str, Score]], path: Path) -> None:
+    """Two panels in each row, each with a scale of its own."""
+    shown = {
+        task: {name: score for name, score in scores.items() if "two threads" not in name}
+        for task, scores in results.items()
+    }
+    heights = [len(scores) + 1 for scores in shown.values()]
+    ratios = [max(pair) for pair in zip(heights[::2], heights[1::2], strict=True)]
+    figure = Figure(figsize=(9, 0.24 * sum(ratios) + 0.8), layout="constrained")
+    panels = figure.subplots(len(ratios), 2, height_ratios=ratios)
+    for axes, (task, scores) in zip(panels.flat, shown.items(), strict=True):
+        names = sorted(scores, key=lambda name: -scores[name].cpu)
+        colours = [_COLOURS.get(name, "#b4bac1") for name in names]
         bars = axes.barh(names, [1 / scores[name].cpu for name in names], color=colours)
         axes.bar_label(bars, fmt="%.0f", padding=3)
-        axes.set(title=task.name, xticks=[], xmargin=0.15)
+        axes.set(title=task.name, xticks=[], xmargin=0.2)
         axes.spines[["top", "right", "bottom"]].set_visible(False)
         axes.tick_params(left=False)
     figure.supxlabel("Images per second of CPU time, from the same JPEG bytes", fontsize="medium")

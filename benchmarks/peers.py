@@ -4,13 +4,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks import sets
+from benchmarks import recipes, sets
 from benchmarks.race import Contender, race
-from benchmarks.tasks import BATCH, Task
+from benchmarks.tasks import BATCH, FIRST_EPOCH, OURS, Task
 from tests.cluster.downloads import libhdfs_environment
 from tests.cluster.hadoop import running_hdfs
 
-OURS = "imagedata"
 PARTS = ("local", "hdfs", "sizes", "agreement")
 
 
@@ -26,9 +25,23 @@ def local(folder: Path, rounds: int, chart: Path) -> None:
         "DALI on the CPU": Contender("dali.files", folder),
         OURS: Contender("ours.loader", sets.packed(folder, "zip")),
     }
-    indexed = {f"{OURS}, dataset[i]": Contender("ours.indexed", sets.packed(folder, "zip"))}
-    tasks = {Task.TRAIN: contenders, Task.EVAL: contenders, Task.RAW: contenders | indexed}
-    draw({task: race(task.name, task, folder, each, rounds) for task, each in tasks.items()}, OURS, chart)
+    archive = sets.packed(folder, "zip")
+    first = {FIRST_EPOCH: Contender("ours.first_epoch", archive)}
+    turbo = {
+        "TurboLoader": Contender("turbo.tar", sets.packed(folder, "tar")),
+        "TurboLoader, not antialiased": Contender(
+            "turbo.tar", sets.packed(folder, "tar"), {"antialias": False}
+        ),
+    }
+    indexed = {f"{OURS}, dataset[i]": Contender("ours.indexed", archive)}
+    tasks = {
+        Task.TRAIN: contenders | first | turbo,
+        Task.EVAL: contenders | first,
+        Task.RAW: contenders | indexed,
+    }
+    results = {task: race(task.name, task, folder, each, rounds) for task, each in tasks.items()}
+    del results[Task.RAW]
+    draw(results | {task: recipes.measure(task, folder, rounds) for task in recipes.RECIPES}, chart)
 
 
 def hdfs(folder: Path, rounds: int) -> None:
@@ -55,6 +68,8 @@ def sizes(photos: Sequence[bytes], scratch: Path, rounds: int) -> None:
             "torchvision ImageFolder": Contender("pytorch.image_folder", folder),
             OURS: Contender("ours.loader", sets.packed(folder, "zip")),
         }
+        if suffix == "jpg":
+            contenders[FIRST_EPOCH] = Contender("ours.first_epoch", sets.packed(folder, "zip"))
         race(title, task, folder, contenders, rounds)
 
 

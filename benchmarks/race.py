@@ -4,7 +4,7 @@ import contextlib
 import importlib
 import os
 import statistics
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,6 +52,11 @@ def race(
     return scores
 
 
+def find_maker(name: str) -> Callable[..., Epoch]:
+    module, function = name.split(".")
+    return getattr(importlib.import_module(f"benchmarks.contenders.{module}"), function)
+
+
 def _report(title: str, scores: dict[str, Score]) -> None:
     print(
         f"\n{title}\n\n| | CPU ms | rate | wall ms | rate | first batch, s | peak MB | worst error of 255 |"
@@ -68,8 +73,7 @@ def _report(title: str, scores: dict[str, Score]) -> None:
 
 def _start(contender: Contender, task: Task) -> float:
     """Seconds to the first batch, without imports. The rest of that epoch warms up and is not timed."""
-    module, function = contender.maker.split(".")
-    make = getattr(importlib.import_module(f"benchmarks.contenders.{module}"), function)
+    make = find_maker(contender.maker)
 
     def begin() -> Any:
         global _epoch

@@ -4,10 +4,9 @@ from pathlib import Path
 
 from benchmarks import sets
 from benchmarks.race import Contender, Score, race
-from benchmarks.tasks import BATCH, Task
+from benchmarks.tasks import BATCH, FIRST_EPOCH, OURS, Task
 
 RECIPES = (Task.TRIVIAL, Task.JITTER, Task.DEIT, Task.DINO)
-OURS = "imagedata"
 
 
 def measure(task: Task, folder: Path, rounds: int) -> dict[str, Score]:
@@ -19,6 +18,7 @@ def measure(task: Task, folder: Path, rounds: int) -> dict[str, Score]:
     contenders |= {
         "DALI on the CPU": Contender("dali.files", folder),
         OURS: Contender(ours, archive),
+        FIRST_EPOCH: Contender("ours.first_epoch", archive, {"maker": ours}),
         f"{OURS}, two threads": Contender(ours, archive, {"threads": 2}),
     }
     return race(task.name, task, folder, contenders, rounds)

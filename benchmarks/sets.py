@@ -6,6 +6,7 @@ import io
 import os
 import random
 import tempfile
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -45,6 +46,9 @@ def scratch_folder() -> Iterator[Path]:
     """It also takes the saved indexes of every process started meanwhile."""
     with tempfile.TemporaryDirectory(prefix="imagedata-bench-") as name:
         os.environ["IMAGEDATA_CACHE_DIR"] = f"{name}/indexes"
+        # Each photo is a class here, which `open` takes for a likely mistake.
+        os.environ["PYTHONWARNINGS"] = "ignore"
+        warnings.simplefilter("ignore")
         yield Path(name)
 
 
@@ -52,7 +56,10 @@ def write_folder(folder: Path, images: Sequence[bytes], count: int, suffix: str 
     """Each image is a class of its own, so that a label says which pixels to expect."""
     for number in range(count):
         (own := folder / f"n{number % len(images):05}").mkdir(parents=True, exist_ok=True)
-        (own / f"{number:06}.{suffix}").write_bytes(images[number % len(images)])
+        data = images[number % len(images)]
+        if suffix == "jpg" and number >= len(images):  # a comment, so that copies share no seek entry
+            data = data[:2] + b"\xff\xfe\0\x08%06d" % number + data[2:]
+        (own / f"{number:06}.{suffix}").write_bytes(data)
     return folder
 
 

@@ -4,6 +4,7 @@ import enum
 from collections.abc import Callable, Iterable
 from typing import Any
 
+OURS, FIRST_EPOCH = "imagedata", "imagedata, first epoch"
 BATCH = 64
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 

@@ -1,8 +1,12 @@
 """imagedata without a framework."""
 
+import os
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import imagedata
+from benchmarks.race import find_maker
 from benchmarks.tasks import MEAN, STD, Epoch, Task
 from imagedata import transforms as T
 
@@ -23,3 +27,17 @@ def loader(source: str, task: Task, threads: int = 1) -> Epoch:
 def indexed(source: str, task: Task) -> Epoch:
     dataset = opened(source, task)
     return lambda: ((image[None], [label]) for image, label in dataset)
+
+
+def first_epoch(source: str, task: Task, maker: str = "ours.loader") -> Epoch:
+    """Each epoch starts without seek entries, and so makes and writes them all."""
+    cache = Path(os.environ["IMAGEDATA_CACHE_DIR"], "first-epoch")
+    os.environ["IMAGEDATA_CACHE_DIR"] = str(cache)
+    later_epoch = find_maker(maker)(source, task)
+
+    def epoch() -> Iterable[tuple[Any, Any]]:
+        for log in cache.glob("*/entries/seek*/log"):
+            log.unlink()
+        return later_epoch()
+
+    return epoch

@@ -118,54 +118,66 @@ TARGET static void shift_hue(Canvas canvas, int steps)
 
 INLINE Floats luma_of(Colours c) { return 0.299f * c.red + 0.587f * c.green + 0.114f * c.blue; }
 
-/* The first `count` changes. */
-INLINE Colours jittered(Colours c, const Jitter *jitter, int count, float mean)
+/* A jitter makes one change to this many vectors before the next, so that the processor can overlap them. */
+#define BLOCK 32
+
+/* Reads up to BLOCK vectors from `at`, and makes the first `count` changes. Returns how many vectors there are. */
+INLINE int jitter_block(const uint32_t *at, const uint32_t *end, const Jitter *jitter, int count, float mean, Colours *block)
 {
-    for (int i = 0; i < count; i++) {
-        const float amount = jitter->amounts[i];
-        const OpKind kind = jitter->kinds[i];
-        if (kind == HUE) {
-            Hsv hsv = to_hsv(c);
-            Floats sixths = hsv.hue / larger(hsv.chroma, floats(1e-12f)) + 6 * (amount < 0 ? amount + 1 : amount);
-            c = from_hsv(where(sixths >= 6, sixths - 6, sixths), hsv.chroma, hsv.value);
-        } else {
-            Floats rest = (kind == SATURATION ? luma_of(c) : floats(kind == CONTRAST ? mean : 0)) * (1 - amount);
-            c = (Colours){clamped(c.red * amount + rest, 255), clamped(c.green * amount + rest, 255),
-                          clamped(c.blue * amount + rest, 255)};
+    const int size = end - at < BLOCK * LANES ? (int)(end - at + LANES - 1) / LANES : BLOCK;
+    for (int i = 0; i < size; i++)
+        block[i] = unpack(load(at + i * LANES));
+    for (int change = 0; change < count; change++) {
+        const float amount = jitter->amounts[change], turn = 6 * (amount < 0 ? amount + 1 : amount);
+        const OpKind kind = jitter->kinds[change];
+        const Floats level = floats(kind == CONTRAST ? mean : 0);
+        for (int i = 0; kind == HUE && i < size; i++) {
+            Hsv hsv = to_hsv(block[i]);
+            Floats sixths = hsv.hue / larger(hsv.chroma, floats(1e-12f)) + turn;
+            block[i] = from_hsv(where(sixths >= 6, sixths - 6, sixths), hsv.chroma, hsv.value);
+        }
+        for (int i = 0; kind != HUE && i < size; i++) {
+            const Colours c = block[i];
+            const Floats rest = (kind == SATURATION ? luma_of(c) : level) * (1 - amount);
+            block[i] = (Colours){clamped(c.red * amount + rest, 255), clamped(c.green * amount + rest, 255),
+                                 clamped(c.blue * amount + rest, 255)};
         }
     }
-    return c;
+    return size;
 }
 
 /* Sums the grey after `count` changes in 256ths, or Pillow's grey without `jitter`. In whole numbers, so that the
  * number of lanes does not show. */
 INLINE uint64_t sum_of_greys(Canvas canvas, const Jitter *jitter, int count)
 {
-    memset(canvas.pixels + canvas_size(canvas), 0, LANES * sizeof(uint32_t));
+    uint32_t *end = canvas.pixels + canvas_size(canvas);
+    memset(end, 0, LANES * sizeof *end);
     uint64_t total = 0;
-    Ints sums = {0};
-    unsigned added = 0;
-    EACH_VECTOR(at, canvas) {
-        Ints pixels = load(at);
-        sums += jitter ? truncated(clamped(luma_of(jittered(unpack(pixels), jitter, count, 0)), 255) * 256 + 0.5f)
-                       : grey_of(pixels);
-        if (++added % 4096 == 0)
-            total += sum_lanes(sums), sums = (Ints){0};
+    for (const uint32_t *at = canvas.pixels; at < end; at += BLOCK * LANES) {
+        Colours block[BLOCK];
+        Ints sums = {0};
+        for (int i = 0, size = jitter ? jitter_block(at, end, jitter, count, 0, block) : 0; i < size; i++)
+            sums += truncated(clamped(luma_of(block[i]), 255) * 256 + 0.5f);
+        for (int i = 0; !jitter && i < BLOCK * LANES && i < end - at; i += LANES)
+            sums += grey_of(load(at + i));
+        total += sum_lanes(sums);
     }
-    return total + sum_lanes(sums);
+    return total;
 }
 
 TARGET static uint64_t sum_grey(Canvas canvas) { return sum_of_greys(canvas, NULL, 0); }
 
-TARGET static void jitter(Canvas canvas, const Jitter *given)
+TARGET static void jitter(Canvas canvas, const Jitter *op)
 {
-    const Jitter op = *given;
     float mean = 0;
-    for (int i = 0; i < op.count; i++)
-        if (op.kinds[i] == CONTRAST)
-            mean = (float)((double)sum_of_greys(canvas, &op, i) / 256 / (double)canvas_size(canvas));
-    EACH_VECTOR(at, canvas)
-        store(at, pack(jittered(unpack(load(at)), &op, op.count, mean), 0.5f));
+    for (int i = 0; i < op->count; i++)
+        if (op->kinds[i] == CONTRAST)
+            mean = (float)((double)sum_of_greys(canvas, op, i) / 256 / (double)canvas_size(canvas));
+    for (uint32_t *at = canvas.pixels, *end = at + canvas_size(canvas); at < end; at += BLOCK * LANES) {
+        Colours block[BLOCK];
+        for (int i = 0, size = jitter_block(at, end, op, op->count, mean, block); i < size; i++)
+            store(at + i * LANES, pack(block[i], 0.5f));
+    }
 }
 
 /* A plain loop, which the compiler turns into vector code. */

@@ -60,6 +60,14 @@ AVX2 static inline __m256i weigh(const uint8_t *pixel, int step, const int16_t *
     return sums;
 }
 
+/* As _mm256_hadd_epi32, which AMD's processors run several times slower. */
+AVX2 static inline __m256i add_neighbours(__m256i left, __m256i right)
+{
+    const __m256 a = _mm256_castsi256_ps(left), b = _mm256_castsi256_ps(right);
+    return _mm256_add_epi32(_mm256_castps_si256(_mm256_shuffle_ps(a, b, _MM_SHUFFLE(2, 0, 2, 0))),
+                            _mm256_castps_si256(_mm256_shuffle_ps(a, b, _MM_SHUFFLE(3, 1, 3, 1))));
+}
+
 AVX2 __attribute__((always_inline)) static inline void
 resize(const uint8_t *pixels, int step, const Taps *taps, int stride, int planes, uint8_t *out, size_t plane_step)
 {
@@ -79,7 +87,7 @@ resize(const uint8_t *pixels, int step, const Taps *taps, int stride, int planes
         for (int i = 0; i < PIXEL_GROUP / 2; i++, starts += 2, weights += 2 * stride) {
             __m256i left = weigh(pixels + starts[0] * step, step, weights, stride, widen);
             __m256i right = weigh(pixels + starts[1] * step, step, weights + stride, stride, widen);
-            pairs[i] = rounded(_mm256_hadd_epi32(left, right));
+            pairs[i] = rounded(add_neighbours(left, right));
         }
         __m256i bytes =
             _mm256_packus_epi16(_mm256_packs_epi32(pairs[0], pairs[1]), _mm256_packs_epi32(pairs[2], pairs[3]));
@@ -96,6 +104,8 @@ AVX2 static void across(const uint8_t *pixels, int step, const Taps *taps, int p
         resize(pixels, 4, taps, 4, planes, out, plane_step);
     else if (step == 4 && taps->stride == 8)
         resize(pixels, 4, taps, 8, planes, out, plane_step);
+    else if (step == 4 && taps->stride == 12)
+        resize(pixels, 4, taps, 12, planes, out, plane_step);
     else
         resize(pixels, step, taps, taps->stride, planes, out, plane_step);
 }
