@@ -104,11 +104,12 @@ static void try_entries(Source source, const Seeking *first, Result expected, co
 static void compare(Bytes file, Pixels pixels, const uint8_t *choice)
 {
     Seeking seeking = {0};
-    Source source = {file, pixels, &seeking, choice[12] & 4 ? 1 : 3, choice[12] & 8, choice[12] & 2, choice[12] & 1, 0};
+    Source source = {file, pixels, &seeking, choice[12] & 4 ? 1 : 3, choice[12] & 8, choice[12] & 2, choice[12] & 1,
+                     choice[12] & 32 ? NO_AVX512 : FASTEST};
     const Result fast = render(source, choice);
     if (fast.done && seeking.made)
         try_entries(source, &seeking, fast, choice);
-    source.portable = true, source.seeking = NULL;
+    source.instructions = PORTABLE, source.seeking = NULL;
     const Result portable = render(source, choice);
     assert(fast.done || !portable.done);
     if (portable.done && (pixels.width < 512 || pixels.height < 512)) /* only the fast way scales in the DCT */

@@ -77,7 +77,8 @@ def cut(image, x, y):
 
 
 def test_vector_code_is_used_where_the_processor_has_it():
-    assert ("avx2" if " avx2" in Path("/proc/cpuinfo").read_text() else "portable") == _kernel.ROWS
+    flags = Path("/proc/cpuinfo").read_text()
+    assert ("avx512" if " avx512vbmi" in flags else "avx2" if " avx2" in flags else "portable") == _kernel.ROWS
 
 
 @pytest.mark.parametrize("kind", JPEGS)
@@ -129,10 +130,8 @@ def test_a_very_large_reduction_keeps_the_mean():
 def test_portable_code_gives_the_same_bits_as_vector_code(x, y, kind, options):
     source = jpeg("420")[0] if kind == "jpeg" else noise(110, 150, kind)
     scaling = None if options["dtype"] == "uint8" else (0.0173, -2.1)
-    fast, portable = (
-        render(source, x, y, scaling=scaling, portable=flag, **options) for flag in (False, True)
-    )
-    assert fast.tobytes() == portable.tobytes()
+    # The fastest instructions, the portable ones, and the fastest short of AVX-512.
+    assert len({render(source, x, y, scaling=scaling, portable=n, **options).tobytes() for n in range(3)}) == 1
 
 
 @pytest.mark.parametrize("portable", [False, True])

@@ -14,10 +14,15 @@ typedef struct {
     uint16_t mask;   /* as wide as the value */
 } Symbol;
 
-/* The second length counts from the start of the first. Where only one code fits the lookup, the second is the
- * first again, without an advance. */
+/* Two symbols, if the first lies wholly within the lookup's bits and the second's code does too. The second length
+ * counts from the start of the first. Otherwise both stand for one symbol: the first has its advance, and the
+ * second writes its value. */
 typedef struct {
-    Symbol first, second;
+    struct {
+        uint8_t length, advance;
+        JCOEF value;
+    } first;
+    Symbol second;
 } Pair;
 
 typedef struct {
@@ -54,27 +59,35 @@ static const uint8_t natural[64 + END_OF_BLOCK] = {
     39, 46, 53, 60, 61, 54, 47, 55, 62, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63,
 };
 
-static Pair pair_of_one(int code_length, int meaning, bool is_dc)
+static Symbol symbol_of(int code_length, int meaning, bool is_dc)
 {
     int run = meaning >> 4, size = meaning & 15;
     if (size > MAX_VALUE_BITS)
-        return (Pair){0};
+        return (Symbol){0};
     int advance = is_dc ? 0 : size || run == 15 ? run + 1 : END_OF_BLOCK;
-    Symbol symbol = {(uint8_t)(code_length + size), (uint8_t)advance, (uint16_t)((1 << size) - 1)};
-    return (Pair){symbol, {symbol.length, 0, symbol.mask}};
+    return (Symbol){(uint8_t)(code_length + size), (uint8_t)advance, (uint16_t)((1 << size) - 1)};
 }
 
-static void add_second_symbols(Table *table, const uint8_t *code_lengths)
+static Pair pair_of_one(Symbol symbol) { return (Pair){{symbol.length, symbol.advance, 0}, {symbol.length, 0, symbol.mask}}; }
+
+/* A code that the lookup holds, and the first of the lookup's indices that begin with it. */
+typedef struct {
+    Symbol symbol;
+    int length, start;
+} Code;
+
+/* For each value of the first symbol, fills the indices whose remaining bits begin with a code of their own. */
+static void add_second_symbols(Table *table, const Code *first, const Code *codes, int count)
 {
-    for (unsigned index = 0; index < LOOKUP_SIZE; index++) {
-        Symbol first = table->lookup[index].first;
-        if (!first.length || first.length >= LOOKUP_BITS || first.advance == END_OF_BLOCK)
-            continue;
-        unsigned next = index << first.length & (LOOKUP_SIZE - 1);
-        Symbol second = table->lookup[next].first;
-        if (second.length && first.length + code_lengths[next] <= LOOKUP_BITS) {
-            second.length += first.length;
-            table->lookup[index].second = second;
+    const int used = first->symbol.length, left = LOOKUP_BITS - used, mask = first->symbol.mask;
+    for (int bits = 0; bits <= mask; bits++) {
+        Pair *entries = table->lookup + first->start + (bits << left);
+        Pair pair = {{(uint8_t)used, first->symbol.advance, values[mask + bits]}, {0}};
+        for (const Code *second = codes; second < codes + count && second->length <= left; second++) {
+            pair.second = second->symbol;
+            pair.second.length += (uint8_t)used;
+            for (int i = 0; second->symbol.length && i < 1 << (left - second->length); i++)
+                entries[(second->start >> used) + i] = pair;
         }
     }
 }
@@ -84,22 +97,24 @@ static const Table *build_table(j_decompress_ptr info, const JHUFF_TBL *source, 
     Table *table = info->mem->alloc_large((j_common_ptr)info, JPOOL_IMAGE, sizeof *table);
     table->source = source;
     table->is_dc = is_dc;
-    uint8_t code_lengths[LOOKUP_SIZE];
-    int code = 0, place = 0, filled = 0;
+    Code codes[256]; /* shortest first */
+    int code = 0, place = 0, filled = 0, count = 0;
     for (int length = 1; length <= 16; length++, code <<= 1) {
         table->offsets[length] = place - code;
         for (int left = source->bits[length]; left > 0; left--, code++, place++) {
-            Pair pair = pair_of_one(length, source->huffval[place], is_dc);
-            for (int end = (code + 1) << LOOKUP_BITS >> length; length <= LOOKUP_BITS && filled < end; filled++) {
+            if (length > LOOKUP_BITS)
+                continue;
+            codes[count++] = (Code){symbol_of(length, source->huffval[place], is_dc), length, filled};
+            const Pair pair = pair_of_one(codes[count - 1].symbol);
+            for (int end = (code + 1) << (LOOKUP_BITS - length); filled < end; filled++)
                 table->lookup[filled] = pair;
-                code_lengths[filled] = (uint8_t)length;
-            }
         }
         table->ends[length] = (uint32_t)code << (16 - length);
     }
     memset(table->lookup + filled, 0, (size_t)(LOOKUP_SIZE - filled) * sizeof(Pair));
-    if (!is_dc)
-        add_second_symbols(table, code_lengths);
+    for (const Code *first = codes; !is_dc && first < codes + count; first++)
+        if (first->symbol.length && first->symbol.length < LOOKUP_BITS && first->symbol.advance != END_OF_BLOCK)
+            add_second_symbols(table, first, codes, count);
     return table;
 }
 
@@ -139,7 +154,7 @@ Scan *scan_open(j_decompress_ptr info, Bytes data, unsigned restart_interval, Se
     return scan;
 }
 
-/* For codes too long for the lookup. The length is 0 if there is no such code. */
+/* For codes too long for the lookup. The lengths are 0 if there is no such code. */
 __attribute__((noinline)) static Pair search(const Table *table, uint64_t bits)
 {
     uint32_t head = (uint32_t)(bits >> 48);
@@ -149,19 +164,27 @@ __attribute__((noinline)) static Pair search(const Table *table, uint64_t bits)
     for (int shorter = LOOKUP_BITS + 1; shorter < 16; shorter++)
         length += head >= table->ends[shorter];
     int place = table->offsets[length] + (int32_t)(head >> (16 - length));
-    return pair_of_one(length, table->source->huffval[place], table->is_dc);
+    return pair_of_one(symbol_of(length, table->source->huffval[place], table->is_dc));
 }
 
-/* Looks before it refills, so that the lookup need not wait: a refill always leaves enough for the next one.
- * Returns NULL for bits that are no code. */
-static inline const Pair *peek(const Table *table, Bits *reader, Pair *spare)
+/* Looks before it refills, so that the lookup need not wait. A refill leaves enough bits for two pairs from the lookup
+ * and the next look, so only every second call needs `refills`. Returns NULL for bits that are no code. */
+__attribute__((always_inline)) static inline const Pair *peek(const Table *table, Bits *reader, bool refills, Pair *spare)
 {
     const Pair *pair = &table->lookup[reader->bits >> (64 - LOOKUP_BITS)];
-    refill(reader);
+    if (refills)
+        refill(reader);
     if (__builtin_expect(pair->second.length, 1))
         return pair;
+    /* A long code takes more than that allows for, so its first bits are consumed here, with a refill to follow. */
+    refill(reader);
     *spare = search(table, reader->bits);
-    return spare->second.length ? spare : NULL;
+    if (!spare->second.length)
+        return NULL;
+    consume(reader, LOOKUP_BITS);
+    refill(reader);
+    spare->first.length = spare->second.length -= LOOKUP_BITS;
+    return spare;
 }
 
 static inline JCOEF value_of(const Symbol *symbol, uint64_t bits)
@@ -169,36 +192,53 @@ static inline JCOEF value_of(const Symbol *symbol, uint64_t bits)
     return values[symbol->mask + (bits >> (64 - symbol->length) & symbol->mask)];
 }
 
+typedef enum { GO_ON, BLOCK_ENDS, NO_CODE } Progress;
+
+__attribute__((always_inline)) static inline Progress
+read_pair(const Table *table, Bits *reader, bool refills, size_t *place, bool keep, JCOEF *restrict block)
+{
+    Pair spare;
+    const Pair *pair = peek(table, reader, refills, &spare);
+    if (!pair)
+        return NO_CODE;
+    *place += pair->first.advance;
+    if (*place >= 63) {
+        if (keep) {
+            const JCOEF alone = value_of(&pair->second, reader->bits);
+            block[natural[*place]] = pair->second.advance ? pair->first.value : alone;
+        }
+        consume(reader, pair->first.length);
+        return BLOCK_ENDS;
+    }
+    if (keep)
+        block[natural[*place]] = pair->first.value;
+    *place += pair->second.advance;
+    if (keep)
+        block[natural[*place]] = value_of(&pair->second, reader->bits);
+    consume(reader, pair->second.length);
+    return *place < 63 ? GO_ON : BLOCK_ENDS;
+}
+
 /* `keep` is a constant at each call, so passing over a block costs no arithmetic on its values. */
 __attribute__((always_inline)) static inline bool
 read_block(Scan *scan, int component, Bits *reader, bool keep, JCOEF *restrict block)
 {
     Pair spare;
-    const Pair *pair = peek(scan->components[component].dc, reader, &spare);
+    const Pair *pair = peek(scan->components[component].dc, reader, true, &spare);
     if (!pair)
         return false;
-    scan->components[component].last_dc += (unsigned)value_of(&pair->first, reader->bits);
-    consume(reader, pair->first.length);
+    scan->components[component].last_dc += (unsigned)value_of(&pair->second, reader->bits);
+    consume(reader, pair->second.length);
 
     const Table *table = scan->components[component].ac;
-    for (size_t place = 0; place < 63;) {
-        if (!(pair = peek(table, reader, &spare)))
-            return false;
-        place += pair->first.advance;
-        if (keep)
-            block[natural[place]] = value_of(&pair->first, reader->bits);
-        if (place >= 63) {
-            consume(reader, pair->first.length);
-            break;
-        }
-        place += pair->second.advance;
-        if (keep)
-            block[natural[place]] = value_of(&pair->second, reader->bits);
-        consume(reader, pair->second.length);
-    }
+    size_t place = 0;
+    Progress progress;
+    while ((progress = read_pair(table, reader, false, &place, keep, block)) == GO_ON &&
+           (progress = read_pair(table, reader, true, &place, keep, block)) == GO_ON)
+        continue;
     if (keep)
         block[0] = (JCOEF)scan->components[component].last_dc;
-    return true;
+    return progress == BLOCK_ENDS;
 }
 
 static bool restart(Scan *scan)

@@ -334,7 +334,7 @@ Status jpeg_render_by(Method *method, Bytes file, Passes passes, Seeking *seekin
 
 Status jpeg_render(Bytes file, Passes passes, Seeking *seeking, char message[MESSAGE_SIZE])
 {
-    for (Method method = passes.count && passes.items->portable ? LIBJPEG : jpeg_first_method;; method++) {
+    for (Method method = passes.count && passes.items->instructions == PORTABLE ? LIBJPEG : jpeg_first_method;; method++) {
         Status status = jpeg_render_by(&method, file, passes, seeking, message);
         if (status == DONE || status == LEFT_OVER || status == OUTSIDE || method == LIBJPEG)
             return status;

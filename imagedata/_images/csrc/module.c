@@ -122,8 +122,8 @@ static bool read_task(PyObject *tuple, Task *task)
 {
     PyObject *image, *pairs;
     Source *source = &task->source;
-    if (!PyArg_ParseTuple(tuple, "OO!ippp|p", &image, &PyList_Type, &pairs, &source->channels, &source->transposed,
-                          &source->drop_alpha, &source->indexed, &source->portable) ||
+    if (!PyArg_ParseTuple(tuple, "OO!ippp|i", &image, &PyList_Type, &pairs, &source->channels, &source->transposed,
+                          &source->drop_alpha, &source->indexed, &source->instructions) ||
         PyObject_GetBuffer(image, &task->input, PyBUF_RECORDS_RO) < 0 || !read_source(&task->input, source))
         return false;
     const size_t count = (size_t)PyList_Size(pairs);
@@ -241,7 +241,7 @@ static PyMethodDef methods[] = {
      "probe(file) -> ((format, mode, channels, width, height), EXIF block or None), or None if it is not for us"},
     {"check", check, METH_O, "check(file) -> None if all of it decodes, or else (kind of failure, message)"},
     {"render", render, METH_VARARGS,
-     "render([(file or HWC bytes, [(ops, CHW out), ...], channels, transposed, drop_alpha, indexed[, portable]), ...]"
+     "render([(file or HWC bytes, [(ops, CHW out), ...], channels, transposed, drop_alpha, indexed[, instructions]), ...]"
      "[, seek file]) -> for each, (failure as from check, seconds, a new seek entry or None)"},
     {"add_seek_entries", add_seek_entries, METH_VARARGS, "add_seek_entries(seek file, its size, entries)"},
     {NULL, NULL, 0, NULL},
@@ -259,7 +259,7 @@ PyMODINIT_FUNC PyInit__kernel(void)
     if (!own_huffman)
         jpeg_first_method = LIBJPEG;
     PyObject *module = PyModule_Create(&definition);
-    if (module && (PyModule_AddStringConstant(module, "ROWS", fastest_rows()->name) < 0 ||
+    if (module && (PyModule_AddStringConstant(module, "ROWS", rows_for(FASTEST)->name) < 0 ||
                    PyModule_AddIntConstant(module, "SEEK_ENTRY_BYTES", sizeof(SeekEntry)) < 0 ||
                    PyModule_AddStringConstant(module, "HUFFMAN", own_huffman ? "own" : "libjpeg") < 0))
         Py_CLEAR(module);

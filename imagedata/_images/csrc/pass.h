@@ -27,13 +27,16 @@ typedef struct {
     bool padded;             /* each pixel has a fourth byte, which may be overwritten */
 } Output;
 
+/* Only tests ask for other than the fastest. PORTABLE also leaves a JPEG to libjpeg alone, at full scale. */
+typedef enum { FASTEST, PORTABLE, NO_AVX512 } Instructions;
+
 typedef struct {
     Axis x, y;
     Filter filter;
     bool grey;       /* colour is converted to grey, which goes to every channel of the output */
     bool drop_alpha; /* instead of putting the picture over white */
     bool indexed;    /* a palette image gives its indices as grey, and not its colours */
-    bool portable;   /* for tests: none of our vector code, and libjpeg alone at full scale */
+    Instructions instructions;
     Output out;
 } Pass;
 

@@ -3,6 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+static bool has_alpha(const Resampler *self)
+{
+    return (self->layout == GREY_ALPHA || self->layout == RGBA) && !self->pass->drop_alpha;
+}
+
 static void init_output(Resampler *self, const Output *out)
 {
     const int size = number_size(out->number);
@@ -19,16 +24,19 @@ static bool resampler_init(Resampler *self, const Pass *pass, Layout layout, int
 {
     *self = (Resampler){
         .pass = pass,
-        .rows = pass->portable ? &portable_rows : fastest_rows(),
+        .rows = rows_for(pass->instructions),
         .layout = layout,
         .planes = has_colour(layout) && !pass->grey ? 3 : 1,
         .plane_step = (size_t)round_up(pass->x.count, 32),
     };
+    self->flattens = has_alpha(self) || (has_colour(layout) && self->planes == 1);
     init_output(self, &pass->out);
     Axis downwards = pass->y;
     downwards.flipped = false; /* rows arrive top first, so write_row does the flip */
     if (!taps_init(&self->x, pass->x, pass->filter, shrink) || !taps_init(&self->y, downwards, pass->filter, shrink))
         return false;
+    if (self->rows->prepare_across)
+        self->rows->prepare_across(&self->x, self->flattens ? self->planes : bytes_per_pixel(layout));
 
     size_t row = (size_t)self->planes * self->plane_step, held = (size_t)self->y.width;
     size_t numbers = self->plane_step * sizeof(float), flattened = (size_t)(self->x.end - self->x.first) * 3;
@@ -51,14 +59,14 @@ static inline unsigned over_white(unsigned value, unsigned alpha)
 }
 
 /* Leaves `planes` bytes for each pixel, with the arithmetic of modes.py. */
-static void flatten(const Resampler *self, const uint8_t *pixel, bool has_alpha)
+static void flatten(const Resampler *self, const uint8_t *pixel)
 {
     const int step = bytes_per_pixel(self->layout), planes = self->planes;
-    const bool coloured = has_colour(self->layout);
+    const bool coloured = has_colour(self->layout), translucent = has_alpha(self);
     uint8_t *out = self->flattened;
     for (int left = self->x.end - self->x.first; left > 0; left--, pixel += step) {
         unsigned red = pixel[0], green = pixel[coloured], blue = pixel[2 * coloured];
-        if (has_alpha) {
+        if (translucent) {
             unsigned alpha = pixel[step - 1];
             red = over_white(red, alpha), green = over_white(green, alpha), blue = over_white(blue, alpha);
         }
@@ -115,9 +123,8 @@ static void write_row(Resampler *self, const uint8_t *row)
 static void resampler_push(Resampler *self, const uint8_t *pixels)
 {
     int step = bytes_per_pixel(self->layout);
-    bool has_alpha = (self->layout == GREY_ALPHA || self->layout == RGBA) && !self->pass->drop_alpha;
-    if (has_alpha || (has_colour(self->layout) && self->planes == 1)) {
-        flatten(self, pixels, has_alpha);
+    if (self->flattens) {
+        flatten(self, pixels);
         pixels = self->flattened;
         step = self->planes;
     }

@@ -17,6 +17,7 @@ typedef struct {
     int planes;             /* 3 only if source and output both have colour */
     size_t plane_step;      /* bytes in one plane of a row that has been resized across */
     Scaling scalings[3];    /* for each plane, or the first for all where the output is interleaved */
+    bool flattens;          /* source rows lose their alpha or their colour first */
     bool interleaves;       /* the output holds whole pixels side by side */
     uint8_t *memory;        /* holds the next four */
     uint8_t *ring;          /* the latest y.width such rows */

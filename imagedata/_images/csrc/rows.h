@@ -4,7 +4,7 @@
 #include "taps.h"
 
 /* Every row that these functions read, or write bytes to, is followed by this many spare bytes. */
-#define ROW_SLACK 64
+#define ROW_SLACK 320
 
 /* For each value in turn, and then over again: as many as suit both three channels and eight lanes. */
 #define SCALING_PERIOD 24
@@ -14,6 +14,8 @@ typedef struct {
 
 typedef struct {
     const char *name;
+    /* May be NULL. Gives the taps another arrangement that `across` is faster with. */
+    void (*prepare_across)(Taps *taps, int step);
     /* Resize pixels that lie `step` bytes apart (1 to 4), putting the first 1 or 3 bytes of each into planes. */
     void (*across)(const uint8_t *pixels, int step, const Taps *taps, int planes, uint8_t *out, size_t plane_step);
     /* Blend `count` rows. `rows` and `weights` go on to an even count, with a weight of zero. */
@@ -46,7 +48,7 @@ static inline uint16_t half_of(float value)
     return (uint16_t)(sign | (rebiased + 0xFFF + (rebiased >> 13 & 1)) >> 13);
 }
 
-extern const RowFunctions portable_rows;
+extern const RowFunctions portable_rows, avx2_rows;
 
-/* The best version that this processor runs. */
-const RowFunctions *fastest_rows(void);
+/* The best version that this processor runs, within `instructions`. */
+const RowFunctions *rows_for(Instructions instructions);

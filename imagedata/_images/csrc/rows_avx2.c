@@ -1,10 +1,6 @@
 #include "rows.h"
 
-#ifndef __x86_64__
-
-const RowFunctions *fastest_rows(void) { return &portable_rows; }
-
-#else
+#ifdef __x86_64__
 
 #include <immintrin.h>
 #include <string.h>
@@ -185,11 +181,6 @@ AVX2 static void to_float16(const uint8_t *values, int count, const Scaling *sca
     }
 }
 
-const RowFunctions *fastest_rows(void)
-{
-    static const RowFunctions avx2_rows = {"avx2", across, down, interleave, to_float32, to_float16};
-    /* Every processor with AVX2 has F16C, for which not every compiler has a test. */
-    return __builtin_cpu_supports("avx2") ? &avx2_rows : &portable_rows;
-}
+const RowFunctions avx2_rows = {"avx2", NULL, across, down, interleave, to_float32, to_float16};
 
 #endif

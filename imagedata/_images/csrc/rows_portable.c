@@ -61,4 +61,4 @@ static void to_float16(const uint8_t *values, int count, const Scaling *scaling,
     }
 }
 
-const RowFunctions portable_rows = {"portable", across, down, interleave, to_float32, to_float16};
+const RowFunctions portable_rows = {"portable", NULL, across, down, interleave, to_float32, to_float16};

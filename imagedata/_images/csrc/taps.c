@@ -109,4 +109,5 @@ void taps_free(Taps *taps)
 {
     free(taps->starts);
     free(taps->weights);
+    free(taps->regrouped);
 }

@@ -15,6 +15,7 @@ typedef struct {
     bool copies;      /* output pixel i is simply source pixel first + i */
     int *starts;      /* each output pixel's first tap, counted from `first` */
     int16_t *weights; /* `stride` for each output pixel; they add up to 1 << WEIGHT_BITS */
+    void *regrouped;  /* the same, if `prepare_across` has arranged them anew */
 } Taps;
 
 /* Pillow's antialiasing filter, for a source that the decoder has already made `shrink` times smaller than

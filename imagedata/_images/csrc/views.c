@@ -89,7 +89,7 @@ static Pass prepare_pass(const Job *job, const Resample *op, Output out)
     }
     out.data += op->top * out.row_step + op->left * out.pixel_step;
     const Source *s = job->source;
-    return (Pass){op->x, op->y, op->filter, job->channels == 1, s->drop_alpha, s->indexed, s->portable, out};
+    return (Pass){op->x, op->y, op->filter, job->channels == 1, s->drop_alpha, s->indexed, s->instructions, out};
 }
 
 static Status resample_canvas(const Job *job, const Resample *op, Output out)
@@ -123,7 +123,7 @@ static Status redraw(Job *job, const Op *op, const PixelFunctions *functions)
     else if (op->kind == WARP)
         status = warp(from, &op->warp, to, functions) ? DONE : NO_MEMORY;
     else if (op->kind == BLUR)
-        status = blur(from, &op->blur, to, job->source->portable ? &portable_rows : fastest_rows()) ? DONE : NO_MEMORY;
+        status = blur(from, &op->blur, to, rows_for(job->source->instructions)) ? DONE : NO_MEMORY;
     else if (op->kind == PAD)
         pad(from, &op->pad, to);
     else
@@ -162,7 +162,7 @@ static Status run_op(Job *job, const Op *op, const PixelFunctions *functions)
 /* Runs the ops between the first and NORMALIZE on the canvas, and writes the result to the output. */
 static Status run_byte_ops(Job *job)
 {
-    const PixelFunctions *functions = job->source->portable ? &portable_pixels : fastest_pixels();
+    const PixelFunctions *functions = job->source->instructions == PORTABLE ? &portable_pixels : fastest_pixels();
     const Op *last = job->view->ops + job->byte_ops - 1;
     Tables tables = {.pending = false};
     for (const Op *op = job->view->ops + 1; op <= last; op++) {

@@ -18,7 +18,8 @@ typedef struct {
     Seeking *seeking; /* may be NULL */
     int channels;   /* 1 or 3: what the first op gets */
     int transposed; /* the first op's x is the source's y, as four of EXIF's turns need */
-    int drop_alpha, indexed, portable; /* as in a Pass */
+    int drop_alpha, indexed; /* as in a Pass */
+    Instructions instructions;
 } Source;
 
 /* OUTSIDE means that the ops do not fit the source, each other or the output. */
