@@ -162,9 +162,9 @@ def test_stats_name_the_slowest_stage(source):
 
 
 def test_stats_list_the_first_hundred_skipped(tmp_path):
-    members = {f"{i:03d}.png": b"" for i in range(120)} | sets.named("good.png")
+    members = {f"{i:03d}.png": b"" for i in range(120)} | sets.named(*(f"good{i}.png" for i in range(20)))
     dataset = imagedata.open(sets.write_zip(tmp_path / "a.zip", members), on_error="skip")
-    dataset[0]
+    list(imagedata.Loader(dataset, 4, threads=1))
     assert dataset.stats().skipped == list(members)[:100]
 
 

@@ -43,6 +43,15 @@ def test_fields(source):
     assert all(map(sets.is_sample, images, indices))
 
 
+def test_a_mapping_of_fields_gives_dicts(source):
+    fields = {"pixel_values": "images", "labels": "labels", "id": "indices"}
+    batch = list(imagedata.Loader(imagedata.open(source), 29, fields=fields))[-1]
+    assert (list(batch), batch["labels"].tolist()) == (list(fields), [2, 2])
+    assert all(map(sets.is_sample, batch["pixel_values"], batch["id"]))
+    with pytest.raises(imagedata.Error, match="'pixel_values'"):
+        imagedata.Loader(imagedata.open(source), 29, fields={"images": "pixel_values"})
+
+
 def test_a_batch_or_a_view_that_is_kept_is_never_overwritten(source):
     loader = imagedata.Loader(
         imagedata.open(source), 2, shuffle=True, threads=3, fields=("images", "indices")
@@ -93,23 +102,6 @@ def test_an_error_reaches_the_consumer_after_the_batches_before_it(tmp_path):
     with pytest.raises(imagedata.SampleError, match=r"a\.zip: dog/00009\.png"):
         received.extend(loader)
     assert (len(received), loader.state_dict()["position"], loader_threads()) == (2, 8, [])
-
-
-def test_a_skipped_sample_is_left_out_unless_ranks_must_keep_step(tmp_path):
-    path = sets.write_zip(
-        tmp_path / "a.zip",
-        sets.tree(6) | {"bird/00001.png": b"x", "dog/00004.png": b"", "dog/00005.png": b""},
-    )
-    dataset, fields = imagedata.open(path, on_error="skip"), ("indices", "images", "labels", "keys")
-    for options, expected in [
-        ({}, [[0], [2, 3]]),
-        ({"rank": 1, "world_size": 2, "even": True}, [[2, 3], [0]]),
-    ]:
-        batches = list(imagedata.Loader(dataset, 2, fields=fields, **options))
-        assert [indices.tolist() for indices, *_ in batches] == expected
-        for indices, images, labels, keys in batches:
-            assert all(map(sets.is_sample, images, indices))
-            assert (labels.tolist(), keys) == ((indices // 2).tolist(), list(map(dataset.key, indices)))
 
 
 def test_break_and_close_end_the_threads_without_waiting_for_a_stuck_one(source):

@@ -2,9 +2,7 @@
 
 import collections
 import json
-import os
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +11,6 @@ from hypothesis import strategies as st
 
 import imagedata
 from imagedata import transforms as T
-from imagedata._sampling import share_of_cores
 from imagedata._sampling.order import Order
 from tests import sets
 
@@ -118,7 +115,9 @@ def test_a_look_at_one_batch_does_not_lose_the_loaded_position(whole):
 
 
 @pytest.mark.parametrize(
-    "options", [{"seed": None}, {"rank": "0", "world_size": "2"}, {"weights": {0: 1}}, {"pad": 3}], ids=str
+    "options",
+    [{"seed": None}, {"rank": "0", "world_size": "2"}, {"weights": {0: 1}}, {"pad": 3}, {"repeats": 0}],
+    ids=str,
 )
 def test_a_bad_option_is_named(whole, options):
     with pytest.raises(imagedata.Error, match=next(iter(options))):
@@ -174,15 +173,32 @@ def test_it_shards_only_when_told_to_and_warns_when_it_shuffles(whole, monkeypat
         ]
         assert len(imagedata.Loader(whole, 1)) == 30
     with pytest.warns(UserWarning, match="3 ranks.*distributed=True"):
-        imagedata.Loader(whole, 1, shuffle=True)
+        iter(imagedata.Loader(whole, 1, shuffle=True))
 
 
-def test_ranks_of_a_node_share_its_cores(monkeypatch):
-    monkeypatch.setattr(Path, "read_text", lambda _: "max 100000")
-    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(16)))
-    assert share_of_cores() == 4
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(16 if pid else 4)))  # bound by MPI
-    assert share_of_cores() == 4
-    monkeypatch.setattr(Path, "read_text", lambda _: "800000 100000")
-    assert share_of_cores() == 2
+def test_repeats_stand_side_by_side_with_their_own_crops_and_resume(whole):
+    plain = [i for i, _ in in_global_order(job(whole, 4, 1, shuffle=True))]
+    loaders = job(whole, 4, 3, shuffle=True, repeats=3)
+    passes = list(map(iter, loaders))
+    seen = in_global_order([[next(each)] for each in passes])
+    resumed = job(whole, 5, 2, shuffle=True, repeats=3)
+    for loader in resumed:
+        loader.load_state_dict(loaders[1].state_dict())
+    seen += in_global_order(resumed)
+    assert [i for i, _ in seen] == np.repeat(plain[:10], 3).tolist()
+    assert len(set(seen)) > 24
+    with pytest.raises(imagedata.Error, match="repeats="):
+        imagedata.Loader(whole, 4, shuffle=True).load_state_dict(loaders[0].state_dict())
+    with pytest.warns(UserWarning, match="only the first 15 of 30"):
+        imagedata.Loader(whole, 4, repeats=2)
+
+
+@given(counts, batch_sizes, worlds, st.booleans())
+def test_batches_that_are_dealt_for_gathering_join_to_the_global_order(whole, count, size, world, shuffle):
+    dataset = whole.subset(range(count))
+    loaders = [imagedata.Loader(dataset, size, shuffle=shuffle, fields=["indices"]) for _ in range(world)]
+    for rank, loader in enumerate(loaders):
+        loader._epochs.shard_for_gathering(rank, world, even=True)
+    gathered = [i for step in zip(*loaders, strict=True) for (indices,) in step for i in indices]
+    assert gathered[:count] == [i for i, _ in in_global_order(job(dataset, 4, 1, shuffle=shuffle))]
+    assert len(gathered) < count + world

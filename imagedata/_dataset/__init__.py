@@ -2,8 +2,31 @@
 
 from imagedata._dataset.adapter import Adapter, unwrapped
 from imagedata._dataset.buffers import Buffers
+from imagedata._dataset.customising import (
+    WarnsOfAssignments,
+    advise_on_dataset,
+    advise_on_option,
+    batched,
+    overrides,
+)
 from imagedata._dataset.dataset import Dataset, pipeline_of
 from imagedata._dataset.pipeline import Pipeline, Sample
 from imagedata._dataset.samples import Samples
+from imagedata._dataset.skipping import Skipper
 
-__all__ = ["Adapter", "Buffers", "Dataset", "Pipeline", "Sample", "Samples", "pipeline_of", "unwrapped"]
+__all__ = [
+    "Adapter",
+    "Buffers",
+    "Dataset",
+    "Pipeline",
+    "Sample",
+    "Samples",
+    "Skipper",
+    "WarnsOfAssignments",
+    "advise_on_dataset",
+    "advise_on_option",
+    "batched",
+    "overrides",
+    "pipeline_of",
+    "unwrapped",
+]

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from imagedata._callers import warn_user
+from imagedata._dataset.customising import WarnsOfAssignments, advise_on_dataset, overrides, subclass_reads
 from imagedata._dataset.dataset import Dataset
 from imagedata._errors import ArgumentTypeError
 from imagedata._stats import Stats
 
 
-class Adapter:
+class Adapter(WarnsOfAssignments):
     """A framework's view of `dataset`."""
 
     dataset: Dataset
@@ -19,24 +21,47 @@ class Adapter:
         """Where the time went, in all workers. It unpacks as (mean seconds, count)."""
         return self.dataset.stats()
 
-    def _overrides(self, *methods: str) -> bool:
-        """Whether a user's subclass has its own version of one of these."""
-        ours = ("imagedata.", "chainer.", "torch.")
-        users = [cls for cls in type(self).__mro__ if not cls.__module__.startswith(ours)]
-        return any(name in vars(cls) for cls in users for name in methods)
+    @property
+    def transform(self) -> Any:
+        """Assigning replaces the steps, unless a subclass reads this attribute in order to apply it itself."""
+        if "transform" in vars(self):
+            return vars(self)["transform"]
+        return self.dataset.transform or None
+
+    @transform.setter
+    def transform(self, transform: Any) -> None:
+        vars(self)["transform"] = transform
+        if subclass_reads(self, "transform"):
+            return
+        if "dataset" in vars(self):
+            self.dataset = self.dataset.with_transform(self._translate(transform))
+        elif transform is not None:
+            warn_user("A transform that is assigned before __init__ has no effect. Pass it as transform=.")
+
+    def _translate(self, transform: Any) -> Any:
+        """Our steps for what was assigned to `transform`."""
+        return transform
+
+    def _advise_on_assignment(self, name: str, value: Any) -> str | None:
+        if "dataset" not in vars(self):
+            return None
+        return advise_on_dataset(self, name, value, lambda: self.dataset.labels)
 
     def _is_customised(self) -> bool:
         """Whether the samples differ from those of `dataset`, so that they must not be fetched past this."""
-        return self._overrides("__getitem__", "get_example", "__len__")
+        return overrides(self, "__getitem__", "__getitems__", "get_example", "__len__")
 
 
 def unwrapped(dataset: Any, taker: str) -> Dataset:
     """The Dataset behind what a user hands to `taker`."""
-    if isinstance(dataset, Dataset):
-        return dataset
-    if isinstance(dataset, Adapter) and not dataset._is_customised():
-        return dataset.dataset
-    raise ArgumentTypeError(
+    bypass = (
         f"{taker} takes a dataset of imagedata, whose samples it reads itself. It would bypass the code that "
         f"this {type(dataset).__name__} adds. Use subset() and with_transform(), or the framework's own loader."
     )
+    if isinstance(dataset, Dataset):
+        if overrides(dataset, "__getitem__", "__getitems__", "__len__"):
+            warn_user(bypass.replace("would bypass", "bypasses"))
+        return dataset
+    if isinstance(dataset, Adapter) and not dataset._is_customised():
+        return dataset.dataset
+    raise ArgumentTypeError(bypass)

@@ -11,7 +11,9 @@ from PIL import Image
 
 from imagedata._dataset import sheet, splitting
 from imagedata._dataset.buffers import Buffers
+from imagedata._dataset.customising import WarnsOfAssignments, advise_on_dataset, batched
 from imagedata._dataset.pipeline import Pipeline
+from imagedata._dataset.skipping import Skipper
 from imagedata._errors import ArgumentError, ArgumentTypeError, SampleIndexError
 from imagedata._formats import raw
 from imagedata._images import Decoder, Part
@@ -23,7 +25,7 @@ def _random_seed() -> int:
     return random.getrandbits(64)
 
 
-class Dataset:
+class Dataset(WarnsOfAssignments):
     """Images with their labels, by index. Made by `imagedata.open`.
 
     Thread-safe and fork-safe, and it pickles small enough to send to another host.
@@ -39,6 +41,7 @@ class Dataset:
         self._decoder_for = decoder_for
         self._seed = seed
         self._buffers = Buffers()
+        self._skipper = Skipper(pipeline)
 
     def __len__(self) -> int:
         return self._pipeline.count
@@ -47,6 +50,7 @@ class Dataset:
         """The image as a CHW array, and its label, which is -1 where there is none."""
         return self._samples([i])[0]
 
+    @batched
     def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[tuple[Any, Any]]:
         """Several samples, with their reads side by side. PyTorch's DataLoader calls this."""
         return self._samples(indices)
@@ -57,13 +61,10 @@ class Dataset:
 
     def _samples(self, indices: Sequence[SupportsIndex]) -> list[tuple[Any, Any]]:
         pipeline = self._pipeline
-        read = pipeline.read([self._index(i) for i in indices])
-        seeds = [self._seed() for _ in indices] if pipeline.decoder.random else [0] * len(indices)
-        decoded = pipeline.decode(read, seeds, self._recycled if len(indices) > 1 else None)
-        return [
-            (image, pipeline.label(i) if target is None else target)
-            for i, image, target in filter(None, decoded)
-        ]
+        asked = [self._index(i) for i in indices]
+        seeds = [self._seed() for _ in asked] if pipeline.decoder.random else [0] * len(asked)
+        decoded = self._skipper.fetch(asked, seeds, self._recycled if len(asked) > 1 else None)
+        return [(image, pipeline.label(i) if target is None else target) for i, image, target in decoded]
 
     def _recycled(
         self, place: int, part: Part, shape: tuple[int, ...] | None, dtype: np.dtype
@@ -119,6 +120,16 @@ class Dataset:
         """The steps. To change them, call `with_transform`."""
         return self._pipeline.decoder.steps
 
+    @transform.setter
+    def transform(self, steps: Any) -> None:
+        raise AttributeError(
+            "a Dataset's transform cannot be assigned. Call with_transform(steps), which gives a new view. For code "
+            "that assigns it, such as timm's create_loader, use imagedata.torch.ImageFolder(source)."
+        )
+
+    def _advise_on_assignment(self, name: str, value: Any) -> str | None:
+        return advise_on_dataset(self, name, value, lambda: self.labels)
+
     def key(self, i: SupportsIndex) -> str:
         """The sample's path inside the source."""
         return self._pipeline.key(self._index(i))
@@ -167,8 +178,7 @@ class Dataset:
         return self._view(self._pipeline.picked, self._decoder_for(steps))
 
     def _view(self, picked: np.ndarray | None, decoder: Decoder) -> "Dataset":
-        pipeline = Pipeline(self._pipeline.samples, picked, decoder, self._pipeline.skip)
-        return Dataset(pipeline, self._decoder_for, self._seed)
+        return Dataset(self._pipeline.view(picked, decoder), self._decoder_for, self._seed)
 
     def preview(self, count: int = 24, *, seed: int = 0) -> Image.Image:
         """A contact sheet of `count` random samples after the transform, with their labels and keys."""
@@ -178,8 +188,7 @@ class Dataset:
 
     def stats(self) -> Stats:
         """Where the time went, over all views of this ``open`` and their copies on this host."""
-        decoder = self._pipeline.decoder
-        return Stats._of(self._pipeline.counters, decoder.signature, decoder.planned_route)
+        return self._pipeline.stats()
 
     def close(self) -> None:
         """End the connections and client processes, for all views. Reading again starts new ones."""

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -15,11 +15,11 @@ from imagedata._dataset.samples import Samples
 from imagedata._errors import SampleError
 from imagedata._formats import Payload, cells
 from imagedata._images import Decoder, Part, Request
-from imagedata._index import take
+from imagedata._index import digest, take
 from imagedata._source import Fetched
-from imagedata._stats import Count
+from imagedata._stats import Count, Stats
 
-_MOST_BAD_IN_A_ROW = 1000  # past this it is the source that is bad, and looking on would seem a hang
+_KEYS_AT_ONCE = 1 << 18  # saved states hold a hash that depends on it
 
 _log = logging.getLogger("imagedata")
 
@@ -57,36 +57,40 @@ class Pipeline:
         self.counters = samples.counters
         self._logged: set[int] = set()
 
+    def view(self, picked: np.ndarray | None, decoder: Decoder) -> "Pipeline":
+        """Another choice among the same `samples`, or another decoder."""
+        return Pipeline(self.samples, picked, decoder, self.skip)
+
+    def decoder_of(self, i: int) -> Decoder:
+        """Samples differ in this only where datasets were joined."""
+        return self.decoder
+
+    def stats(self) -> Stats:
+        return Stats._of(self.counters, self.decoder.signature, self.decoder.planned_route)
+
     def read(self, indices: Sequence[int]) -> Read:
         started = perf_counter()
         places = indices if self.picked is None else list(map(self.picked.item, indices))
         data = self.samples.fetch(places)
         return Read(indices, places, data, (perf_counter() - started) / max(len(places), 1))
 
-    def decode(
-        self, read: Read, seeds: Iterable[int], slot: Slot | None = None, *, replace: bool = True
-    ) -> list[Sample | None]:
-        """In a skipped one's place is the next good one, or else None."""
-        seeds = list(seeds)
-        results: list[Sample | None] = []
-        for n, result in enumerate(self._decode_run(read, seeds, slot, 0)):
+    def decode(self, read: Read, seeds: Sequence[int], slot: Slot | None = None) -> list[Sample | None]:
+        """None stands for a skipped sample. A `Skipper` puts another in its place."""
+        results: list[Any] = self.decode_run(read, seeds, slot)
+        for n, result in enumerate(results):
             if isinstance(result, SampleError):
                 self.failed(read.indices[n], result)
-                results.append(self._next_good(read.indices[n], seeds[n], slot, n) if replace else None)
-            else:
-                results.append(result)
+                results[n] = None
         return results
 
-    def _decode_run(
-        self, read: Read, seeds: Sequence[int], slot: Slot | None, first_slot: int
-    ) -> list[Sample | SampleError]:
+    def decode_run(self, read: Read, seeds: Sequence[int], slot: Slot | None) -> list[Sample | SampleError]:
         """One result for each seed. An error gives only the cause."""
         samples, started = self.samples, perf_counter()
         results: list[Any] = [None] * len(seeds)
         requests: dict[int, Request] = {}
         for n, seed in enumerate(seeds):
             place, data = read.places[n], read.data[n]
-            allocate = slot and functools.partial(slot, first_slot + n)
+            allocate = slot and functools.partial(slot, n)
             try:
                 requests[n] = samples.extract(place, data), seed, allocate, samples.target(place, data)
             except SampleError as error:
@@ -101,21 +105,6 @@ class Pipeline:
                 timings.append(result[2:])
         self.counters.add_samples(reading, self.decoder.signature, timings)
         return results
-
-    def _next_good(self, bad: int, seed: int, slot: Slot | None, place: int) -> Sample:
-        for step in range(1, min(self.count, _MOST_BAD_IN_A_ROW)):
-            i = (bad + step) % self.count
-            (result,) = self._decode_run(self.read([i]), [seed], slot, place)
-            if not isinstance(result, SampleError):
-                return result
-            self.failed(i, result)
-        raise self.named(
-            bad,
-            SampleError(
-                f"it is bad, and so are the {min(self.count, _MOST_BAD_IN_A_ROW) - 1:,} samples after it, so none "
-                "can take its place. Run imagedata verify for the causes."
-            ),
-        )
 
     def failed(self, i: int, error: SampleError) -> None:
         """Raise the error with the sample's name, or note that the sample is skipped."""
@@ -147,6 +136,14 @@ class Pipeline:
 
     def keys(self, indices: np.ndarray) -> pa.Array:
         return self.samples.keys(self.places(indices))
+
+    @functools.cached_property
+    def keys_hash(self) -> str:
+        """By which a saved state knows its dataset."""
+        starts = range(0, self.count, _KEYS_AT_ONCE)
+        return digest(
+            [digest(self.keys(np.arange(at, min(at + _KEYS_AT_ONCE, self.count)))) for at in starts]
+        )
 
     def label(self, i: int) -> Any:
         return self.samples.label(self.places(i))

@@ -10,7 +10,7 @@ from imagedata._dataset import Sample
 from imagedata._errors import printable
 from imagedata._images import Part
 from imagedata._loader.collating import Allocate, Collator, Pad
-from imagedata._sampling import Step
+from imagedata._sampling import BatchPlan
 
 
 class Collated(NamedTuple):
@@ -23,11 +23,11 @@ class Collated(NamedTuple):
 
 
 class Batch:
-    def __init__(self, step: Step, chunks: int, pad: Pad, allocate: Allocate, scratch: Allocate) -> None:
+    def __init__(self, plan: BatchPlan, chunks: int, pad: Pad, allocate: Allocate, scratch: Allocate) -> None:
         """`allocate` gives the memory of batches, and `scratch` that of images which wait to be padded."""
-        self.step = step
+        self.plan = plan
         self.done = threading.Event()
-        self.results: list[Sample | None] = [None] * len(step.indices)
+        self.results: list[Sample | None] = [None] * len(plan.indices)
         self.errors: dict[int, BaseException] = {}  # by place, so that timing does not choose which is raised
         self._chunks = chunks
         self._pad = pad
@@ -52,7 +52,7 @@ class Batch:
                 if part not in self._parts:
                     self._parts[part] = self._allocate((len(self.results), *shape), dtype)
         together = self._parts[part]
-        if shape != together.shape[1:]:
+        if shape != together.shape[1:] or dtype != together.dtype:
             self._apart = True
             return None
         return together[place]

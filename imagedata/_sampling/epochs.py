@@ -1,13 +1,14 @@
 """Epochs, their split between ranks, and the place in them that a state saves."""
 
+import copy
 import dataclasses
 import operator
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from imagedata._callers import warn_user
 from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata._index import digest
 from imagedata._sampling import ranks
@@ -26,18 +27,20 @@ class Cursor:
     position: int = 0
     start: int = 0  # the position that a loaded state gave
     used: bool = False  # by a pass that has delivered something
+    lead: int = 0  # positions by which this rank is ahead of the others, because whole batches of it were bad
+    next_epoch: int | None = None  # if not the one after `epoch`
 
 
-class Step(NamedTuple):
+class BatchPlan(NamedTuple):
     """One batch of one rank."""
 
     indices: np.ndarray
     seeds: np.ndarray
-    position: int  # the cursor's, once all ranks have taken this step
+    position: int  # the cursor's, once all ranks have taken this batch
 
 
 class Epochs:
-    """Rank r takes the positions r, r + world_size, ... of what remains of the epoch."""
+    """Deals the positions that remain of an epoch to the ranks. Step by step, all ranks take the next ones."""
 
     def __init__(
         self,
@@ -52,7 +55,10 @@ class Epochs:
         world_size: int | None,
         even: bool | None,
         weights: Any,
+        repeats: int = 1,
     ) -> None:
+        if _integer("repeats", repeats) < 1:
+            raise ArgumentError(f"repeats must be positive, not {repeats}")
         if _integer("batch_size", batch_size) < 1:
             raise ArgumentError(f"batch_size must be positive, not {batch_size}")
         if (rank is None) != (world_size is None):
@@ -70,30 +76,60 @@ class Epochs:
         self.seed = _integer("seed", seed)
         self.cursor = Cursor()
         self._shares = None if weights is None else _shares(weights, count)
-        self._shuffle = bool(shuffle) or weights is not None
-        self._even = self._shuffle if even is None else even
-        self._drop_last = drop_last
+        self.shuffle = bool(shuffle) or weights is not None
+        self.drop_last = drop_last
+        self.stated_ranks = None if rank is None or world_size is None else (int(rank), int(world_size))
+        self._repeats = operator.index(repeats)
+        self._stated_even = even
+        self._even = self.shuffle if even is None else even
         self._distributed = distributed
-        self._given = None if rank is None or world_size is None else (int(rank), int(world_size))
+        self._contiguous = False
         self._warned = False
-        self.warn_if_unsharded()
+        if self._repeats > 1 and not self.shuffle:
+            warn_user(
+                f"With repeats={repeats} and no shuffling, every epoch holds only the first "
+                f"{-(-count // repeats):,} of {count:,} samples. Pass shuffle=True."
+            )
+        if not ranks.trainer_is_imported():  # which may yet shard it, so the first pass decides
+            self.warn_if_unsharded()
 
     def ranks(self) -> tuple[int, int]:
         """Asked anew each time, since Lightning starts the job after the loaders are made."""
-        return self._given or (ranks.of_job() if self._distributed else (0, 1))
+        return self.stated_ranks or (ranks.of_job() if self._distributed else (0, 1))
 
     @property
-    def in_step(self) -> bool:
-        """Whether other ranks count on this one to take as many samples as they do."""
-        return self._even and self.ranks()[1] > 1
+    def is_sharded(self) -> bool:
+        """Whether the user asked for one rank's share, even if the job has not started yet."""
+        return self.stated_ranks[1] > 1 if self.stated_ranks else bool(self._distributed)
+
+    @property
+    def needs_full_batches(self) -> bool:
+        """Whether the user, or other ranks that keep step with this one, count on the number of samples."""
+        return self.drop_last or (self._even and self.ranks()[1] > 1)
+
+    def shard_for_gathering(self, rank: int, world_size: int, even: bool) -> None:
+        """Deal so that the ranks' batches, joined in rank order, are the global order with any padding last.
+
+        What the user stated goes before these arguments.
+        """
+        self.stated_ranks = self.stated_ranks or (rank, world_size)
+        self._even = (even or self.shuffle) if self._stated_even is None else self._stated_even
+        self._contiguous = self._even
+
+    def unsharded(self) -> "Epochs":
+        """The same epochs on one rank."""
+        whole = copy.copy(self)
+        whole.stated_ranks = (0, 1)
+        return whole
 
     def warn_if_unsharded(self) -> None:
-        if self._shuffle and not (self._given or self._distributed or self._warned) and ranks.of_job()[1] > 1:
+        if self.stated_ranks or self._distributed or self._warned:
+            return
+        if self.shuffle and (world := ranks.of_job()[1]) > 1:
             self._warned = True
-            warnings.warn(
-                f"This job has {ranks.of_job()[1]} ranks, but every rank will shuffle and read the whole dataset. "
-                "Pass distributed=True to share it out, or rank=0, world_size=1 if this is meant.",
-                stacklevel=4,
+            warn_user(
+                f"This job has {world} ranks, but every rank will shuffle and read the whole dataset. "
+                "Pass distributed=True to share it out, or rank=0, world_size=1 if this is meant."
             )
 
     def samples(self, start: int = 0) -> int:
@@ -102,8 +138,8 @@ class Epochs:
         if not self._even:
             mine = len(range(rank, left, world))
         else:
-            mine = left // world if self._drop_last else -(-left // world)
-        return mine - mine % self.batch_size if self._drop_last else mine
+            mine = left // world if self.drop_last else -(-left // world)
+        return mine - mine % self.batch_size if self.drop_last else mine
 
     def set_epoch(self, epoch: int) -> None:
         epoch = _integer("epoch", epoch)
@@ -118,25 +154,39 @@ class Epochs:
 
     def finish(self, cursor: Cursor) -> None:
         if cursor is self.cursor:
-            self.cursor = Cursor(cursor.epoch + 1)
+            self.cursor = Cursor(cursor.epoch + 1 if cursor.next_epoch is None else cursor.next_epoch)
 
-    def steps(self, epoch: int, start: int) -> Iterator[Step]:
+    def position_after(self, start: int, batches: int) -> int:
+        """Once every rank has taken that many batches from position `start`."""
+        return min(start + batches * self.batch_size * self.ranks()[1], self.count)
+
+    def order(self, epoch: int) -> Order:
+        return Order(self.count, self.seed, epoch, self.shuffle, self._shares, self._repeats)
+
+    def batches(self, epoch: int, start: int) -> Iterator[BatchPlan]:
+        """This rank's, from position `start` to the epoch's end."""
         (rank, world), size, mine = self.ranks(), self.batch_size, self.samples(start)
-        order = Order(self.count, self.seed, epoch, self._shuffle, self._shares)
-        block = size * -(-_AT_ONCE // size)
+        order, block = self.order(epoch), size * -(-_AT_ONCE // size)
         for first in range(0, mine, block):
-            # Padding wraps round to the start of what remained.
-            positions = start + (rank + world * np.arange(first, min(first + block, mine))) % (
-                self.count - start
-            )
+            offsets = self._deal(np.arange(first, min(first + block, mine)), mine, rank, world)
+            positions = start + offsets % (self.count - start)  # padding wraps round
             indices, seeds = order.indices(positions), order.seeds(positions)
             for at in range(0, len(positions), size):
                 reached = min(start + (first + at + size) * world, self.count)
-                yield Step(indices[at : at + size], seeds[at : at + size], reached)
+                yield BatchPlan(indices[at : at + size], seeds[at : at + size], reached)
+
+    def _deal(self, numbers: np.ndarray, mine: int, rank: int, world: int) -> np.ndarray:
+        """Where these of a rank's `mine` samples stand among the positions that remain."""
+        if not self._contiguous:
+            return rank + world * numbers
+        in_batch = numbers % self.batch_size
+        before = numbers - in_batch
+        return before * world + rank * np.minimum(mine - before, self.batch_size) + in_batch
 
     def state(self, keys: str) -> dict[str, Any]:
         """`keys` is a hash of the dataset's keys."""
-        place = {"seed": self.seed, "epoch": self.cursor.epoch, "position": self.cursor.position}
+        position = self.cursor.position - self.cursor.lead
+        place = {"seed": self.seed, "epoch": self.cursor.epoch, "position": position}
         return {"version": STATE_VERSION, **place, "keys": keys, "order": self._kind_of_order()}
 
     def restore(self, state: Mapping[str, Any], keys: str) -> None:
@@ -154,7 +204,7 @@ class Epochs:
         if state.get("order") != self._kind_of_order():
             raise ArgumentError(
                 f"the state's order is {state.get('order')}, but this Loader's is {self._kind_of_order()}. "
-                "Pass the same shuffle= and weights=, or start an epoch afresh with set_epoch()."
+                "Pass the same shuffle=, weights= and repeats=, or start an epoch afresh with set_epoch()."
             )
         try:
             seed, epoch, position = (operator.index(state[name]) for name in ("seed", "epoch", "position"))
@@ -167,9 +217,10 @@ class Epochs:
         self.seed, self.cursor = seed, Cursor(epoch, position, position)
 
     def _kind_of_order(self) -> str:
+        kind = "shuffled" if self.shuffle else "sequential"
         if self._shares is not None:
-            return f"weighted {digest(self._shares.astype('<f4').tobytes())[:16]}"
-        return "shuffled" if self._shuffle else "sequential"
+            kind = f"weighted {digest(self._shares.astype('<f4').tobytes())[:16]}"
+        return kind if self._repeats == 1 else f"{kind}, {self._repeats} repeats"
 
 
 def _integer(name: str, value: Any) -> int:

@@ -1,18 +1,24 @@
 """What the launcher says about this process's place in its job."""
 
-import contextlib
-import math
 import os
+import re
 import sys
-from pathlib import Path
 
-# The variables of the rank, the world size, and the ranks on this node.
+from imagedata._callers import find_in_lightning
+
+# The variables of the rank and the world size.
 _LAUNCHERS = (
-    ("RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"),  # torchrun
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"),
-    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE"),
-    ("PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"),  # MPICH and Intel MPI
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_NTASKS_PER_NODE"),  # srun
+    ("RANK", "WORLD_SIZE"),  # torchrun
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),  # MPICH and Intel MPI
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),  # srun
+)
+_LOCAL_SIZES = (
+    "LOCAL_WORLD_SIZE",
+    "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "MV2_COMM_WORLD_LOCAL_SIZE",
+    "MPI_LOCALNRANKS",
 )
 
 
@@ -27,22 +33,38 @@ def of_job() -> tuple[int, int]:
     if distributed and distributed.is_available() and distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()
     for variables in _LAUNCHERS:
-        rank, size, _ = map(_number, variables)
+        rank, size = map(_number, variables)
         if rank is not None and size:
             return rank, size
     return 0, 1
 
 
-def share_of_cores() -> int:
-    """This rank's part of the cores that its job may use on this node."""
-    own = os.sched_getaffinity(0)
-    cores = len(own)
-    with contextlib.suppress(
-        OSError
-    ):  # where the launcher has bound each rank, it has shared them out already
-        cores = len(own | os.sched_getaffinity(os.getppid()))
-    with contextlib.suppress(OSError, ValueError):  # a container's quota; "max" if there is none
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, math.ceil(quota / period))
-    ranks = next(filter(None, (_number(local) for _, _, local in _LAUNCHERS)), 1)
-    return max(min(len(own), cores // ranks), 1)
+def trainer_is_imported() -> bool:
+    """Whether the program uses a trainer that shards loaders."""
+    return not sys.modules.keys().isdisjoint({"accelerate", "lightning", "pytorch_lightning"})
+
+
+def on_node() -> int:
+    """How many ranks of this job run on this node. Launchers nest, so one that started a single task is passed over."""
+    counts = (*map(_number, _LOCAL_SIZES), _on_node_by_srun(), _on_node_by_lightning())
+    return next((count for count in counts if count and count > 1), 1)
+
+
+def _on_node_by_srun() -> int | None:
+    """Only srun sets the variables of a step. A batch script, and all that it starts, inherits those of the job."""
+    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_STEP_TASKS_PER_NODE", ""))  # "8(x2),4"
+    counts = [int(tasks) for tasks, nodes in runs for _ in range(int(nodes or 1))]
+    if (node := _number("SLURM_NODEID") or 0) < len(counts):
+        return counts[node]
+    return -(-(_number("SLURM_STEP_NUM_TASKS") or 0) // (_number("SLURM_STEP_NUM_NODES") or 1))
+
+
+def _on_node_by_lightning() -> int | None:
+    """Its launcher sets no variable for this."""
+    if trainer := find_in_lightning("Trainer"):
+        return trainer.num_devices
+    if _number("NODE_RANK") is None or _number("LOCAL_RANK") is None:
+        return None
+    # Under Fabric no trainer is at hand, so count on one rank for each GPU, or else on one node.
+    world, torch = _number("WORLD_SIZE") or 1, sys.modules.get("torch")
+    return min(world, (torch and torch.cuda.device_count()) or world)

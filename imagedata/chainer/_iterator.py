@@ -63,12 +63,14 @@ class Iterator(chainer.dataset.Iterator):
             if self.epoch > epoch + 1:
                 raise SampleError("every sample of an epoch was bad. Run imagedata verify for the causes.")
         self.previous_epoch_detail, self.is_new_epoch = before, self.epoch > epoch
+        if isinstance(batch, dict):
+            return [dict(zip(batch, each, strict=True)) for each in zip(*batch.values(), strict=True)]
         examples = zip(*batch, strict=True)
         return (
             [self._example(*each) for each in examples] if self._loader._fields == _PAIR else list(examples)
         )
 
-    def _next_in_epoch(self) -> tuple[Any, ...] | None:
+    def _next_in_epoch(self) -> Any:
         """Chainer wants the epoch to be over with its last batch, not at the next call."""
         self._batches = self._batches or iter(self._loader)
         cursor = self._epochs.cursor

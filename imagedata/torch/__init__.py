@@ -2,6 +2,7 @@
 
 from imagedata.torch._datasets import ImageDataset, LabeledImageDataset
 from imagedata.torch._folder import ImageFolder
-from imagedata.torch._loading import Loader, Sampler
+from imagedata.torch._loader import Loader
+from imagedata.torch._sampler import Sampler
 
 __all__ = ["ImageDataset", "ImageFolder", "LabeledImageDataset", "Loader", "Sampler"]

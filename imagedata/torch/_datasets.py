@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from imagedata import _opening
-from imagedata._dataset import Adapter
+from imagedata._dataset import Adapter, batched
 from imagedata._errors import ArgumentError
 
 _ADAPTER = _opening.AdapterOptions(walk="if needed")
@@ -24,9 +24,18 @@ class TorchDataset(Adapter, torch.utils.data.Dataset):
     def __getitem__(self, i: SupportsIndex) -> Any:
         return self._fetch([i])[0]
 
+    @batched
     def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[Any]:
-        """Several samples, with their reads side by side, unless that would bypass a subclass's own code."""
-        return [self[i] for i in indices] if self._overrides("__getitem__") else self._fetch(indices)
+        """Several samples, with their reads side by side."""
+        return self._fetch(indices)
+
+    def _translate(self, transform: Any) -> Any:
+        """torchvision's steps, which timm assigns, get a PIL image as they do in an ImageFolder."""
+        if not any(cls.__module__.startswith(("torchvision.", "timm.")) for cls in type(transform).__mro__):
+            return transform
+        from imagedata.torch._chains import plan_chain
+
+        return plan_chain(transform)
 
     def _fetch(self, indices: Sequence[SupportsIndex]) -> list[Any]:
         raise NotImplementedError

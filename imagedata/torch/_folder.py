@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from imagedata import _opening
-from imagedata._dataset import pipeline_of
-from imagedata._errors import ArgumentError, SampleError, SourceNotFoundError, printable
+from imagedata._dataset import advise_on_dataset, overrides, pipeline_of
+from imagedata._errors import ArgumentError, SourceNotFoundError, printable
 from imagedata._formats.fields import quote
 from imagedata.torch._datasets import TorchDataset
 
@@ -69,7 +69,7 @@ class ImageFolder(TorchDataset):
         self.classes = named or [str(label) for label in range(int(labels.max(initial=-1)) + 1)]
         self.class_to_idx = {name: label for label, name in enumerate(self.classes)}
         self._found = self.classes
-        if self._overrides("find_classes", "make_dataset"):
+        if overrides(self, "find_classes", "make_dataset"):
             self.classes, self.class_to_idx = self.find_classes(self.root)
             choice = {
                 "extensions": self.extensions,
@@ -173,25 +173,26 @@ class ImageFolder(TorchDataset):
         return image
 
     def _from_samples(self, indices: list[int]) -> list[tuple[Any, Any]]:
-        decoded = self._decoded(indices)
-        pairs = []
-        for i, image in zip(indices, decoded, strict=True):
-            for _ in range(len(self)):  # a skipped sample's stand-in comes from `samples` too
-                if image is not None:
-                    break
-                i = (i + 1) % len(self)
-                (image,) = self._decoded([i])
-            else:
-                raise SampleError(f"{printable(str(self.root))}: all samples are bad. Run imagedata verify.")
-            pairs.append((image, self.samples[i][1]))
-        return pairs
+        """A skipped sample's substitute comes from `samples` too."""
+        samples, is_random = self.samples, pipeline_of(self.dataset).decoder.random
+        seeds = [_seed_from_torch() if is_random else 0 for _ in indices]
+        decoded = self.dataset._skipper.fetch(
+            indices, seeds, count=len(samples), index_of=lambda i: self._index_of(samples[i][0])
+        )
+        return [(image, samples[i][1]) for i, image, _ in decoded]
 
-    def _decoded(self, indices: list[int]) -> list[Any]:
-        """The images for these entries of `samples`, with None for a skipped one."""
-        pipeline = pipeline_of(self.dataset)
-        read = pipeline.read([self._index_of(self.samples[i][0]) for i in indices])
-        seeds = [_seed_from_torch() if pipeline.decoder.random else 0 for _ in indices]
-        return [result and result.image for result in pipeline.decode(read, seeds, replace=False)]
+    def _advise_on_assignment(self, name: str, value: Any) -> str | None:
+        if name not in ("labels", "targets", "imgs") or "class_to_idx" not in vars(self):
+            return None
+        if name == "imgs":
+            is_same = value == self.samples
+        else:
+            is_same = not advise_on_dataset(self, name, value, lambda: [label for _, label in self.samples])
+        return (
+            None
+            if is_same
+            else "Samples and their labels come from the list `samples`, so assign that first."
+        )
 
     def _is_customised(self) -> bool:
         edited = "samples" in vars(self) and self.samples != self._own_samples()

@@ -7,12 +7,11 @@ import atexit
 import queue
 import threading
 import weakref
-from collections.abc import Callable
-from itertools import takewhile
+from collections.abc import Callable, Iterable
 from time import perf_counter
 from typing import NamedTuple
 
-from imagedata._dataset import Pipeline
+from imagedata._dataset import Skipper
 from imagedata._dataset.pipeline import Read
 from imagedata._loader.batch import Batch
 from imagedata._stats import Count
@@ -24,7 +23,7 @@ READERS = 16
 _SLOW_READ = 0.0003
 _GRACE = 0.5  # seconds that closing waits for the threads
 
-_running: weakref.WeakSet["Crew"] = weakref.WeakSet()
+_running: weakref.WeakSet["WorkerPool"] = weakref.WeakSet()
 
 
 class _Chunk(NamedTuple):
@@ -35,19 +34,22 @@ class _Chunk(NamedTuple):
     read: Read | None = None
 
 
-class Crew:
+class WorkerPool:
     """Readers fetch chunks of a batch ahead, and decoders write them into it."""
 
-    def __init__(self, pipeline: Pipeline, decoders: int, replace: bool) -> None:
-        self._pipeline = pipeline
-        self._replace = replace
-        self._remote = pipeline.samples.remote
+    def __init__(
+        self, skipper: Skipper, decoders: int, substitutes: Callable[[int], Iterable[int]] | None
+    ) -> None:
+        """`substitutes` gives the samples to try for a bad one, from its seed. Without it, a bad one is left out."""
+        self._skipper = skipper
+        self._substitutes = substitutes
+        self._remote = skipper.pipeline.samples.remote
         self._read_seconds = 0.0  # a running mean, per sample
         self._unread: queue.SimpleQueue[_Chunk | None] = queue.SimpleQueue()
         self._undecoded: queue.SimpleQueue[_Chunk | None] = queue.SimpleQueue()
         self._readers: list[threading.Thread] = []
         self.stopped = False
-        self._decoders = [self._started(self._decode_chunks) for _ in range(decoders)]
+        self._decoders = [self._start_thread(self._decode_chunks) for _ in range(decoders)]
         _running.add(self)
 
     @property
@@ -60,7 +62,7 @@ class Crew:
             self._undecoded.put(chunk)
             return
         if len(self._readers) < READERS:
-            self._readers.append(self._started(self._read_chunks))
+            self._readers.append(self._start_thread(self._read_chunks))
         self._unread.put(chunk)
 
     def stop(self) -> None:
@@ -76,13 +78,13 @@ class Crew:
             if thread is not threading.current_thread():
                 thread.join(max(deadline - perf_counter(), 0))
 
-    def _started(self, work: Callable[[], None]) -> threading.Thread:
+    def _start_thread(self, work: Callable[[], None]) -> threading.Thread:
         thread = threading.Thread(target=work, name="imagedata-loader", daemon=True)
         thread.start()
         return thread
 
     def _read(self, chunk: _Chunk) -> Read:
-        read = self._pipeline.read(chunk.batch.step.indices[chunk.start : chunk.stop].tolist())
+        read = self._skipper.read(chunk.batch.plan.indices[chunk.start : chunk.stop].tolist())
         self._read_seconds += (min(read.seconds, 10 * _SLOW_READ) - self._read_seconds) / 8
         return read
 
@@ -109,10 +111,10 @@ class Crew:
     def _decode(self, chunk: _Chunk, ready_since: float) -> None:
         batch, start, stop, _, read = chunk
         read = read or self._read(chunk)
-        self._pipeline.counters.add(Count.DECODERS_STARVED, int((perf_counter() - ready_since) * 1e9))
-        seeds = takewhile(lambda _: not self.stopped, batch.step.seeds[start:stop].tolist())
-        results = self._pipeline.decode(
-            read, seeds, lambda n, *part: batch.slot(start + n, *part), replace=self._replace
+        self._skipper.pipeline.counters.add(Count.DECODERS_STARVED, int((perf_counter() - ready_since) * 1e9))
+        indices, seeds = batch.plan.indices[start:stop].tolist(), batch.plan.seeds[start:stop].tolist()
+        results = self._skipper.decode(
+            indices, read, seeds, lambda n, *part: batch.slot(start + n, *part), self._substitutes
         )
         batch.results[start : start + len(results)] = results
 
@@ -120,6 +122,6 @@ class Crew:
 @atexit.register
 def _stop_all() -> None:
     """A thread that is inside a library when the interpreter goes down can abort the process."""
-    for action in (Crew.stop, Crew.join):
-        for crew in list(_running):
-            action(crew)
+    for action in (WorkerPool.stop, WorkerPool.join):
+        for pool in list(_running):
+            action(pool)

@@ -1,0 +1,159 @@
+"""What ``on_error="skip"`` puts in a bad sample's place, and when it gives up."""
+
+import itertools
+import logging
+import random
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from imagedata._dataset.pipeline import Pipeline, Read, Sample, Slot
+from imagedata._errors import SampleError
+
+_MOST_TRIES = 1000  # past this it is the source that is bad, and looking on would seem a hang
+_MOST_BAD = 0.9  # of an epoch's reads
+
+_log = logging.getLogger("imagedata")
+
+
+class Skipper:
+    """Remembers the bad samples that it has met, so as not to read them again. Thread-safe.
+
+    A Loader has one for each pass, and so tries a bad sample again in the next epoch.
+    """
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.pipeline = pipeline
+        self._bad: set[int] = set()
+        self._bad_reads: int | None = 0  # None once the epoch as a whole has proved sound
+        self._logged_leak = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Skipper, (self.pipeline,)
+
+    def read(self, indices: Sequence[int]) -> Read:
+        """Of those that are not known to be bad."""
+        known = self._bad.intersection(indices)
+        return self.pipeline.read([i for i in indices if i not in known] if known else indices)
+
+    def decode(
+        self,
+        indices: Sequence[int],
+        read: Read,
+        seeds: Sequence[int],
+        slot: Slot | None = None,
+        substitutes: Callable[[int], Iterable[int]] | None = None,
+    ) -> list[Sample | None]:
+        """For a bad sample, the first good one that `substitutes` gives for its seed. Without those, None."""
+        if len(read.indices) == len(indices):
+            results = self.pipeline.decode(read, seeds, slot)
+        else:
+            rows = [n for n, i in enumerate(indices) if i in read.indices]
+            found = self.pipeline.decode(read, [seeds[n] for n in rows], move_slot(slot, rows))
+            results = list(map(dict(zip(rows, found, strict=True)).get, range(len(indices))))
+        if not all(results):
+            gaps = [n for n, sample in enumerate(results) if sample is None]
+            self._bad.update(indices[n] for n in gaps)
+            if substitutes:
+                for n in gaps:
+                    results[n] = self._replace(
+                        indices[n], substitutes(seeds[n]), seeds[n], move_slot(slot, [n])
+                    )
+        return results
+
+    def fetch(
+        self,
+        asked: Sequence[int],
+        seeds: Sequence[int],
+        slot: Slot | None = None,
+        *,
+        count: int | None = None,
+        index_of: Callable[[int], int] | None = None,
+    ) -> list[Sample]:
+        """For a caller that picks its own samples. It gets others only if none of its own is good.
+
+        A caller with a list of its own asks by place in that list, and passes its `count` and `index_of`.
+        """
+        count = self.pipeline.count if count is None else count
+        indices = list(map(index_of, asked)) if index_of else asked
+        known = len(self._bad)
+        results: list[Any] = self.decode(indices, self.pipeline.read(indices), seeds, slot) if asked else []
+        if index_of:
+            results = [sample and sample._replace(number=i) for i, sample in zip(asked, results, strict=True)]
+        if self._bad:
+            self._bad.difference_update(itertools.compress(indices, results))
+        if all(results):
+            return results
+        if known > _MOST_BAD * count:
+            raise self._make_error()
+        good = list(itertools.compress(asked, results))
+        for turn, n in enumerate(n for n, sample in enumerate(results) if sample is None):
+            nearby = [good[turn % len(good)]] if good else []
+            candidates = itertools.chain(nearby, self._draw_from_all(asked[n], count))
+            results[n] = self._replace(indices[n], candidates, seeds[n], move_slot(slot, [n]), index_of)
+        return results
+
+    def count_reads(
+        self, indices: np.ndarray, planned: int, order: Callable[[np.ndarray], np.ndarray]
+    ) -> None:
+        """Raises once nearly all of an epoch is bad. This pass reads `planned` of the positions of `order`."""
+        if not self._bad or self._bad_reads is None:
+            return
+        self._bad_reads += sum(map(self._bad.__contains__, indices.tolist()))
+        if self._bad_reads <= _MOST_BAD * planned:
+            return
+        count = self.pipeline.count
+        if planned < count:  # one rank's share, or the rest of an epoch, may just be unlucky
+            tried = order(np.array(_sample_places(count, 0))).tolist()
+            good = sum(self._try(i, 0, None) is not None for i in tried)
+            if len(tried) - good <= _MOST_BAD * len(tried):
+                self._bad_reads = None
+                return
+        raise self._make_error()
+
+    def _replace(
+        self,
+        bad: int,
+        candidates: Iterable[int],
+        seed: int,
+        slot: Slot | None,
+        index_of: Callable[[int], int] | None = None,
+    ) -> Sample:
+        for i in itertools.islice(candidates, _MOST_TRIES):
+            if sample := self._try(index_of(i) if index_of else i, seed, slot):
+                return sample._replace(number=i)
+        self._bad.clear()  # so that the dataset works again once the source is mended
+        cause = "it is bad, and so are all others that were tried, so none can take its place."
+        raise self.pipeline.named(bad, SampleError(f"{cause} Run imagedata verify for the causes."))
+
+    def _try(self, i: int, seed: int, slot: Slot | None) -> Sample | None:
+        return None if i in self._bad else self.decode([i], self.pipeline.read([i]), [seed], slot)[0]
+
+    def _draw_from_all(self, bad: int, count: int) -> Iterator[int]:
+        """The next sample, and then random ones, so that a run of bad samples does not share one substitute."""
+        if not self._logged_leak:
+            self._logged_leak = True
+            _log.warning(
+                "%s: no good sample was asked for together with a bad one, so its substitute comes from the whole "
+                "dataset. Under torch's Subset or random_split that can mix validation into training. Use the "
+                "dataset's own split() or subset(), whose substitutes stay on their side.",
+                self.pipeline.samples.name,
+            )
+        yield (bad + 1) % count
+        yield from _sample_places(count, bad)
+
+    def _make_error(self) -> SampleError:
+        return SampleError(
+            f"{self.pipeline.samples.name}: more than nine in ten samples are bad, so skipping has stopped. Check "
+            "that the source is still there, and run imagedata verify for the causes."
+        )
+
+
+def move_slot(slot: Slot | None, rows: Sequence[int]) -> Slot | None:
+    """For decoding only some samples of a run: the n-th of them goes where that of ``rows[n]`` would."""
+    return None if slot is None else lambda n, *part: slot(rows[n], *part)
+
+
+def _sample_places(count: int, seed: int) -> list[int]:
+    return random.Random(seed).sample(range(count), min(count, _MOST_TRIES))

@@ -1,0 +1,47 @@
+"""What a batch holds."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from imagedata._dataset import Pipeline
+from imagedata._errors import ArgumentError
+from imagedata._labels.table import NoSuchColumnError
+from imagedata._loader.batch import Collated
+
+_FIELDS = ("images", "labels", "indices", "keys", "sizes")
+
+
+def check_fields(fields: Any, pipeline: Pipeline) -> tuple[str, ...]:
+    """Their names. Columns are read here, so that a wrong name or a damaged file does not wait for the first batch."""
+    names = tuple(fields.values() if isinstance(fields, Mapping) else fields or ())
+    if isinstance(fields, str) or not names or not all(isinstance(name, str) for name in names):
+        raise ArgumentError(
+            f"fields must be a tuple of some of {_FIELDS} and of columns, or a mapping to such, not {fields!r}"
+        )
+    for name in names:
+        try:
+            if name not in _FIELDS:
+                pipeline.samples.column(name, "fields")
+        except NoSuchColumnError as error:
+            raise ArgumentError(f"{error} Besides those, fields may hold {_FIELDS}.") from None
+    return names
+
+
+def make_fields(names: tuple[str, ...], collated: Collated, pipeline: Pipeline) -> Iterator[Any]:
+    indices, images, targets, sizes = collated
+    makers = {
+        "images": lambda: images,
+        "labels": lambda: pipeline.labels(indices) if targets is None else targets,
+        "indices": lambda: indices,
+        "keys": lambda: [pipeline.key(i) for i in indices],
+        "sizes": sizes,
+    }
+    return (makers[name]() if name in makers else _take_column(pipeline, name, indices) for name in names)
+
+
+def _take_column(pipeline: Pipeline, name: str, indices: np.ndarray) -> np.ndarray | list[Any]:
+    """Numbers as an array, and anything else as a list, like the keys."""
+    values = pipeline.column(name, indices)
+    return values if values.dtype.kind in "buif" else list(values)
