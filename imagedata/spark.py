@@ -23,7 +23,7 @@ __all__ = ["register"]
 _PARTITION_BYTES = 128 << 20  # as for Spark's own file sources
 _BYTES_OF_A_LOOSE_IMAGE = 128 << 10  # a guess, where a listing gives no sizes
 _ROWS_AT_ONCE = 64
-_JSON_OPTIONS = ("classes", "storage_options", "limits", "raw_shape", "cache_limit")
+_JSON_OPTIONS = ("classes", "storage_options", "limits", "raw_shape", "cache_limit", "exif")
 _JSON_VALUES = {"label_field": r"(?s)\[.*", "labels": "false", "missing_label": r"-?[0-9.]+|NaN"}  # else text
 
 
@@ -62,6 +62,11 @@ class _Source(DataSource):
         source = json.loads(options.pop("paths")) if "paths" in options else options.pop("path", None)
         if not source:
             raise ArgumentError("pass the source to load()")
+        if given := sorted(options.keys() & {"masks", "mask_field", "boxes"}):
+            raise ArgumentError(
+                f"rows of key, image and label cannot hold masks or boxes, so leave {given[0]} out. Read masks as a "
+                "second source and join the two by key, and annotations with Spark's own readers."
+            )
         for name, value in options.items():
             if name in _JSON_OPTIONS or re.fullmatch(_JSON_VALUES.get(name, "(?!)"), value):
                 options[name] = json.loads(value)

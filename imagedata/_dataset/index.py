@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from imagedata._dataset.targets import Boxes, Masks
 from imagedata._index import Row, Texts, as_array, as_numpy, digest, load, metadata
+from imagedata._labels.targets import TargetInfo
 from imagedata._source import Access, Catalog, Reader
 
 
@@ -20,18 +22,30 @@ class IndexInfo(NamedTuple):
     name: str
     affixes: list[tuple[str, str]]
     inputs: Any  # what the recipe needs to make the same table of columns again
+    targets: Any = None  # a TargetInfo
 
 
 class Index:
     """Each sample's `row` in the catalog, perhaps its `label`, and its `place` in the list if some were dropped."""
 
-    def __init__(self, table: pa.Table, key: str, catalog: Catalog) -> None:
+    def __init__(self, table: pa.Table, key: str, catalog: Catalog, masks: Catalog | None = None) -> None:
+        """`masks` is the catalog of the masks, if they lie in another source."""
         self.saved_as = key
         self.table = table
         self.catalog = catalog
         self.info = IndexInfo(*metadata(table))
         self.reader = Reader(catalog)
         self.rows = as_numpy(table["row"])
+        self.target_info = self.info.targets and TargetInfo(*self.info.targets)
+        self.targets: Masks | Boxes | None = None
+        if info := self.target_info:
+            self.targets = (
+                Masks(table, info, masks or catalog) if info.kind == "masks" else Boxes(table, info)
+            )
+        self.readers = [
+            self.reader,
+            *([self.targets.reader] if masks and isinstance(self.targets, Masks) else []),
+        ]
         self.numbers: np.ndarray | None = None  # the labels, unless they are text or there are none
         self.texts: Texts | None = None
         if "label" in table.column_names:
@@ -45,16 +59,28 @@ class Index:
 
     @classmethod
     def load(cls, key: str, access: Access) -> "Index | None":
-        """From the saved tables, if both are there."""
+        """From the saved tables, if all are there."""
         if (table := load(key, access.store)) is None:
             return None
         info = IndexInfo(*metadata(table))
-        if (rows := load(info.catalog, access.store)) is None:
-            return None
-        return cls(table, key, Catalog(rows, info.catalog, info.name, info.affixes, access))
+        catalog = _load_catalog(info.catalog, info.name, info.affixes, access)
+        other = info.targets and TargetInfo(*info.targets).catalog
+        masks = other and _load_catalog(other[0], other[1], other[2], access.for_other_source())
+        return (
+            None if catalog is None or (other and masks is None) else cls(table, key, catalog, masks or None)
+        )
 
     def identity(self) -> str:
         """Equal where the samples are. Each node may hold its own copy of a local file, with its own mtime."""
-        versions = [entry[:4] for entry in self.catalog.entries] if self.reader.remote else None
-        columns = [self.catalog.table[name] for name in ("name", *Row._fields)]
-        return digest(versions, *columns, *self.table.columns)
+        parts: list[Any] = []
+        for reader in self.readers:
+            parts.append([entry[:4] for entry in reader.catalog.entries] if reader.remote else None)
+            parts += [reader.catalog.table[name] for name in ("name", *Row._fields)]
+        for column in map(as_array, self.table.columns):
+            parts += [column.offsets, column.values] if pa.types.is_large_list(column.type) else [column]
+        return digest(*parts)
+
+
+def _load_catalog(key: str, name: str, affixes: list[tuple[str, str]], access: Access) -> Catalog | None:
+    table = load(key, access.store)
+    return None if table is None else Catalog(table, key, name, affixes, access)

@@ -10,12 +10,13 @@ import pyarrow as pa
 
 from imagedata._dataset import columns
 from imagedata._dataset.index import Index
+from imagedata._dataset.targets import Masks, WithMask
 from imagedata._errors import SourceError
 from imagedata._formats import Payload
 from imagedata._images import StoredTarget
 from imagedata._index import as_numpy, take
 from imagedata._labels import Table
-from imagedata._source import Access, Fetched
+from imagedata._source import Access
 
 NO_LABEL = np.int64(-1)
 
@@ -37,6 +38,7 @@ class Summary(NamedTuple):
     size: int | None  # in bytes; None for loose files, whose listing need not give sizes
     has_records: bool
     label_origin: str | None
+    unpaired: Sequence[str] = ()  # some of the masks or annotations that have no image
 
 
 class Samples:
@@ -52,7 +54,9 @@ class Samples:
         self.count = len(self._index.rows)
         self.limits = access.options.limits
         self.counters = access.counters
-        self.mask_fill: float = 255
+        targets = self._index.target_info
+        self.target_kind: str | None = targets and targets.kind  # "masks" or "boxes", if the labels are such
+        self.mask_fill: float = targets.fill if targets else 255
 
     @property
     def classes(self) -> list[str] | None:
@@ -65,28 +69,36 @@ class Samples:
     @property
     def remote(self) -> bool:
         """Whether a read takes a round trip."""
-        return self._index.reader.remote
+        return any(reader.remote for reader in self._index.readers)
 
     @property
     def summary(self) -> Summary:
         catalog = self._index.catalog
         size = None if catalog.format == "folder" else sum(entry.size for entry in catalog.entries)
         urls = [entry.url for entry in catalog.entries]
-        return Summary(catalog.format, urls, size, catalog.roles is not None, self._index.info.label_origin)
+        targets = self._index.target_info
+        origin = targets.origin if targets else self._index.info.label_origin
+        return Summary(
+            catalog.format, urls, size, catalog.roles is not None, origin, targets.unpaired if targets else ()
+        )
 
-    def fetch(self, places: Sequence[int]) -> Sequence[Fetched]:
-        """The stored bytes, in one call to the storage where that can be done."""
+    def fetch(self, places: Sequence[int]) -> Sequence[Any]:
+        """The stored bytes, with those of any mask, in one call to the storage where that can be done."""
         index = self._index
-        return index.reader.fetch(list(map(index.rows.item, places)))
+        rows = list(map(index.rows.item, places))
+        if isinstance(index.targets, Masks):
+            return index.targets.fetch(index.reader, rows, places)
+        return index.reader.fetch(rows)
 
-    def extract(self, place: int, data: Fetched) -> Payload:
+    def extract(self, place: int, data: Any) -> Payload:
         """The image in what `fetch` gave. A SampleError gives only the cause."""
         index = self._index
-        return index.reader.extract(index.rows.item(place), data)
+        return index.reader.extract(index.rows.item(place), data.image if type(data) is WithMask else data)
 
-    def target(self, place: int, data: Fetched) -> StoredTarget | None:
+    def target(self, place: int, data: Any) -> StoredTarget | None:
         """The mask or the boxes, if the set has such labels. A SampleError gives only the cause."""
-        return None
+        targets = self._index.targets
+        return targets.stored(place, data) if targets else None
 
     def where(self, place: int) -> str:
         """The file and the member, for a message."""

@@ -18,6 +18,7 @@ from imagedata._images import Decoder, SeekIndex
 from imagedata._labels import Frame, Rules
 from imagedata._limits import Limits
 from imagedata._opening.recipe import Recipe, Walk
+from imagedata._opening.targets import MASK_FILL, target_options
 from imagedata._source import Access, SourceOptions, Unpacked
 from imagedata._stats import Counters
 from imagedata._storage import Router, urls
@@ -36,6 +37,7 @@ class AdapterOptions(NamedTuple):
     sort_as_text: bool = False
     subfolder_suffixes: tuple[str, ...] | None = None
     decoder: Mapping[str, Any] = {}  # more arguments for the Decoder
+    keep_unpaired: bool = False  # an image without its mask or annotation is then a bad sample
 
 
 class _Default(str):
@@ -65,6 +67,11 @@ def open(
     label_field: str | int | Sequence[str | int] | None = None,
     label_separator: str | None = None,
     missing_label: str | float = _ERROR,
+    masks: Location | Sequence[Location] | None = None,
+    mask_field: str | None = None,
+    mask_fill: float = MASK_FILL,
+    boxes: Location | Sequence[Location] | None = None,
+    exif: bool | None = None,
     key_field: str | None = None,
     raw_shape: Sequence[int] | None = None,
     raw_dtype: Any = None,
@@ -85,7 +92,7 @@ def open(
         mode: "RGB" or "L" for what a viewer shows, or None for the values as stored.
         dtype: "float32", "float16" or "uint8". Values stay 0..255 unless a step scales them.
         label_dtype: By default int64 for integers and classes, and float32 otherwise. `str` keeps text.
-        on_error: "raise", or "skip" to put the next good sample in a bad one's place.
+        on_error: "raise", or "skip" to leave a bad sample out or put another in its place.
         cache: A local folder that keeps what was read, in at most `cache_limit` bytes.
         storage_options: For HDFS `user`, `driver`, `timeout`, `config` and Kerberos; otherwise fsspec's.
         encoding: Of the list file, and of text files beside the images.
@@ -96,13 +103,19 @@ def open(
             or a field of its .json; or "folder". A list gives vectors, and an empty one no labels.
         label_separator: Splits a cell into several classes. The label is then a vector of 0 and 1.
         missing_label: For a sample without its label: "error", "drop", or the number to put there.
-        key_field: That of the keys.
+        masks: A second source, whose files pair with the images by path. The label is then the mask.
+        mask_field: The record's field that holds the mask, or the ending of the masks' names.
+        mask_fill: What a mask holds where the image is padded, rotated or warped in.
+        boxes: A COCO JSON file, or a folder of VOC XML or YOLO text files. The label is then a dict.
+        exif: Whether images are turned as their EXIF data says. By default yes, unless `mode` is None.
+        key_field: The column or feature of the keys.
         raw_shape: (height, width, channels) of raw pixels whose shape is not stored.
         raw_dtype: Their dtype, unless it is uint8.
         limits: Other bounds for "pixels", "member_bytes", "members", "line_length" or "nesting".
     """
     adapter = _adapter or AdapterOptions()
     _check_choice("on_error", on_error, ("raise", "skip"))
+    _check_choice("exif", exif, (None, True, False))
     _check_choice("format", format, (None, "folder", *formats.NAMES))
     if cache_limit is not None and (cache is None or cache_limit < 1):
         raise ArgumentError("cache_limit is a positive number of bytes, and needs cache= with a folder")
@@ -116,6 +129,7 @@ def open(
         shape,
         _number_type("raw_dtype", raw_dtype),
         channels_first=mode is not None and raw.is_channels_first(shape or ()),
+        mask_field=None if mask_field is None or masks is not None else str(mask_field),
     )
     rules = Rules(
         labels is not False,
@@ -134,21 +148,29 @@ def open(
     storage = Router(storage_options, counters)
     store = Store(cache, cache_limit)
     cached = storage if cache is None else storage.cached(store)
-    sources = [storage.resolve(urls.absolute(each)) for each in _sources(source)]
+    sources = _sources("source", source, storage)
+    targets = target_options(
+        None if masks is None else _sources("masks", masks, storage),
+        mask_field,
+        mask_fill,
+        None if boxes is None else _sources("boxes", boxes, storage),
+        rules,
+        adapter.keep_unpaired,
+    )
     decoder_for: Callable[..., Decoder] = functools.partial(
         Decoder,
         mode=mode,
         dtype=dtype,
         limits=options.limits,
         seek_index=SeekIndex.of(store, sources),
-        **adapter.decoder,
+        **{**adapter.decoder, **({} if exif is None else {"exif": exif})},
     )
     decoder = decoder_for(transform)
     if isinstance(labels, str | os.PathLike):
         listed: str | Frame | None = storage.resolve(urls.absolute(labels))
     else:
         listed = None if labels is None or labels is False else Frame.of(labels)
-    recipe = Recipe(sources, listed, rules, adapter.walk)
+    recipe = Recipe(sources, listed, rules, adapter.walk, targets)
     access = Access(storage, cached, Unpacked(store), options, counters)
     try:
         samples = Samples(recipe, access)
@@ -178,17 +200,18 @@ def _check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
         raise ArgumentError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
-def _sources(source: Any) -> list[Location]:
+def _sources(name: str, source: Any, storage: Router) -> list[str]:
+    """As the URLs that storages take."""
     sources = (
         [source]
         if isinstance(source, str | os.PathLike) or not isinstance(source, Iterable)
         else list(source)
     )
     if not all(isinstance(each, str | os.PathLike) for each in sources):
-        raise ArgumentTypeError("source must be a path, a URL, or a list of them. Pairs go in labels=.")
+        raise ArgumentTypeError(f"{name} must be a path, a URL, or a list of them. Pairs go in labels=.")
     if not sources or "" in sources:
-        raise ArgumentError("source is empty. Pass a path or a URL.")
-    return sources
+        raise ArgumentError(f"{name} is empty. Pass a path or a URL.")
+    return [storage.resolve(urls.absolute(each)) for each in sources]
 
 
 def _label_field(field: Any, labels: Any) -> str | tuple[str, ...] | None:

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from imagedata._dataset.index import Index, IndexInfo
@@ -25,6 +26,7 @@ from imagedata._labels import (
 )
 from imagedata._labels.siblings import sibling_classes
 from imagedata._labels.table import NoSuchColumnError
+from imagedata._labels.targets import TargetOptions, locate_targets
 from imagedata._source import Access, Catalog, SmallFile, find, locate, open_catalog, unwalked_catalog
 from imagedata._storage import Entry
 
@@ -50,6 +52,7 @@ class Recipe:
     labels: str | Frame | None  # the URL of a list file, or the user's table
     rules: Rules
     walk: Walk
+    targets: TargetOptions | None = None
 
     def index(self, access: Access) -> Index:
         list_file = self._list_file(access)
@@ -74,13 +77,17 @@ class Recipe:
         return file
 
     def _table(self, catalog: Catalog, inputs: _Inputs) -> Table:
+        # Masks or boxes are the labels, so the table only gives the images and the other columns.
+        rules = (
+            dataclasses.replace(self.rules, labelled=False, label_field=()) if self.targets else self.rules
+        )
         if self.labels is None:
-            return source_table(catalog, self.rules, inputs.siblings)
+            return source_table(catalog, rules, inputs.siblings)
         finder = Finder(catalog, self.rules.under) if inputs.walked else None
         # Records have an image field of their own, and then the option is theirs.
         image_field = None if catalog.roles else catalog.access.options.image_field
         listing = self._listing(catalog.access, inputs.list_file, finder, image_field)
-        return listed_table(catalog, listing, finder, self.rules, inputs.siblings)
+        return listed_table(catalog, listing, finder, rules, inputs.siblings)
 
     def _listing(
         self, access: Access, file: SmallFile | None, finder: Finder | None, image_field: str | None
@@ -92,7 +99,7 @@ class Recipe:
 
     def _unwalked(self, access: Access, list_file: SmallFile | None) -> Index | None:
         """The index of a list over a folder that is not walked, or None if this is not such a case."""
-        if self.walk == "always" or len(self.sources) > 1:
+        if self.walk == "always" or self.targets or len(self.sources) > 1:
             return None
         try:
             if not (root := find(access.storage, self.sources[0]).entry).is_dir:
@@ -120,6 +127,7 @@ class Recipe:
             len(self.sources) > 1
             or is_settled
             or not rules.labelled
+            or self.targets
             or (self.labels is not None and not by_folder)
         ):
             return []
@@ -154,54 +162,67 @@ class Recipe:
     def _index(
         self, catalog: Catalog, inputs: _Inputs, warnings: list[str], table_of: Callable[[], Table]
     ) -> Index:
+        located = locate_targets(self.targets, catalog) if self.targets else None
+
         def build() -> tuple[pa.Table, bool]:
             table = table_of()
+            told = [*warnings, *catalog.warnings, *self._unused_options(catalog), *table.warnings]
+            info = IndexInfo(None, [], None, told, catalog.saved_as, catalog.name, catalog.affixes, inputs)
+            if located:
+                kept, columns, about, classes, more = located.index(
+                    catalog, table, self.rules, self.labels is not None
+                )
+                info = info._replace(
+                    classes=classes, label_columns=[about.field or ""], warnings=[*told, *more], targets=about
+                )
+                return _index_table(table, kept, columns, info), False
             found = bind(table, self.rules, set().union(*inputs.siblings))
-            columns = {"row": as_arrow(table.rows if found.kept is None else table.rows[found.kept])}
-            columns |= {} if found.labels is None else {"label": found.labels}
-            columns |= {} if found.kept is None else {"place": as_arrow(found.kept)}
-            info = IndexInfo(
-                found.classes,
-                list(found.columns),
-                found.origin,
-                [
-                    *warnings,
-                    *catalog.warnings,
-                    *self._unused_options(catalog),
-                    *table.warnings,
-                    *found.warnings,
-                ],
-                catalog.saved_as,
-                catalog.name,
-                catalog.affixes,
-                inputs,
+            info = info._replace(
+                classes=found.classes,
+                label_columns=list(found.columns),
+                label_origin=found.origin,
+                warnings=[*told, *found.warnings],
             )
-            return with_metadata(pa.table(columns), info), found.is_unversioned
+            columns = {} if found.labels is None else {"label": found.labels}
+            return _index_table(table, found.kept, columns, info), found.is_unversioned
 
         frame = self.labels.digest() if isinstance(self.labels, Frame) else None
-        options = [dataclasses.asdict(catalog.access.options), dataclasses.asdict(self.rules)]
-        key = digest(
-            "labelled", catalog.saved_as, catalog.name, catalog.affixes, options, inputs, warnings, frame
-        )
-        return Index(*_saved(key, build, catalog.access), catalog)
+        options = [
+            each and dataclasses.asdict(each) for each in (catalog.access.options, self.rules, self.targets)
+        ]
+        versions = [inputs, frame, located and located.version]
+        key = digest("labelled", catalog.saved_as, catalog.name, catalog.affixes, options, warnings, versions)
+        return Index(*_saved(key, build, catalog.access), catalog, located.catalog if located else None)
 
     def _unused_options(self, catalog: Catalog) -> list[str]:
         options, is_pairs = catalog.access.options, isinstance(self.labels, Frame) and self.labels.is_pairs
         has_text = isinstance(self.labels, str) or self.rules.label_field or catalog.is_stream
+        has_boxes = self.targets and self.targets.kind == "boxes"
         unused = {
             "key_field": options.key_field and not catalog.roles,
             "image_field": options.image_field and is_pairs and not catalog.roles,
             "raw_shape": options.raw_shape and not catalog.roles and self.labels is None,  # or .npy files
             "raw_dtype": options.raw_dtype and (not catalog.roles or catalog.is_packed_archive),
             "metadata_encoding": options.metadata_encoding != "utf-8"
+            and not self.targets
             and catalog.format not in ("zip", "tar"),
-            "encoding": self.rules.encoding not in ("utf-8", "utf-8-sig") and not has_text,
+            "encoding": self.rules.encoding not in ("utf-8", "utf-8-sig") and not (has_text or has_boxes),
         }
         return [
             f"{catalog.name}: {name}= does not apply to this source, and has no effect. Leave it out."
             for name, is_unused in unused.items()
             if is_unused
         ]
+
+
+def _index_table(
+    table: Table, kept: np.ndarray | None, columns: dict[str, pa.Array], info: IndexInfo
+) -> pa.Table:
+    if kept is None or len(kept) == len(table.rows):
+        return with_metadata(pa.table({"row": as_arrow(table.rows)} | columns), info)
+    return with_metadata(
+        pa.table({"row": as_arrow(table.rows[kept]), "place": as_arrow(kept)} | columns), info
+    )
 
 
 def _saved(key: str, build: Callable[[], tuple[pa.Table, bool]], access: Access) -> tuple[pa.Table, str]:

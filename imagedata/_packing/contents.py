@@ -45,6 +45,11 @@ def contents_of(
 
 
 def _of_dataset(dataset: Dataset, encode: Encode, reencoded: bool) -> Contents:
+    if kind := pipeline_of(dataset).samples.target_kind:
+        raise ArgumentError(
+            f"pack does not store {kind}, and would lose them. Put the folders of the images and of the {kind} into "
+            f"one zip with zip -0 -r, and open it with {kind}= naming a path inside it."
+        )
     if pipeline_of(dataset).skip:
         dataset = _without_bad_samples(dataset)
     pipeline = pipeline_of(dataset)

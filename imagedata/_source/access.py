@@ -22,6 +22,7 @@ class SourceOptions:
     raw_shape: tuple[int, ...] | None = None
     raw_dtype: str | None = None
     channels_first: bool = False  # whether `raw_shape` is CHW
+    mask_field: str | None = None  # which therefore is not the image
 
 
 class Access(NamedTuple):
@@ -36,6 +37,10 @@ class Access(NamedTuple):
     @property
     def store(self) -> Store:
         return self.unpacked.store
+
+    def for_other_source(self) -> "Access":
+        """For the masks, the annotations or a list's archive, to which the options about images do not apply."""
+        return self._replace(options=SourceOptions(None, self.options.limits, self.options.metadata_encoding))
 
     def close(self) -> None:
         self.cached.close()

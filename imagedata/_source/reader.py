@@ -1,5 +1,6 @@
 """A row's way to its payload: one positional read, then the format's check."""
 
+import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -19,33 +20,48 @@ _MEMBERS_AT_ONCE = 256
 class Reader:
     """Thread-safe and fork-safe."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, field: str | None = None, *, is_mask: bool = False) -> None:
+        """Of records it reads `field`, which by default is the image. A stated raw layout is not a mask's."""
         self.catalog = catalog
         self.rows = Rows(catalog.table)
         self._storage, self._cached, self._unpacked, options, _ = catalog.access
-        field = catalog.roles.image_stored_as if catalog.roles else ""
-        self._options = ImageOptions(
-            options.limits, field, options.raw_shape, options.raw_dtype, options.channels_first
-        )
+        if field:
+            field = catalog.records.fields[field].stored_as or field
+        else:
+            field = catalog.roles.image_stored_as if catalog.roles else ""
+        layout = () if is_mask else (options.raw_shape, options.raw_dtype, options.channels_first)
+        self._options = ImageOptions(options.limits, field, *layout)
         self._most = options.limits.member_bytes
         self._entries = catalog.entries
         self._format = None if catalog.format == "folder" else formats.named(catalog.format)
         self._grouped = self._format if isinstance(self._format, Grouped) else None
         self._direct = not self._grouped and not any(file.compressed for file in catalog.files)
         # Unpacked groups hold what these choices made of a row.
-        self._variant = digest("cells", field, options.raw_shape, options.raw_dtype)[:8]
+        self._variant = digest("cells", field, layout[:2])[:8]
         self.remote = any(self._storage.is_remote(entry.url) for entry in self._entries)
 
     def fetch(self, numbers: Sequence[int]) -> Sequence[Fetched]:
         """The stored bytes of these rows, in one call to the storage where that can be done."""
-        rows = [self.rows[number] for number in numbers]
-        if self._direct and all(row.length <= self._most for row in rows):
-            try:
-                spans = [self._span(number, row) for number, row in zip(numbers, rows, strict=True)]
+        if (spans := self._spans(numbers)) is not None:
+            with contextlib.suppress(
+                SourceNotFoundError
+            ):  # then one by one, to learn which file of a folder it is
                 return self._cached.read(spans, most=self._most + 1)
-            except SourceNotFoundError:
-                pass  # one by one, to learn which file of a folder it is
-        return [self._fetch_one(number, row) for number, row in zip(numbers, rows, strict=True)]
+        return [self._fetch_one(number, self.rows[number]) for number in numbers]
+
+    def fetch_with(
+        self, numbers: Sequence[int], other: "Reader", others: Sequence[int]
+    ) -> tuple[Sequence[Fetched], Sequence[Fetched]]:
+        """These rows, and those of another reader of the same ``open`` in the same call."""
+        if (
+            other.catalog is self.catalog and others == numbers and not self._grouped
+        ):  # two fields of each record
+            return (found := self.fetch(numbers)), found
+        if (mine := self._spans(numbers)) is not None and (theirs := other._spans(others)) is not None:
+            with contextlib.suppress(SourceNotFoundError):
+                found = self._cached.read(mine + theirs, most=self._most + 1)
+                return found[: len(mine)], found[len(mine) :]
+        return self.fetch(numbers), other.fetch(others)
 
     def extract(self, number: int, data: Fetched) -> Payload:
         """The image in what `fetch` gave for a row: encoded, or as HW or HWC pixels."""
@@ -79,6 +95,13 @@ class Reader:
         if len(data) > self._most:
             raise self._too_large(f"it has more than {self._most:,} bytes")
         return data
+
+    def _spans(self, numbers: Sequence[int]) -> list[Span] | None:
+        """None unless all these rows can be read straight from the storage."""
+        rows = [self.rows[number] for number in numbers]
+        if not self._direct or any(row.length > self._most for row in rows):
+            return None
+        return [self._span(number, row) for number, row in zip(numbers, rows, strict=True)]
 
     def _span(self, number: int, row: Row) -> Span:
         entry = self._entries[row.file]

@@ -50,7 +50,7 @@ class Records:
 
     def choose_roles(self, options: SourceOptions) -> Roles:
         """A field is chosen unasked only where there is one candidate, or one with a usual name."""
-        image = self._choose_image(options.image_field)
+        image = self._choose_image(options.image_field, options.mask_field)
         if lacking := self.shard_without(image):
             raise SourceError(
                 f"{lacking} has no image field '{printable(image)}', though other shards have. "
@@ -116,10 +116,11 @@ class Records:
     def _of_kind(self, kind: str) -> list[str]:
         return [name for name, field in self.fields.items() if field.kind == kind]
 
-    def _choose_image(self, wanted: str | None) -> str:
+    def _choose_image(self, wanted: str | None, mask: str | None) -> str:
         if wanted is not None:
             return fields.find(self._name, self.fields, self.current_name(wanted), "image_field")
-        candidates = self._of_kind("image")
+        masks = fields.match(self.fields, self.current_name(mask)) if mask else []
+        candidates = [name for name in self._of_kind("image") if name not in masks] or masks
         chosen = [name for name in candidates if fields.normalise(name) in fields.IMAGE] or candidates
         if len(chosen) != 1:
             cause = f"{quote(chosen)} could each be the image" if chosen else "no field holds images"

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from imagedata._errors import SampleError, SourceError, SourceNotFoundError, printable
 from imagedata._formats import File
 from imagedata._index import as_scalar
-from imagedata._source.access import Access, SourceOptions
+from imagedata._source.access import Access
 from imagedata._source.cataloguing import open_catalog
 from imagedata._source.locating import Located, find
 from imagedata._source.parts import Part
@@ -43,9 +43,8 @@ class SmallFile(NamedTuple):
                 file = access.unpacked.content(access.storage, file)
             yield from (bytes(file.at(start, _BLOCK)) for start in range(0, file.size, _BLOCK))
             return
-        options = SourceOptions(None, access.options.limits, access.options.metadata_encoding)
         archive = urls.shown(self.entry.url)
-        catalog = open_catalog(access._replace(options=options), Located(archive, [Part(self.entry)], []))
+        catalog = open_catalog(access.for_other_source(), Located(archive, [Part(self.entry)], []))
         rows = pc.indices_nonzero(pc.equal(catalog.names_in(0), as_scalar(self.member))).to_pylist()
         if not rows:
             raise SourceNotFoundError(f"{archive} holds no file '{printable(self.member)}'. Check the path.")

@@ -1,0 +1,146 @@
+"""COCO's JSON: images, their annotations as x, y, width and height in pixels, and categories with any ids."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from imagedata._errors import SourceError, printable
+from imagedata._index import as_arrow
+from imagedata._labels.finder import AMBIGUOUS, Finder
+from imagedata._labels.rules import Rules
+from imagedata._labels.table import Table
+from imagedata._labels.targets.annotations import Annotations
+from imagedata._labels.targets.base import (
+    MOST_NAMED,
+    UNPAIRED,
+    TargetInfo,
+    TargetOptions,
+    Targets,
+    keep_paired,
+)
+from imagedata._source import Access, Catalog, SmallFile
+
+_LARGEST_NAMED_ID = 100_000  # `classes` has a place for every number up to the largest id
+
+
+class CocoFile:
+    catalog = None
+
+    def __init__(self, file: SmallFile, access: Access, options: TargetOptions) -> None:
+        self.version, self._access, self._options = file, access, options
+
+    def index(self, images: Catalog, table: Table, rules: Rules, is_listed: bool) -> Targets:
+        name, options = self.version.name, self._options
+        names, annotations = self._read(rules.encoding)
+        finder = Finder(images, rules.under)
+        rows = finder.rows(as_arrow(names))
+        lost = np.flatnonzero(rows < 0).tolist()
+        if lost and (
+            len(lost) == len(rows) or not (is_listed or rules.missing == "drop" or options.keep_unpaired)
+        ):
+            cause = "fits several images of" if rows[lost[0]] == AMBIGUOUS else "is not in"
+            more = f", like {len(lost) - 1:,} more of its {len(rows):,} images" if len(lost) > 1 else ""
+            drop = ', or pass missing_label="drop" to leave them out' * (len(lost) < len(rows))
+            raise SourceError(
+                f"{name}: '{printable(names[lost[0]])}' {cause} {images.name}{more}. {finder.hint(names[lost[0]])} "
+                f"Open the folder that its names start in{drop}."
+            )
+        present = np.flatnonzero(rows >= 0)
+        places = np.full(len(images.table), UNPAIRED)
+        places[rows[present]] = present
+        if len(twice := present[places[rows[present]] != present]):
+            raise SourceError(
+                f"{name}: it lists the image '{printable(names[twice[0]])}' twice. Give it one id."
+            )
+        found, warnings = places[table.rows], []
+        if is_listed or rules.missing is not None or options.keep_unpaired:
+            kept = keep_paired(
+                found != UNPAIRED, table, np.arange(len(found)), rules, options, f"entry in {name}"
+            )
+        elif not (kept := found != UNPAIRED).all():  # one folder often holds the images of several splits
+            example = printable(table.key(int(kept.argmin())))
+            warnings.append(
+                f"{images.name}: {np.count_nonzero(~kept):,} images, such as '{example}', "
+                f'are not in {name} and are left out. Pass missing_label="drop" if that is right.'
+            )
+        columns, classes = annotations.as_columns(found[kept], rules, name)
+        unpaired = [] if is_listed else [names[at] for at in lost[:MOST_NAMED]]
+        return Targets(np.flatnonzero(kept), columns, TargetInfo("boxes", name, unpaired), classes, warnings)
+
+    def _read(self, encoding: str) -> tuple[list[str], Annotations]:
+        """The images' names, and their annotations."""
+        try:
+            content = json.loads(
+                b"".join(self.version.blocks(self._access)).decode(encoding), object_hook=_without_outlines
+            )
+            return _annotations(content)
+        except UnicodeError as error:
+            cause = f"its text cannot be decoded ({error}). Pass encoding= with what it is"
+        except json.JSONDecodeError as error:
+            cause = f"it is not JSON, or is truncated ({error}). Copy it again"
+        except KeyError as error:
+            cause = f"an entry lacks {printable(str(error))}. Pass a COCO file of boxes, such as instances_val2017.json"
+        except SourceError:
+            raise
+        except (TypeError, ValueError, OverflowError, AttributeError, RecursionError) as error:
+            cause = f"it is not a sound COCO file ({printable(str(error))}). Mend it"
+        raise SourceError(f"{self.version.name}: {cause}.")
+
+
+def _without_outlines(entry: dict[str, Any]) -> dict[str, Any]:
+    """Polygons are most of the file. Dropping each at once saves their memory, and the collector's time."""
+    entry.pop("segmentation", None)
+    entry.pop("keypoints", None)
+    return entry
+
+
+def _annotations(content: Any) -> tuple[list[str], Annotations]:
+    if not isinstance(content, dict):
+        raise ValueError("it is a list, as a file of results is")
+    images, boxes = content["images"], content.get("annotations") or []
+    places = {str(image["id"]): place for place, image in enumerate(images)}
+    if not images or len(places) < len(images):
+        raise ValueError("two images have one id" if images else "it lists no images")
+    owners = np.array([places.get(str(box["image_id"]), UNPAIRED) for box in boxes], np.int64)
+    if len(owners) and owners.min() < 0:
+        raise ValueError(
+            f"an annotation is of the image {boxes[owners.argmin()]['image_id']!r}, which it does not list"
+        )
+    if bad := next((box for box in boxes if len(box["bbox"]) != 4), None):
+        raise ValueError(f"a bbox of the image {bad['image_id']!r} does not hold four numbers")
+    corners = np.array([box["bbox"] for box in boxes], np.float64).reshape(-1, 4)
+    if not np.isfinite(corners).all():
+        raise ValueError(
+            f"a bbox of the image {boxes[np.isfinite(corners).all(1).argmin()]['image_id']!r} holds no number"
+        )
+    area = np.array([box.get("area") for box in boxes], np.float64)
+    area = np.where(np.isnan(area), corners[:, 2] * corners[:, 3], area).astype(np.float32)
+    corners[:, 2:] += corners[:, :2]
+    labels = np.array([box["category_id"] for box in boxes], np.int64)
+    named = {int(category["id"]): str(category["name"]) for category in content.get("categories") or ()}
+    largest = max([*named, labels.max(initial=0)])
+    is_named = named and min([*named, labels.min(initial=0)]) >= 0 and largest <= _LARGEST_NAMED_ID
+    ids = [image["id"] for image in images]
+    return [_name(image) for image in images], Annotations(
+        owners,
+        corners,
+        as_arrow(labels),
+        np.array([(image.get("width") or 0, image.get("height") or 0) for image in images], np.float64),
+        [named.get(number, str(number)) for number in range(largest + 1)] if is_named else None,
+        {"area": area, "iscrowd": np.array([box.get("iscrowd") or 0 for box in boxes], np.int64)},
+        {
+            "image_id": as_arrow(
+                np.array(ids, np.int64) if all(isinstance(each, int) for each in ids) else list(map(str, ids))
+            )
+        },
+    )
+
+
+def _name(image: dict[str, Any]) -> str:
+    """LVIS gives only the address."""
+    return (
+        str(image["coco_url"]).rpartition("/")[2]
+        if "coco_url" in image and "file_name" not in image
+        else str(image["file_name"])
+    )

@@ -1,0 +1,173 @@
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import imagedata
+from tests import drawing, sets
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+@pytest.fixture
+def opened(tmp_path):
+    """Opens three drawn images with some of their files changed, or removed by None."""
+
+    def opened(boxes, changes, labels=None, **options):
+        members = {name: data for name, data in (drawing.members(3) | changes).items() if data is not None}
+        members = {
+            name: json.dumps(data).encode() if isinstance(data, dict | list) else data
+            for name, data in members.items()
+        }
+        path = sets.write_zip(tmp_path / "set.zip", members)
+        return imagedata.open(path / "images", labels, boxes=path / boxes, **options)
+
+    return opened
+
+
+@pytest.mark.parametrize(
+    ("boxes", "classes", "labels"),
+    [
+        ("coco.json", ["0", "red", "2", "blue"], [1, 3]),
+        ("xml", ["blue", "red"], [1, 0]),
+        ("yolo", None, [1, 3]),
+    ],
+)
+def test_every_format_gives_the_drawn_corners(container, cache_folder, boxes, classes, labels):
+    path = container(drawing.members(4))
+    first = imagedata.open(path / "images", boxes=path / boxes)
+    pickled = pickle.dumps(first)
+    copy = pickle.loads(pickled)
+    copy[0]
+    shutil.rmtree(cache_folder)
+    for dataset in (first, copy, pickle.loads(pickled)):
+        assert (len(dataset), dataset.classes, dataset.labels) == (4, classes, None)
+        for n, (_, target) in enumerate(dataset):
+            np.testing.assert_allclose(target["boxes"], [drawing.shape(n)[1]], atol=1e-4)
+            np.testing.assert_array_equal(target["labels"], np.int64([labels[n % 2]]), strict=True)
+            assert target["boxes"].dtype == np.float32
+
+
+def test_cocos_further_fields_go_with_their_boxes(opened):
+    coco = drawing.coco(3)
+    coco["annotations"][1:] = [
+        {
+            "image_id": 100,
+            "category_id": 3,
+            "bbox": [60, 0, 4, 4],
+            "iscrowd": 1,
+            "segmentation": {"counts": [1]},
+        },
+        {"image_id": 102, "category_id": 1, "bbox": [60, 40, 9, 9]},
+        {"image_id": 102, "category_id": 1, "bbox": [5, 5, 0, 9]},
+    ]
+    first, second, third = (target for _, target in opened("coco.json", {"coco.json": coco}))
+    assert (first["image_id"], first["iscrowd"].tolist(), first["area"][1]) == (100, [0, 1], 16)
+    assert (second["boxes"].shape, second["labels"].shape, second["image_id"]) == ((0, 4), (0,), 101)
+    assert third["boxes"].tolist() == [[60, 40, 64, 48]]
+    cropped = opened("coco.json", {"coco.json": coco}, transform=imagedata.transforms.CenterCrop(48))[0][1]
+    assert (cropped["labels"].tolist(), cropped["iscrowd"].tolist()) == ([1], [0])
+
+
+def test_classes_renumber_names_and_name_numbers(opened):
+    for boxes in ("coco.json", "xml"):
+        assert opened(boxes, {}, classes=["background", "blue", "red"])[0][1]["labels"].tolist() == [2]
+    assert opened("xml", {}, ["000.png"]).classes == ["blue", "red"]
+    named = opened("yolo", {"yolo/classes.txt": b"a\nb\nc\nd\n"})
+    assert named.classes[named[1][1]["labels"][0]] == "d"
+    with pytest.raises(imagedata.SourceError, match="label 3 is no index into the 2 classes"):
+        opened("yolo", {}, classes=["a", "b"])
+
+
+def test_an_image_without_its_annotation(opened):
+    assert opened("yolo", {"yolo/001.txt": None})[1][1]["boxes"].shape == (0, 4)
+    with pytest.warns(UserWarning, match="2 of 3 images have no file"):
+        opened("yolo", {"yolo/001.txt": None, "yolo/002.txt": None})
+    with pytest.raises(imagedata.SourceError, match=r'002\.png: it has no annotation.*"drop"'):
+        opened("xml", {"xml/002.xml": None})
+    with pytest.warns(UserWarning, match=r"'002\.png', are not in .*coco\.json and are left out"):
+        assert len(opened("coco.json", {"coco.json": drawing.coco(2)})) == 2
+    with pytest.raises(imagedata.SourceError, match=r"'002\.png' is not in.*\"drop\""):
+        opened("coco.json", {"images/002.png": None})
+    for boxes, changes in (
+        ("xml", {"xml/002.xml": None}),
+        ("yolo", {"yolo/002.txt": None}),
+        ("coco.json", {"coco.json": drawing.coco(2)}),
+        ("coco.json", {"images/002.png": None}),
+    ):
+        assert sets.keys(opened(boxes, changes, missing_label="drop")) == ["000.png", "001.png"]
+
+
+def test_a_size_that_is_stated_before_the_exif_turn(opened):
+    (exif := Image.Exif())[0x0112] = 8
+    changes = {"images/000.png": sets.encoded(sets.pixels(0, drawing.mask(0).shape), "JPEG", exif=exif)}
+    for boxes in ("xml", "coco.json"):
+        with pytest.raises(imagedata.SampleError, match=r"000\.png: its annotation states.*exif=False"):
+            opened(boxes, changes)[0]
+        assert opened(boxes, changes, exif=False)[0][1]["boxes"].tolist() == [list(drawing.shape(0)[1])]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "told"),
+    [
+        (
+            "xml/001.xml",
+            b'<!DOCTYPE a [<!ENTITY e "red">]><annotation>&e;</annotation>',
+            "entities are never expanded",
+        ),
+        ("xml/001.xml", drawing.voc_xml(1)[:50], "line 1"),
+        ("xml/001.xml", drawing.voc_xml(1).replace(b"ymax", b"bottom"), "<ymax> of 'blue' holds ''"),
+        ("xml/001.xml", b"<annotations/>", "no Pascal VOC file"),
+        ("yolo/001.txt", b"\n0 10 10 30 30", "line 2 seems to count pixels"),
+        ("yolo/001.txt", b"0 .1 .1 .5 .1 .5 .5", "line 1 has 7 values"),
+        ("yolo/001.txt", b"cat .5 .5 .1 .1", "'cat', which is no number"),
+        ("coco.json", b'{"images": [', "not JSON, or is truncated"),
+        ("coco.json", [{"image_id": 1}], "a file of results"),
+        ("coco.json", drawing.coco(3) | {"annotations": [{"image_id": 100, "caption": "a"}]}, "lacks 'bbox'"),
+        (
+            "coco.json",
+            drawing.coco(3) | {"images": drawing.coco(2)["images"]},
+            "image 102, which it does not list",
+        ),
+    ],
+)
+def test_a_bad_annotation_is_named(opened, name, content, told):
+    with pytest.raises(imagedata.SourceError, match=f"{name.rpartition('/')[2]}: .*{told}"):
+        opened(name.partition("/")[0], {name: content})
+
+
+@given(
+    st.sampled_from(["xml/001.xml", "yolo/001.txt", "coco.json"]),
+    st.floats(0, 1),
+    st.integers(0, 9),
+    st.text('09-.e"<>[]{}, \nn', max_size=4),
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_any_damage_gives_boxes_or_our_error(opened, name, place, length, text):
+    data = drawing.members(3)[name]
+    at = int(place * len(data))
+    try:
+        targets = [
+            target
+            for _, target in opened(
+                name.partition("/")[0], {name: data[:at] + text.encode() + data[at + length :]}
+            )
+        ]
+    except imagedata.Error as error:
+        assert "set.zip" in str(error)
+    else:
+        assert all(len(target["boxes"]) == len(target["labels"]) for target in targets)
+
+
+def test_annotations_are_parsed_once_and_an_edit_shows(tmp_path):
+    sets.write_folder(tmp_path, drawing.members(2))
+    for boxes in ("yolo", "coco.json"):
+        imagedata.open(tmp_path / "images", boxes=tmp_path / boxes)
+        assert imagedata.open(tmp_path / "images", boxes=tmp_path / boxes).stats().bytes_read == 0
+    (tmp_path / "yolo/000.txt").write_text("")
+    assert not len(imagedata.open(tmp_path / "images", boxes=tmp_path / "yolo")[0][1]["boxes"])
