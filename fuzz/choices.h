@@ -114,6 +114,7 @@ static View take_view(Bytes *choices, const Source *source, int width, int heigh
     ops[view.count++] = take_op(choices, RESAMPLE, &view);
     for (int left = take_byte(choices) % (MAX_OPS - 2); left > 0; left--)
         ops[view.count++] = take_op(choices, take_byte(choices) % NORMALIZE, &view);
+    out->streams = take_byte(choices) & 1;
     out->number = take_byte(choices) % 3;
     for (int i = 0, wanted = out->number == BYTES ? 0 : take_byte(choices) % 3; i < wanted; i++)
         ops[view.count++] = take_op(choices, i ? ERASE : NORMALIZE, &view);

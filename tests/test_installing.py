@@ -74,6 +74,13 @@ def test_a_git_url_builds_the_kernel(checkout, tmp_path):
     assert pipeline.startswith("kernel") and not log
 
 
+def test_without_libdeflate_the_kernel_still_decodes_jpegs(checkout, tmp_path):
+    (tmp_path / "libdeflate.h").write_text("#error libdeflate is not installed")
+    pipeline, log = demo_from(f"git+file://{checkout}", tmp_path, CPATH=str(tmp_path))
+    assert "kernel: decode" in pipeline and not log
+    assert "libdeflate" not in run("ldd", next(tmp_path.glob("installed/imagedata/_images/_kernel*"))).stdout
+
+
 def test_without_a_compiler_pillow_decodes_and_the_remedy_is_given_once(checkout, tmp_path):
     pipeline, log = demo_from(f"git+file://{checkout}", tmp_path, CC=str(tmp_path / "no-compiler"))
     assert "Pillow" in pipeline and "kernel" not in pipeline

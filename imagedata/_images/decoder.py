@@ -159,7 +159,7 @@ class Decoder:
     def _start(
         self, payload: Payload, seed: int, allocate: Allocate | None, target: StoredTarget | None
     ) -> Job:
-        header = read_header(payload, self._limits)
+        header = read_header(payload, self._limits, not self.mode)
         source = stored_source(payload, header, self.mode, self.exif, self._drop_alpha)
         plan = None if self.random else self._plans.get(header)
         if plan is None:

@@ -34,6 +34,12 @@ def damaged(format: str, cause: object) -> SampleError:
     return SampleError(f"the {format} is damaged: {str(cause).rstrip('.')}. Replace or remove it")
 
 
+def unsupported(
+    format: str, feature: str, remedy: str = "Convert it to an 8-bit JPEG or a PNG"
+) -> SampleError:
+    return SampleError(f"the {format} may be sound, but is unsupported: {feature}. {remedy}")
+
+
 def truncated(format: str) -> SampleError:
     return SampleError(
         f"the {format} is truncated: its data ends before the image does. Copy it again, or remove it"

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,11 +12,21 @@ from PIL import Image, ImageMode
 from imagedata._errors import SampleError
 from imagedata._images import png
 from imagedata._images.exif import read_orientation
-from imagedata._images.header import Header, damaged, truncated
+from imagedata._images.header import Header, damaged, truncated, unsupported
 
 # Plain raster formats only: some of Pillow's other plugins run programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "PPM", "AVIF", "JPEG2000")
 _TIFF_WIDTH, _TIFF_HEIGHT, _TIFF_BITS, _TIFF_PHOTOMETRIC = 256, 257, 258, 262
+_UNSUPPORTED = re.compile(
+    "cannot handle|unknown (pixel|raw) mode|unsupported|not (supported|available)", re.I
+)
+_START_OF_SCAN = 0xDA
+_RARE_FRAMES = {
+    **dict.fromkeys((0xC3, 0xCB), "lossless"),
+    **dict.fromkeys((0xC5, 0xC6, 0xC7, 0xCD, 0xCE, 0xCF, 0xDE), "hierarchical"),
+    **dict.fromkeys((0xC9, 0xCA), "arithmetic-coded"),
+    0xF7: "JPEG-LS",
+}
 
 
 def read_header(data: bytes | memoryview) -> Header:
@@ -40,7 +51,7 @@ def load(data: bytes | memoryview) -> tuple[Any, png.Png | None]:
     image, chunks = _open(data)
     if chunks:
         png.check_complete(chunks)
-    with _blaming(image.format):
+    with _blaming(image.format, data):
         if image.format == "TIFF":
             # Given no memory to decode into, this plugin applies Pillow's pixel limit instead of ours.
             stored_size = image.tag_v2[_TIFF_WIDTH], image.tag_v2[_TIFF_HEIGHT]
@@ -57,7 +68,7 @@ def as_converted(data: bytes | memoryview) -> np.ndarray:
     """Pillow's plain conversion to RGB, which drops alpha and clips 16 bits."""
     image, _ = load(data)
     image.info.pop("transparency", None)
-    with _blaming(image.format):
+    with _blaming(image.format, data):
         return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
 
 
@@ -69,7 +80,7 @@ def as_shown(data: bytes | memoryview) -> np.ndarray:
     if image.mode.startswith(("I", "F")):
         return _wide_grey(image)
     if image.mode not in ("L", "LA", "RGB", "RGBA") or "transparency" in image.info:
-        with _blaming(image.format):
+        with _blaming(image.format, data):
             image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     return np.asarray(image)
 
@@ -84,7 +95,7 @@ def _open(data: bytes | memoryview) -> tuple[Any, png.Png | None]:
     for format in filter(Image.OPEN.__contains__, FORMATS):
         factory, accepts = Image.OPEN[format]
         if accepts and accepts(prefix) is True:
-            with _blaming(format):
+            with _blaming(format, data):
                 return factory(io.BytesIO(chunks.bare if chunks else data), ""), chunks
     raise SampleError(
         f"the file is not an image in a format that can be read: it begins with {prefix!r}. "
@@ -93,7 +104,7 @@ def _open(data: bytes | memoryview) -> tuple[Any, png.Png | None]:
 
 
 @contextlib.contextmanager
-def _blaming(format: str) -> Iterator[None]:
+def _blaming(format: str, data: bytes | memoryview) -> Iterator[None]:
     """Pillow's plugins answer a bad file with exceptions of almost any type."""
     try:
         yield
@@ -106,7 +117,21 @@ def _blaming(format: str) -> Iterator[None]:
     except Exception as error:
         if "truncated" in str(error).lower():
             raise truncated(format) from error
+        if isinstance(error, NotImplementedError) or _UNSUPPORTED.search(str(error)):
+            raise unsupported(format, f"Pillow does not read it ({error})") from error
+        if format == "JPEG" and (kind := _rare_jpeg_kind(data)):
+            raise unsupported(format, f"Pillow does not read this {kind} one") from error
         raise damaged(format, f"Pillow cannot read it ({error})") from error
+
+
+def _rare_jpeg_kind(data: bytes | memoryview) -> str | None:
+    """Pillow gives the same error for these as for broken data."""
+    at = 2
+    while at + 9 <= len(data) and data[at] == 0xFF and (marker := data[at + 1]) != _START_OF_SCAN:
+        if marker in _RARE_FRAMES:
+            return _RARE_FRAMES[marker]
+        at += 2 + int.from_bytes(data[at + 2 : at + 4])
+    return None
 
 
 def _wide_grey(image: Any) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imagedata._errors import SampleError
-from imagedata._images import kernel, modes, pillow
+from imagedata._images import kernel, modes, pillow, tiff
 from imagedata._images.header import Header, Payload, check_size
 from imagedata._limits import Limits
 
@@ -29,16 +29,20 @@ def probe(payload: Payload, limits: Limits) -> ImageInfo:
 def check(payload: Payload, limits: Limits, *, strict: bool = False) -> None:
     """Raise SampleError unless the whole image decodes. `strict` also refuses what loads but may be garbled."""
     header = read_header(payload, limits)
-    if not isinstance(payload, np.ndarray) and not (header.native and kernel.check(payload, strict)):
+    if header.format == tiff.FORMAT:
+        read_pixels(payload, header, None, False)
+    elif not isinstance(payload, np.ndarray) and not (header.native and kernel.check(payload, strict)):
         pillow.load(payload)
 
 
-def read_header(payload: Payload, limits: Limits) -> Header:
-    """Raises SampleError for what is no image, or is past the limit."""
+def read_header(payload: Payload, limits: Limits, as_stored: bool = True) -> Header:
+    """Raises SampleError for what is no image, or is past the limit. Unless `as_stored`, a mode is to be applied."""
     if isinstance(payload, np.ndarray):
         header = _raw_header(payload)
     else:
-        header = kernel.read_header(payload) or pillow.read_header(payload)
+        header = (
+            kernel.read_header(payload) or tiff.read_header(payload, as_stored) or pillow.read_header(payload)
+        )
     check_size(header.width, header.height, limits)
     return header
 
@@ -47,6 +51,8 @@ def read_pixels(payload: Payload, header: Header, mode: str | None, drop_alpha: 
     """The whole image as HWC, before the EXIF turn. Grey keeps one channel, whatever the mode."""
     if isinstance(payload, np.ndarray):
         pixels = payload
+    elif header.format == tiff.FORMAT:
+        pixels = tiff.as_stored(payload)
     else:
         if header.native and header.format == "JPEG":
             kernel.check(payload)  # Pillow hides libjpeg's warnings about damaged data

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 
+from imagedata._images import kernel
 from imagedata._images.header import Header
 
 DECODING = -1  # in place of a step's number
@@ -22,6 +23,6 @@ def describe_route(
     listed = [(outside.get(number, "kernel"), decode if number < 0 else names[number]) for number in numbers]
     groups = itertools.groupby(listed, lambda pair: pair[0])
     line = "; ".join(f"{place}: {', '.join(name for _, name in group)}" for place, group in groups)
-    if not outside:
+    if not outside or not kernel.HAS_KERNEL:
         return line
     return f"{line}. First outside the kernel: {'decode' if DECODING in outside else names[min(outside)]}"

@@ -4,6 +4,7 @@ import contextlib
 import struct
 import tracemalloc
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -112,6 +113,51 @@ def test_an_unfinished_download_padded_with_zeros_is_truncated():
 )
 def test_damage_that_pillow_would_paint_over_is_refused(data):
     assert_refused(data, "the JPEG is (truncated|damaged)")
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"progressive": True}, {"restart_marker_rows": 4}, {"quality": 30}], ids=str
+)
+def test_a_repeated_stretch_loads_but_a_strict_check_names_it(options):
+    named = 0
+    for seed in range(20):
+        data = encode(photo(300, 400, seed, grain=25), "JPEG", **{"quality": 90} | options)
+        check(data[:-2] + bytes(500) + data[-2:], Limits(), strict=True)
+        middle, length = len(data) // 2, min(2048, len(data) // 8)
+        repeated = data[: middle + length] + data[middle:]
+        try:
+            check(repeated, Limits(), strict=True)
+        except SampleError as error:
+            named += 1
+            if "left over" in str(error):
+                check(repeated, Limits())
+                assert decode(repeated, T.CenterCrop(8)).shape == (3, 8, 8)
+    assert named >= 19
+
+
+FILES = Path(__file__).parent / "files"  # photo(12, 16), written by cjpeg of libjpeg-turbo 3.2
+
+
+@pytest.mark.parametrize("steps", [None, T.CenterCrop(4)])
+def test_a_lossless_jpeg_loads(engine, steps):
+    for name, pixels in (("rgb", photo(12, 16)), ("grey", photo(12, 16)[..., :1])):
+        data = (FILES / f"lossless-{name}.jpg").read_bytes()
+        check(data, Limits(), strict=True)
+        np.testing.assert_array_equal(decode(data, steps), decode(pixels, steps))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        (FILES / "12-bit.jpg").read_bytes(),
+        (FILES / "lossless-16-bit.jpg").read_bytes(),
+        JPEG.replace(b"\xff\xc0\0", b"\xff\xc5\0", 1),
+        encode(PIXELS[:8, :8], "BMP")[:30] + b"\x04" + encode(PIXELS[:8, :8], "BMP")[31:],
+    ],
+    ids=["12 bits", "16 bits", "hierarchical", "jpeg in bmp"],
+)
+def test_a_kind_that_nothing_reads_is_unsupported_and_not_to_be_deleted(engine, data):
+    assert_refused(data, "may be sound, but is unsupported.*Convert it to an 8-bit JPEG or a PNG$")
 
 
 def test_a_jpeg_of_endless_scans_is_refused():

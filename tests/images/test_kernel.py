@@ -78,7 +78,9 @@ def cut(image, x, y):
 
 def test_vector_code_is_used_where_the_processor_has_it():
     flags = Path("/proc/cpuinfo").read_text()
-    assert ("avx512" if " avx512vbmi" in flags else "avx2" if " avx2" in flags else "portable") == _kernel.ROWS
+    assert (
+        "avx512" if " avx512vbmi" in flags else "avx2" if " avx2" in flags else "portable"
+    ) == _kernel.ROWS
 
 
 @pytest.mark.parametrize("kind", JPEGS)
@@ -131,7 +133,9 @@ def test_portable_code_gives_the_same_bits_as_vector_code(x, y, kind, options):
     source = jpeg("420")[0] if kind == "jpeg" else noise(110, 150, kind)
     scaling = None if options["dtype"] == "uint8" else (0.0173, -2.1)
     # The fastest instructions, the portable ones, and the fastest short of AVX-512.
-    assert len({render(source, x, y, scaling=scaling, portable=n, **options).tobytes() for n in range(3)}) == 1
+    assert (
+        len({render(source, x, y, scaling=scaling, portable=n, **options).tobytes() for n in range(3)}) == 1
+    )
 
 
 @pytest.mark.parametrize("portable", [False, True])

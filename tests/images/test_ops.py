@@ -154,3 +154,10 @@ def test_the_kernel_refuses_an_op_that_does_not_fit(op):
     fused = [*fuse([], (3, 9, 9), Limits()).ops, op]
     with pytest.raises(ValueError, match=r"does not take|another image or output"):
         _kernel.render([(noise(9, 9), [(fused, np.empty((3, 9, 9), np.uint8))], 3, False, False, False)])
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+def test_a_result_too_large_for_the_caches_is_written_alike(interleaved):
+    pixels, drawn = noise(601, 607), [ops.Normalize((0.01, 0.02, 0.03), (-1.0, 0.0, 1.0))]
+    result, _ = in_kernel(pixels, drawn, dtype="float32", interleaved=interleaved)
+    np.testing.assert_array_equal(result, one_by_one(pixels, drawn))

@@ -147,7 +147,7 @@ Scan *scan_open(j_decompress_ptr info, Bytes data, unsigned restart_interval, Se
         if (seeking->stored.size >= sizeof(uint64_t))
             scan->point = seeking->index.points;
         else
-            scan->next_note = SEEK_STRETCH_BITS;
+            scan->next_note = seeking->index.spacing;
     }
     scan->data.stop = data.data + (scan->point ? 0 : data.size);
     unstuffer_start(&scan->data, data);
@@ -257,7 +257,7 @@ static void note_point(Scan *scan, size_t mcu)
         point.dc[i] = (int16_t)scan->components[i].last_dc;
     if (index->count < index->room)
         index->points[index->count++] = point;
-    scan->next_note = point.bit + SEEK_STRETCH_BITS;
+    scan->next_note = point.bit + index->spacing;
 }
 
 __attribute__((always_inline)) static inline bool
@@ -288,7 +288,7 @@ read_mcus(Scan *scan, size_t count, bool keep, const JBLOCKARRAY *rows)
 }
 
 /* The shifts of BMI2 leave the flags alone and take any register, which shortens the chain from symbol to symbol. */
-#ifdef __x86_64__
+#if defined(__x86_64__) && defined(__GLIBC__)
 #define FOR_EACH_PROCESSOR __attribute__((target_clones("bmi2", "default")))
 #else
 #define FOR_EACH_PROCESSOR

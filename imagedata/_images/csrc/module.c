@@ -183,6 +183,18 @@ static PyObject *result_of(const Task *task)
                          (Py_ssize_t)seeking->made_size);
 }
 
+static void choose_streaming(Task *tasks, Py_ssize_t count)
+{
+    enum { MORE_THAN_CACHES_HOLD = 4 << 20 };
+    Py_ssize_t bytes = 0;
+    for (Task *task = tasks; task < tasks + count; task++)
+        for (int i = 0; i < task->count; i++)
+            bytes += task->outs[i].len;
+    for (Task *task = tasks; task < tasks + count; task++)
+        for (int i = 0; i < task->count; i++)
+            task->views[i].out.streams = bytes > MORE_THAN_CACHES_HOLD;
+}
+
 static PyObject *render(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *list, *results = NULL;
@@ -197,6 +209,7 @@ static PyObject *render(PyObject *Py_UNUSED(module), PyObject *arguments)
     for (Py_ssize_t i = 0; ready && i < count; i++)
         ready = read_task(PyList_GetItem(list, i), &tasks[i]);
     if (ready) {
+        choose_streaming(tasks, count);
         PyThreadState *thread = PyEval_SaveThread();
         for (Py_ssize_t i = 0; i < count; i++)
             run_task(&tasks[i], seek_file);

@@ -24,6 +24,7 @@ typedef struct {
     int channels;
     ptrdiff_t channel_step, row_step, pixel_step;
     float scale[3], bias[3]; /* not applied to BYTES */
+    bool streams;            /* it is too large for the caches, and may be written past them; see finish_streaming */
     bool padded;             /* each pixel has a fourth byte, which may be overwritten */
 } Output;
 

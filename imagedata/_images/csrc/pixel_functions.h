@@ -1,7 +1,7 @@
 /* The PixelFunctions, written once with the compiler's vector types and compiled for each instruction set.
  *
  * The including file defines LANES, TARGET (the attribute that selects the instruction set), the types Floats and
- * Ints, and the functions `smaller`, `larger` and `gather`. */
+ * Ints, and the functions `smaller`, `larger`, `to_floats`, `truncated` and `gather`. */
 #include <string.h>
 
 #define INLINE TARGET __attribute__((always_inline)) static inline
@@ -13,8 +13,6 @@ typedef struct {
 } Colours;
 
 INLINE Floats floats(float value) { return value - (Floats){0}; }
-INLINE Floats to_floats(Ints values) { return __builtin_convertvector(values, Floats); }
-INLINE Ints truncated(Floats values) { return __builtin_convertvector(values, Ints); }
 INLINE Floats clamped(Floats values, float most) { return smaller(larger(values, floats(0)), floats(most)); }
 INLINE Floats where(Ints mask, Floats yes, Floats no) { return (Floats)((mask & (Ints)yes) | (~mask & (Ints)no)); }
 INLINE Floats absolute(Floats values) { return (Floats)((Ints)values & INT32_MAX); }

@@ -16,6 +16,8 @@ typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
 
 TARGET static inline Floats smaller(Floats a, Floats b) { return _mm256_min_ps(a, b); }
 TARGET static inline Floats larger(Floats a, Floats b) { return _mm256_max_ps(a, b); }
+TARGET static inline Floats to_floats(Ints values) { return _mm256_cvtepi32_ps((__m256i)values); }
+TARGET static inline Ints truncated(Floats values) { return (Ints)_mm256_cvttps_epi32(values); }
 
 TARGET static inline Ints gather(const uint32_t *values, Ints at)
 {

@@ -13,11 +13,13 @@ static void init_output(Resampler *self, const Output *out)
     const int size = number_size(out->number);
     self->interleaves = out->channels == 3 && out->channel_step == size &&
                         (out->pixel_step == 3 * size || (out->padded && out->pixel_step == 4));
-    for (int channel = 0; channel < out->channels; channel++)
-        for (int i = 0; i < SCALING_PERIOD; i++) {
+    for (int channel = 0; channel < out->channels; channel++) {
+        self->scalings[channel].streams = out->streams && (self->interleaves || out->pixel_step == size);
+        for (int i = 0; i < SCALING_SIZE; i++) {
             self->scalings[channel].scale[i] = out->scale[self->interleaves ? i % 3 : channel];
             self->scalings[channel].bias[i] = out->bias[self->interleaves ? i % 3 : channel];
         }
+    }
 }
 
 static bool resampler_init(Resampler *self, const Pass *pass, Layout layout, int shrink)

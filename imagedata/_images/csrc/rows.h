@@ -6,10 +6,13 @@
 /* Every row that these functions read, or write bytes to, is followed by this many spare bytes. */
 #define ROW_SLACK 320
 
-/* For each value in turn, and then over again: as many as suit both three channels and eight lanes. */
+/* For each value in turn, and then over again. The period suits both three channels and eight lanes, and the arrays go
+ * on beyond it so that a vector can be loaded from any place within it. */
 #define SCALING_PERIOD 24
+#define SCALING_SIZE (SCALING_PERIOD + 8)
 typedef struct {
-    float scale[SCALING_PERIOD], bias[SCALING_PERIOD];
+    float scale[SCALING_SIZE], bias[SCALING_SIZE];
+    bool streams; /* as in Output */
 } Scaling;
 
 typedef struct {
@@ -46,6 +49,14 @@ static inline uint16_t half_of(float value)
     }
     uint32_t rebiased = single.bits - ((127u - 15u) << 23);
     return (uint16_t)(sign | (rebiased + 0xFFF + (rebiased >> 13 & 1)) >> 13);
+}
+
+/* Makes what was written past the caches visible to other threads. */
+static inline void finish_streaming(void)
+{
+#ifdef __x86_64__
+    __builtin_ia32_sfence();
+#endif
 }
 
 extern const RowFunctions portable_rows, avx2_rows;

@@ -159,15 +159,30 @@ AVX2 static inline __m256 scaled(const uint8_t *values, const Scaling *scaling, 
     return _mm256_add_ps(product, _mm256_loadu_ps(scaling->bias + phase));
 }
 
+/* The values from `x` up to `end`. */
+AVX2 static inline void store_floats(const uint8_t *values, int x, int end, const Scaling *scaling, bool streams, char *out)
+{
+    int phase = x % SCALING_PERIOD;
+    for (; x + 8 <= end; x += 8, phase += phase < SCALING_PERIOD - 8 ? 8 : 8 - SCALING_PERIOD) {
+        if (streams)
+            _mm256_stream_ps((float *)(out + 4 * (size_t)x), scaled(values + x, scaling, phase));
+        else
+            _mm256_storeu_ps((float *)(out + 4 * (size_t)x), scaled(values + x, scaling, phase));
+    }
+    if (x < end) {
+        __m256 last = scaled(values + x, scaling, phase);
+        memcpy(out + 4 * (size_t)x, &last, (size_t)(end - x) * 4);
+    }
+}
+
+/* Streaming saves reading each line of a batch before it is written. It is fast only for whole cache lines. */
 AVX2 static void to_float32(const uint8_t *values, int count, const Scaling *scaling, char *out)
 {
-    int x = 0, phase = 0;
-    for (; x + 8 <= count; x += 8, out += 32, phase = phase == SCALING_PERIOD - 8 ? 0 : phase + 8)
-        _mm256_storeu_ps((float *)out, scaled(values + x, scaling, phase));
-    if (x < count) {
-        __m256 last = scaled(values + x, scaling, phase);
-        memcpy(out, &last, (size_t)(count - x) * 4);
-    }
+    const int first = scaling->streams && (uintptr_t)out % 4 == 0 ? min_int((int)(-(uintptr_t)out % 64 / 4), count) : count;
+    const int end = first + (count - first) / 16 * 16;
+    store_floats(values, 0, first, scaling, false, out);
+    store_floats(values, first, end, scaling, true, out);
+    store_floats(values, end, count, scaling, false, out);
 }
 
 AVX2 static void to_float16(const uint8_t *values, int count, const Scaling *scaling, char *out)

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "seek_file.h"
+
 /* A packed point holds, from its lowest bit up, its distance from the one before in bits and in MCUs, and then the
  * predictions, each raised by half its range. */
 enum { BIT_BITS = 17, MCU_BITS = 11, DC_BITS = 12, DC_OFFSET = 1 << (DC_BITS - 1) };
@@ -21,7 +23,10 @@ bool seeking_start(Seeking *self, Bytes scan)
     const size_t stored = self->stored.size / sizeof(uint64_t);
     if (scan.size < SEEK_LEAST_BYTES)
         return false;
-    index->room = 1 + (stored ? stored : 8 * scan.size / SEEK_STRETCH_BITS);
+    /* As many points as keep an entry, with its header, just under 3% of the coded data. */
+    const size_t allowed = (scan.size / 34 - 2 * sizeof(SeekEntry)) / sizeof(uint64_t);
+    index->spacing = 8 * scan.size / allowed;
+    index->room = 1 + (stored ? stored : allowed);
     if (!index->points && !(index->points = malloc(index->room * sizeof(SeekPoint))))
         return false;
     index->points[0] = (SeekPoint){0};

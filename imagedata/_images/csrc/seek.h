@@ -5,10 +5,8 @@
 #include "pass.h"
 
 #define SEEK_COMPONENTS 3
-/* A point takes 8 bytes, and one follows each stretch of this much coded data. So they take 2.5% of it at most. */
-#define SEEK_STRETCH_BITS (8 * 320)
-/* With less coded data, an entry's header would take it past 3%. Such a file is quickly decoded anyway. */
-#define SEEK_LEAST_BYTES 24000
+/* With less coded data, there is room for too few points. Such a file is quickly decoded anyway. */
+#define SEEK_LEAST_BYTES 12000
 
 typedef struct {
     uint64_t bit; /* where an MCU starts in the scan's data */
@@ -19,6 +17,7 @@ typedef struct {
 typedef struct {
     SeekPoint *points; /* the first is at the start of the scan */
     size_t count, room;
+    size_t spacing; /* in bits of coded data, at least, between the points that are noted */
 } SeekIndex;
 
 /* One decode's use of the index. The caller zeroes it and frees it. */

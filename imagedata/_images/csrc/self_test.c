@@ -53,7 +53,7 @@ static bool encode_noise(Encoder *encoder)
 static bool decodes_by(Method method, Bytes file, char *pixels)
 {
     const Axis axis = {.start = START, .length = LENGTH, .size = LENGTH, .count = LENGTH};
-    const Pass pass = {.x = axis, .y = axis, .out = {pixels, BYTES, 3, LENGTH * LENGTH, LENGTH, 1, {0}, {0}, false}};
+    const Pass pass = {.x = axis, .y = axis, .out = {pixels, BYTES, 3, LENGTH * LENGTH, LENGTH, 1, {0}, {0}, false, false}};
     char message[MESSAGE_SIZE];
     Method used = method;
     return jpeg_render_by(&used, file, (Passes){&pass, 1}, NULL, message) == DONE && used == method;

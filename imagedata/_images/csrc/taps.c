@@ -7,7 +7,7 @@ static inline double filter_at(Filter filter, double x)
 {
     x = fabs(x);
     if (filter == BILINEAR)
-        return x < 1 ? 1 - x : 0;
+        return (1 - x + fabs(1 - x)) / 2; /* without a branch, which would be hard to predict */
     if (x < 1)
         return (1.5 * x - 2.5) * x * x + 1;
     return x < 2 ? ((2.5 - 0.5 * x) * x - 4) * x + 2 : 0;
@@ -93,10 +93,12 @@ bool taps_init(Taps *taps, Axis axis, Filter filter, int shrink)
     for (int i = 0; allocated && i < axis.count; i++) {
         double centre = axis.start + (axis.offset + i + 0.5) * scale;
         int start = min_int(max_int((int)(centre - reach + 0.5), first) >> shift, taps->end - width);
-        for (int tap = 0; tap < width; tap++)
-            exact[tap] = 0;
-        for (int pixel = max_int(start << shift, first); pixel < min_int((start + width) << shift, end); pixel++)
-            exact[(pixel >> shift) - start] += filter_at(filter, (pixel + 0.5 - centre) * per_pixel);
+        for (int tap = 0; tap < width; tap++) {
+            double sum = 0;
+            for (int pixel = (start + tap) << shift, part = 0; part < shrink; part++, pixel++)
+                sum += pixel >= first && pixel < end ? filter_at(filter, (pixel + 0.5 - centre) * per_pixel) : 0;
+            exact[tap] = sum;
+        }
         int place = axis.flipped ? axis.count - 1 - i : i;
         taps->starts[place] = start - taps->first;
         quantize_weights(exact, width, taps->weights + (size_t)place * (size_t)taps->stride);

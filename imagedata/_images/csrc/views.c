@@ -22,7 +22,7 @@ typedef struct {
 static Output output_of(Canvas canvas)
 {
     _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a canvas's pixels are also read as bytes");
-    return (Output){(char *)canvas.pixels, BYTES, 3, 1, 4 * (ptrdiff_t)canvas.width, 4, {1, 1, 1}, {0}, true};
+    return (Output){(char *)canvas.pixels, BYTES, 3, 1, 4 * (ptrdiff_t)canvas.width, 4, {1, 1, 1}, {0}, false, true};
 }
 
 static Status allocate(Canvas *canvas, int height, int width)
@@ -231,6 +231,7 @@ Status render_views(const Source *source, const View *views, int count, char mes
         status = status == DONE ? finish(&jobs[i]) : status;
         free(jobs[i].canvas.pixels);
     }
+    finish_streaming();
     free(jobs);
     free(items);
     return status;
