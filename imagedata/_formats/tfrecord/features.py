@@ -72,7 +72,9 @@ def _describe(file: File, features: examples.Features) -> dict[str, Field]:
     packed = features.pop(manifest.FIELD, None)
     classes = manifest.classes(file, packed) if isinstance(packed, bytes) else None
     found = {}
-    for name, value in features.items():
+    for name, value in sorted(
+        features.items(), key=lambda item: item[0]
+    ):  # protobuf writes maps in any order
         kind: Any = (
             "image" if images.is_picture(name, value) else "text" if isinstance(value, bytes) else "value"
         )
