@@ -1,5 +1,6 @@
 """Whether an epoch holds the right images, judged against torchvision's steps on Pillow."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -67,3 +68,37 @@ class Expected:
         if colour > self.most_colour_error or (errors and np.median(errors) > _MOST_PIXEL_ERROR):
             raise ValueError(f"{name} gave wrong pixels: colours are off by {colour:.0f}, images by {errors}")
         return float(max(errors)) if errors else None
+
+
+def look_at_targets(batches: Iterable[tuple[Any, Any]]) -> Seen:
+    """In place of labels, how many boxes each sample has, or 0 for a mask."""
+    seen = Seen([], [], [], {})
+    for images, targets in batches:
+        for image, target in zip(np.asarray(images), targets, strict=True):
+            mask = None if isinstance(target, dict) else np.asarray(target)
+            if image.dtype != np.float32 or (
+                mask is not None and (mask.dtype, mask.shape) != (np.int64, image.shape[1:])
+            ):
+                raise ValueError("an image or a mask has the wrong type or size")
+            seen.labels.append(len(target["boxes"]) if mask is None else 0)
+            seen.shapes.append(image.shape)
+    return seen
+
+
+class ExpectedTargets:
+    """Tests hold the pixels and targets. This only makes sure that all contenders do as much work."""
+
+    def __init__(self, folder: Path, task: Task) -> None:
+        from torchvision.transforms import v2
+
+        steps, paths = v2.Compose(task.views(v2)[0]), list(folder.glob("images/*"))
+        self.count = len(paths)
+        self.pixels = sum(np.asarray(steps(Image.new("L", Image.open(path).size))).size for path in paths)
+        self.boxes = len(json.loads((folder / "boxes.json").read_text())["annotations"]) * (task is Task.DET)
+
+    def error(self, seen: Seen, name: str) -> None:
+        pixels = sum(height * width for _, height, width in seen.shapes)
+        if (len(seen.shapes), sum(seen.labels)) != (self.count, self.boxes) or abs(
+            pixels / self.pixels - 1
+        ) > 0.01:
+            raise ValueError(f"{name} gave other numbers of samples, boxes or pixels")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.checking import Expected, Seen, look_at
+from benchmarks.checking import Expected, ExpectedTargets, Seen, look_at, look_at_targets
 from benchmarks.measuring import Cost, megabytes, new_process, timed
 from benchmarks.tasks import Epoch, Task
 
@@ -34,7 +34,7 @@ def race(
 ) -> dict[str, Score]:
     """`folder` holds the images that all must give. Rates are relative to the first contender."""
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", TF_CPP_MIN_LOG_LEVEL="3")
-    expected, scores = Expected(folder, task), {}
+    expected, scores = (ExpectedTargets if task.has_targets else Expected)(folder, task), {}
     with contextlib.ExitStack() as stack:
         processes = {name: stack.enter_context(new_process()) for name in contenders}
         first = {
@@ -93,4 +93,4 @@ def _run() -> Cost:
 
 
 def _look(task: Task) -> Seen:
-    return look_at(_epoch(), task)
+    return look_at_targets(_epoch()) if task.has_targets else look_at(_epoch(), task)

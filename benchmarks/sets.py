@@ -7,6 +7,7 @@ import os
 import random
 import tempfile
 import warnings
+import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -56,11 +57,23 @@ def write_folder(folder: Path, images: Sequence[bytes], count: int, suffix: str 
     """Each image is a class of its own, so that a label says which pixels to expect."""
     for number in range(count):
         (own := folder / f"n{number % len(images):05}").mkdir(parents=True, exist_ok=True)
-        data = images[number % len(images)]
-        if suffix == "jpg" and number >= len(images):  # a comment, so that copies share no seek entry
-            data = data[:2] + b"\xff\xfe\0\x08%06d" % number + data[2:]
-        (own / f"{number:06}.{suffix}").write_bytes(data)
+        (own / f"{number:06}.{suffix}").write_bytes(repeated(images, number))
     return folder
+
+
+def repeated(images: Sequence[bytes], number: int) -> bytes:
+    """The images over and over. Each copy of a JPEG has a comment of its own, so that none share a seek entry."""
+    data = images[number % len(images)]
+    is_copy = number >= len(images) and data.startswith(b"\xff\xd8")
+    return data[:2] + b"\xff\xfe\0\x08%06d" % number + data[2:] if is_copy else data
+
+
+def zipped(folder: Path) -> Path:
+    """All files as they are named, without compression."""
+    with zipfile.ZipFile(path := folder.with_suffix(".zip"), "w") as archive:
+        for file in sorted(file for file in folder.rglob("*") if file.is_file()):
+            archive.write(file, file.relative_to(folder))
+    return path
 
 
 def packed(folder: Path, suffix: str) -> Path:

@@ -31,6 +31,12 @@ class Task(enum.Enum):
     JITTER = "TRAIN with colour jitter, grey and blur"
     DEIT = "timm's training transform with RandAugment and erasing"
     DINO = "two views of 224 and eight of 96, each with colour jitter, grey and blur"
+    SEG = "with a PNG mask: RandomResize(260, 1040), flip, RandomCrop(480, pad_if_needed=True), normalise"
+    DET = "with boxes: Resize(800, max_size=1333), flip, normalise, one at a time"
+
+    @property
+    def has_targets(self) -> bool:
+        return self in (Task.SEG, Task.DET)
 
     @property
     def random(self) -> bool:
@@ -42,7 +48,7 @@ class Task(enum.Enum):
 
     @property
     def batch(self) -> int:
-        return 1 if self is Task.RAW else BATCH
+        return 1 if self in (Task.RAW, Task.DET) else BATCH
 
     def views(self, steps: Any) -> list[list[Any]]:
         """The steps before normalising, for each view. Of DEIT, which only timm has whole, just the crop.
@@ -56,6 +62,8 @@ class Task(enum.Enum):
                 for size, scale, blur, solarize in DINO_VIEWS
             ]
         crop, flip = steps.RandomResizedCrop(224), steps.RandomHorizontalFlip()
+        if self is Task.SEG:
+            return [[steps.RandomResize(260, 1040), flip, steps.RandomCrop(480, pad_if_needed=True)]]
         lists = {
             Task.RAW: [],
             Task.TRAIN: [crop, flip],
@@ -64,6 +72,7 @@ class Task(enum.Enum):
             Task.TRIVIAL: [crop, flip, steps.TrivialAugmentWide(interpolation=bilinear)],
             Task.JITTER: [crop, *_colour(steps, 0.5, 0)],
             Task.DEIT: [crop],
+            Task.DET: [steps.Resize(800, max_size=1333), flip],
         }
         return [lists[self]]
 

@@ -1,6 +1,7 @@
 """The examples, run as users run them, on real HDFS."""
 
 import json
+import math
 import os
 import re
 import signal
@@ -47,6 +48,13 @@ def test_the_example_learns(tmp_path, url, example):
     out = programs.run(sys.executable, EXAMPLES / example, url, cwd=tmp_path).stdout
     assert accuracies(out)[4] > 0.9
     assert "slowest stage" in out
+
+
+def test_the_multi_crop_example_learns_without_labels(tmp_path, url):
+    out = programs.run(sys.executable, EXAMPLES / "train_multicrop.py", url, cwd=tmp_path).stdout
+    losses = [float(loss) for loss in re.findall(r"loss (\S+)", out)]
+    assert losses[-1] < min(losses[0], 0.8 * math.log(16))  # guessing within a batch gives log(16)
+    assert "kernel: decode, Views\n" in out
 
 
 def test_torchrun_is_killed_on_two_ranks_and_resumes_on_one(tmp_path, url):

@@ -29,7 +29,7 @@ def on_pillow(task: Task) -> Callable[[Image.Image], Any]:
 
 
 def batched(dataset: Any, task: Task, workers: int = 0) -> Epoch:
-    if task is Task.RAW:  # collating would copy each image once more
+    if task.batch == 1:  # collating would copy each image once more
         return lambda: ((image[None], [label]) for image, label in dataset)
     shuffle = task.random and not isinstance(dataset, torch.utils.data.IterableDataset)
     options = {"persistent_workers": True, "multiprocessing_context": "fork"} if workers else {}
