@@ -207,7 +207,9 @@ class Dataset(WarnsOfAssignments):
     def __repr__(self) -> str:
         samples = self._pipeline.samples
         some = samples.labels(slice(0))
-        if samples.classes:
+        if samples.target_kind:
+            labels = samples.target_kind
+        elif samples.classes:
             labels = f"{len(samples.classes):,} classes"
         elif isinstance(some, list):
             labels = "text labels"

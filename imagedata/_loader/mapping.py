@@ -5,7 +5,6 @@ from typing import TypeVar
 
 from imagedata._dataset import Pipeline
 from imagedata._errors import SampleError
-from imagedata._formats import Payload
 from imagedata._parallel import parallel_map
 from imagedata._sampling import share_of_cores
 
@@ -16,16 +15,25 @@ _WAITING_ON_STORAGE = 4  # more threads, where reads take a round trip
 
 
 def mapped(
-    pipeline: Pipeline, indices: Sequence[int], work: Callable[[Payload], Result], threads: int | None = None
+    pipeline: Pipeline,
+    indices: Sequence[int],
+    work: Callable[..., Result],
+    threads: int | None = None,
+    *,
+    with_targets: bool = False,
 ) -> Iterator[Result | SampleError]:
-    """For each sample what `work` gives, or the error with its cause alone."""
+    """For each sample what `work` gives, or the error with its cause alone.
+
+    `work` takes the payload, and `with_targets` also the stored mask or boxes, or None.
+    """
     samples = pipeline.samples
 
     def of_chunk(chunk: Sequence[int]) -> list[Result | SampleError]:
         read, results = pipeline.read(chunk), list[Result | SampleError]()
         for place, data in zip(read.places, read.data, strict=True):
             try:
-                results.append(work(samples.extract(place, data)))
+                targets = [samples.target(place, data)] if with_targets else []
+                results.append(work(samples.extract(place, data), *targets))
             except SampleError as error:
                 results.append(error.with_traceback(None))
         return results

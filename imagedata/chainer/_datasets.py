@@ -9,7 +9,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from imagedata import _opening
-from imagedata._dataset import Adapter
+from imagedata._dataset import Adapter, pipeline_of
 from imagedata._errors import ArgumentError, Error
 from imagedata.chainer._hdfs import placed
 from imagedata.chainer._importing import chainer
@@ -64,15 +64,16 @@ class LabeledImageDataset(ChainerDataset, chainer.datasets.LabeledImageDataset):
         self, pairs: Any, root: Any, dtype: Any = np.float32, label_dtype: Any = np.int32, **options: Any
     ) -> None:
         is_table = hasattr(pairs, "itertuples") or hasattr(pairs, "__arrow_c_stream__")
-        if not (is_table or isinstance(pairs, str | os.PathLike) or label_dtype is str):
+        has_targets = any(options.get(name) for name in ("masks", "mask_field", "boxes"))
+        if not (is_table or has_targets or isinstance(pairs, str | os.PathLike) or label_dtype is str):
             pairs = [(path, _number(label)) for path, label in pairs]
         self._label_dtype = label_dtype
         self._open(pairs, root, dtype, options | {"label_dtype": str if label_dtype is str else None})
-        if self.dataset.labels is None:
+        if self.dataset.labels is None and not pipeline_of(self.dataset).samples.target_kind:
             raise ArgumentError("pairs holds paths without labels. Add them, or use ImageDataset.")
 
     def _example(self, image: Any, label: Any) -> Any:
-        return image, np.array(label, self._label_dtype)
+        return image, label if isinstance(label, dict | tuple) else np.array(label, self._label_dtype)
 
 
 def _number(label: Any) -> Any:

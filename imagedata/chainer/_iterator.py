@@ -128,4 +128,6 @@ def _parts(dataset: Any) -> tuple[Any, np.ndarray | None]:
 
 def _example(image: Any, label: Any) -> Any:
     """Chainer's programs expect int32 labels."""
-    return image, np.array(label, np.int32 if isinstance(label, np.int64) else None)
+    if isinstance(label, dict | tuple):  # boxes, or a target for each view
+        return image, label
+    return image, np.array(label, np.int32 if getattr(label, "dtype", None) == np.int64 else None)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from imagedata import _opening
-from imagedata._dataset import Adapter, batched
+from imagedata._dataset import Adapter, batched, pipeline_of
 from imagedata._errors import ArgumentError
 
 _ADAPTER = _opening.AdapterOptions(walk="if needed")
@@ -15,6 +15,8 @@ _ADAPTER = _opening.AdapterOptions(walk="if needed")
 
 def as_tensor(value: Any) -> Any:
     """Arrays and NumPy's numbers as tensors, without a copy. Anything else stays as it is."""
+    if isinstance(value, dict):  # a sample's boxes
+        return {name: as_tensor(each) for name, each in value.items()}
     return (
         torch.from_numpy(np.asarray(value)) if isinstance(value, np.ndarray | np.number | np.bool_) else value
     )
@@ -69,7 +71,7 @@ class LabeledImageDataset(TorchDataset):
 
     def __init__(self, pairs: Any, root: Any = ".", **options: Any) -> None:
         self.dataset = _opening.open(root, pairs, **options, _adapter=_ADAPTER)
-        if self.dataset.labels is None:
+        if self.dataset.labels is None and not pipeline_of(self.dataset).samples.target_kind:
             raise ArgumentError("pairs holds paths without labels. Add them, or use ImageDataset.")
 
     def _fetch(self, indices: Sequence[SupportsIndex]) -> list[Any]:
