@@ -2,6 +2,7 @@
 
 from imagedata._dataset.adapter import Adapter, unwrapped
 from imagedata._dataset.buffers import Buffers
+from imagedata._dataset.concat import concat
 from imagedata._dataset.customising import (
     WarnsOfAssignments,
     advise_on_dataset,
@@ -26,6 +27,7 @@ __all__ = [
     "advise_on_dataset",
     "advise_on_option",
     "batched",
+    "concat",
     "overrides",
     "pipeline_of",
     "unwrapped",

@@ -57,6 +57,7 @@ class Samples:
         targets = self._index.target_info
         self.target_kind: str | None = targets and targets.kind  # "masks" or "boxes", if the labels are such
         self.mask_fill: float = targets.fill if targets else 255
+        self.mask_dtype: str | None = targets and targets.dtype
 
     @property
     def classes(self) -> list[str] | None:
