@@ -152,7 +152,7 @@ def test_the_classes_of_boxes_are_joined_by_name(drawn):
         return [[dataset.classes[label] for label in target["labels"]] for target in targets]
 
     expected = name(voc, (target for _, target in voc))
-    assert ["red", "blue"] in expected
+    assert expected[:2] == [["red"], ["blue"]]
     for dataset in (both, nested):
         ((_, batch),) = imagedata.Loader(dataset, 9, pad=True)
         views = (targets[1] for _, targets in dataset.with_transform(T.Views([[], []])))
@@ -182,4 +182,5 @@ def test_masks_and_boxes_that_cannot_be_joined_are_refused(pets, drawn):
         with pytest.raises(imagedata.Error, match=message):
             imagedata.concat(parts)
     yolo = drawn("boxes", "yolo", classes=["none", "red", "green", "blue"])
-    assert imagedata.concat([drawn("boxes", "xml"), yolo])[4][1]["labels"].tolist() == [1, 0]
+    both = imagedata.concat([drawn("boxes", "xml"), yolo])
+    assert [both[i][1]["labels"].tolist() for i in (3, 4)] == [[1], [0]]
