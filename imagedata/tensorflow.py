@@ -1,11 +1,12 @@
 """Our Loader as a ``tf.data.Dataset``."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from imagedata._dataset import Skipper
 from imagedata._errors import ArgumentError
 from imagedata._loader import Loader
 
@@ -32,10 +33,19 @@ def as_dataset(
     pipeline = loader._pipeline
     if not pipeline.count:
         raise ArgumentError("as_dataset needs a dataset with at least one sample")
+    if pipeline.samples.target_kind == "boxes" and "labels" in loader._fields:
+        raise ArgumentError(
+            "as_dataset cannot give boxes, whose number differs from image to image. Use imagedata.Loader, and pad "
+            "them as your model needs."
+        )
     rows = batch_size if options.get("drop_last") else None
+    _, image, mask = Skipper(pipeline).fetch([0], [0])[0]
+    channels, height, width = _image_shape(loader, image := np.asarray(image))
     label = pipeline.label(0)
     specs = {
-        "images": _image_spec(loader, rows, channels_last),
+        "images": tf.TensorSpec(
+            (rows, height, width, channels) if channels_last else (rows, channels, height, width), image.dtype
+        ),
         "labels": tf.TensorSpec(
             (rows, *np.shape(label)), tf.string if isinstance(label, str) else label.dtype
         ),
@@ -43,15 +53,23 @@ def as_dataset(
         "keys": tf.TensorSpec((rows,), tf.string),
         "sizes": tf.TensorSpec((rows, 2), tf.int64),
     }
+    if isinstance(mask, np.ndarray):
+        specs["labels"] = tf.TensorSpec((rows, height, width), mask.dtype)
 
-    def batches() -> Iterator[tuple[Any, ...]]:
-        for fields in loader:
-            yield tuple(
+    def as_batch(values: Iterable[Any]) -> Any:
+        keys = loader._dict_keys
+        return tuple(values) if keys is None else dict(zip(keys, values, strict=True))
+
+    def batches() -> Iterator[Any]:
+        for batch in loader:
+            yield as_batch(
                 field.transpose(0, 2, 3, 1) if channels_last and name == "images" else field
-                for name, field in zip(loader._fields, fields, strict=True)
+                for name, field in zip(
+                    loader._fields, batch.values() if isinstance(batch, dict) else batch, strict=True
+                )
             )
 
-    signature = tuple(
+    signature = as_batch(
         specs[name] if name in specs else _column_spec(loader, name, rows) for name in loader._fields
     )
     result = tf.data.Dataset.from_generator(batches, output_signature=signature)
@@ -70,11 +88,8 @@ def _column_spec(loader: Loader, name: str, rows: int | None) -> "tf.TensorSpec"
     return tf.TensorSpec((rows,), tf.string)
 
 
-def _image_spec(loader: Loader, rows: int | None, channels_last: bool) -> "tf.TensorSpec":
+def _image_shape(loader: Loader, first: np.ndarray) -> list[int | None]:
     """The first image's shape, less the sides that may vary from batch to batch."""
-    pipeline = loader._pipeline
-    ((_, first, _),) = filter(None, pipeline.decode(pipeline.read([0]), [0]))
-    first = np.asarray(first)
     if first.ndim != 3:
         raise ArgumentError(f"as_dataset needs steps that give one CHW image, not the shape {first.shape}")
     shape: list[int | None] = list(first.shape)
@@ -83,11 +98,9 @@ def _image_spec(loader: Loader, rows: int | None, channels_last: bool) -> "tf.Te
     elif loader._pad or loader.batch_size == 1:
         plans = [_planned_shape(loader, first.shape[0], size) for size in ((1500, 2100), (2300, 1100))]
         shape[1:] = [a if a == b else None for a, b in zip(*plans, strict=True)]
-    if channels_last:
-        shape.append(shape.pop(0))
-    return tf.TensorSpec((rows, *shape), first.dtype)
+    return shape
 
 
 def _planned_shape(loader: Loader, channels: int, size: tuple[int, int]) -> tuple[int | None, ...]:
-    shape = loader._pipeline.decoder.planned_shape((channels, *size))
+    shape = loader._pipeline.decoder_of(0).planned_shape((channels, *size))
     return shape[1:] if shape else (None, None)

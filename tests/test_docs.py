@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 import imagedata
-from tests import programs, sets
+from tests import drawing, programs, sets
 
 PAGES = [programs.ROOT / "README.md", *sorted((programs.ROOT / "docs").glob("*.md"))]
 
@@ -38,6 +38,7 @@ def test_the_pages_examples_run(tmp_path, hdfs, s3, pets, page):
     sets.write_zip(tmp_path / "pets.zip", pets)
     sets.write_folder(tmp_path / "pets", pets)
     (tmp_path / "train.csv").write_text("file,label\ntrain/cat/0.jpg,cat\n")
+    sets.write_zip(tmp_path / "shapes.zip", drawing.members())
     (tmp_path / "train.txt").write_text("train/cat/0.jpg 1\n")
     profile = "[profile training]\nendpoint_url={endpoint_url}\naws_access_key_id={key}\naws_secret_access_key={secret}"
     (tmp_path / "aws").write_text(profile.format(**s3.options))

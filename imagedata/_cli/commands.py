@@ -47,13 +47,16 @@ def _open(sources: list[str], options: Options, **more: Any) -> list[Dataset]:
     options = dict(options)
     if (unlabelled := options.pop("no_labels", False)) and "labels" in options:
         raise ArgumentError("give either --labels or --no-labels")
-    lists = options.get("labels") or [False if unlabelled else None] * len(sources)
-    if len(lists) != len(sources):
-        raise ArgumentError(
-            f"give --labels once for each source: there are {len(sources)}, and {len(lists)} lists"
-        )
-    each = zip(sources, lists, strict=True)
-    return [_opening.open(source, **(options | more | {"labels": labels})) for source, labels in each]
+    each: list[Options] = [{"labels": False} if unlabelled else {} for _ in sources]
+    for name in options.keys() & {"labels", "masks", "boxes"}:
+        if len(given := options.pop(name)) != len(sources):
+            raise ArgumentError(
+                f"give --{name} once for each source: there are {len(sources)}, and {len(given)} of --{name}"
+            )
+        each = [own | {name: value} for own, value in zip(each, given, strict=True)]
+    return [
+        _opening.open(source, **(options | more | own)) for source, own in zip(sources, each, strict=True)
+    ]
 
 
 def _print(result: dict[str, Any], as_json: bool, as_text: Callable[[Any], str]) -> None:
@@ -107,7 +110,9 @@ def verify(
     """Decode everything; list bad samples, duplicates and leaks. Exits with 1 if it finds any."""
     if clean:
         _require_free(clean, overwrite)
-    findings, sound = inspection.verify(_open(sources, options), threads)
+    findings, sound = inspection.verify(
+        _open(sources, options, _adapter=_opening.AdapterOptions(keep_unpaired=True)), threads
+    )
     if clean:
         with clean.open("w", encoding="utf-8-sig", newline="") as out:  # with a BOM, or Excel misreads it
             clean_lists.write(out, map(sound.key, range(len(sound))), sound.labels, sound.classes)

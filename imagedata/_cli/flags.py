@@ -76,7 +76,22 @@ _FLAGS: dict[str, tuple[str, Any, Callable[[Any], Any], str]] = {
         lambda text: text if text in ("error", "drop") else float(text),
         "error, drop, or the number to put there.",
     ),
-    "key_field": ("--key-field", str, str, "That of the keys."),
+    "masks": ("--masks", list[str], list, "The masks' folder, archive or pattern. One for each source."),
+    "mask_field": (
+        "--mask-field",
+        str,
+        str,
+        "The record's field of the mask, or the ending of the masks' names.",
+    ),
+    "mask_fill": ("--mask-fill", float, float, "What a mask holds where the image is padded."),
+    "boxes": (
+        "--boxes",
+        list[str],
+        list,
+        "A COCO file, or a folder of VOC or YOLO files. One for each source.",
+    ),
+    "exif": ("--exif/--no-exif", bool, bool, "Whether images are turned as their EXIF data says."),
+    "key_field": ("--key-field", str, str, "The column or feature of the keys."),
     "raw_shape": (
         "--raw-shape",
         str,

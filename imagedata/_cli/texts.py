@@ -9,6 +9,8 @@ from imagedata._stats import Stats
 _SHOWN = 20  # of each kind of finding
 _BAR = 30
 
+_COUNTED = {"masks": ("values in masks", "sampled pixels"), "boxes": ("classes of boxes", "boxes")}
+
 _HEADINGS = {
     "duplicates": "images that occur more than once",
     "conflicts": "images that occur with different labels",
@@ -35,7 +37,8 @@ def description(about: dict[str, Any]) -> str:
     }
     if classes := about["classes"]:
         least, most = min(classes.values()), max(classes.values())
-        rows["labels"] = f"{len(classes):,} {about['labels']}, of {least:,} to {most:,} samples each"
+        kind, unit = _COUNTED.get(about["labels"], (about["labels"], "samples"))
+        rows["labels"] = f"{len(classes):,} {kind}, of {least:,} to {most:,} {unit} each"
     lines = [f"{name:<10}{text}" for name, text in rows.items()] + _balance(classes or {})
     if about["labels_from"]:
         lines.append(f"{'':<10}from {printable(about['labels_from'])}")
@@ -82,8 +85,15 @@ def findings(found: dict[str, Any]) -> str:
 
     lines = [f"{source['source']}: {source['samples']:,} samples" for source in found["sources"]]
     lines += section("bad samples", [f"{name(entry)}: {printable(entry['cause'])}" for entry in found["bad"]])
+    lines += section("masks or annotations without an image", list(map(name, found.get("unpaired", ()))))
+    boxes = [f"{name(entry)}: {entry['cause']}" for entry in found.get("boxes", ())]
+    lines += section("images with a box that is cut or dropped", boxes)
     for kind, heading in _HEADINGS.items():
-        label = (lambda entry: printable(f" ({entry['label']})")) if kind == "conflicts" else (lambda _: "")
+        label = (
+            (lambda entry: printable(f" ({entry['label']})"))
+            if kind == "conflicts" and "boxes" not in found
+            else (lambda _: "")
+        )
         groups = [
             " = ".join([name(entry) + label(entry) for entry in group[:4]] + ["..."] * (len(group) > 4))
             for group in found[kind]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from imagedata._dataset.overlays import draw_boxes, draw_mask
 from imagedata._dataset.pipeline import Pipeline
 from imagedata._errors import SampleError, printable
 from imagedata.transforms import Normalize, Views
@@ -27,16 +28,34 @@ def contact_sheet(pipeline: Pipeline, count: int, seed: int) -> Image.Image:
     for place, i in enumerate(chosen):
         left, top = _GAP + place % columns * width, _GAP + place // columns * height
         pen.rectangle((left, top, left + _SIDE - 1, top + _SIDE - 1), "gainsboro")
+        caption = _caption(pipeline, i)
         try:
-            image = pipeline.decoder.decode(pipeline.payload(i), draws.getrandbits(64)).image
+            picture, shown = _picture(pipeline, i, draws.getrandbits(64))
         except SampleError:
             pen.text((left + _SIDE / 2, top + _SIDE / 2), "bad sample", "firebrick", font, "mm")
         else:
-            picture = _fitted(_viewable(image, pipeline.decoder.steps))
             sheet.paste(picture, (left + (_SIDE - picture.width) // 2, top + (_SIDE - picture.height) // 2))
-        pen.text((left, top + _SIDE + 1), _shortened(_caption(pipeline, i), font), "black", font)
+            caption = caption or ", ".join(class_name(pipeline.samples.classes, label) for label in shown)
+        pen.text((left, top + _SIDE + 1), _shortened(caption, font), "black", font)
         pen.text((left, top + _SIDE + 1 + _LINE), _shortened(pipeline.key(i), font), "dimgray", font)
     return sheet
+
+
+def class_name(classes: list[str] | None, label: float) -> str:
+    return classes[int(label)] if classes and label in range(len(classes)) else f"{label:g}"
+
+
+def _picture(pipeline: Pipeline, i: int, seed: int) -> tuple[Image.Image, list[float]]:
+    """The sample with any mask or boxes over it, and the classes of those."""
+    samples, decoder, (_, (place,), (data,), _) = pipeline.samples, pipeline.decoder_of(i), pipeline.read([i])
+    image, target, *_ = decoder.decode(samples.extract(place, data), seed, None, samples.target(place, data))
+    picture = _fitted(viewable := _viewable(image, decoder.steps))
+    target = target[0] if isinstance(target, tuple) else target  # the first of several views
+    if target is None:
+        return picture, []
+    if isinstance(target, dict):
+        return draw_boxes(picture, target, _SIDE / max(viewable.size)), np.unique(target["labels"]).tolist()
+    return draw_mask(picture, target, samples.mask_fill), np.setdiff1d(target, samples.mask_fill).tolist()
 
 
 def _viewable(image: Any, steps: tuple[Any, ...]) -> Image.Image:

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imagedata._dataset import Dataset, pipeline_of
+from imagedata._dataset import Dataset, Pipeline, pipeline_of
+from imagedata._dataset.sheet import class_name
 from imagedata._errors import SampleError
 from imagedata._formats import Payload
-from imagedata._images import Decoder, ImageInfo, probe
+from imagedata._images import Decoder, ImageInfo, StoredTarget, probe
+from imagedata._inspection.targets import count_boxes, count_values
 from imagedata._loader import mapped
 from imagedata._progress import progress
 
@@ -18,23 +20,27 @@ class _Look(NamedTuple):
     info: ImageInfo
     size: int
     moments: np.ndarray  # for each channel, the mean of the values and of their squares
+    mask: collections.Counter[float]  # how many pixels hold each value
 
 
 def describe(dataset: Dataset, sample: int, mode: str) -> dict[str, Any]:
     pipeline = pipeline_of(dataset)
     summary, limits = pipeline.samples.summary, pipeline.samples.limits
-    decoder = Decoder(None, mode=mode, limits=limits)
+    decoder = Decoder(
+        None, mode=mode, limits=limits, exif=pipeline.decoder.exif if pipeline.samples.target_kind else None
+    )
 
-    def look(payload: Payload) -> _Look:
-        pixels = decoder.decode(payload).image
+    def look(payload: Payload, target: StoredTarget | None) -> _Look:
+        pixels, mask, *_ = decoder.decode(payload, 0, None, target)
         moments = np.array([each.mean(axis=(1, 2), dtype=np.float64) for each in (pixels, pixels**2)])
         size = payload.nbytes if isinstance(payload, np.ndarray) else len(payload)
-        return _Look(probe(payload, limits), size, moments / [[255], [255**2]])
+        counts = count_values(mask) if isinstance(mask, np.ndarray) else collections.Counter()
+        return _Look(probe(payload, limits), size, moments / [[255], [255**2]], counts)
 
     chosen = sorted(random.Random(0).sample(range(len(dataset)), min(sample, len(dataset))))
     looks = []
     with progress("Sampling", len(chosen)) as advance:
-        for result in mapped(pipeline, chosen, look):
+        for result in mapped(pipeline, chosen, look, with_targets=True):
             looks += [] if isinstance(result, SampleError) else [result]
             advance(1)
     if summary.size is not None:
@@ -51,13 +57,27 @@ def describe(dataset: Dataset, sample: int, mode: str) -> dict[str, Any]:
         "samples": len(dataset),
         "bytes": size,
         "bytes_estimated": estimated,
-        **_labels(dataset),
+        **(_targets(pipeline, looks) if pipeline.samples.target_kind else _labels(dataset)),
         "labels_from": summary.label_origin,
         "columns": dataset.columns,
         "sampled": len(chosen),
         "bad": len(chosen) - len(looks),
         **(_images(looks) if looks else {}),
     }
+
+
+def _targets(pipeline: Pipeline, looks: list[_Look]) -> dict[str, Any]:
+    """All boxes by class, or the pixels of the sampled masks."""
+    kind, classes = pipeline.samples.target_kind, pipeline.samples.classes
+    counts = (
+        count_boxes(pipeline)
+        if kind == "boxes"
+        else sum((look.mask for look in looks), collections.Counter())
+    )
+    balance = collections.Counter[str]()
+    for value in sorted(counts):
+        balance[class_name(classes, value)] += counts[value]
+    return {"labels": kind, "classes": dict(balance)}
 
 
 def _labels(dataset: Dataset) -> dict[str, Any]:

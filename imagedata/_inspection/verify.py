@@ -9,11 +9,12 @@ import numpy as np
 from imagedata._dataset import Dataset, Pipeline, pipeline_of
 from imagedata._errors import SampleError
 from imagedata._formats import Payload, raw
-from imagedata._images import check
+from imagedata._images import StoredTarget, check
+from imagedata._inspection.targets import examine
 from imagedata._loader import mapped
 from imagedata._progress import progress
 
-_HASH = np.dtype("V16")
+_HASH = np.dtype([("image", "V16"), ("target", "V16")])
 
 
 def verify(datasets: Sequence[Dataset], threads: int | None) -> tuple[dict[str, Any], Dataset]:
@@ -25,24 +26,27 @@ def verify(datasets: Sequence[Dataset], threads: int | None) -> tuple[dict[str, 
     decoded = [_decode_all(pipeline, threads) for pipeline in pipelines]
     source = np.repeat(np.arange(len(datasets)), [len(dataset) for dataset in datasets])
     index = np.concatenate([np.arange(len(dataset)) for dataset in datasets])
-    good = np.concatenate([~np.isin(np.arange(len(hashes)), list(bad)) for hashes, bad in decoded])
-    hashes = np.concatenate([hashes for hashes, _ in decoded])
+    good = np.concatenate([~np.isin(np.arange(len(hashes)), list(bad)) for hashes, bad, _ in decoded])
+    hashes = np.concatenate([hashes for hashes, _, _ in decoded])
 
     def entry(place: int) -> dict[str, Any]:
         pipeline, i = pipelines[source[place]], int(index[place])
         return {"source": pipeline.samples.name, "key": pipeline.key(i), "label": pipeline.named_label(i)}
 
     found: dict[str, list[Any]] = {"duplicates": [], "conflicts": [], "leaks": []}
+    if any(pipeline.samples.target_kind for pipeline in pipelines):
+        found |= _target_findings(pipelines, [boxes for _, _, boxes in decoded])
     bad = [
         entry(place) | {"cause": decoded[source[place]][1][index[place]]}
         for place in np.flatnonzero(~good).tolist()
     ]
-    for group in _equal(hashes, np.flatnonzero(good)):
+    for group in _equal(hashes["image"], np.flatnonzero(good)):
         sources = np.unique(source[group])
         for each in sources:
             if len(own := group[source[group] == each]) > 1:
                 entries = list(map(entry, own))
                 agree = all(other["label"] == entries[0]["label"] for other in entries)
+                agree = agree and len(np.unique(hashes["target"][own])) == 1
                 found["duplicates" if agree else "conflicts"].append(entries)
                 good[own[int(agree) :]] = False
         if len(sources) > 1:
@@ -53,24 +57,42 @@ def verify(datasets: Sequence[Dataset], threads: int | None) -> tuple[dict[str, 
     return findings, datasets[0].subset(good[source == 0])
 
 
-def _decode_all(pipeline: Pipeline, threads: int | None) -> tuple[np.ndarray, dict[int, str]]:
-    """Each sample's hash, and the cause for each bad one."""
+def _target_findings(pipelines: Sequence[Pipeline], boxes: Sequence[dict[int, str]]) -> dict[str, list[Any]]:
+    """What does not keep a sample from loading."""
+    found: dict[str, list[Any]] = {"unpaired": [], "boxes": []}
+    for pipeline, causes in zip(pipelines, boxes, strict=True):
+        summary, name = pipeline.samples.summary, pipeline.samples.name
+        found["unpaired"] += [{"source": summary.label_origin, "key": key} for key in summary.unpaired]
+        found["boxes"] += [
+            {"source": name, "key": pipeline.key(i), "cause": cause} for i, cause in causes.items()
+        ]
+    return found
+
+
+def _decode_all(pipeline: Pipeline, threads: int | None) -> tuple[np.ndarray, dict[int, str], dict[int, str]]:
+    """Each sample's hashes, the cause for each bad one, and what is wrong with each one's boxes."""
     limits = pipeline.samples.limits
 
-    def checked(payload: Payload) -> bytes:
+    def checked(payload: Payload, target: StoredTarget | None) -> tuple[bytes, bytes, str | None]:
         check(payload, limits, strict=True)
         data = raw.as_npy(np.ascontiguousarray(payload)) if isinstance(payload, np.ndarray) else payload
-        return hashlib.sha256(data).digest()[: _HASH.itemsize]
+        return hashlib.sha256(data).digest(), *(
+            examine(pipeline, payload, target) if target else (bytes(16), None)
+        )
 
-    hashes, bad = np.zeros(pipeline.count, _HASH), {}
+    hashes, bad, boxes = np.zeros(pipeline.count, _HASH), {}, {}
     with progress("Verifying", pipeline.count) as advance:
-        for i, result in enumerate(mapped(pipeline, range(pipeline.count), checked, threads)):
+        for i, result in enumerate(
+            mapped(pipeline, range(pipeline.count), checked, threads, with_targets=True)
+        ):
             if isinstance(result, SampleError):
                 bad[i] = str(result)
             else:
-                hashes[i] = result
+                hashes[i] = result[0][:16], result[1][:16]
+                if result[2]:
+                    boxes[i] = result[2]
             advance(1)
-    return hashes, bad
+    return hashes, bad, boxes
 
 
 def _equal(hashes: np.ndarray, places: np.ndarray) -> list[np.ndarray]:
