@@ -9,6 +9,7 @@ import pytest
 import imagedata
 from imagedata import transforms as T
 from imagedata._storage import Router
+from imagedata._storage.remote import RemoteStorage
 from tests import drawing, programs, sets
 from tests.test_cli import command  # noqa: F401
 
@@ -72,6 +73,33 @@ def test_from_hdfs(tmp_path, path, hdfs, target):
             np.testing.assert_equal(
                 list(imagedata.Loader(dataset, 5)), list(imagedata.Loader(opened(path, target), 5))
             )
+
+
+@pytest.mark.cluster
+def test_from_hdfs_images_and_masks_of_two_sources_take_one_round_trip(tmp_path, path, hdfs, monkeypatch):
+    folder = sets.write_folder(tmp_path / "set", drawing.members(12))
+    images, masks = (hdfs.put(each, f"/segmentation/together/{each.name}") for each in (folder, path))
+    with imagedata.open(f"{images}/images", masks=f"{masks}/masks") as dataset:
+        calls, read = [], RemoteStorage.read
+        monkeypatch.setattr(
+            RemoteStorage,
+            "read",
+            lambda self, spans, **more: calls.append(len(spans)) or read(self, spans, **more),
+        )
+        assert all(covers_the_shape(*sample) for sample in dataset.__getitems__(range(4)))
+        assert calls == [8]
+
+
+@KINDS
+def test_a_substitute_brings_its_own_target(tmp_path, target):
+    path = sets.write_zip(tmp_path / "set.zip", drawing.members(12) | {"images/001.png": b"x"})
+    dataset = opened(path, target, transform=STEPS, on_error="skip")
+    for samples in (
+        zip(*next(iter(imagedata.Loader(dataset, 4, drop_last=True))), strict=True),
+        [dataset[1]],
+    ):
+        assert {covers_the_shape(*sample) for sample in samples} == {True}
+    assert [covers_the_shape(*sample) for sample in dataset.__getitems__(range(3))] == [True] * 3
 
 
 @KINDS

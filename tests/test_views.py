@@ -171,3 +171,10 @@ def test_only_an_images_height_and_width_are_padded(tmp_path, pad):
     assert (batch["mask"].shape, batch["boxes"].shape) == ((6, *size), (6, 2, 4))
     assert batch["mask"].sum(axis=(1, 2)).tolist() == sizes.prod(axis=1).tolist()
     assert [len(table) for table in batch["ragged"]] == sizes[:, 1].tolist()
+
+
+def test_a_last_function_that_puts_the_channels_last_gets_none_added_by_padding(tmp_path):
+    steps = [T.RandomResize(9, 20), lambda image: image.transpose(1, 2, 0)]
+    dataset = imagedata.open(write_set(tmp_path), transform=steps)
+    ((images, sizes),) = imagedata.Loader(dataset, 6, pad=(64, 64), fields=("images", "sizes"))
+    assert images.shape == (6, 64, 64, 3) and sizes.min() >= 9

@@ -38,6 +38,12 @@ class ImageOptions:
     raw_shape: tuple[int, ...] | None = None
     raw_dtype: str | None = None
     channels_first: bool = False  # whether `raw_shape` is CHW
+    is_mask: bool = False  # whether `field` holds the mask of the image that the other options describe
+
+    @property
+    def field_option(self) -> str:
+        """The argument of ``open`` that names `field`."""
+        return "mask_field" if self.is_mask else "image_field"
 
 
 class Field(NamedTuple):

@@ -23,6 +23,7 @@ class RawLayout(NamedTuple):
     dtype: np.dtype
     assumed: bool  # whether nothing stated the dtype
     stored: tuple[int, ...] | None  # the shape in the record's fields, which raw_shape= may contradict
+    is_mask: bool = False
 
     def fits(self, size: int) -> bool:
         return self.shape is not None and _fits(size, self.shape, self.dtype.itemsize)
@@ -38,7 +39,7 @@ def layout(record: Mapping[str, Any], options: ImageOptions) -> RawLayout:
     shape = stated(fields.SHAPE)
     if shape is None and None not in (size := (stated(fields.HEIGHT), stated(fields.WIDTH))):
         shape = (*size, stated(fields.CHANNELS) or -1)
-    name = options.raw_dtype or stated(fields.DTYPE)
+    name = None if options.is_mask else options.raw_dtype or stated(fields.DTYPE)
     try:
         dtype = np.dtype(name.decode() if isinstance(name, bytes) else name or "uint8")
     except (TypeError, ValueError, SyntaxError):
@@ -51,6 +52,8 @@ def layout(record: Mapping[str, Any], options: ImageOptions) -> RawLayout:
         shape = None
     if dtype.kind not in "uif":
         raise SampleError(f"pixels cannot be of dtype {printable(str(dtype))}. Pass raw_dtype=.")
+    if options.is_mask and (image := shape or options.raw_shape):  # it has its image's height and width
+        return RawLayout(image[1:] if is_channels_first(image) else image[:2], dtype, False, None, True)
     return RawLayout(options.raw_shape or shape, dtype, not name, shape)
 
 
@@ -66,7 +69,7 @@ def _fits(size: int, shape: tuple[int, ...], itemsize: int) -> bool:
 
 def reshape(values: Bytes | np.ndarray, layout: RawLayout) -> np.ndarray:
     """Flat bytes or numbers in their shape."""
-    shape, dtype, assumed, stored = layout
+    shape, dtype, assumed, stored, is_mask = layout
     if shape is None:
         raise SampleError(
             f"its {len(values):,} values are no encoded image, and no shape is stored for raw pixels. "
@@ -74,6 +77,11 @@ def reshape(values: Bytes | np.ndarray, layout: RawLayout) -> np.ndarray:
         )
     numbers = isinstance(values, np.ndarray)
     if not _fits(len(values), shape, 1 if numbers else dtype.itemsize):
+        if is_mask:
+            raise SampleError(
+                f"it has the length {len(values)}, but a raw mask has one byte or number for each of its image's "
+                f"{shape} pixels. Store it so, or as a PNG or .npy file."
+            )
         wanted = abs(math.prod(shape)) * (1 if numbers else dtype.itemsize)
         raise SampleError(
             f"it holds {len(values)} {'values' if numbers else 'bytes'}, but raw {dtype} pixels of shape "
@@ -94,9 +102,11 @@ def reshape(values: Bytes | np.ndarray, layout: RawLayout) -> np.ndarray:
 def file_or_pixels(data: bytes, layout: RawLayout) -> Payload:
     """Bytes that may be an encoded image, whose size may be stated beside it all the same, or raw pixels."""
     # Pixels may start like a file by chance, but a file will not also be of just their size. A shape with
-    # an open side fits more easily, so there a long signature wins.
+    # an open side fits more easily, and a mask never starts so. There a long signature wins.
     if layout.shape and layout.fits(len(data)):
-        is_file = -1 in layout.shape and data.startswith((b"\xff\xd8\xff", b"\x89PNG", b"RIFF", b"GIF8", NPY))
+        is_file = (layout.is_mask or -1 in layout.shape) and data.startswith(
+            (b"\xff\xd8\xff", b"\x89PNG", b"RIFF", b"GIF8", NPY)
+        )
     else:
         is_file = not data or data.startswith(NPZ) or signatures.suffix(data) is not None
     return data if is_file else reshape(data, layout)
@@ -107,7 +117,7 @@ def as_image(array: np.ndarray, options: ImageOptions | None = None) -> np.ndarr
     if array.ndim not in (2, 3) or array.dtype.kind not in "buif" or not array.size:
         raise SampleError(f"an array of shape {array.shape} and dtype {array.dtype} is not an image.")
     turned = array.transpose(1, 2, 0) if is_channels_first(array.shape) else array
-    if options and (stated := options.raw_shape):
+    if options and not options.is_mask and (stated := options.raw_shape):
         wanted = (*stated[1:], stated[0]) if options.channels_first else stated
         fitting = [each for each in (array, turned) if _has_shape(each, wanted)]
         if not fitting:

@@ -116,6 +116,8 @@ class Job:
                 return image.value, target and self._finish(target, view)
             # A function was given floats, so later steps take its result as floats, whatever its type.
             array = image.astype(np.float32, copy=False) if call.hook._takes_floats else to_chw(image)
+            if self.allocate and not plan.pending and array.shape[0] != plan.shape[0] == array.shape[2]:
+                self.allocate(("image", view), None, self.settings.dtype)  # it has put the channels last
             source = array_source(array, wide)
             plan = plan_view(source, plan.pending, plan.rng, self.settings.limits)
             if plan.numbers:  # otherwise the next of the user's steps gets the result as it is

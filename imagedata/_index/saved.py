@@ -18,7 +18,7 @@ from imagedata._index.columns import Texts, as_array, as_numpy
 from imagedata._store import Store
 
 # Part of every file name. Raise it when a table's layout, or what a scan or a label rule gives, changes.
-_VERSION = 4
+_VERSION = 5
 
 _log = logging.getLogger("imagedata")
 _warned: weakref.WeakSet[Store] = weakref.WeakSet()

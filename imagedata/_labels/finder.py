@@ -63,10 +63,10 @@ class Finder:
     def hint(self, name: str) -> str:
         """A key that a missing path may have meant."""
         base = posixpath.basename(name.replace("\\", "/"))
-        like = self._keys.filter(
-            pc.match_substring(self._keys, posixpath.splitext(base)[0], ignore_case=True)
-        )
-        example = (like if len(like) and base else self._keys.filter(self._tree.image))[:1].to_pylist()
+        images = self._keys.filter(self._tree.image)
+        among = images if len(images) else self._keys
+        like = among.filter(pc.match_substring(among, posixpath.splitext(base)[0], ignore_case=True))
+        example = (like if len(like) and base else images)[:1].to_pylist()
         return f"Its paths look like '{printable(example[0])}'." if example else "It holds no images."
 
     @functools.cached_property

@@ -32,6 +32,10 @@ class SideFiles:
         self._catalog, self._rows, self._rules = catalog, rows, rules
         self._pairs: dict[str, np.ndarray] = {}
 
+    def first(self, count: int) -> "SideFiles":
+        """Those of the first images, for a look that reads few files."""
+        return SideFiles(self._catalog, self._rows[:count], self._rules)
+
     def columns(self, wanted: str | None = None) -> dict[str, Column]:
         """All of them, or perhaps only the one `wanted`. A suffix wins over a field of the same name."""
         if wanted is not None and self.has(suffix := wanted.lower().lstrip(".")):
@@ -85,7 +89,9 @@ class SideFiles:
 
     @functools.cached_property
     def _others(self) -> np.ndarray:
-        return np.flatnonzero(~paths.have_image_suffix(as_array(self._catalog.table["name"])))
+        is_other = ~paths.have_image_suffix(as_array(self._catalog.table["name"]))
+        is_other[self._rows] = False  # a list may name images with any suffix
+        return np.flatnonzero(is_other)
 
     def _by_file(self, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """Each of the catalog's files, with the places of those rows that lie in it."""

@@ -6,6 +6,7 @@ from imagedata._errors import SourceError
 from imagedata._formats import fields
 from imagedata._formats.base import DAMAGED
 from imagedata._index import as_numpy
+from imagedata._labels import unasked_masks
 from imagedata._labels.rules import FOLDER, Rules
 from imagedata._labels.source_columns import Siblings, bare_table
 from imagedata._labels.table import Table
@@ -48,7 +49,8 @@ def _record_table(catalog: Catalog, rules: Rules, siblings: Siblings) -> Table:
         damaged=as_numpy(catalog.table["codec"])[rows] == DAMAGED,
     )
     if not (names := [catalog.records.current_name(name) for name in rules.label_names]):
-        return table
+        is_guess = rules.labelled and rules.label_field is None
+        return dataclasses.replace(table, warnings=unasked_masks.in_records(catalog) if is_guess else [])
     if catalog.is_packed_archive and names != [FOLDER] and not fields.match(known, names[0]):
         text = f"{catalog.name} was packed with its labels, so label_field= has no effect. Leave it out."
         return dataclasses.replace(table, label_field=None, warnings=[text])

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from imagedata._errors import SourceError, printable
 from imagedata._formats import fields
 from imagedata._index import as_arrow, paths
+from imagedata._labels import unasked_masks
 from imagedata._labels.folders import ClassFolders, from_folders
 from imagedata._labels.groups import Groups
 from imagedata._labels.levels import check_splits, class_level
@@ -20,8 +21,9 @@ from imagedata._labels.table import Cells, NoSuchColumnError, Table
 from imagedata._source import Catalog
 
 _JSON_LABELS = ("label", "class", "cls")
+_PROBE = 20  # side files that are read although nobody asked for them
 _TABLE = r"(?i)\.(csv|tsv|jsonl|parquet)$"
-_LABEL_TABLE = re.compile(r"(?i)(^|/)(metadata|_classes|[^/]*labels?|[^/]*annotations?)\.\w+$")
+_LABEL_TABLE = re.compile(r"(?i)(metadata|(^|/)_classes|labels?|annotations?|ground_?truth)\.\w+$")
 
 
 def tree_table(catalog: Catalog, rules: Rules, siblings: Siblings) -> Table:
@@ -55,7 +57,10 @@ def _labelled_table(groups: Groups, rules: Rules, siblings: Siblings) -> Table:
     if wanted == FOLDER or wanted == table.label_field == ():
         return table
     if wanted is None:
-        warnings = _unused_labels(catalog, groups, sides, folders) if rules.subfolder_suffixes is None else []
+        if rules.subfolder_suffixes is not None:
+            return table
+        warnings = _unused_labels(catalog, groups, sides, folders)
+        warnings += [] if groups.by_suffix or rules.classes else unasked_masks.in_tree(catalog, folders)
         return dataclasses.replace(table, warnings=[*warnings, *table.warnings])
     others = fields.quote(sides.columns())
     if catalog.is_stream and others and wanted:
@@ -154,5 +159,12 @@ def _unused_labels(catalog: Catalog, groups: Groups, sides: SideFiles, folders: 
     if suffix := next((each for each in CLASS_SUFFIXES if sides.has(each)), None):
         return [
             f'{catalog.name} has a .{suffix} file beside its images. {result}. Pass label_field="{suffix}", or {quiet}.'
+        ]
+    if folders.classes is None and (
+        field := fields.first_named(sides.first(_PROBE).json_fields, _JSON_LABELS)
+    ):
+        return [
+            f"{catalog.name} has '{printable(field)}' in the .json files beside its images. {result}. Pass "
+            f"label_field={field!r}, or {quiet}."
         ]
     return []

@@ -73,7 +73,10 @@ class Recipe:
         if not isinstance(self.labels, str):
             return None
         if (file := SmallFile.at(access, self.labels)).entry.is_dir:
-            raise SourceError(f"{file.name} is a folder, but labels= takes a list file.")
+            raise SourceError(
+                f"{file.name} is a folder, but labels= takes a list file. A folder of masks goes in masks=, "
+                "and one of XML or YOLO files in boxes=."
+            )
         return file
 
     def _table(self, catalog: Catalog, inputs: _Inputs) -> Table:

@@ -21,7 +21,7 @@ class Reader:
     """Thread-safe and fork-safe."""
 
     def __init__(self, catalog: Catalog, field: str | None = None, *, is_mask: bool = False) -> None:
-        """Of records it reads `field`, which by default is the image. A stated raw layout is not a mask's."""
+        """Of records it reads `field`, which by default is the image."""
         self.catalog = catalog
         self.rows = Rows(catalog.table)
         self._storage, self._cached, self._unpacked, options, _ = catalog.access
@@ -29,15 +29,15 @@ class Reader:
             field = catalog.records.fields[field].stored_as or field
         else:
             field = catalog.roles.image_stored_as if catalog.roles else ""
-        layout = () if is_mask else (options.raw_shape, options.raw_dtype, options.channels_first)
-        self._options = ImageOptions(options.limits, field, *layout)
+        layout = options.raw_shape, None if is_mask else options.raw_dtype, options.channels_first
+        self._options = ImageOptions(options.limits, field, *layout, is_mask)
         self._most = options.limits.member_bytes
         self._entries = catalog.entries
         self._format = None if catalog.format == "folder" else formats.named(catalog.format)
         self._grouped = self._format if isinstance(self._format, Grouped) else None
         self._direct = not self._grouped and not any(file.compressed for file in catalog.files)
         # Unpacked groups hold what these choices made of a row.
-        self._variant = digest("cells", field, layout[:2])[:8]
+        self._variant = digest("mask" if is_mask else "cells", field, layout[:2])[:8]
         self.remote = any(self._storage.is_remote(entry.url) for entry in self._entries)
 
     def fetch(self, numbers: Sequence[int]) -> Sequence[Fetched]:

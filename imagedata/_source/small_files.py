@@ -1,5 +1,6 @@
 """A file that is read whole, such as a list. It may lie inside an archive, or be compressed."""
 
+import io
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from imagedata._source.cataloguing import open_catalog
 from imagedata._source.locating import Located, find
 from imagedata._source.parts import Part
 from imagedata._source.reader import Reader
-from imagedata._source.unpacked import decompressor
+from imagedata._source.unpacked import decompress, decompressor
 from imagedata._storage import Entry, urls
 
 _BLOCK = 1 << 22
@@ -38,8 +39,7 @@ class SmallFile(NamedTuple):
         """Its content, piece by piece."""
         if not self.member:
             file = File(access.storage, self.entry, self.entry.url)
-            head = bytes(file.at(0, 16))
-            if decompressor(head) and not head.startswith(b"x^"):  # zlib may start so, but so may text
+            if _is_compressed(bytes(file.at(0, 16))):
                 file = access.unpacked.content(access.storage, file)
             yield from (bytes(file.at(start, _BLOCK)) for start in range(0, file.size, _BLOCK))
             return
@@ -49,6 +49,18 @@ class SmallFile(NamedTuple):
         if not rows:
             raise SourceNotFoundError(f"{archive} holds no file '{printable(self.member)}'. Check the path.")
         try:
-            yield from Reader(catalog).read_members(rows[-1:])
+            (content,) = Reader(catalog).read_members(rows[-1:])
         except SampleError as error:
             raise SourceError(str(error)) from None
+        if not _is_compressed(content[:16]):
+            yield content
+            return
+        size, limits = 0, access.options.limits
+        for block in decompress(self.name, io.BytesIO(content), content[:16]):
+            if (size := size + len(block)) > limits.member_bytes:
+                raise SourceError(f"{self.name}: {limits.refusal('member_bytes', 'it unpacks to more')}")
+            yield block
+
+
+def _is_compressed(head: bytes) -> bool:
+    return bool(decompressor(head)) and not head.startswith(b"x^")  # zlib may start so, but so may text

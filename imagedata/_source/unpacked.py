@@ -183,16 +183,20 @@ def _stream_name(entry: Entry) -> str:
 
 
 def _write_stream(file: File, out: BinaryIO) -> None:
-    blocks = decompressor(bytes(file.at(0, 16)))
-    assert blocks is not None
+    head = bytes(file.at(0, 16))
     file.seek(0)
-    copies.write_stream(out, _stream_name(file.entry), _undamaged(file, blocks(file.buffered())))
+    copies.write_stream(out, _stream_name(file.entry), decompress(file.name, file.buffered(), head))
 
 
-def _undamaged(file: File, blocks: Iterator[bytes]) -> Iterator[bytes]:
+def decompress(name: str, stream: Any, head: bytes) -> Iterator[bytes]:
+    """The content of a compressed stream that starts with `head`."""
+    blocks = decompressor(head)
+    assert blocks is not None
     try:
-        yield from blocks
+        yield from blocks(stream)
     except Error:
         raise
     except _DAMAGE as error:
-        raise file.error(f"the compressed file is truncated or damaged ({error}). Copy it again.") from None
+        raise SourceError(
+            f"{name}: the compressed file is truncated or damaged ({error}). Copy it again."
+        ) from None

@@ -171,3 +171,77 @@ def test_annotations_are_parsed_once_and_an_edit_shows(tmp_path):
         assert imagedata.open(tmp_path / "images", boxes=tmp_path / boxes).stats().bytes_read == 0
     (tmp_path / "yolo/000.txt").write_text("")
     assert not len(imagedata.open(tmp_path / "images", boxes=tmp_path / "yolo")[0][1]["boxes"])
+
+
+@pytest.mark.parametrize(
+    ("start", "saved_as", "needs_option"),
+    [
+        ("", "gbk", True),
+        ("", "utf-8-sig", False),
+        ("", "utf-16", False),
+        ('<?xml version="1.0" encoding="GB2312"?>', "gbk", False),
+        ('<?xml version="1.0" encoding="utf-8"?>', "gbk", True),
+        ('\n<?xml version="1.0"?>', "utf-8", False),
+    ],
+)
+def test_xml_is_read_in_the_encoding_that_it_or_the_user_states(opened, start, saved_as, needs_option):
+    text = start + drawing.voc_xml(0).decode().replace("red", "红色")
+    changes = {"xml/000.xml": text.encode(saved_as)}
+    if needs_option:
+        with pytest.raises(imagedata.SourceError, match="000.xml: its text cannot be decoded.*encoding="):
+            opened("xml", changes)
+    dataset = opened("xml", changes, **{"encoding": saved_as} if needs_option else {})
+    assert dataset.classes[dataset[0][1]["labels"][0]] == "红色"
+
+
+def test_yolos_names_are_not_garbled(opened):
+    changes = {"yolo/classes.txt": "a\ncafé\nc\nd".encode("cp1252")}
+    with pytest.raises(imagedata.SourceError, match="classes.txt: its text cannot be decoded.*encoding="):
+        opened("yolo", changes)
+    assert opened("yolo", changes, encoding="cp1252").classes[1] == "café"
+
+
+def test_objects_may_stand_in_a_group(opened):
+    grouped = (
+        drawing.voc_xml(0).replace(b"<object>", b"<all><object>").replace(b"</object>", b"</object></all>")
+    )
+    assert opened("xml", {"xml/000.xml": grouped})[0][1]["boxes"].tolist() == [list(drawing.shape(0)[1])]
+
+
+@pytest.mark.parametrize("start", ["/home/data/", "..\\images\\", "C:\\data\\"])
+def test_paths_of_the_labelling_machine_are_found_by_name_with_a_warning(opened, start):
+    for image in (coco := drawing.coco(3))["images"]:
+        image["file_name"] = start + image["file_name"]
+    with pytest.warns(UserWarning, match="only their file names are compared"):
+        assert [target["image_id"] for _, target in opened("coco.json", {"coco.json": coco})] == [
+            100,
+            101,
+            102,
+        ]
+
+
+def test_a_coco_file_that_gives_no_real_boxes_is_pointed_out(opened):
+    box = {"image_id": 100, "category_id": 1, "bbox": [0.1, 0.1, 0.5, 0.5]}
+    for annotations, told in ((None, "no image has boxes"), ([box], "seem to be fractions")):
+        with pytest.warns(UserWarning, match=told):
+            opened("coco.json", {"coco.json": drawing.coco(3) | {"annotations": annotations}})
+    for change, told in (
+        ({"category_id": 1.5}, "is no integer"),
+        ({"bbox": None}, "image 100 does not hold four"),
+    ):
+        with pytest.raises(imagedata.SourceError, match=told):
+            opened("coco.json", {"coco.json": drawing.coco(3) | {"annotations": [box | change]}})
+
+
+def test_classes_renumber_categories_with_huge_ids(opened):
+    coco = drawing.coco(3)
+    coco["categories"][0]["id"] = coco["annotations"][0]["category_id"] = 10**9
+    del coco["annotations"][2]
+    assert opened("coco.json", {"coco.json": coco})[0][1]["labels"].tolist() == [10**9]
+    assert opened("coco.json", {"coco.json": coco}, classes=["blue", "red"])[0][1]["labels"].tolist() == [1]
+
+
+def test_a_coco_file_is_no_list(tmp_path):
+    sets.write_folder(tmp_path, drawing.members(2))
+    with pytest.raises(imagedata.SourceError, match="COCO file. Pass it as boxes="):
+        imagedata.open(tmp_path / "images", tmp_path / "coco.json")

@@ -245,3 +245,19 @@ def test_a_list_may_be_compressed(tmp_path):
     assert (
         imagedata.open(sets.write_folder(tmp_path, sets.named("a.png")), tmp_path / "list.csv.gz")[0][1] == 7
     )
+
+
+def test_a_list_inside_an_archive_may_be_compressed_itself(tmp_path):
+    packed = gzip.compress(b"b.png,7\na.png,5\n" * 50)
+    members = sets.named("a.png", "b.png") | {"list.csv.gz": packed, "cut.csv.gz": packed[:-9]}
+    path = sets.write_tar(tmp_path / "set.tgz", members, "w:gz")
+    assert imagedata.open(path, path / "list.csv.gz").labels.tolist() == [7, 5] * 50
+    with pytest.raises(imagedata.SourceError, match="cut.csv.gz: the compressed file is truncated"):
+        imagedata.open(path, path / "cut.csv.gz")
+    with pytest.raises(imagedata.SourceError, match="list.csv.gz: it unpacks to more.*member_bytes"):
+        imagedata.open(path, path / "list.csv.gz", limits={"member_bytes": 500})
+
+
+def test_listed_images_with_an_unusual_suffix_are_not_their_own_side_files(holding):
+    dataset = imagedata.open(holding("a/0.img", "a/1.img"), [("a/1.img", 3), ("a/0.img", 4)])
+    assert sets.is_sample(dataset[0][0], 1) and dataset.columns == []

@@ -198,3 +198,59 @@ def test_options_that_do_not_fit_are_refused(tmp_path, monkeypatch, options, tol
     monkeypatch.chdir(sets.write_folder(tmp_path, drawing.members(2)))
     with pytest.raises(ValueError, match=told):
         imagedata.open("images", **options)
+
+
+@pytest.mark.parametrize("format", ["parquet", "tfrecord"])
+@pytest.mark.parametrize("stored", [True, False])
+def test_a_raw_mask_has_its_images_height_and_width(tmp_path, format, stored):
+    shape = drawing.HEIGHT, drawing.WIDTH, 3
+    record = {
+        "image_raw": sets.pixels(0, shape[:2]).tobytes(),
+        "mask_raw": drawing.mask(0).tobytes(),
+        "scene": 1,
+    }
+    record |= {"wide": drawing.mask(0).astype("<u2").tobytes()}
+    record |= dict(zip(("height", "width", "depth"), shape, strict=True)) if stored else {}
+    if format == "parquet":
+        pq.write_table(pa.Table.from_pylist([record]), tmp_path / "set")
+    else:
+        (tmp_path / "set").write_bytes(framing.framed(examples.serialised(record)))
+
+    def first(field):
+        return imagedata.open(tmp_path / "set", mask_field=field, raw_shape=None if stored else shape)[0]
+
+    image, mask = first("mask_raw")
+    assert sets.is_sample(image, 0, shape[:2]) and np.array_equal(mask, drawing.mask(0))
+    for field, told in (("wide", "one byte or number for each"), ("scene", "Check mask_field=")):
+        with pytest.raises(imagedata.SampleError, match=told):
+            first(field)
+
+
+def test_masks_that_were_not_asked_for_are_pointed_out(tmp_path):
+    row = {
+        "image": drawing.image(0),
+        "label": {"bytes": drawing.palette_png(drawing.mask(0)), "path": "0.png"},
+    }
+    pq.write_table(pa.Table.from_pylist([row]), records := tmp_path / "a.parquet")
+    beside = sets.write_tar(tmp_path / "a.tar", laid_out("{n}.jpg", "{n}.mask.png", count=1))
+    classes = sets.write_zip(tmp_path / "a.zip", laid_out("{city}/{n}.png", "{city}/{n}_mask.png"))
+    for path, field, count in ((records, "label", 1), (beside, "mask.png", 1), (classes, "mask.png", 4)):
+        with pytest.warns(UserWarning, match=f"mask_field='{field}'"):
+            imagedata.open(path)
+        assert drawing.has_masks(imagedata.open(path, mask_field=field), range(count))
+        assert imagedata.open(path, False).labels is None
+    assert imagedata.open(classes, label_field="folder").classes == ["aachen", "bonn"]
+    with pytest.raises(imagedata.SourceError, match="mask_field="):
+        imagedata.open(records, label_field="label")
+    apart = sets.write_folder(tmp_path / "set", laid_out("images/{n}.png", "masks/{n}.png"))
+    with pytest.warns(UserWarning, match="'images', 'masks' are taken for classes.*masks="):
+        imagedata.open(apart)
+    with pytest.raises(imagedata.SourceError, match="masks goes in masks="):
+        imagedata.open(apart / "images", apart / "masks")
+
+
+def test_names_that_do_not_pair_are_told_the_rule(tmp_path):
+    sets.write_folder(tmp_path, laid_out("a/img_{n}.png", "renamed/img_{n}_mask.png", "b/mask_{n}.png"))
+    with pytest.raises(imagedata.SourceError, match="such as 'mask_0.png'.*_ending.*rename"):
+        imagedata.open(tmp_path / "a", masks=tmp_path / "b")
+    assert drawing.has_masks(imagedata.open(tmp_path / "a", masks=tmp_path / "renamed"), range(4))

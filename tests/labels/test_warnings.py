@@ -194,3 +194,27 @@ def test_the_opened_folders_name_is_a_column_but_no_label(tmp_path):
     (folder := tmp_path / "label=3").mkdir()
     pq.write_table(pa.table({"image": [sets.png(0)]}), folder / "0.parquet")
     assert (imagedata.open(folder).labels, imagedata.open(folder, label_field="label")[0][1]) == (None, 3)
+
+
+@pytest.mark.parametrize("name", ["HAM10000_metadata.csv", "Training_GroundTruth.csv"])
+def test_a_table_of_labels_beside_folders_that_are_mere_parts(container, name):
+    path = container(sets.named("part1/a.png", "part2/b.png") | {name: b"image,dx\na,nv\nb,mel\n"})
+    with pytest.warns(UserWarning, match=f"{name}.*labels="):
+        imagedata.open(path)
+    assert imagedata.open(path, path / name).labels.tolist() == [1, 0]
+
+
+def test_labels_in_json_files_that_were_not_asked_for(tmp_path):
+    sets.write_folder(tmp_path, sets.named("a.png") | {"a.json": b'{"label": 4}'})
+    with pytest.warns(UserWarning, match="label_field='label', or labels=False"):
+        imagedata.open(tmp_path)
+    assert (imagedata.open(tmp_path, label_field="label")[0][1], imagedata.open(tmp_path, False)[0][1]) == (
+        4,
+        -1,
+    )
+
+
+def test_the_example_for_a_path_that_is_not_found_is_an_image(container):
+    path = container({"all.csv": b""} | sets.named("a.png"))
+    with pytest.raises(imagedata.SourceError, match="Its paths look like 'a.png'"):
+        imagedata.open(path, ["a.png#0"])

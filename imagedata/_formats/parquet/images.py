@@ -58,7 +58,7 @@ def _image(value: Any, record: dict[str, Any], options: ImageOptions) -> bytes:
         return raw.as_npy(array if array.ndim > 1 else raw.reshape(array, raw.layout(record, options)))
     if not isinstance(value, bytes):
         found = "empty (null)" if value is None else f"of type {type(value).__name__}, not binary"
-        raise SampleError(f"the image is {found}. Check image_field=, or write the row again.")
+        raise SampleError(f"the image is {found}. Check {options.field_option}=, or write the row again.")
     payload = raw.file_or_pixels(value, raw.layout(record, options))
     return raw.as_npy(payload) if isinstance(payload, np.ndarray) else value
 

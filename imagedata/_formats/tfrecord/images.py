@@ -47,7 +47,9 @@ def payload(features: Features, options: ImageOptions) -> Payload:
         return raw.reshape(value, layout)
     if not isinstance(value, bytes):
         found = "nothing" if value is None else "several values" if isinstance(value, list) else "one number"
-        raise SampleError(f"'{printable(options.field)}' holds {found}, not one image. Check image_field=.")
+        raise SampleError(
+            f"'{printable(options.field)}' holds {found}, not one image. Check {options.field_option}=."
+        )
     return raw.file_or_pixels(_repair(value, layout), layout)
 
 

@@ -163,6 +163,8 @@ def from_json(name: str, text: str, limits: Limits) -> Frame:
             cause = "it is one object"
     except pa.ArrowException as error:
         cause = printable(str(error))
+    if cause and '"bbox"' in text and '"images"' in text:
+        raise SourceError(f"{name}: it seems to be a COCO file. Pass it as boxes=, in place of labels=.")
     if cause:
         raise SourceError(
             f"{name}: it is JSON, but not JSON Lines with a like object for each image ({cause}). Make a table "

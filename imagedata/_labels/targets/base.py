@@ -77,6 +77,7 @@ def keep_paired(
     remedy = (
         'Add what is missing, or pass missing_label="drop" to leave such images out'
         if paired.any()
-        else "Check the path"
+        else "Check the path. Names that pair may differ only in their suffix, and in an _ending that all on a "
+        "side share: rename the files if they differ otherwise"
     )
     raise SourceError(f"{table.where(first)}: it has no {lacks}{others}. {remedy}.")

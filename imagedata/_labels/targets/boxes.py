@@ -1,7 +1,9 @@
 """A file of boxes for each image: Pascal VOC's XML, or YOLO's text."""
 
+import codecs
 import functools
 import math
+import re
 from collections.abc import Iterable
 from typing import NamedTuple, NoReturn
 from xml.etree import ElementTree
@@ -29,6 +31,7 @@ from imagedata._source import Catalog, Reader
 from imagedata._storage import UNKNOWN
 
 _NAMES = "classes.txt"  # as labelImg writes it among YOLO's files
+_DECLARED = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
 _NOT_A_FRACTION = 2  # a box may reach past the edge, but not this far
 
 
@@ -112,7 +115,11 @@ class BoxFiles:
         owners, labels, corners, sizes = [], [], [], np.zeros((len(keys) + 1, 2))
         for place, content in zip(wanted, self._contents([keys[at] for at in wanted]), strict=True):
             try:
-                parsed = _parse_voc(content) if self._is_xml else _parse_yolo(content.decode(rules.encoding))
+                parsed = (_parse_voc if self._is_xml else _parse_yolo)(
+                    self._text(keys[place], content, rules)
+                )
+            except SourceError:
+                raise
             except (ValueError, LookupError, expat.ExpatError) as error:
                 raise SourceError(
                     f"{self._files.name}: {printable(keys[place])}: {printable(str(error))}. Mend it."
@@ -127,11 +134,24 @@ class BoxFiles:
         return Annotations(np.array(owners, np.int64), np.array(corners).reshape(-1, 4), column, sizes, names)
 
     def _class_names(self, rules: Rules) -> list[str] | None:
-        for content in self._contents([key for key in self._rows if key.rpartition("/")[2] == _NAMES][:1]):
-            return [
-                line.strip() for line in content.decode(rules.encoding, "replace").strip().splitlines()
-            ] or None
-        return None
+        if not (key := next((key for key in self._rows if key.rpartition("/")[2] == _NAMES), None)):
+            return None
+        (content,) = self._contents([key])
+        return [line.strip() for line in self._text(key, content, rules).strip().splitlines()] or None
+
+    def _text(self, key: str, content: bytes, rules: Rules) -> str:
+        """XML may state its own encoding. Expat knows too few of those, so it gets the text."""
+        declared = _DECLARED.match(content) if self._is_xml and rules.encoding == "utf-8-sig" else None
+        is_wide = self._is_xml and content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        try:
+            return content.decode(
+                "utf-16" if is_wide else declared[1].decode() if declared else rules.encoding
+            )
+        except (UnicodeError, LookupError) as error:
+            raise SourceError(
+                f"{self._files.name}: {printable(key)}: its text cannot be decoded ({printable(str(error))}). "
+                'Pass encoding= with what it is, such as "cp1252" or "gbk".'
+            ) from None
 
     def _contents(self, keys: list[str]) -> Iterable[bytes]:
         try:
@@ -162,9 +182,9 @@ def _parse_yolo(text: str) -> _Parsed:
     return parsed
 
 
-def _parse_voc(content: bytes) -> _Parsed:
+def _parse_voc(text: str) -> _Parsed:
     """Pixels count from 1, and a box includes both its ends. The parts of an object are no boxes of their own."""
-    root = _parse_xml(content)
+    root = _parse_xml(text)
     if root.tag != "annotation":
         raise ValueError(
             f"it is no Pascal VOC file, which starts with <annotation> and not with <{root.tag}>"
@@ -173,7 +193,7 @@ def _parse_voc(content: bytes) -> _Parsed:
         _number(root.findtext(f"size/{side}") or "0", f"<{side}>") for side in ("width", "height")
     )
     parsed = _Parsed([], [], (width, height))
-    for each in root.iterfind("object"):
+    for each in root.iterfind(".//object"):
         if not (name := (each.findtext("name") or "").strip()):
             raise ValueError("an <object> has no <name>")
         x0, y0, x1, y1 = (
@@ -185,7 +205,7 @@ def _parse_voc(content: bytes) -> _Parsed:
     return parsed
 
 
-def _parse_xml(content: bytes) -> ElementTree.Element:
+def _parse_xml(text: str) -> ElementTree.Element:
     """With expat itself, since ElementTree's parser cannot be told to refuse entities."""
 
     def refuse(name: str, *_: object) -> NoReturn:
@@ -195,7 +215,7 @@ def _parse_xml(content: bytes) -> ElementTree.Element:
     parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
     parser.CharacterDataHandler = builder.data
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse
-    parser.Parse(content, True)
+    parser.Parse(text.lstrip(), True)
     return builder.close()
 
 

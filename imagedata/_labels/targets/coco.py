@@ -1,6 +1,7 @@
 """COCO's JSON: images, their annotations as x, y, width and height in pixels, and categories with any ids."""
 
 import json
+import re
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,9 @@ from imagedata._labels.targets.base import (
 )
 from imagedata._source import Access, Catalog, SmallFile
 
+_NOT_A_FRACTION = 2
 _LARGEST_NAMED_ID = 100_000  # `classes` has a place for every number up to the largest id
+_ELSEWHERE = re.compile(r"(\w+:|\.\.)?[/\\]")  # labelling tools write the paths of their own machine
 
 
 class CocoFile:
@@ -32,9 +35,15 @@ class CocoFile:
 
     def index(self, images: Catalog, table: Table, rules: Rules, is_listed: bool) -> Targets:
         name, options = self.version.name, self._options
-        names, annotations = self._read(rules.encoding)
+        names, annotations = self._read(rules)
         finder = Finder(images, rules.under)
-        rows = finder.rows(as_arrow(names))
+        rows, warnings = finder.rows(as_arrow(names)), _doubts(name, annotations)
+        if (rows < 0).all() and all(map(_ELSEWHERE.match, names)):
+            rows = finder.rows(as_arrow([re.split(r"[/\\]", each)[-1] for each in names]))
+            warnings.append(
+                f"{name}: its paths, such as '{printable(names[0])}', lead outside {images.name}, so only their "
+                "file names are compared. Check that these are the right images, with imagedata preview."
+            )
         lost = np.flatnonzero(rows < 0).tolist()
         if lost and (
             len(lost) == len(rows) or not (is_listed or rules.missing == "drop" or options.keep_unpaired)
@@ -53,7 +62,7 @@ class CocoFile:
             raise SourceError(
                 f"{name}: it lists the image '{printable(names[twice[0]])}' twice. Give it one id."
             )
-        found, warnings = places[table.rows], []
+        found = places[table.rows]
         if is_listed or rules.missing is not None or options.keep_unpaired:
             kept = keep_paired(
                 found != UNPAIRED, table, np.arange(len(found)), rules, options, f"entry in {name}"
@@ -68,13 +77,14 @@ class CocoFile:
         unpaired = [] if is_listed else [names[at] for at in lost[:MOST_NAMED]]
         return Targets(np.flatnonzero(kept), columns, TargetInfo("boxes", name, unpaired), classes, warnings)
 
-    def _read(self, encoding: str) -> tuple[list[str], Annotations]:
+    def _read(self, rules: Rules) -> tuple[list[str], Annotations]:
         """The images' names, and their annotations."""
         try:
             content = json.loads(
-                b"".join(self.version.blocks(self._access)).decode(encoding), object_hook=_without_outlines
+                b"".join(self.version.blocks(self._access)).decode(rules.encoding),
+                object_hook=_without_outlines,
             )
-            return _annotations(content)
+            return _annotations(content, bool(rules.classes))
         except UnicodeError as error:
             cause = f"its text cannot be decoded ({error}). Pass encoding= with what it is"
         except json.JSONDecodeError as error:
@@ -88,6 +98,18 @@ class CocoFile:
         raise SourceError(f"{self.version.name}: {cause}.")
 
 
+def _doubts(name: str, annotations: Annotations) -> list[str]:
+    if not len(annotations.corners):
+        return [
+            f'{name} holds no "annotations", so no image has boxes. For inference, pass labels=False alone.'
+        ]
+    if annotations.corners.max() < _NOT_A_FRACTION:
+        return [
+            f"{name}: its boxes seem to be fractions of the image's size, but COCO's count pixels. Scale them."
+        ]
+    return []
+
+
 def _without_outlines(entry: dict[str, Any]) -> dict[str, Any]:
     """Polygons are most of the file. Dropping each at once saves their memory, and the collector's time."""
     entry.pop("segmentation", None)
@@ -95,7 +117,8 @@ def _without_outlines(entry: dict[str, Any]) -> dict[str, Any]:
     return entry
 
 
-def _annotations(content: Any) -> tuple[list[str], Annotations]:
+def _annotations(content: Any, renumbered: bool) -> tuple[list[str], Annotations]:
+    """`renumbered` says that classes= numbers the categories by their names."""
     if not isinstance(content, dict):
         raise ValueError("it is a list, as a file of results is")
     images, boxes = content["images"], content.get("annotations") or []
@@ -107,7 +130,7 @@ def _annotations(content: Any) -> tuple[list[str], Annotations]:
         raise ValueError(
             f"an annotation is of the image {boxes[owners.argmin()]['image_id']!r}, which it does not list"
         )
-    if bad := next((box for box in boxes if len(box["bbox"]) != 4), None):
+    if bad := next((box for box in boxes if len(box["bbox"] or ()) != 4), None):
         raise ValueError(f"a bbox of the image {bad['image_id']!r} does not hold four numbers")
     corners = np.array([box["bbox"] for box in boxes], np.float64).reshape(-1, 4)
     if not np.isfinite(corners).all():
@@ -117,15 +140,18 @@ def _annotations(content: Any) -> tuple[list[str], Annotations]:
     area = np.array([box.get("area") for box in boxes], np.float64)
     area = np.where(np.isnan(area), corners[:, 2] * corners[:, 3], area).astype(np.float32)
     corners[:, 2:] += corners[:, :2]
-    labels = np.array([box["category_id"] for box in boxes], np.int64)
+    labels = np.array(stated := [box["category_id"] for box in boxes], np.int64)
+    if (labels != np.array(stated, np.float64)).any():
+        raise ValueError("a category_id is no integer")
     named = {int(category["id"]): str(category["name"]) for category in content.get("categories") or ()}
     largest = max([*named, labels.max(initial=0)])
     is_named = named and min([*named, labels.min(initial=0)]) >= 0 and largest <= _LARGEST_NAMED_ID
+    by_name = renumbered and named and not is_named
     ids = [image["id"] for image in images]
     return [_name(image) for image in images], Annotations(
         owners,
         corners,
-        as_arrow(labels),
+        as_arrow([named.get(each, str(each)) for each in labels.tolist()] if by_name else labels),
         np.array([(image.get("width") or 0, image.get("height") or 0) for image in images], np.float64),
         [named.get(number, str(number)) for number in range(largest + 1)] if is_named else None,
         {"area": area, "iscrowd": np.array([box.get("iscrowd") or 0 for box in boxes], np.int64)},

@@ -51,8 +51,8 @@ def pair(
             )
         if owners.setdefault(place, image) != image:
             raise SourceError(
-                f"{where}: '{printable(partners[place])}' fits both {quote([owners[place], image])}. Choose the images "
-                "with image_field= and their suffix, or with a list as labels=."
+                f"{where}: '{printable(partners[place])}' fits both {quote([owners[place], image])}. Open only the "
+                "folder of the images, or choose them with image_field= and their suffix, or with a list as labels=."
             )
     if (found == UNPAIRED).all() and len(alike := _starting_alike(mine[0], partners)) > 1:
         raise _several(where, images[0], alike, remedy)
