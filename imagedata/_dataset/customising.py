@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from imagedata._callers import frames, warn_user
+from imagedata._errors import ArgumentTypeError
 
 _OURS = ("imagedata.", "chainer.", "torch.")
 _ON_LABELS = "To change labels, pass them to open as labels=, such as a list of (key, label)."
@@ -76,7 +78,28 @@ class batched:
             return functools.partial(_fetch_one_by_one, wrapper)
         if overrides(dataset, "__getitem__") and not overrides(dataset, "__getitems__"):
             return functools.partial(_fetch_one_by_one, dataset)
-        return types.MethodType(self._method, dataset)
+        method = types.MethodType(self._method, dataset)
+        return functools.partial(_refuse_pairs, method) if _is_asked_for_dicts(sys._getframe(1)) else method
+
+
+def _is_asked_for_dicts(caller: types.FrameType) -> bool:
+    """Whether the caller is a DataLoader that hands the samples to the default collator of Hugging Face's Trainer."""
+    if caller.f_code.co_qualname != "_MapDatasetFetcher.fetch":
+        return False
+    collate = caller.f_locals["self"].collate_fn
+    collate = getattr(collate, "data_collator", collate)  # Trainer wraps it in order to remove unused columns
+    return getattr(collate, "__name__", "") == "default_data_collator"
+
+
+def _refuse_pairs(fetch: Callable[[Any], list[Any]], indices: Any) -> list[Any]:
+    samples = fetch(indices)
+    if samples and isinstance(samples[0], tuple):
+        raise ArgumentTypeError(
+            "Trainer's default collator needs dicts, and this dataset gives (image, label). Pass data_collator=lambda "
+            'pairs: dict(zip(["pixel_values", "labels"], torch.utils.data.default_collate(pairs))), or give Trainer '
+            "a Loader, as docs/training.md shows."
+        )
+    return samples
 
 
 def _find_forwarding_wrapper(dataset: Any) -> Any:

@@ -10,7 +10,7 @@ from imagedata._callers import find_caller, find_in_lightning
 from imagedata._dataset import Adapter, Dataset, WarnsOfAssignments, advise_on_option, pipeline_of
 from imagedata._index import digest
 from imagedata._sampling import Cursor, Epochs
-from imagedata.torch._lightning import is_resuming_after_epoch
+from imagedata.torch import _lightning
 
 
 class Sampler(WarnsOfAssignments, torch.utils.data.Sampler):
@@ -88,6 +88,8 @@ class Sampler(WarnsOfAssignments, torch.utils.data.Sampler):
         self._stated_epoch = None
         for plan in share.batches(cursor.epoch, cursor.position):
             cursor.position, cursor.used, self._drawing = plan.position, True, cursor
+            if plan.position == share.count:
+                _lightning.warn_of_rounded_means(share)
             yield plan.indices.item()
         cursor.start, cursor.used, self._drawing = 0, True, None
 
@@ -111,10 +113,10 @@ class Sampler(WarnsOfAssignments, torch.utils.data.Sampler):
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass this epoch. After `load_state_dict`, the loaded epoch keeps its position."""
         if "_epochs" in vars(self):  # a subclass may assign `epoch` before it calls __init__
-            self._epochs.set_epoch(epoch)
             self._stated_epoch = epoch
             if self._drawing and self._drawing.epoch != epoch:
                 self._drawing = None
+            _lightning.set_epoch(self._epochs, epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """Counts the indices that were drawn. A DataLoader's workers draw ahead, which torchdata's allows for."""
@@ -130,7 +132,7 @@ class Sampler(WarnsOfAssignments, torch.utils.data.Sampler):
             return
         if (loader.next_iter_state or {}).get("_iterator_finished"):
             epochs.cursor.next_epoch = stated
-        elif is_resuming_after_epoch():
+        elif _lightning.is_resuming_after_epoch():
             epochs.finish(epochs.cursor)
         elif stated not in (None, epochs.cursor.epoch) and not epochs.samples(epochs.cursor.position):
             epochs.set_epoch(stated)

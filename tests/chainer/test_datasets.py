@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 import imagedata.chainer as script
+from imagedata import transforms as T
 from imagedata._storage.local import LocalStorage
 from imagedata.chainer import _hdfs
 from tests import programs, sets
@@ -141,3 +142,11 @@ def test_an_error_in_the_process_iterator_is_logged_since_it_hangs(tmp_path):
         f"{path}: bad.png: the file is empty"
         in programs.python(tmp_path, program, path).stderr.splitlines()[0]
     )
+
+
+def test_an_assigned_transform_takes_effect_and_assigned_labels_warn(tmp_path):
+    dataset = script.ZippedLabeledImageDataset(PAIRS, sets.write_zip(tmp_path / "a.zip", MEMBERS))
+    dataset.transform = T.CenterCrop(2)
+    assert dataset[0][0].shape == (3, 2, 2)
+    with pytest.warns(UserWarning, match="Assigning labels does not change"):
+        dataset.labels = [0] * len(PAIRS)

@@ -1,7 +1,9 @@
 import pickle
+import warnings
 
 import pytest
 import torch
+from torchvision import transforms as v1
 
 import imagedata.torch
 from imagedata import transforms as T
@@ -100,3 +102,43 @@ def test_every_sample_arrives_from_hdfs_while_the_parent_reads_too(tmp_path, hdf
     """
     url = hdfs.put(sets.write_zip(tmp_path / "a.zip", sets.tree(24)), f"/torch/{method}.zip")
     programs.python(tmp_path, program, url, hdfs.url, method)
+
+
+def test_an_assigned_transform_takes_effect_unless_a_subclass_applies_it_itself(source):
+    class Own(imagedata.torch.ImageDataset):
+        def __getitem__(self, i):
+            return self.transform(super().__getitem__(i))
+
+    class Wrapped(imagedata.torch.ImageDataset):
+        def __getitem__(self, i):
+            return super().__getitem__(i)[None]
+
+    for kind, transform, shape in [
+        (imagedata.torch.ImageDataset, T.CenterCrop(2), (3, 2, 2)),
+        (imagedata.torch.ImageDataset, v1.Compose([v1.CenterCrop(2), v1.ToTensor()]), (3, 2, 2)),
+        (Own, lambda image: image[1:], (2, 6, 8)),
+        (Wrapped, T.CenterCrop(2), (1, 3, 2, 2)),
+    ]:
+        dataset = kind(["cat/00005.png"], source)
+        dataset.transform = transform
+        assert (dataset.transform, dataset.__getitems__([0])[0].shape) == (transform, shape)
+
+
+def test_assigned_labels_that_are_not_delivered_warn(source):
+    folder = imagedata.torch.ImageFolder(source)
+    with warnings.catch_warnings(action="error"):
+        folder.samples = folder.imgs = folder.samples[:6]
+        folder.targets = [label for _, label in folder.samples]
+    with pytest.warns(UserWarning, match="Assigning targets.*`samples`"):
+        folder.targets = [9] * 6
+    with pytest.warns(UserWarning, match="Assigning target_transform"):
+        imagedata.torch.LabeledImageDataset([("cat/00005.png", 7)], source).target_transform = str
+
+
+def test_substitutes_stay_inside_a_subset_and_inside_edited_samples(tmp_path):
+    path = sets.write_zip(tmp_path / "a.zip", sets.tree() | {"bird/00003.png": b"x"})
+    part = torch.utils.data.Subset(imagedata.open(path, on_error="skip"), range(4))
+    assert [labels.tolist() for _, labels in torch.utils.data.DataLoader(part, 2)] == [[0, 0], [0, 0]]
+    folder = imagedata.torch.ImageFolder(path, on_error="skip")
+    folder.samples = [(folder.samples[i][0], 100 + i) for i in (9, 3, 7)]
+    assert [label for _, label in (folder[1], *folder.__getitems__([0, 1]))] == [107, 109, 109]

@@ -1,8 +1,11 @@
 import contextlib
+import copy
 import json
+import pickle
 
 import pytest
 import torch
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 import imagedata.torch
 from tests import programs, sets
@@ -95,3 +98,50 @@ def test_lightning_checkpoints_and_resumes_in_mid_epoch_and_between_epochs(tmp_p
     assert [sorted(order) for order in epochs] == [list(range(30))] * 3
     assert epochs[0] != epochs[1] != epochs[2]
     assert resumed == [whole[11:], whole[16:], whole[8:]]
+
+
+def test_only_a_sampler_that_shards_is_a_distributed_sampler(dataset):
+    sharded = pickle.loads(pickle.dumps(imagedata.torch.Sampler(dataset, rank=1, world_size=3)))
+    assert isinstance(sharded, torch.utils.data.DistributedSampler)
+    assert (sharded.rank, sharded.num_replicas, sharded.epoch, list(sharded)[:2]) == (1, 3, 0, [1, 4])
+    assert isinstance(imagedata.torch.Sampler(dataset, distributed=True), torch.utils.data.DistributedSampler)
+    assert not isinstance(imagedata.torch.Sampler(dataset), torch.utils.data.DistributedSampler)
+    with pytest.warns(UserWarning, match="Make a new one with shuffle="):
+        sharded.shuffle = True
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize(("size", "drop_last"), [(10, False), (8, False), (8, True)])
+def test_torchdata_resumes_within_at_and_after_an_epochs_end(dataset, workers, size, drop_last):
+    def make(state=None):
+        sampler = imagedata.torch.Sampler(dataset, shuffle=True)
+        loader = StatefulDataLoader(
+            range(30), size, sampler=sampler, num_workers=workers, drop_last=drop_last
+        )
+        loader.load_state_dict(state or {})
+        return loader
+
+    def run(loader, epochs):
+        """None leaves the epoch to the sampler."""
+        orders = []
+        for epoch in epochs:
+            if epoch is not None:
+                loader.sampler.set_epoch(epoch)
+            orders.append([i for batch in loader for i in batch.tolist()])
+        return orders
+
+    orders, loader = run(make(), [None] * 6), make()
+    loader.sampler.set_epoch(2)
+    first, *_, last = [copy.deepcopy(loader.state_dict()) for _ in loader]
+    ended = loader.state_dict()
+    assert run(make(first), [None, None]) == run(make(first), [2, 3]) == [orders[2][size:], orders[3]]
+    assert run(make(last), [2, 3]) == [[], orders[3]]
+    assert run(make(ended), [None, None]) == run(make(ended), [3, 4]) == orders[3:5]
+    assert run(make(ended), [5]) == orders[5:]
+    if not drop_last:
+        assert run(make(last), [3, 4]) == orders[3:5]
+
+
+def test_a_loader_is_no_dataset_for_a_dataloader(dataset):
+    with pytest.raises(TypeError, match="get_train_dataloader"):
+        list(torch.utils.data.DataLoader(imagedata.torch.Loader(dataset, 2)))
