@@ -21,7 +21,7 @@ _GROUPED = {
 }
 _NO_VALUE = r"(?i)^(#?n/?a|nan|null|none|-?inf|\?|-|#[a-z/0]+[!?])$"
 _TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
-_BIT = rf"(?i)^([01]([.,]0)?|{'|'.join(_TRUTHS)})$"
+_BIT = rf"(?i)^([01](\.0+|,00?)?(e[+-]?0+)?|{'|'.join(_TRUTHS)})$"
 
 
 def is_number(text: str) -> bool:

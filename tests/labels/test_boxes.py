@@ -245,3 +245,9 @@ def test_a_coco_file_is_no_list(tmp_path):
     sets.write_folder(tmp_path, drawing.members(2))
     with pytest.raises(imagedata.SourceError, match="COCO file. Pass it as boxes="):
         imagedata.open(tmp_path / "images", tmp_path / "coco.json")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_size_that_is_no_number_counts_as_not_stated(opened):
+    (coco := drawing.coco(3))["images"][2]["width"] = float("nan")
+    assert opened("coco.json", {"coco.json": coco})[0][1]["boxes"].tolist() == [list(drawing.shape(0)[1])]

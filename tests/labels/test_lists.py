@@ -261,3 +261,13 @@ def test_a_list_inside_an_archive_may_be_compressed_itself(tmp_path):
 def test_listed_images_with_an_unusual_suffix_are_not_their_own_side_files(holding):
     dataset = imagedata.open(holding("a/0.img", "a/1.img"), [("a/1.img", 3), ("a/0.img", 4)])
     assert sets.is_sample(dataset[0][0], 1) and dataset.columns == []
+
+
+@pytest.mark.parametrize("form", ["{:.2f}", "{:.18e}", "{:.0E}"])
+def test_columns_of_0_and_1_are_a_vector_however_the_numbers_are_written(tmp_path, form):
+    zero, one = map(form.format, (0, 1))
+    members = sets.named("a.png", "b.png") | {
+        "a.csv": f"file,x,y\na.png,{zero},{one}\nb.png,{one},{one}".encode()
+    }
+    sets.write_folder(tmp_path, members)
+    assert imagedata.open(tmp_path, tmp_path / "a.csv").labels.tolist() == [[0, 1], [1, 1]]

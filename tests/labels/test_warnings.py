@@ -152,7 +152,7 @@ def test_options_that_make_no_sense_are_refused(tmp_path, options):
         imagedata.open(sets.write_folder(tmp_path, sets.named(*PETS)), **options)
 
 
-@pytest.mark.parametrize("other", ["CAT", "cat.", "ｃａｔ"])
+@pytest.mark.parametrize("other", ["CAT", "cat.", " cat ", "ｃａｔ"])
 def test_names_that_are_spelt_nearly_alike(holding, other):
     path, pairs = holding(*PETS), list(zip(PETS, ("cat", other), strict=True))
     with pytest.warns(UserWarning, match="are different classes.*classes="):

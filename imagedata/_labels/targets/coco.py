@@ -88,7 +88,7 @@ class CocoFile:
         except UnicodeError as error:
             cause = f"its text cannot be decoded ({error}). Pass encoding= with what it is"
         except json.JSONDecodeError as error:
-            cause = f"it is not JSON, or is truncated ({error}). Copy it again"
+            cause = f"it is not JSON, or is truncated ({error}). Mend it there, or copy it again"
         except KeyError as error:
             cause = f"an entry lacks {printable(str(error))}. Pass a COCO file of boxes, such as instances_val2017.json"
         except SourceError:
@@ -147,12 +147,13 @@ def _annotations(content: Any, renumbered: bool) -> tuple[list[str], Annotations
     largest = max([*named, labels.max(initial=0)])
     is_named = named and min([*named, labels.min(initial=0)]) >= 0 and largest <= _LARGEST_NAMED_ID
     by_name = renumbered and named and not is_named
+    sizes = np.array([(image.get("width") or 0, image.get("height") or 0) for image in images], np.float64)
     ids = [image["id"] for image in images]
     return [_name(image) for image in images], Annotations(
         owners,
         corners,
         as_arrow([named.get(each, str(each)) for each in labels.tolist()] if by_name else labels),
-        np.array([(image.get("width") or 0, image.get("height") or 0) for image in images], np.float64),
+        np.nan_to_num(sizes, posinf=0, neginf=0),
         [named.get(number, str(number)) for number in range(largest + 1)] if is_named else None,
         {"area": area, "iscrowd": np.array([box.get("iscrowd") or 0 for box in boxes], np.int64)},
         {
