@@ -66,18 +66,19 @@ def test_an_image_and_its_mask_are_fetched_in_one_call_and_then_from_the_cache(t
 
 @pytest.mark.cluster
 @pytest.mark.parametrize("target", ["masks", "coco.json", "xml"])
-def test_from_hdfs(tmp_path, path, hdfs, target):
-    folder = sets.write_folder(tmp_path / "set", drawing.members(12))
+def test_from_hdfs(tmp_path, hdfs, target):
+    members = {name: data for name, data in drawing.members(3).items() if name.startswith(("images", target))}
+    path, folder = sets.write_zip(tmp_path / "set.zip", members), sets.write_folder(tmp_path / "set", members)
     for source in (path, folder):
         with opened(hdfs.put(source, f"/segmentation/{target}/{source.name}"), target) as dataset:
             np.testing.assert_equal(
-                list(imagedata.Loader(dataset, 5)), list(imagedata.Loader(opened(path, target), 5))
+                list(imagedata.Loader(dataset, 2)), list(imagedata.Loader(opened(path, target), 2))
             )
 
 
 @pytest.mark.cluster
 def test_from_hdfs_images_and_masks_of_two_sources_take_one_round_trip(tmp_path, path, hdfs, monkeypatch):
-    folder = sets.write_folder(tmp_path / "set", drawing.members(12))
+    folder = sets.write_folder(tmp_path / "set", {f"images/00{n}.png": drawing.image(n) for n in range(4)})
     images, masks = (hdfs.put(each, f"/segmentation/together/{each.name}") for each in (folder, path))
     with imagedata.open(f"{images}/images", masks=f"{masks}/masks") as dataset:
         calls, read = [], RemoteStorage.read

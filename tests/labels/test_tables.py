@@ -180,3 +180,21 @@ def test_the_dataframe_that_messages_advise_gives_the_right_labels():
     assert imagedata.open(layouts / "class-with-boxes/val", frame).labels.tolist()[:4] == [0, 1, 2, 0]
     frame = pandas.read_json(layouts / "other-json/train.json").melt(var_name="label", value_name="path")
     assert imagedata.open(layouts / "other-json/images", frame).classes == ["pie", "soup"]
+
+
+@pytest.mark.frameworks
+def test_paths_in_the_index_are_not_passed_over_for_labels_that_fit_as_ids(holding):
+    import pandas
+
+    path = holding("0.png", "1.png")
+    frame = pandas.DataFrame({"y": [1, 0]}, index=["0.png", "1.png"])
+    for labels in (frame, frame.y):
+        with pytest.raises(ValueError, match=r"paths in the index.*reset_index\(\)"):
+            imagedata.open(path, labels)
+        dataset = imagedata.open(path, labels.reset_index())
+        assert (sets.keys(dataset), dataset.labels.tolist()) == (["0.png", "1.png"], [1, 0])
+
+
+def test_a_table_of_many_small_chunks_travels_compressed(holding):
+    table = pa.concat_tables([pa.table({"path": ["a.png"], "label": [1]})] * 2000)
+    assert len(pickle.dumps(imagedata.open(holding("a.png"), table))) < 10_000

@@ -8,11 +8,13 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from imagedata._errors import ArgumentError, SourceError, printable
 from imagedata._formats import cells, fields
 from imagedata._index import as_array, as_numpy, digest
+from imagedata._index.paths import is_image
 from imagedata._labels.doubts import LAST_RESORT
 from imagedata._labels.finder import Finder
 from imagedata._labels.listing import Listing
@@ -35,6 +37,8 @@ class Frame:
     @classmethod
     def of(cls, labels: Any) -> "Frame":
         """From a table, from paths, from (path, label) pairs, or from a mapping of paths to labels."""
+        if hasattr(labels, "reset_index") and len(labels):
+            _check_index(labels)
         if hasattr(labels, "itertuples"):  # pandas, whose own conversion fails on paths and keeps the index
             columns = [_simplify(_from_pandas(column)) for _, column in labels.items()]
             frame = cls(pa.table(columns, names=list(map(str, labels.columns))))
@@ -56,7 +60,7 @@ class Frame:
         """Compressed, since a dataset carries it to other hosts."""
         sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
         with pa.ipc.new_stream(sink, self.table.schema, options=options) as writer:
-            writer.write_table(self.table)
+            writer.write_table(self.table.combine_chunks())  # each chunk is compressed by itself
         return _deserialise, (sink.getvalue().to_pybytes(), self.is_pairs)
 
     def listing(self, finder: Finder | None, rules: Rules, image_field: str | None) -> Listing:
@@ -183,6 +187,19 @@ def _check_rows(name: str, count: int, limits: Limits) -> None:
 
 def _may_be_paths(kind: pa.DataType) -> bool:
     return cells.is_text(kind) or pa.types.is_integer(kind)
+
+
+def _check_index(labels: Any) -> None:
+    """With the paths in pandas' index, labels such as 0 and 1 could be taken for the ids of images."""
+
+    def has_path(values: Any) -> bool:
+        return any(is_image(str(value)) for value in np.ravel(np.asarray(values, object)))
+
+    top = labels.head(LOOK_AT)
+    if has_path(top.index.to_frame()) and not has_path(top):
+        raise ArgumentError(
+            "labels has its paths in the index, which is no column. Pass labels.reset_index()."
+        )
 
 
 def _from_pandas(column: Any) -> pa.Array | pa.ChunkedArray:
