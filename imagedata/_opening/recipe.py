@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from imagedata._dataset.index import Index, IndexInfo
-from imagedata._errors import SourceError, SourceNotFoundError
+from imagedata._errors import Error, SourceError, SourceNotFoundError
 from imagedata._formats import fields, folder
 from imagedata._index import Row, as_arrow, digest, metadata, saved, with_metadata
 from imagedata._labels import (
@@ -27,7 +27,7 @@ from imagedata._labels import (
 from imagedata._labels.siblings import sibling_classes
 from imagedata._labels.table import NoSuchColumnError
 from imagedata._labels.targets import TargetOptions, locate_targets
-from imagedata._source import Access, Catalog, SmallFile, find, locate, open_catalog, unwalked_catalog
+from imagedata._source import Access, Catalog, Reader, SmallFile, find, locate, open_catalog, unwalked_catalog
 from imagedata._storage import Entry
 
 Walk = Literal["always", "never", "if needed"]  # a folder for which a list is given
@@ -201,11 +201,15 @@ class Recipe:
         options, is_pairs = catalog.access.options, isinstance(self.labels, Frame) and self.labels.is_pairs
         has_text = isinstance(self.labels, str) or self.rules.label_field or catalog.is_stream
         has_boxes = self.targets and self.targets.kind == "boxes"
+        is_encoded = (
+            (options.raw_shape or options.raw_dtype) and catalog.roles and _holds_encoded_images(catalog)
+        )
+        may_be_raw = catalog.roles or self.labels is not None  # a list may name .npy files
         unused = {
             "key_field": options.key_field and not catalog.roles,
             "image_field": options.image_field and is_pairs and not catalog.roles,
-            "raw_shape": options.raw_shape and not catalog.roles and self.labels is None,  # or .npy files
-            "raw_dtype": options.raw_dtype and (not catalog.roles or catalog.is_packed_archive),
+            "raw_shape": options.raw_shape and (is_encoded or not may_be_raw),
+            "raw_dtype": options.raw_dtype and (not catalog.roles or catalog.is_packed_archive or is_encoded),
             "metadata_encoding": options.metadata_encoding != "utf-8"
             and not self.targets
             and catalog.format not in ("zip", "tar"),
@@ -216,6 +220,17 @@ class Recipe:
             for name, is_unused in unused.items()
             if is_unused
         ]
+
+
+def _holds_encoded_images(catalog: Catalog) -> bool:
+    """Judged by the first record. Raw masks take their size from raw_shape= too."""
+    if catalog.access.options.mask_field or not len(catalog.table):
+        return False
+    reader = Reader(catalog)
+    try:
+        return not isinstance(reader.extract(0, reader.fetch([0])[0]), np.ndarray)
+    except Error:  # reading the sample will say so
+        return False
 
 
 def _index_table(

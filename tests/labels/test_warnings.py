@@ -218,3 +218,11 @@ def test_the_example_for_a_path_that_is_not_found_is_an_image(container):
     path = container({"all.csv": b""} | sets.named("a.png"))
     with pytest.raises(imagedata.SourceError, match="Its paths look like 'a.png'"):
         imagedata.open(path, ["a.png#0"])
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.tfrecord"])
+@pytest.mark.parametrize("option", [{"raw_shape": (8, 6, 3)}, {"raw_dtype": "uint16"}])
+def test_a_raw_layout_does_not_apply_to_encoded_records(tmp_path, name, option):
+    imagedata.pack([sets.png(0)], tmp_path / name)
+    with pytest.warns(UserWarning, match=f"{next(iter(option))}=.*no effect"):
+        assert sets.is_sample(imagedata.open(tmp_path / name, **option)[0][0], 0)

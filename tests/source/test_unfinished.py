@@ -57,3 +57,15 @@ def test_a_table_is_recognised_from_above_and_below(tmp_path, kind, marker, fold
     with pytest.warns(UserWarning, match=f"{kind} table.*list of live files"):
         assert len(imagedata.open(tmp_path / source)) == 2
     assert len(imagedata.open([f"file://{tmp_path / folder}/live.parquet"])) == 1
+
+
+@pytest.mark.cluster
+def test_a_shard_that_is_open_in_hdfs_is_named_until_it_is_closed(tmp_path, hdfs):
+    imagedata.pack([sets.png(0)], shard := tmp_path / "set/a.tfrecord")
+    url = hdfs.put(shard.parent, "/unfinished")
+    with hdfs.client().create("/unfinished/b.tfrecord") as writer:
+        writer.write(shard.read_bytes() * 500)
+        with pytest.warns(UserWarning, match=r"empty.*b\.tfrecord"), imagedata.open(url) as dataset:
+            assert len(dataset) == 1
+    with imagedata.open(url) as dataset:
+        assert len(dataset) == 501
