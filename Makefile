@@ -2,6 +2,8 @@ export PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
+# Many tests only wait, so two run at a time. A file stays in one process, since its tests share servers and jobs.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 KERNEL := setup.py setup.cfg $(wildcard imagedata/_images/csrc/*)
 
 .PHONY: demo install test quick lint cluster wheel versions bench
@@ -13,11 +15,12 @@ install: $(VENV)/.installed
 
 # Everything: lint, and the tests with real HDFS, Kerberos, PyTorch, Chainer, TensorFlow and Spark.
 test: $(VENV)/.frameworks lint
-	$(BIN)/pytest
+	$(BIN)/python -m tests.cluster.downloads
+	$(PYTEST)
 
 # The tests that need no cluster and no framework.
 quick: $(VENV)/.tools
-	$(BIN)/pytest -m "not cluster and not frameworks and not slow" --ignore tests/torch --ignore tests/chainer
+	$(PYTEST) -m "not cluster and not frameworks and not slow" --ignore tests/torch --ignore tests/chainer
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check

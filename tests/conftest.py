@@ -1,4 +1,5 @@
 import os
+import uuid
 
 import hypothesis
 import pytest
@@ -20,9 +21,17 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The files with slow tests come first, so that the quick ones even out the processes at the end."""
+    slow = {
+        item.path for item in items if any(map(item.get_closest_marker, ("cluster", "frameworks", "slow")))
+    }
+    items.sort(key=lambda item: item.path not in slow)
+
+
 @pytest.fixture(autouse=True)
 def cache_folder(tmp_path_factory, monkeypatch):
     """Each test saves its indexes in a folder of its own."""
-    folder = tmp_path_factory.mktemp("cache")
+    folder = tmp_path_factory.mktemp(f"cache-{uuid.uuid4().hex}", numbered=False)  # numbering lists them all
     monkeypatch.setenv("IMAGEDATA_CACHE_DIR", str(folder))
     return folder

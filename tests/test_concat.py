@@ -158,6 +158,7 @@ def test_the_classes_of_boxes_are_joined_by_name(drawn):
         views = (targets[1] for _, targets in dataset.with_transform(T.Views([[], []])))
         for targets in (batch, views, (target for _, target in dataset)):
             assert name(dataset, targets) == expected * (len(dataset) // 3)
+    assert both.preview().size == coco.subset([0, 1, 2] * 2).preview().size
     assert np.array_equal(both[4][1]["boxes"], coco[1][1]["boxes"])
 
 

@@ -60,7 +60,10 @@ def test_a_batch_or_a_view_that_is_kept_is_never_overwritten(source):
     assert all(sets.is_sample(view.T, i) for view, i in kept)
 
 
-def test_memory_is_used_again_and_reading_ahead_is_bounded(source):
+def test_memory_is_used_again_and_reading_ahead_is_bounded(source, monkeypatch):
+    monkeypatch.setattr(
+        "imagedata._loader.workers._SLOW_READ", 60
+    )  # or a busy core would pass for a slow disk
     dataset = imagedata.open(source)
     loader = imagedata.Loader(dataset, 2, threads=1)
     batches = iter(loader)

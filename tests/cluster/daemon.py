@@ -9,16 +9,24 @@ from tests.cluster.downloads import program
 
 HOST = "127.0.0.1"
 
-_given = set()
+_PORTS = range(20000, 30000)  # below those that Linux gives to connections
+
+_claims = []
 
 
 def free_port():
-    while True:
-        with socket.create_server((HOST, 0)) as probe:
-            port = probe.getsockname()[1]
-        if port not in _given:
-            _given.add(port)
+    """One that stays free while its server starts or restarts, whatever other test processes do."""
+    for port in _PORTS:
+        claim = socket.socket(socket.AF_UNIX)
+        try:
+            claim.bind(f"\0imagedata-tests-{port}")  # a lock that ends with this process, and leaves no file
+            socket.create_server((HOST, port)).close()
+        except OSError:
+            claim.close()
+        else:
+            _claims.append(claim)
             return port
+    raise RuntimeError(f"no port is free in {_PORTS}")
 
 
 def wait_until(condition, what, seconds=120):

@@ -91,3 +91,7 @@ def libhdfs():
 def libhdfs_environment():
     """The variables with which ``driver="libhdfs"`` works."""
     return {"ARROW_LIBHDFS_DIR": str(libhdfs()), "CLASSPATH": f"{hadoop_jars()}/*"}
+
+
+if __name__ == "__main__":  # so that no test's time limit has to cover a slow download
+    libhdfs_environment()

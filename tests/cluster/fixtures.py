@@ -48,6 +48,7 @@ def plain_ftp():
 def hub(tmp_path_factory):
     with running_hub() as server, pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_ENDPOINT", server.options["endpoint"])
+        patch.setenv("HF_HUB_OFFLINE", "0")  # which would refuse even this endpoint on loopback
         patch.setenv("HF_HOME", str(tmp_path_factory.mktemp("hub")))
         patch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
         yield server

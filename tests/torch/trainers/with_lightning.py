@@ -1,9 +1,11 @@
 """Started as a plain script, so that Lightning's own launcher starts the second rank."""
 
 import functools
+from pathlib import Path
 
 import lightning
 import torch
+import torch.distributed as dist
 import torchmetrics
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch.utils.data import DataLoader
@@ -150,6 +152,9 @@ def lightning_other_batch_size_with_a_limit():
 
 
 if __name__ == "__main__":
+    # The ranks meet in a file, since the default opens a port that may be taken, on every interface.
+    meeting = Path("meeting").resolve().as_uri()
+    dist.init_process_group = functools.partial(dist.init_process_group, init_method=meeting)
     record(
         lightning_length,  # first, before there are ranks
         lightning_loader,
