@@ -12,6 +12,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # An error waits this long for the items under way, since the caller will close what they use.
+# A wait for a thread wakes this often. One without a limit misses a Ctrl-C that comes just as it begins.
+SIGNAL_SECONDS = 0.5
+
 _SETTLE_SECONDS = 5.0
 
 
@@ -27,7 +30,7 @@ class _Task:
         self.unfinished = threading.Lock()
         self.unfinished.acquire()
 
-    def wait(self, seconds: float = -1) -> bool:
+    def wait(self, seconds: float) -> bool:
         if finished := self.unfinished.acquire(timeout=seconds):
             self.unfinished.release()
         return finished
@@ -87,7 +90,9 @@ def parallel_map(
             while steps and not unconsumed[0].wait(steps[0][0]):
                 threads = steps.popleft()[1]
                 start(())
-            (task := unconsumed.popleft()).wait()
+            task = unconsumed.popleft()
+            while not task.wait(SIGNAL_SECONDS):
+                pass
             if task.error:
                 with lock:
                     begun = list(unconsumed)[: len(unconsumed) - len(waiting)]

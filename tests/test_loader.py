@@ -1,8 +1,6 @@
 import multiprocessing
 import pickle
 import signal
-import subprocess
-import sys
 import threading
 import time
 
@@ -125,21 +123,17 @@ def test_break_and_close_end_the_threads_without_waiting_for_a_stuck_one(source)
 
 
 def test_ctrl_c_ends_a_program_whose_threads_are_stuck(tmp_path, source):
+    """The signal goes to the stuck thread, so it interrupts no wait, like one that comes just before the wait."""
     program = """
-        import os, sys, time, imagedata
+        import signal, sys, time, imagedata
         def stuck(image):
-            os.write(1, b"stuck\\n")
+            time.sleep(0.2)
+            signal.raise_signal(signal.SIGINT)
             time.sleep(600)
-        list(imagedata.Loader(imagedata.open(sys.argv[1], transform=stuck), 2))
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        list(imagedata.Loader(imagedata.open(sys.argv[1], transform=stuck), 2, threads=1))
     """
-    command = [sys.executable, programs.script(tmp_path, program), source]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": programs.environment()}
-    with subprocess.Popen(
-        command, **pipes, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as process:
-        process.stdout.readline()
-        process.send_signal(signal.SIGINT)
-        assert b"KeyboardInterrupt" in process.communicate(timeout=20)[1]
+    assert "KeyboardInterrupt" in programs.python(tmp_path, program, source, code=-signal.SIGINT).stderr
 
 
 def test_after_a_fork_the_old_pass_is_refused_and_a_new_one_works(source):

@@ -25,6 +25,7 @@ from imagedata._loader.batch import Batch
 from imagedata._loader.collating import Pad
 from imagedata._loader.fields import check_fields, make_fields
 from imagedata._loader.workers import READERS, WorkerPool
+from imagedata._parallel import SIGNAL_SECONDS
 from imagedata._sampling import BatchPlan, Epochs, share_of_cores
 from imagedata._stats import Count
 
@@ -194,7 +195,8 @@ class Loader(WarnsOfAssignments):
                     raise ArgumentError(
                         "a pass of a Loader cannot go on after a fork. Call iter() in the child."
                     )
-                pending[0].done.wait()
+                while not pending[0].done.wait(SIGNAL_SECONDS):
+                    pass
                 if pool.stopped:
                     return
                 plan, fields = pending[0].plan, self._collate(pending.popleft(), skipper.pipeline)
