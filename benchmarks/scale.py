@@ -35,7 +35,7 @@ def open_ours(path: Path, labels: Any = None) -> Any:
 def first_batch(count: int) -> Any:
     rank: dict[str, Any] = {"distributed": False, "rank": 3, "world_size": 8}
     epochs = Epochs(count, BATCH, shuffle=True, seed=0, drop_last=False, even=None, weights=None, **rank)
-    return epochs, next(epochs.steps(0, 0))
+    return epochs, next(epochs.batches(0, 0))
 
 
 def row(name: str, work: Callable[..., Any], *arguments: Any) -> str:
