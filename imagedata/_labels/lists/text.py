@@ -105,7 +105,7 @@ def _split_after_suffix(lines: pa.Array, verbatim: bool) -> pa.Array:
     lines = pc.utf8_trim_whitespace(lines)
     is_ascii = Texts(lines).data.max(initial=0) < 128  # which splits in half the time
     rows = pc.ascii_split_whitespace(lines) if is_ascii else pc.utf8_split_whitespace(lines)
-    is_plain = paths.have_image_suffix(rows.values)[as_numpy(rows.offsets)[:-1]] & (not verbatim)
+    is_plain = paths.have_image_suffix(take(rows.values, as_numpy(rows.offsets)[:-1])) & (not verbatim)
     if not len(others := np.flatnonzero(~is_plain & (np.diff(as_numpy(rows.offsets)) > 1))):
         return rows
     path, rest = map(pc.utf8_trim_whitespace, pc.extract_regex(take(lines, others), _PATH).flatten())
