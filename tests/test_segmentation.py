@@ -1,10 +1,12 @@
 """Masks and boxes through loaders, storages, frameworks and the commands."""
 
+import json
 import re
 import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import imagedata
 from imagedata import transforms as T
@@ -157,6 +159,20 @@ def test_verify_finds_missing_partners_unequal_sizes_and_boxes_outside(command, 
     assert re.search(
         r"(?s)001.png: it has no annotation.*image\n  000.xml.*002.png: the box .*99.* reaches outside", out
     )
+
+
+def test_verify_and_describe_of_a_coco_set_with_a_turned_photo(command, tmp_path):  # noqa: F811
+    (exif := Image.Exif())[0x0112] = 6
+    members = drawing.members(4) | {
+        "coco.json": json.dumps(drawing.coco(3)).encode(),
+        "images/001.png": sets.encoded(sets.pixels(0, drawing.mask(0).shape), "JPEG", exif=exif),
+    }
+    del members["images/000.png"]
+    path = sets.write_zip(tmp_path / "set.zip", members)
+    out = command("verify", path / "images", "--boxes", path / "coco.json", code=1)
+    assert re.search(r"(?s)001.png: .*exif=False.*003.png: it has no annotation.*an image\n  000.png", out)
+    for flags, width in (((), drawing.HEIGHT), (("--no-exif",), drawing.WIDTH)):
+        assert command("describe", path / "images", *flags, "--json")["width"]["min"] == width
 
 
 @pytest.mark.frameworks

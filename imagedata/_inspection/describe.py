@@ -26,16 +26,15 @@ class _Look(NamedTuple):
 def describe(dataset: Dataset, sample: int, mode: str) -> dict[str, Any]:
     pipeline = pipeline_of(dataset)
     summary, limits = pipeline.samples.summary, pipeline.samples.limits
-    decoder = Decoder(
-        None, mode=mode, limits=limits, exif=pipeline.decoder.exif if pipeline.samples.target_kind else None
-    )
+    decoder = Decoder(None, mode=mode, limits=limits, exif=pipeline.decoder.exif)
 
     def look(payload: Payload, target: StoredTarget | None) -> _Look:
         pixels, mask, *_ = decoder.decode(payload, 0, None, target)
         moments = np.array([each.mean(axis=(1, 2), dtype=np.float64) for each in (pixels, pixels**2)])
         size = payload.nbytes if isinstance(payload, np.ndarray) else len(payload)
         counts = count_values(mask) if isinstance(mask, np.ndarray) else collections.Counter()
-        return _Look(probe(payload, limits), size, moments / [[255], [255**2]], counts)
+        info = probe(payload, limits)._replace(width=pixels.shape[2], height=pixels.shape[1])
+        return _Look(info, size, moments / [[255], [255**2]], counts)
 
     chosen = sorted(random.Random(0).sample(range(len(dataset)), min(sample, len(dataset))))
     looks = []
