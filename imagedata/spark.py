@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import types
+from pyspark.sql import functions, types
 from pyspark.sql.datasource import DataSource, DataSourceReader, InputPartition
 from pyspark.sql.pandas.types import to_arrow_schema
 
@@ -18,7 +18,7 @@ from imagedata._errors import ArgumentError, SampleError
 from imagedata._formats import manifest, raw
 from imagedata._loader import mapped
 
-__all__ = ["register"]
+__all__ = ["index", "register"]
 
 _PARTITION_BYTES = 128 << 20  # as for Spark's own file sources
 _BYTES_OF_A_LOOSE_IMAGE = 128 << 10  # a guess, where a listing gives no sizes
@@ -37,6 +37,17 @@ def register(spark: Any) -> None:
     else:  # a Spark Connect session has none. A range has a partition for each core
         cores = spark.range(1 << 20).selectExpr("spark_partition_id()").distinct().count()
     spark.dataSource.register(type("imagedata", (_Source,), {"cores": cores}))
+
+
+def index(spark: Any, source: Any, folder: Any, **options: Any) -> dict[str, Any]:
+    """Fill the folder that jobs pass as ``index=``, with one task for each shard. It gives the counts.
+
+    The options are `storage_options`, `format`, `metadata_encoding` and `limits`, as the jobs will pass them.
+    """
+    indexer = _opening.Indexer(source, folder, **options)
+    scan, count = functions.udf(indexer.scan_file, types.LongType()), len(indexer.entries)
+    rows = spark.range(count, numPartitions=count).select(scan("id").alias("rows")).groupBy().sum("rows")
+    return indexer.summarise(rows.first()[0])
 
 
 class _Source(DataSource):

@@ -15,10 +15,11 @@ from imagedata import _opening, _packing
 from imagedata import transforms as T
 from imagedata._cli import demo as demonstration
 from imagedata._cli import texts
-from imagedata._cli.flags import Options, with_open_flags
+from imagedata._cli.flags import Options, with_open_flags, with_scan_flags
 from imagedata._dataset import Dataset
 from imagedata._errors import ArgumentError, DestinationExistsError, printable
 from imagedata._labels.lists import clean as clean_lists
+from imagedata._sampling import share_of_cores
 from imagedata._storage import urls
 
 app = typer.Typer(
@@ -162,6 +163,21 @@ def bench(
     (dataset,) = _open([source], options, transform=steps)
     result = inspection.bench(dataset, seconds, threads)
     _print(result, as_json, lambda _: texts.speed(result, dataset.stats()))
+
+
+@app.command()
+@with_scan_flags
+def index(
+    source: Source,
+    folder: Annotated[str, Argument(help="A path or URL that all nodes can read. Jobs pass it as index=.")],
+    processes: Threads = None,
+    as_json: Json = False,
+    *,
+    options: Options,
+) -> None:
+    """Scan a source's files ahead of time, into a folder that nodes share."""
+    indexer = _opening.Indexer(source, folder, **options)
+    _print(indexer.run_in_processes(processes or share_of_cores()), as_json, texts.indexed)
 
 
 @app.command()

@@ -4,12 +4,13 @@ import functools
 import inspect
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
 import typer
 
 from imagedata._errors import ArgumentError
+from imagedata._opening.indexing import SCAN_OPTIONS
 
 Options = dict[str, Any]
 
@@ -53,6 +54,7 @@ _FLAGS: dict[str, tuple[str, Any, Callable[[Any], Any], str]] = {
     "on_error": ("--on-error", str, str, "raise or skip."),
     "cache": ("--cache", str, str, "A local folder that keeps what was read."),
     "cache_limit": ("--cache-limit", int, int, "Its size in bytes."),
+    "index": ("--index", str, str, "A folder where nodes share their scans."),
     "storage_options": (
         "--storage-option",
         list[str],
@@ -103,13 +105,19 @@ _FLAGS: dict[str, tuple[str, Any, Callable[[Any], Any], str]] = {
 }
 
 
-def with_open_flags(command: Callable[..., None]) -> Callable[..., None]:
+def with_scan_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Only the flags that a scan depends on."""
+    return with_open_flags(command, SCAN_OPTIONS)
+
+
+def with_open_flags(command: Callable[..., None], names: Iterable[str] = _FLAGS) -> Callable[..., None]:
     """Give a command the flags, and hand it those that were used as its parameter `options`."""
+    flags = {name: _FLAGS[name] for name in names}
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
         options = {}
-        for name, (flag, _, convert, _) in _FLAGS.items():
+        for name, (flag, _, convert, _) in flags.items():
             if (value := given.pop(name)) not in (None, []):
                 try:
                     options[name] = convert(value)
@@ -127,7 +135,7 @@ def with_open_flags(command: Callable[..., None]) -> Callable[..., None]:
                 kind | None, typer.Option(flag, help=text, rich_help_panel="Opening the source")
             ],
         )
-        for name, (flag, kind, _, text) in _FLAGS.items()
+        for name, (flag, kind, _, text) in flags.items()
     ]
     run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in (*own, *shared)}

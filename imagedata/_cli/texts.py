@@ -118,6 +118,11 @@ def speed(result: dict[str, Any], stats: Stats) -> str:
     return "\n".join([*lines, "", str(stats)])
 
 
+def indexed(result: dict[str, Any]) -> str:
+    files = f"{result['files']:,} file{'s' * (result['files'] != 1)}"
+    return f"{result['folder']} holds the scans of {files}, with {result['rows']:,} members or records"
+
+
 def packed(result: dict[str, Any]) -> str:
     files = result["files"]
     where = files[0] if len(files) == 1 else f"{len(files):,} shards, {files[0]} to {files[-1]}"

@@ -11,18 +11,20 @@ from imagedata._dataset.customising import (
     overrides,
 )
 from imagedata._dataset.dataset import Dataset, pipeline_of
-from imagedata._dataset.pipeline import Pipeline, Sample
+from imagedata._dataset.pipeline import Pipeline, Read, Sample
 from imagedata._dataset.samples import Samples
-from imagedata._dataset.skipping import Skipper
+from imagedata._dataset.skipping import Skipper, Substitutes
 
 __all__ = [
     "Adapter",
     "Buffers",
     "Dataset",
     "Pipeline",
+    "Read",
     "Sample",
     "Samples",
     "Skipper",
+    "Substitutes",
     "WarnsOfAssignments",
     "advise_on_dataset",
     "advise_on_option",

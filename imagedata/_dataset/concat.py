@@ -61,7 +61,7 @@ class JoinedPipeline(Pipeline):
         return JoinedPipeline(self._joined, picked, [part.view(part.picked, each) for part, each in pairs])
 
     def decoder_of(self, i: int) -> Decoder:
-        part, i = self._joined.locate(self.places(i))
+        part, i = self._joined.find_part(self.places(i))
         return self._parts[part].decoder_of(i)
 
     def decode_run(self, read: Read, seeds: Sequence[int], slot: Slot | None) -> list[Sample | SampleError]:
@@ -82,7 +82,7 @@ class JoinedPipeline(Pipeline):
         return results
 
     def failed(self, i: int, error: SampleError) -> None:
-        part, i = self._joined.locate(self.places(i))
+        part, i = self._joined.find_part(self.places(i))
         self._parts[part].failed(i, error)
 
     def stats(self) -> Stats:

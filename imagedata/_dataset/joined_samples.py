@@ -15,8 +15,10 @@ from imagedata._errors import ArgumentError
 from imagedata._formats import Payload, cells
 from imagedata._images import StoredBoxes, StoredTarget
 from imagedata._index import take
-from imagedata._source import Fetched
+from imagedata._source import Fetched, Locations, Streams
 from imagedata._stats import Counters
+
+_ADDRESSES = 1 << 60
 
 
 class Selection(NamedTuple):
@@ -64,22 +66,42 @@ class JoinedSamples:
     @property
     def summary(self) -> Summary:
         summaries = [source.summary for source in self._sources]
-        formats, urls, sizes, records, origins, unpaired = zip(*summaries, strict=True)
+        formats, urls, sizes, records, versioned, origins, unpaired = zip(*summaries, strict=True)
         return Summary(
             " + ".join(dict.fromkeys(formats)),
             list(itertools.chain(*urls)),
             None if None in sizes else sum(sizes),
             all(records),
+            any(versioned),
             origins[0] if len(set(origins)) == 1 else None,
             list(itertools.chain(*unpaired)),
         )
 
-    def locate(self, place: int) -> tuple[int, int]:
+    @property
+    def must_stream(self) -> bool:
+        return any(source.must_stream for source in self._sources)
+
+    def require_random_access(self) -> None:
+        for source in self._sources:
+            source.require_random_access()
+
+    def locate(self, places: np.ndarray) -> Locations:
+        """The parts lie one after the other, in ranges of addresses and groups of their own."""
+        found, order = [], []
+        for part, rows, own in self._split(places):
+            address, group, *rest = self._sources[part].locate(own)
+            start = part * (_ADDRESSES // len(self._sources))
+            found.append((address + start, group + start, *rest))
+            order.append(rows)
+        back = np.argsort(np.concatenate(order))
+        return Locations(*(np.concatenate(column)[back] for column in zip(*found, strict=True)))
+
+    def find_part(self, place: int) -> tuple[int, int]:
         """The part, and the sample's index in that part's view."""
         part = bisect.bisect_right(self._starts, place) - 1
         return part, int(place) - self._starts[part]
 
-    def fetch(self, places: Sequence[int]) -> list[Any]:
+    def fetch(self, places: Sequence[int], streams: Streams | None = None) -> list[Any]:
         """One call to each part's storage."""
         groups: dict[int, dict[int, int]] = {}
         for n, (part, place) in enumerate(map(self._find, places)):
@@ -87,7 +109,7 @@ class JoinedSamples:
         results: list[Any] = [None] * len(places)
         for part, group in groups.items():
             for (n, place), data in zip(
-                group.items(), self._sources[part].fetch([*group.values()]), strict=True
+                group.items(), self._sources[part].fetch([*group.values()], streams), strict=True
             ):
                 results[n] = FetchedFromPart(part, place, data)
         return results
@@ -172,7 +194,7 @@ class JoinedSamples:
 
     def _find(self, place: int) -> tuple[int, int]:
         """The part, and the sample's place in that part's `Samples`."""
-        part, i = self.locate(place)
+        part, i = self.find_part(place)
         picked = self.parts[part].picked
         return part, i if picked is None else picked.item(i)
 

@@ -16,7 +16,7 @@ from imagedata._errors import SampleError
 from imagedata._formats import Payload, cells
 from imagedata._images import Decoder, Part, Request
 from imagedata._index import digest, take
-from imagedata._source import Fetched
+from imagedata._source import Fetched, Locations, Streams
 from imagedata._stats import Count, Stats
 
 _KEYS_AT_ONCE = 1 << 18  # saved states hold a hash that depends on it
@@ -68,10 +68,10 @@ class Pipeline:
     def stats(self) -> Stats:
         return Stats._of(self.counters, self.decoder.signature, self.decoder.planned_route)
 
-    def read(self, indices: Sequence[int]) -> Read:
+    def read(self, indices: Sequence[int], streams: Streams | None = None) -> Read:
         started = perf_counter()
         places = indices if self.picked is None else list(map(self.picked.item, indices))
-        data = self.samples.fetch(places)
+        data = self.samples.fetch(places, streams)
         return Read(indices, places, data, (perf_counter() - started) / max(len(places), 1))
 
     def decode(self, read: Read, seeds: Sequence[int], slot: Slot | None = None) -> list[Sample | None]:
@@ -130,6 +130,9 @@ class Pipeline:
     def places(self, indices: Any) -> Any:
         """Where samples of this view stand among all that ``open`` found."""
         return indices if self.picked is None else self.picked[indices]
+
+    def locate(self, indices: np.ndarray) -> Locations:
+        return self.samples.locate(self.places(indices))
 
     def key(self, i: int) -> str:
         return self.samples.key(self.places(i))

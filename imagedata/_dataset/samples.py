@@ -16,7 +16,8 @@ from imagedata._formats import Payload
 from imagedata._images import StoredTarget
 from imagedata._index import as_numpy, take
 from imagedata._labels import Table
-from imagedata._source import Access
+from imagedata._source import Access, Locations, Streams
+from imagedata._storage import portable_version
 
 NO_LABEL = np.int64(-1)
 
@@ -37,6 +38,7 @@ class Summary(NamedTuple):
     urls: list[str]  # of its containers, or of its folders
     size: int | None  # in bytes; None for loose files, whose listing need not give sizes
     has_records: bool
+    is_versioned: bool  # whether any of its containers has a version that all nodes can see
     label_origin: str | None
     unpaired: Sequence[str] = ()  # some of the masks or annotations that have no image
 
@@ -79,17 +81,33 @@ class Samples:
         urls = [entry.url for entry in catalog.entries]
         targets = self._index.target_info
         origin = targets.origin if targets else self._index.info.label_origin
-        return Summary(
-            catalog.format, urls, size, catalog.roles is not None, origin, targets.unpaired if targets else ()
-        )
+        entries = (entry for reader in self._index.readers for entry in reader.catalog.entries)
+        is_versioned = any(not entry.is_dir and portable_version(entry) for entry in entries)
+        unpaired = targets.unpaired if targets else ()
+        return Summary(catalog.format, urls, size, catalog.roles is not None, is_versioned, origin, unpaired)
 
-    def fetch(self, places: Sequence[int]) -> Sequence[Any]:
-        """The stored bytes, with those of any mask, in one call to the storage where that can be done."""
+    @property
+    def must_stream(self) -> bool:
+        """Whether the samples can only be read in stored order, for want of room to unpack them."""
+        return any(reader.must_stream for reader in self._index.readers)
+
+    def require_random_access(self) -> None:
+        for reader in self._index.readers:
+            reader.require_random_access()
+
+    def locate(self, places: np.ndarray) -> Locations:
+        return self._index.reader.locate(self._index.rows[places])
+
+    def fetch(self, places: Sequence[int], streams: Streams | None = None) -> Sequence[Any]:
+        """The stored bytes, with those of any mask, in one call to the storage where that can be done.
+
+        A caller that reads in stored order passes its `streams`.
+        """
         index = self._index
         rows = list(map(index.rows.item, places))
         if isinstance(index.targets, Masks):
-            return index.targets.fetch(index.reader, rows, places)
-        return index.reader.fetch(rows)
+            return index.targets.fetch(index.reader, rows, places, streams)
+        return index.reader.fetch(rows, streams)
 
     def extract(self, place: int, data: Any) -> Payload:
         """The image in what `fetch` gave. A SampleError gives only the cause."""

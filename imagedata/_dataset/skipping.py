@@ -1,10 +1,11 @@
 """What ``on_error="skip"`` puts in a bad sample's place, and when it gives up."""
 
+import functools
 import itertools
 import logging
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,13 @@ _MOST_TRIES = 1000  # past this it is the source that is bad, and looking on wou
 _MOST_BAD = 0.9  # of an epoch's reads
 
 _log = logging.getLogger("imagedata")
+
+
+class Substitutes(NamedTuple):
+    """Where the samples come from that take the place of bad ones."""
+
+    draw: Callable[[int], Iterable[int]]  # those to try, from the bad sample's seed
+    read: Callable[[Sequence[int]], Read]
 
 
 class Skipper:
@@ -43,7 +51,7 @@ class Skipper:
         read: Read,
         seeds: Sequence[int],
         slot: Slot | None = None,
-        substitutes: Callable[[int], Iterable[int]] | None = None,
+        substitutes: Substitutes | None = None,
     ) -> list[Sample | None]:
         """For a bad sample, the first good one that `substitutes` gives for its seed. Without those, None."""
         if len(read.indices) == len(indices):
@@ -57,9 +65,7 @@ class Skipper:
             self._bad.update(indices[n] for n in gaps)
             if substitutes:
                 for n in gaps:
-                    results[n] = self._replace(
-                        indices[n], substitutes(seeds[n]), seeds[n], move_slot(slot, [n])
-                    )
+                    results[n] = self._replace(indices[n], substitutes, seeds[n], move_slot(slot, [n]))
         return results
 
     def fetch(
@@ -90,8 +96,10 @@ class Skipper:
         good = list(itertools.compress(asked, results))
         for turn, n in enumerate(n for n, sample in enumerate(results) if sample is None):
             nearby = [good[turn % len(good)]] if good else []
-            candidates = itertools.chain(nearby, self._draw_from_all(asked[n], count))
-            results[n] = self._replace(indices[n], candidates, seeds[n], move_slot(slot, [n]), index_of)
+            substitutes = Substitutes(
+                functools.partial(self._draw, nearby, asked[n], count), self.pipeline.read
+            )
+            results[n] = self._replace(indices[n], substitutes, seeds[n], move_slot(slot, [n]), index_of)
         return results
 
     def count_reads(
@@ -106,7 +114,7 @@ class Skipper:
         count = self.pipeline.count
         if planned < count:  # one rank's share, or the rest of an epoch, may just be unlucky
             tried = order(np.array(_sample_places(count, 0))).tolist()
-            good = sum(self._try(i, 0, None) is not None for i in tried)
+            good = sum(self._try(i, 0, None, self.pipeline.read) is not None for i in tried)
             if len(tried) - good <= _MOST_BAD * len(tried):
                 self._bad_reads = None
                 return
@@ -115,23 +123,26 @@ class Skipper:
     def _replace(
         self,
         bad: int,
-        candidates: Iterable[int],
+        substitutes: Substitutes,
         seed: int,
         slot: Slot | None,
         index_of: Callable[[int], int] | None = None,
     ) -> Sample:
-        for i in itertools.islice(candidates, _MOST_TRIES):
-            if sample := self._try(index_of(i) if index_of else i, seed, slot):
+        for i in itertools.islice(substitutes.draw(seed), _MOST_TRIES):
+            if sample := self._try(index_of(i) if index_of else i, seed, slot, substitutes.read):
                 return sample._replace(number=i)
         self._bad.clear()  # so that the dataset works again once the source is mended
         cause = "it is bad, and so are all others that were tried, so none can take its place."
         raise self.pipeline.named(bad, SampleError(f"{cause} Run imagedata verify for the causes."))
 
-    def _try(self, i: int, seed: int, slot: Slot | None) -> Sample | None:
-        return None if i in self._bad else self.decode([i], self.pipeline.read([i]), [seed], slot)[0]
+    def _try(
+        self, i: int, seed: int, slot: Slot | None, read: Callable[[Sequence[int]], Read]
+    ) -> Sample | None:
+        return None if i in self._bad else self.decode([i], read([i]), [seed], slot)[0]
 
-    def _draw_from_all(self, bad: int, count: int) -> Iterator[int]:
-        """The next sample, and then random ones, so that a run of bad samples does not share one substitute."""
+    def _draw(self, nearby: list[int], bad: int, count: int, seed: int) -> Iterator[int]:
+        """After `nearby` the next sample, and then random ones, so that bad neighbours do not share a substitute."""
+        yield from nearby
         if not self._logged_leak:
             self._logged_leak = True
             _log.warning(

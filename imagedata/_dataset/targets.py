@@ -12,7 +12,7 @@ from imagedata._index import Texts, as_array, as_numpy
 from imagedata._labels.targets import TargetInfo
 from imagedata._labels.targets.annotations import PER_BOX, PER_IMAGE
 from imagedata._labels.targets.base import UNPAIRED
-from imagedata._source import Catalog, Fetched, Reader
+from imagedata._source import Catalog, Fetched, Reader, Streams
 
 
 class WithMask(NamedTuple):
@@ -26,10 +26,12 @@ class Masks:
         self._rows = as_numpy(table["mask"])
         self._info, self._dtype = info, np.dtype(info.dtype)
 
-    def fetch(self, images: Reader, rows: list[int], places: Sequence[int]) -> list[WithMask]:
+    def fetch(
+        self, images: Reader, rows: list[int], places: Sequence[int], streams: Streams | None
+    ) -> list[WithMask]:
         """The images in these rows together with their masks."""
         own = list(map(self._rows.item, places))
-        found, masks = images.fetch_with(rows, self.reader, [row for row in own if row != UNPAIRED])
+        found, masks = images.fetch_with(rows, self.reader, [row for row in own if row != UNPAIRED], streams)
         rest = iter(masks)
         return [
             WithMask(image, b"" if row == UNPAIRED else next(rest))

@@ -68,7 +68,7 @@ def identify(file: File, head: bytes) -> str | None:
     if name := sniff(head):
         return name
     # A zip is found from its end, and anything may stand before it.
-    return "zip" if b"PK\x05\x06" in bytes(file.at(max(file.size - 65557, 0), 65557)) else None
+    return "zip" if b"PK\x05\x06" in bytes(file.at(max(file.find_size() - 65557, 0), 65557)) else None
 
 
 def explain_unknown(head: bytes) -> str | None:

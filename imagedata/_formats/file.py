@@ -13,29 +13,33 @@ class File(io.RawIOBase):
     """A seekable file over a storage. `name` is for messages, also where `entry` is an unpacked copy."""
 
     def __init__(
-        self, storage: Storage, entry: Entry, name: str, advance: Callable[[int], None] | None = None
+        self, storage: Storage, entry: Entry, name: str, reach: Callable[[int], None] | None = None
     ) -> None:
+        """`reach` hears where each read ends."""
         self.name = urls.shown(name)
         self.url = name
         self.size = entry.size
         self.entry = entry
         self._storage = storage
-        self._advance = advance
-        self._position = self._furthest = 0
+        self._reach = reach
+        self._position = 0
 
     def at(self, offset: int, length: int) -> Bytes:
         """The bytes of a range, cut at the end of the file."""
         length = min(length, self.size - offset)
         if length <= 0:
             return b""
-        if self._advance and offset + length > self._furthest:
-            self._advance(offset + length - self._furthest)
-            self._furthest = offset + length
+        if self._reach:
+            self._reach(offset + length)
         return self._storage.read([self.entry.span(offset, length)])[0]
+
+    def find_size(self) -> int:
+        """`size`, even of a file that is decompressed while it is read, and does not know it before its end."""
+        return self.size
 
     def buffered(self) -> io.BufferedReader:
         """For a walk from start to end: long reads where each costs a round trip."""
-        return io.BufferedReader(self, 1 << 22 if urls.scheme(self.entry.url) else 1 << 15)
+        return io.BufferedReader(self, 1 << 23 if urls.scheme(self.entry.url) else 1 << 15)
 
     def sidecar(self, suffix: str, most: int) -> bytes | None:
         """The file of the same name with another suffix, if there is one."""

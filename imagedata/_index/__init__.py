@@ -16,11 +16,15 @@ from imagedata._index.columns import (
     take,
     with_metadata,
 )
+from imagedata._index.files import LongTable
 from imagedata._index.saved import digest, load, saved
+from imagedata._index.shared import SharedIndex
 
 __all__ = [
+    "LongTable",
     "Row",
     "Rows",
+    "SharedIndex",
     "Texts",
     "as_array",
     "as_arrow",

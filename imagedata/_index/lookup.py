@@ -36,6 +36,11 @@ def lookup(names: pa.Array, keys: pa.Array) -> np.ndarray:
     return found
 
 
+def hash_texts(texts: pa.Array) -> np.ndarray:
+    blocks = (Texts(texts.slice(at, _AT_ONCE)) for at in range(0, len(texts), _AT_ONCE))
+    return np.concatenate([np.empty(0, np.uint64), *map(_hash, blocks)])
+
+
 def _index_in(names: pa.Array, keys: pa.Array) -> np.ndarray:
     places = pc.index_in(names, take(keys, np.arange(len(keys))[::-1]))
     return len(keys) - 1 - as_numpy(places.cast(pa.int64()).fill_null(as_scalar(len(keys))))
@@ -43,10 +48,7 @@ def _index_in(names: pa.Array, keys: pa.Array) -> np.ndarray:
 
 def _sort_by_hash(texts: pa.Array, bits: np.uint64) -> tuple[np.ndarray, np.ndarray]:
     """Hashes in order, and the place of each. The place rides in the low `bits`, so one plain sort does both."""
-    hashes = np.concatenate(
-        [_hash(Texts(texts.slice(at, _AT_ONCE))) for at in range(0, len(texts), _AT_ONCE)]
-    )
-    packed = np.sort(hashes >> bits << bits | np.arange(len(texts), dtype=np.uint64))
+    packed = np.sort(hash_texts(texts) >> bits << bits | np.arange(len(texts), dtype=np.uint64))
     return packed >> bits, (packed & ((np.uint64(1) << bits) - np.uint64(1))).view(np.int64)
 
 

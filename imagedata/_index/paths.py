@@ -81,6 +81,26 @@ def stems(names: pa.Array) -> pa.Array:
     return pa.concat_arrays(blocks)
 
 
+def without_image_suffix(names: pa.Array) -> pa.Array:
+    texts = Texts(names)
+    bounds = texts.bounds - texts.bounds[0]
+    return shorten(names, _suffix_lengths(texts.data[texts.bounds[0] :], bounds[:-1], bounds[1:]))
+
+
+def shorten(names: pa.Array, count: int | np.ndarray) -> pa.Array:
+    """Each name without that many bytes at its end."""
+    texts = Texts(names)
+    return texts.cut(texts.bounds[:-1], texts.bounds[1:] - count).view(pa.large_string())
+
+
+def suffixes(names: pa.Array) -> pa.Array:
+    """What follows the last dot in each path's last part, which is empty if that has no dot."""
+    data, _, bases, ends = _split(Texts(names))
+    dots = np.concatenate([[-1], np.flatnonzero(data == ord("."))])
+    last = dots[np.searchsorted(dots, ends) - 1]
+    return cut(data, np.where(last < bases, ends, last + 1), ends).view(pa.large_string())
+
+
 def _tree(texts: Texts) -> Tree:
     data, starts, bases, ends = _split(texts)
     coded = cut(data, starts, bases).dictionary_encode()

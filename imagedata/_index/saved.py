@@ -2,23 +2,21 @@
 
 import contextlib
 import hashlib
-import io
 import json
 import logging
-import os
 import weakref
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
 import pyarrow as pa
-from isal import isal_zlib
 
-from imagedata._errors import printable
+from imagedata._errors import Error, printable
+from imagedata._index import files
 from imagedata._index.columns import Texts, as_array, as_numpy
 from imagedata._store import Store
 
 # Part of every file name. Raise it when a table's layout, or what a scan or a label rule gives, changes.
-_VERSION = 5
+VERSION = 6
 
 _log = logging.getLogger("imagedata")
 _warned: weakref.WeakSet[Store] = weakref.WeakSet()
@@ -53,37 +51,37 @@ def load(key: str, store: Store | None = None) -> pa.Table | None:
     if (file := store.open(name)) is None:
         return None
     with file, contextlib.suppress(OSError):
-        if _is_sound(file):
-            return _map(file)
+        if files.is_sound(file):
+            return files.map_table(file)
         store.discard(name, file)
     return None
 
 
-def saved(key: str, build: Callable[[], pa.Table], store: Store | None = None) -> pa.Table:
+def saved(key: str, build: Callable[[], pa.Table | files.LongTable], store: Store | None = None) -> pa.Table:
     """The table for `key`. One process builds it while the others wait."""
     store = store or Store()
     if (table := load(key, store)) is not None:
         return table
-    built: list[pa.Table] = []
+    built: list[pa.Table | files.LongTable] = []
     building = False
 
     def write(out: BinaryIO) -> None:
         nonlocal building
         building = True
-        built.append(build().combine_chunks())
+        built.append(build())
         building = False
-        _write(built[0], out)
+        files.write(built[0], out)
 
     try:
         with store.create(_name(key), write) as file:
-            if not built and not _is_sound(file):
+            if not built and not files.is_sound(file):
                 raise OSError(0, "it is damaged")
-            table = _map(file)
+            table = files.map_table(file)
     except OSError as error:
-        if building:
+        if building or isinstance(error, Error):
             raise
         _warn_unsaved(store, error)
-        return built[0] if built else build().combine_chunks()
+        return files.in_memory(built[0] if built else build())
     built.clear()
     pa.default_memory_pool().release_unused()  # or every forked worker would inherit what the build used
     return table
@@ -100,39 +98,4 @@ def _warn_unsaved(store: Store, error: OSError) -> None:
 
 
 def _name(key: str) -> str:
-    return f"index{_VERSION}-{key}.arrow"
-
-
-def _map(file: io.FileIO) -> pa.Table:
-    # Arrow maps by path only, and Python's own mmap would keep a descriptor for each table.
-    with pa.memory_map(f"/proc/self/fd/{file.fileno()}") as mapped:
-        return pa.ipc.open_file(mapped.read_buffer(mapped.size() - 4)).read_all()
-
-
-def _write(table: pa.Table, out: BinaryIO) -> None:
-    """An Arrow file, then its CRC."""
-    summed = _Summed(out)
-    with pa.ipc.new_file(summed, table.schema) as writer:
-        writer.write_table(table)
-    out.write(summed.crc.to_bytes(4, "little"))
-
-
-class _Summed:
-    """Takes the CRC of what is written through it."""
-
-    closed = False
-
-    def __init__(self, out: BinaryIO) -> None:
-        self._out, self.crc = out, 0
-
-    def write(self, data: bytes) -> None:
-        self.crc = isal_zlib.crc32(data, self.crc)
-        self._out.write(data)
-
-
-def _is_sound(file: io.FileIO) -> bool:
-    """The file is read rather than mapped, so that checking does not make the whole table resident."""
-    crc, size = 0, os.fstat(file.fileno()).st_size - 4
-    for offset in range(0, size, 1 << 16):
-        crc = isal_zlib.crc32(os.pread(file.fileno(), min(size - offset, 1 << 16), offset), crc)
-    return size > 0 and os.pread(file.fileno(), 4, size) == crc.to_bytes(4, "little")
+    return f"index{VERSION}-{key}.arrow"

@@ -61,9 +61,7 @@ def bind(table: Table, rules: Rules, elsewhere: Collection[str] = ()) -> Labelle
     else:
         parts = [_as_numbers(each, where) for each in read]
         encoded = vectors.from_columns(parts, [name for name, _ in found], read[0].classes, rules, table.name)
-    warnings += doubts.about_repeats(
-        table, np.arange(len(table.rows)) if kept is None else kept, encoded.labels
-    )
+    warnings += doubts.about_repeats(table, kept, encoded.labels)
     return Labelled(kept, encoded.labels, encoded.classes, dict(found), warnings, encoded.are_sorted)
 
 

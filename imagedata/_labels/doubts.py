@@ -97,10 +97,12 @@ def _separator(texts: pa.Array, classes: list[str] | None) -> tuple[str, str] | 
     return None
 
 
-def about_repeats(table: Table, kept: np.ndarray, labels: pa.Array) -> list[str]:
+def about_repeats(table: Table, kept: np.ndarray | None, labels: pa.Array) -> list[str]:
     """One image with different labels, as an export with a row for each label has it."""
-    rows = table.rows[kept]
-    if not len(rows) or np.count_nonzero(np.bincount(rows)) == len(rows):
+    rows = table.rows if kept is None else table.rows[kept]
+    used = np.zeros(rows.max(initial=0) + 1, bool)
+    used[rows] = True
+    if np.count_nonzero(used) == len(rows):
         return []
     _, firsts, groups = np.unique(rows, return_index=True, return_inverse=True)
     earlier = take(labels, firsts[groups])
@@ -112,7 +114,7 @@ def about_repeats(table: Table, kept: np.ndarray, labels: pa.Array) -> list[str]
     differs = differs & (firsts[groups] != np.arange(len(rows)))  # NaN differs even from itself
     if not differs.any() or labels.type == pa.large_string():  # an image may well have several captions
         return []
-    first = int(kept[differs.argmax()])
+    first = int(differs.argmax() if kept is None else kept[differs.argmax()])
     return [
         f"{table.where(first)}: '{printable(table.key(first))}' was listed before with another label, and is a "
         f"sample for each. To give it all its labels at once, {LAST_RESORT} with a list for each "

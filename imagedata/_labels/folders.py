@@ -131,7 +131,7 @@ def _sibling_classes(groups: Groups) -> list[set[str]]:
     own = {posixpath.basename(inner[:-1]) for _, inner in groups.catalog.affixes}
     if not all(map(parse_split, own)):
         return []
-    parts = {part for folder in groups.tree.folders for part in folder.split("/")} - own
+    parts = {part for folder in groups.folders for part in folder.split("/")} - own
     others = [part for part in sorted(parts) if are_sibling_splits(part, min(own))]
     return split_classes(
         groups.counted(groups.relative()), [groups.counted(groups.relative(split)) for split in others]

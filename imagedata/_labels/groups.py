@@ -1,18 +1,21 @@
 """A catalog's images by folder, so that rules run once for each folder and not for each image."""
 
 import collections
+import functools
+import itertools
 import posixpath
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagedata._index import as_arrow, as_numpy, paths, take
+from imagedata._index import as_array, as_arrow, as_numpy, paths, take
 from imagedata._labels.levels import Folders
 from imagedata._source import Catalog
 
 LEFT_OUT = -1  # as a rank
 
+_AT_ONCE = 1 << 16  # rows
 _SORTED_AT_ONCE = 1 << 13  # names, unless one class has more
 
 
@@ -22,20 +25,19 @@ class Groups:
     def __init__(self, catalog: Catalog, suffix: str | None = None) -> None:
         """The images are the files with any image's suffix, or with this one if some have it."""
         self.catalog = catalog
-        self.tree = tree = paths.tree(catalog.table["name"])
+        self.folders, self.group, self.image = paths.tree(catalog.table["name"])
         with_suffix = _with_suffix(catalog, suffix) if suffix else None
         self.by_suffix = with_suffix is not None and bool(with_suffix.any())
-        self.image = with_suffix if with_suffix is not None and self.by_suffix else tree.image
-        if len(catalog.affixes) == 1:
-            pairs, self.group = np.arange(len(tree.folders)), tree.folder
-        else:
-            pairs, self.group = np.unique(
-                catalog.file_of * np.int64(len(tree.folders)) + tree.folder, return_inverse=True
-            )
-        self.pairs = [  # the file and the folder of each group
-            (pair // len(tree.folders), tree.folders[pair % len(tree.folders)]) for pair in pairs.tolist()
-        ]
-        self.images = np.bincount(self.group[self.image], minlength=len(pairs)).tolist()
+        if with_suffix is not None and self.by_suffix:
+            self.image = with_suffix
+        self.pairs: list[tuple[int, str]] = []  # the file and the folder of each group
+        self.images: list[int] = []  # how many each group has
+        for file, rows in enumerate(itertools.starmap(slice, itertools.pairwise(catalog.starts))):
+            coded = as_arrow(self.group[rows]).dictionary_encode()
+            groups, folders = as_numpy(coded.indices), coded.dictionary.to_pylist()
+            self.group[rows] = len(self.pairs) + groups
+            self.pairs += [(file, self.folders[folder]) for folder in folders]
+            self.images += np.bincount(groups[self.image[rows]], minlength=len(folders)).tolist()
 
     def relative(self, split: str | None = None) -> list[str | None]:
         """Each group's folder inside the source, or inside its sibling `split`. None if it lies outside."""
@@ -56,12 +58,29 @@ class Groups:
     @property
     def has_other_files(self) -> bool:
         """Whether anything but images and folders is there."""
-        others = take(self.catalog.table["name"], np.flatnonzero(~self.image))
-        return not pc.all(pc.ends_with(others, "/"), min_count=0).as_py()
+        names = as_array(self.catalog.table["name"])
+        others = (
+            names.slice(at, _AT_ONCE).filter(as_arrow(~self.image[at : at + _AT_ONCE]))
+            for at in self._blocks()
+        )
+        return not all(pc.all(pc.ends_with(each, "/"), min_count=0).as_py() for each in others)
 
+    @functools.cached_property
     def stored_rows(self) -> np.ndarray:
         """The rows of the source's images, in the order in which they are stored."""
-        return np.flatnonzero(self.image & self._inside()[self.group])
+        return self._rows_in(self._inside())
+
+    def _rows_in(self, chosen: np.ndarray) -> np.ndarray:
+        """The images of the chosen groups. Block by block, since NumPy would make indices of eight bytes."""
+        rows = np.empty(sum(itertools.compress(self.images, chosen)), self.catalog.row_type)
+        end = 0
+        for at in self._blocks():
+            found = np.flatnonzero(self.image[at : at + _AT_ONCE] & chosen[self.group[at : at + _AT_ONCE]])
+            rows[end : (end := end + len(found))] = at + found
+        return rows
+
+    def _blocks(self) -> range:
+        return range(0, len(self.image), _AT_ONCE)
 
     def _inside(self) -> np.ndarray:
         return np.array([folder is not None for folder in self.relative()], bool)
@@ -69,12 +88,12 @@ class Groups:
     def sorted_rows(self, rank: np.ndarray | None = None) -> np.ndarray:
         """The images' rows by their group's rank, then by file and name. Of equal names, the last counts."""
         rank = np.where(self._inside(), 0, LEFT_OUT) if rank is None else rank
-        rows = np.flatnonzero(self.image & (rank != LEFT_OUT)[self.group])
-        files = len(self.catalog.affixes)
-        major = (rank * files + np.array([file for file, _ in self.pairs], np.int64))[self.group[rows]]
+        rows, files = self._rows_in(rank != LEFT_OUT), len(self.catalog.affixes)
+        major = np.maximum(rank, 0) * files + np.array([file for file, _ in self.pairs], np.int64)
         # A first pass on small integers puts each class's names side by side, where they sort in the cache.
-        coarse = np.argsort(major.astype(np.min_scalar_type(major.max(initial=0))), kind="stable")
-        rows, major = rows[coarse], major[coarse]
+        major = major.astype(np.min_scalar_type(major.max(initial=0)))[self.group[rows]]
+        rows = rows[np.argsort(major, kind="stable")]
+        major.sort(kind="stable")
         starts = np.unique(np.searchsorted(major, major[::_SORTED_AT_ONCE]))[1:]
         blocks = zip(np.split(rows, starts), np.split(major, starts), strict=True)
         return np.concatenate([self._sort_by_name(*block) for block in blocks])

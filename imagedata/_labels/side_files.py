@@ -1,7 +1,9 @@
 """The files beside each image as columns: ``name.txt`` or ``name.cls``, and each field of ``name.json``."""
 
 import collections
+import contextlib
 import functools
+import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +15,7 @@ import pyarrow.compute as pc
 from imagedata._errors import SampleError, SourceError, printable
 from imagedata._formats import cells, fields
 from imagedata._formats.base import CONTENT
-from imagedata._index import as_array, as_numpy, paths, take
+from imagedata._index import as_array, as_arrow, as_numpy, lookup, paths, take
 from imagedata._labels.rules import Rules
 from imagedata._labels.table import Cells, Column
 from imagedata._source import Catalog, Reader
@@ -23,6 +25,8 @@ CLASS_SUFFIXES = ("cls", "class", "label")  # WebDataset's, whose text is a numb
 
 _JSON = "json"
 _NONE = -1
+_AT_ONCE = 1 << 16  # names
+_READ_AT_ONCE = 1 << 14  # files
 
 
 class SideFiles:
@@ -30,6 +34,7 @@ class SideFiles:
 
     def __init__(self, catalog: Catalog, rows: np.ndarray, rules: Rules) -> None:
         self._catalog, self._rows, self._rules = catalog, rows, rules
+        self._names = as_array(catalog.table["name"])
         self._pairs: dict[str, np.ndarray] = {}
 
     def first(self, count: int) -> "SideFiles":
@@ -52,9 +57,13 @@ class SideFiles:
     @functools.cached_property
     def suffixes(self) -> list[str]:
         """Of the files that are no images, in the order in which they first occur."""
-        names = take(self._catalog.table["name"], self._others)
-        found = pc.extract_regex(names, r"\.(?P<suffix>[^./]+)$").drop_null().field(0)
-        return pc.unique(pc.utf8_lower(found)).to_pylist()
+        found: dict[str, None] = {}
+        for start in range(0, len(self._is_other), _AT_ONCE):
+            names = self._names.slice(start, _AT_ONCE).filter(
+                as_arrow(self._is_other[start : start + _AT_ONCE])
+            )
+            found |= dict.fromkeys(pc.unique(pc.utf8_lower(pc.unique(paths.suffixes(names)))).to_pylist())
+        return [suffix for suffix in found if suffix]
 
     def has(self, suffix: str) -> bool:
         return suffix.rpartition(".")[2] in self.suffixes and bool((self.pair(suffix) != _NONE).any())
@@ -62,24 +71,25 @@ class SideFiles:
     @functools.cached_property
     def json_fields(self) -> list[str]:
         names: dict[str, None] = {}
-        for _, _, content in self._contents(_JSON) if self.has(_JSON) else ():
-            try:
-                names |= dict.fromkeys(_parse_json(content))
-            except (ValueError, RecursionError):
-                continue  # it is an error only for whoever reads a field
+        for _, _, contents in self._contents(_JSON) if self.has(_JSON) else ():
+            for content in pc.unique(contents).to_pylist():
+                # One that cannot be read is an error only for whoever reads a field.
+                with contextlib.suppress(ValueError, RecursionError):
+                    names |= dict.fromkeys(_parse_json(content))
         return list(names)
 
     def pair(self, suffix: str) -> np.ndarray:
         """For each image, the catalog's row of its file with this suffix, or -1."""
         if suffix not in self._pairs:
-            catalog, found = self._catalog, np.full(len(self._rows), _NONE)
-            names = take(catalog.table["name"], self._others)
-            sides = self._others[as_numpy(pc.ends_with(names, f".{suffix}", ignore_case=True))]
-            for file, places in self._by_file(self._rows):
-                own = sides[slice(*np.searchsorted(sides, catalog.starts[file : file + 2]))]
-                stems = [name[: -len(suffix) - 1] for name in take(catalog.table["name"], own).to_pylist()]
-                images = take(catalog.table["name"], self._rows[places]).to_pylist()
-                found[places] = _match(images, dict(zip(stems, own.tolist(), strict=True)))
+            catalog = self._catalog
+            found = np.full(len(self._rows), _NONE, catalog.row_type)
+            for file, places in self._by_file():
+                start, names = catalog.starts[file], catalog.names_in(file)
+                is_side = as_numpy(pc.ends_with(names, f".{suffix}", ignore_case=True))
+                sides = np.flatnonzero(is_side & self._is_other[start : start + len(names)])
+                stems = paths.shorten(take(names, sides), len(suffix.encode()) + 1)
+                matched = _match(take(names, self._rows[places] - start), stems)
+                found[places] = np.append(start + sides, _NONE)[matched]
             self._pairs[suffix] = found
         return self._pairs[suffix]
 
@@ -88,67 +98,87 @@ class SideFiles:
         return suffix if self.has(suffix := name.lower().lstrip(".")) else _JSON
 
     @functools.cached_property
-    def _others(self) -> np.ndarray:
-        is_other = ~paths.have_image_suffix(as_array(self._catalog.table["name"]))
+    def _is_other(self) -> np.ndarray:
+        """For each row of the catalog, whether it may be a side file."""
+        is_other = ~paths.have_image_suffix(self._names)
         is_other[self._rows] = False  # a list may name images with any suffix
-        return np.flatnonzero(is_other)
+        return is_other
 
-    def _by_file(self, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        """Each of the catalog's files, with the places of those rows that lie in it."""
-        files = self._catalog.file_of[rows]
-        order = np.argsort(files, kind="stable")
-        for places in np.split(order, np.flatnonzero(np.diff(files[order])) + 1) if len(rows) else ():
-            yield int(files[places[0]]), places
+    def _by_file(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Each of the catalog's files that has some of the images, with their places."""
+        rows = self._rows
+        order = None if (rows[:-1] <= rows[1:]).all() else np.argsort(rows, kind="stable")
+        bounds = np.searchsorted(rows, np.array(self._catalog.starts, rows.dtype), sorter=order).tolist()
+        for file, (start, stop) in enumerate(itertools.pairwise(bounds)):
+            if start < stop:
+                yield file, np.arange(start, stop) if order is None else np.sort(order[start:stop])
 
-    def _contents(self, suffix: str) -> Iterator[tuple[int, int, bytes]]:
-        """The place of each image that has such a file, and that file's row and bytes."""
-        catalog, reader = self._catalog, Reader(self._catalog)
-        paired = np.flatnonzero(self.pair(suffix) != _NONE)
-        for file, places in self._by_file(sides := self.pair(suffix)[paired]):
-            rows, contents = sides[places], [None] * len(places)
-            if catalog.format != "folder":
-                scan = catalog.scanner.scan(catalog.entries[file]).rows
-                if CONTENT in scan.column_names:
-                    contents = take(scan[CONTENT], rows - catalog.starts[file]).to_pylist()
-            fetched = reader.read_members(
-                [row for row, data in zip(rows.tolist(), contents, strict=True) if data is None]
-            )
-            try:
-                for place, row, data in zip(paired[places].tolist(), rows.tolist(), contents, strict=True):
-                    yield place, row, next(fetched) if data is None else data
-            except SampleError as error:
-                raise SourceError(str(error)) from None
+    def _contents(self, suffix: str) -> Iterator[tuple[np.ndarray, np.ndarray, pa.Array]]:
+        """Some at a time: the places of the images that have such a file, and those files' rows and bytes."""
+        catalog, reader, pairs = self._catalog, Reader(self._catalog), self.pair(suffix)
+        for file, of_file in self._by_file():
+            paired = of_file[pairs[of_file] != _NONE]
+            scan = None if catalog.format == "folder" else catalog.scanner.scan(catalog.entries[file]).rows
+            for places in (paired[at : at + _READ_AT_ONCE] for at in range(0, len(paired), _READ_AT_ONCE)):
+                rows, contents = pairs[places], pa.nulls(len(places), pa.large_binary())
+                if scan is not None and CONTENT in scan.column_names:
+                    contents = take(scan[CONTENT], rows - catalog.starts[file])
+                if contents.null_count:
+                    try:
+                        fetched = list(reader.read_members(rows[as_numpy(contents.is_null())].tolist()))
+                    except SampleError as error:
+                        raise SourceError(str(error)) from None
+                    contents = pc.replace_with_mask(
+                        contents, contents.is_null(), pa.array(fetched, contents.type)
+                    )
+                yield places, rows, contents
 
     def _column(self, suffix: str, name: str) -> Column:
         origin = f"the .{suffix} file beside each image"
         origin = origin if suffix == name else f"the field '{name}' of {origin}"
-        stamps = as_numpy(self._catalog.table["check"])[self.pair(suffix)]
-        unversioned = self._catalog.format == "folder" and bool(np.isin(stamps, (UNKNOWN, UNSTAMPED)).any())
+        unversioned = self._catalog.format == "folder" and bool(
+            np.isin(as_numpy(self._catalog.table["check"])[self.pair(suffix)], (UNKNOWN, UNSTAMPED)).any()
+        )
         return Column(functools.partial(self._read, suffix, name), origin, unversioned=unversioned)
 
     def _read(self, suffix: str, name: str) -> Cells:
-        values: list[Any] = [None] * len(self._rows)
+        """Equal files are parsed once, and equal names and numbers held once, since a set has few classes."""
         is_class = name.rpartition(".")[2] in CLASS_SUFFIXES
-        for place, row, content in self._contents(suffix):
+        values: list[Any] = []
+        known: dict[str | int, int] = {}  # places in `values`
+        codes = np.full(len(self._rows), _NONE, self._catalog.row_type)
+
+        def add(value: Any) -> int:
+            value = str(value).strip() if is_class and isinstance(value, str | int | float) else value
+            code = known.setdefault(value, len(values)) if type(value) in (str, int) else len(values)
+            if code == len(values):
+                values.append(value)
+            return code
+
+        for places, rows, contents in self._contents(suffix):
+            coded, found = contents.dictionary_encode(), list[int]()
             try:
-                value = (
-                    _parse_json(content).get(name)
-                    if suffix == _JSON
-                    else content.decode(self._rules.encoding).strip("\r\n")
-                )
+                for content in coded.dictionary.to_pylist():
+                    found.append(add(self._parse(content, suffix, name)))
             except (ValueError, RecursionError) as error:
+                row = rows[as_numpy(coded.indices) == len(found)][0]
                 raise SourceError(
                     f"{self._catalog.name}: {printable(self._catalog.names[row])} cannot be read ({error}). Mend it, "
                     "or pass encoding= if its text is not UTF-8, or labels=False for no labels."
                 ) from None
-            values[place] = str(value).strip() if is_class and isinstance(value, str | int | float) else value
+            codes[places] = np.array(found)[as_numpy(coded.indices)]
         try:
-            column = cells.simplify(pa.array(values))
+            column = take(cells.simplify(pa.array(values)), codes)
         except (pa.ArrowException, OverflowError, UnicodeError):
             raise SourceError(
                 f"{self._catalog.name}: the values of {fields.quote([name])} are of mixed types. Write them alike."
             ) from None
         return Cells(column, untyped=is_class and column.type == pa.large_string())
+
+    def _parse(self, content: bytes, suffix: str, name: str) -> Any:
+        if suffix == _JSON:
+            return _parse_json(content).get(name)
+        return content.decode(self._rules.encoding).strip("\r\n")
 
 
 def _parse_json(content: bytes) -> dict[str, Any]:
@@ -156,12 +186,21 @@ def _parse_json(content: bytes) -> dict[str, Any]:
     return value if isinstance(value, dict) else {_JSON: value}
 
 
-def _match(images: list[str], sides: dict[str, int]) -> list[int]:
-    """Each image's side file, among those whose names without the suffix are `sides`.
+def _match(images: pa.Array, sides: pa.Array) -> np.ndarray:
+    """The place of each image's side file among `sides`, which are names without the suffix. Or else -1.
 
     The longest start of the image's name, up to a dot, counts: ``a.rgb.png`` belongs to ``a.cls``. Failing that,
     both names end at their first dot, as in WebDataset, if that leaves no other image or file to choose.
     """
+    found = lookup.lookup(images, sides)
+    found = np.where(found == _NONE, lookup.lookup(paths.without_image_suffix(images), sides), found)
+    if not len(sides) or (found != _NONE).all():
+        return found
+    return np.array(_match_further(images.to_pylist(), {name: n for n, name in enumerate(sides.to_pylist())}))
+
+
+def _match_further(images: list[str], sides: dict[str, int]) -> list[int]:
+    """Name by name, for a file in which some images match only with more than their suffix left out."""
     found = []
     for name in images:
         while name not in sides and "." in name.rpartition("/")[2]:

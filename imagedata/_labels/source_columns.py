@@ -59,7 +59,8 @@ def _record_columns(catalog: Catalog, rows: np.ndarray) -> dict[str, Column]:
 
     def read(name: str) -> Cells:
         values, classes = records.read(name)
-        return Cells(take(values, rows), classes, untyped=name in records.partitions)
+        is_all = len(rows) == len(values) and bool((rows[:-1] < rows[1:]).all())
+        return Cells(values if is_all else take(values, rows), classes, untyped=name in records.partitions)
 
     return {
         name: Column(

@@ -46,7 +46,7 @@ def _record_table(catalog: Catalog, rules: Rules, siblings: Siblings) -> Table:
         where=where,
         columns=table.more_columns(None),
         candidates=[field.name for field in named or usable],
-        damaged=as_numpy(catalog.table["codec"])[rows] == DAMAGED,
+        damaged=(as_numpy(catalog.table["codec"]) == DAMAGED)[rows],
     )
     if not (names := [catalog.records.current_name(name) for name in rules.label_names]):
         is_guess = rules.labelled and rules.label_field is None

@@ -43,7 +43,7 @@ def tree_table(catalog: Catalog, rules: Rules, siblings: Siblings) -> Table:
 
 def _labelled_table(groups: Groups, rules: Rules, siblings: Siblings) -> Table:
     catalog, wanted = groups.catalog, rules.label_field
-    images = groups.stored_rows() if groups.has_other_files else np.empty(0, np.int64)
+    images = groups.stored_rows if groups.has_other_files else np.empty(0, np.int64)
     sides = SideFiles(catalog, images, rules)
     # WebDataset's convention holds for a stream: its order is the samples', and a side file is a label unasked.
     if wanted is None and catalog.is_stream:
@@ -81,7 +81,7 @@ def _folder_table(groups: Groups, folders: ClassFolders, rules: Rules, siblings:
             f'label_field="{FOLDER}" for them, or [] for no labels.'
         )
         warnings = [text] if folders.classes and rules.label_field is None else []
-        table = bare_table(catalog, groups.stored_rows(), rules, siblings)
+        table = bare_table(catalog, groups.stored_rows, rules, siblings)
         return dataclasses.replace(table, label_field=(), warnings=warnings)
     if folders.classes is None:
         table = bare_table(catalog, folders.rows, rules, siblings)
@@ -119,7 +119,7 @@ def _side_file_table(
     catalog: Catalog, groups: Groups, sides: SideFiles, name: str, rules: Rules, siblings: Siblings
 ) -> Table:
     paired = sides.pair(sides.suffix_of(name))
-    if len(np.unique(paired[paired >= 0])) < np.count_nonzero(paired >= 0):
+    if _has_repeats(paired, len(catalog.table)):
         raise SourceError(
             f'{catalog.name}: its samples hold several images each. Pass image_field= with a suffix, such as "jpg".'
         )
@@ -129,9 +129,16 @@ def _side_file_table(
     if not catalog.is_stream:
         table = bare_table(catalog, groups.sorted_rows(), rules, siblings)
     else:
-        table = bare_table(catalog, groups.stored_rows(), rules, siblings)
+        table = bare_table(catalog, groups.stored_rows, rules, siblings)
         table = dataclasses.replace(table, more_columns=sides.columns)
     return dataclasses.replace(table, warnings=warnings)
+
+
+def _has_repeats(rows: np.ndarray, count: int) -> bool:
+    """Whether any of these rows, which lie below `count`, occurs twice. -1 may."""
+    used = np.zeros(count + 1, bool)
+    used[rows] = True
+    return np.count_nonzero(used[:-1]) < np.count_nonzero(rows >= 0)
 
 
 def _unused_labels(catalog: Catalog, groups: Groups, sides: SideFiles, folders: ClassFolders) -> list[str]:

@@ -10,6 +10,7 @@ from imagedata._dataset import Sample
 from imagedata._errors import printable
 from imagedata._images import Part
 from imagedata._loader.collating import Allocate, Collator, Pad
+from imagedata._loader.read_buffer import BufferedBatch
 from imagedata._sampling import BatchPlan
 
 
@@ -26,6 +27,7 @@ class Batch:
     def __init__(self, plan: BatchPlan, chunks: int, pad: Pad, allocate: Allocate, scratch: Allocate) -> None:
         """`allocate` gives the memory of batches, and `scratch` that of images which wait to be padded."""
         self.plan = plan
+        self.buffered: BufferedBatch | None = None  # its samples' bytes, if they are read in long stretches
         self.done = threading.Event()
         self.results: list[Sample | None] = [None] * len(plan.indices)
         self.errors: dict[int, BaseException] = {}  # by place, so that timing does not choose which is raised

@@ -24,12 +24,14 @@ from imagedata._errors import ArgumentError
 from imagedata._loader.batch import Batch
 from imagedata._loader.collating import Pad
 from imagedata._loader.fields import check_fields, make_fields
+from imagedata._loader.read_buffer import ReadBuffer
 from imagedata._loader.workers import READERS, WorkerPool
 from imagedata._parallel import SIGNAL_SECONDS
-from imagedata._sampling import BatchPlan, Epochs, share_of_cores
+from imagedata._sampling import BatchPlan, BufferedEpochs, Cursor, Epochs, plan_in_order, share_of_cores
 from imagedata._stats import Count
 
 _CHUNK = 16  # samples that a thread takes at a time
+_STREAMED_AHEAD = 512  # samples, of a set that is read in order for want of room to unpack it
 
 
 class Loader(WarnsOfAssignments):
@@ -49,6 +51,8 @@ class Loader(WarnsOfAssignments):
         even: Repeat a few samples so that all ranks take equally many steps. By default as `shuffle`.
         weights: One for each sample, to draw an epoch with replacement.
         repeats: Each drawn sample comes that often, side by side, with its own crop. An epoch keeps its length.
+        shuffle_buffer: Shuffle runs of neighbouring samples, and mix them in a buffer of that many on each rank, so
+            that the storage is read in long stretches. The order then depends on the number of ranks.
         pad: True pads images with zeros to the batch's largest, and (height, width) to that size.
         fields: What each batch's tuple holds, of "images", "labels", "indices", "keys", "sizes", and the
             dataset's columns. A mapping from keys to those gives dicts.
@@ -72,6 +76,7 @@ class Loader(WarnsOfAssignments):
         even: bool | None = None,
         weights: Any = None,
         repeats: int = 1,
+        shuffle_buffer: int | None = None,
         pad: bool | Sequence[int] = False,
         fields: Sequence[str] | Mapping[Any, str] = ("images", "labels"),
         channels_last: bool = False,
@@ -88,8 +93,13 @@ class Loader(WarnsOfAssignments):
         order: dict[str, Any] = {"shuffle": shuffle, "seed": seed, "weights": weights, "repeats": repeats}
         order |= {"distributed": distributed, "rank": rank, "world_size": world_size}
         order |= {"even": even, "drop_last": drop_last}
-        self._epochs = Epochs(self._pipeline.count, batch_size, **order)
+        self._epochs = (
+            Epochs(self._pipeline.count, batch_size, **order)
+            if shuffle_buffer is None
+            else BufferedEpochs(self._pipeline, batch_size, shuffle_buffer, **order)
+        )
         self._options = order | {
+            "shuffle_buffer": shuffle_buffer,
             "threads": threads,
             "pad": pad,
             "fields": fields,
@@ -161,6 +171,8 @@ class Loader(WarnsOfAssignments):
         if pipeline.count != self._epochs.count:
             raise ArgumentError("a Loader's dataset cannot change its length. Make a new Loader.")
         self._pipeline, self._followed = pipeline, self.dataset
+        if isinstance(self._epochs, BufferedEpochs):
+            self._epochs.follow(pipeline)
 
     def _keys_hash(self) -> str:
         if self.dataset is not self._followed:
@@ -172,8 +184,7 @@ class Loader(WarnsOfAssignments):
         epochs, counters = self._epochs, self._pipeline.counters
         cursor, skipper = epochs.begin(), Skipper(self._pipeline)
         start, order = cursor.position, epochs.order(cursor.epoch)
-        plans, planned = epochs.batches(cursor.epoch, start), epochs.samples(start)
-        threads = self._threads or share_of_cores()
+        planned, threads = epochs.samples(start), self._threads or share_of_cores()
         pool = WorkerPool(skipper, threads, order.substitutes if self._replaces_bad_samples() else None)
         pending = self._passes[pool] = collections.deque()
         given, sharded = 0, epochs.ranks()[1] > 1
@@ -181,14 +192,15 @@ class Loader(WarnsOfAssignments):
         process, asked, delivered = os.getpid(), perf_counter(), None
 
         def top_up() -> None:
-            chunks = 2 * threads + (READERS if pool.reads_ahead else 0)
+            chunks = 2 * threads + (READERS if pool.reads_ahead and not buffer else 0)
             wanted = max(2, -(-chunks * chunk // self.batch_size))
             pending.extend(
-                self._submit(pool, plan, chunk)
+                self._submit(pool, plan, chunk, buffer)
                 for plan in itertools.islice(plans, max(wanted - len(pending), 0))
             )
 
         try:
+            plans, buffer = self._plan(cursor, pool)
             top_up()
             while pending and not pool.stopped:
                 if os.getpid() != process:  # the threads stayed in the parent, so waiting would never end
@@ -222,9 +234,24 @@ class Loader(WarnsOfAssignments):
             pool.stop()
             self._passes.pop(pool, None)
 
-    def _submit(self, pool: WorkerPool, plan: BatchPlan, chunk: int) -> Batch:
+    def _plan(self, cursor: Cursor, pool: WorkerPool) -> tuple[Iterator[BatchPlan], ReadBuffer | None]:
+        """The batches that remain of the epoch, and the buffer that they come from if each does not read its own."""
+        epochs, samples = self._epochs, self._pipeline.samples
+        if isinstance(epochs, BufferedEpochs):
+            plans, pieces = epochs.plan(cursor)
+            return plans, ReadBuffer(self._pipeline, pieces, epochs.buffer, pool.submit_read)
+        if epochs.shuffle:
+            samples.require_random_access()
+        plans = epochs.batches(cursor.epoch, cursor.position)
+        if not samples.must_stream:
+            return plans, None
+        plans, pieces = plan_in_order(plans)
+        return plans, ReadBuffer(self._pipeline, pieces, _STREAMED_AHEAD, pool.submit_read)
+
+    def _submit(self, pool: WorkerPool, plan: BatchPlan, chunk: int, buffer: ReadBuffer | None) -> Batch:
         starts = range(0, len(plan.indices), chunk)
         batch = Batch(plan, len(starts), self._pad, self._allocate_batch, self._buffers.take_image)
+        batch.buffered = buffer and buffer.request(plan)
         for start in starts:
             pool.submit(batch, start, start + chunk)
         return batch

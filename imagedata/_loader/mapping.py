@@ -1,9 +1,9 @@
 """A function over samples' payloads, on several threads, in order and in bounded memory."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
-from imagedata._dataset import Pipeline
+from imagedata._dataset import Pipeline, Read
 from imagedata._errors import SampleError
 from imagedata._parallel import parallel_map
 from imagedata._sampling import share_of_cores
@@ -28,8 +28,9 @@ def mapped(
     """
     samples = pipeline.samples
 
-    def of_chunk(chunk: Sequence[int]) -> list[Result | SampleError]:
-        read, results = pipeline.read(chunk), list[Result | SampleError]()
+    def of_chunk(chunk: list[int] | Read) -> list[Result | SampleError]:
+        read = chunk if isinstance(chunk, Read) else pipeline.read(chunk)
+        results: list[Result | SampleError] = []
         for place, data in zip(read.places, read.data, strict=True):
             try:
                 targets = [samples.target(place, data)] if with_targets else []
@@ -39,6 +40,8 @@ def mapped(
         return results
 
     threads = threads or share_of_cores() + _WAITING_ON_STORAGE * samples.remote
-    chunks = (list(indices[start : start + _CHUNK]) for start in range(0, len(indices), _CHUNK))
+    chunks: Iterable[Any] = (list(indices[at : at + _CHUNK]) for at in range(0, len(indices), _CHUNK))
+    if samples.must_stream:  # then only this thread reads, so that the reads keep their order
+        chunks = map(pipeline.read, chunks)
     for results in parallel_map(of_chunk, chunks, threads, ahead=2 * threads + 1):
         yield from results

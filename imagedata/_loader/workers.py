@@ -4,6 +4,7 @@ Not a ThreadPoolExecutor, which would hold up the interpreter's exit for a read 
 """
 
 import atexit
+import itertools
 import queue
 import threading
 import weakref
@@ -11,9 +12,9 @@ from collections.abc import Callable, Iterable
 from time import perf_counter
 from typing import NamedTuple
 
-from imagedata._dataset import Skipper
-from imagedata._dataset.pipeline import Read
+from imagedata._dataset import Read, Skipper, Substitutes
 from imagedata._loader.batch import Batch
+from imagedata._loader.read_buffer import PieceRead
 from imagedata._stats import Count
 
 READERS = 16
@@ -45,7 +46,7 @@ class WorkerPool:
         self._substitutes = substitutes
         self._remote = skipper.pipeline.samples.remote
         self._read_seconds = 0.0  # a running mean, per sample
-        self._unread: queue.SimpleQueue[_Chunk | None] = queue.SimpleQueue()
+        self._unread: queue.SimpleQueue[_Chunk | PieceRead | None] = queue.SimpleQueue()
         self._undecoded: queue.SimpleQueue[_Chunk | None] = queue.SimpleQueue()
         self._readers: list[threading.Thread] = []
         self.stopped = False
@@ -58,12 +59,15 @@ class WorkerPool:
 
     def submit(self, batch: Batch, start: int, stop: int) -> None:
         chunk = _Chunk(batch, start, stop, perf_counter())
-        if not self.reads_ahead:
+        if self.reads_ahead and not batch.buffered:
+            self.submit_read(chunk)
+        else:
             self._undecoded.put(chunk)
-            return
+
+    def submit_read(self, job: _Chunk | PieceRead) -> None:
         if len(self._readers) < READERS:
-            self._readers.append(self._start_thread(self._read_chunks))
-        self._unread.put(chunk)
+            self._readers.append(self._start_thread(self._run_reads))
+        self._unread.put(job)
 
     def stop(self) -> None:
         """Returns at once. A thread in the middle of a read ends after it."""
@@ -84,18 +88,27 @@ class WorkerPool:
         return thread
 
     def _read(self, chunk: _Chunk) -> Read:
-        read = self._skipper.read(chunk.batch.plan.indices[chunk.start : chunk.stop].tolist())
+        indices = chunk.batch.plan.indices[chunk.start : chunk.stop].tolist()
+        if chunk.batch.buffered:
+            return chunk.batch.buffered.read(indices)
+        read = self._skipper.read(indices)
         self._read_seconds += (min(read.seconds, 10 * _SLOW_READ) - self._read_seconds) / 8
         return read
 
-    def _read_chunks(self) -> None:
-        while (chunk := self._unread.get()) and not self.stopped:
-            try:
-                self._undecoded.put(chunk._replace(read=self._read(chunk)))
-            except BaseException as error:
-                chunk.batch.errors[chunk.start] = error
-                chunk.batch.finish_chunk()
-            del chunk  # or an idle thread would keep the batch's memory from being used again
+    def _run_reads(self) -> None:
+        while job := self._unread.get():
+            if isinstance(job, PieceRead):
+                job.cancel() if self.stopped else job.run()  # either way, the decoders that wait for it go on
+            elif not self.stopped:
+                self._read_chunk(job)
+            del job  # or an idle thread would keep the batch's memory from being used again
+
+    def _read_chunk(self, chunk: _Chunk) -> None:
+        try:
+            self._undecoded.put(chunk._replace(read=self._read(chunk)))
+        except BaseException as error:
+            chunk.batch.errors[chunk.start] = error
+            chunk.batch.finish_chunk()
 
     def _decode_chunks(self) -> None:
         idle_since = perf_counter()
@@ -114,9 +127,18 @@ class WorkerPool:
         self._skipper.pipeline.counters.add(Count.DECODERS_STARVED, int((perf_counter() - ready_since) * 1e9))
         indices, seeds = batch.plan.indices[start:stop].tolist(), batch.plan.seeds[start:stop].tolist()
         results = self._skipper.decode(
-            indices, read, seeds, lambda n, *part: batch.slot(start + n, *part), self._substitutes
+            indices, read, seeds, lambda n, *part: batch.slot(start + n, *part), self._substitutes_for(batch)
         )
         batch.results[start : start + len(results)] = results
+
+    def _substitutes_for(self, batch: Batch) -> Substitutes | None:
+        if not (draw := self._substitutes):
+            return None
+        if not (buffered := batch.buffered):
+            return Substitutes(draw, self._skipper.pipeline.read)
+        return Substitutes(
+            lambda seed: itertools.chain(buffered.substitutes(seed), draw(seed)), buffered.read
+        )
 
 
 @atexit.register

@@ -1,32 +1,25 @@
 """``open``: the only place that sees its arguments."""
 
-import codecs
+import dataclasses
 import functools
 import os
-import sys
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
-from imagedata import _formats as formats
+from imagedata._callers import warn_user
 from imagedata._dataset import Dataset, Pipeline, Samples
-from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata._formats import raw
 from imagedata._images import Decoder, SeekIndex
 from imagedata._labels import Frame, Rules
-from imagedata._limits import Limits
+from imagedata._opening import arguments
+from imagedata._opening.access import make_access
+from imagedata._opening.arguments import DEFAULT_ERROR, Location
+from imagedata._opening.indexing import NOTHING_TO_SHARE, Indexer
 from imagedata._opening.recipe import Recipe, Walk
 from imagedata._opening.targets import MASK_FILL, target_options
-from imagedata._source import Access, SourceOptions, Unpacked
-from imagedata._stats import Counters
-from imagedata._storage import Router, urls
-from imagedata._store import Store
+from imagedata._storage import urls
 
-__all__ = ["AdapterOptions", "open"]
-
-Location = str | os.PathLike[str]
+__all__ = ["AdapterOptions", "Indexer", "open"]
 
 
 class AdapterOptions(NamedTuple):
@@ -38,13 +31,6 @@ class AdapterOptions(NamedTuple):
     subfolder_suffixes: tuple[str, ...] | None = None
     decoder: Mapping[str, Any] = {}  # more arguments for the Decoder
     keep_unpaired: bool = False  # an image without its mask or annotation is then a bad sample
-
-
-class _Default(str):
-    """A default that can be told from the same word in a call."""
-
-
-_ERROR = _Default("error")
 
 
 def open(
@@ -59,6 +45,7 @@ def open(
     on_error: str = "raise",
     cache: Location | None = None,
     cache_limit: int | None = None,
+    index: Location | None = None,
     storage_options: Mapping[str, Any] | None = None,
     encoding: str = "utf-8-sig",
     metadata_encoding: str = "utf-8",
@@ -66,7 +53,7 @@ def open(
     image_field: str | None = None,
     label_field: str | int | Sequence[str | int] | None = None,
     label_separator: str | None = None,
-    missing_label: str | float = _ERROR,
+    missing_label: str | float = DEFAULT_ERROR,
     masks: Location | Sequence[Location] | None = None,
     mask_field: str | None = None,
     mask_fill: float = MASK_FILL,
@@ -94,6 +81,7 @@ def open(
         label_dtype: By default int64 for integers and classes, and float32 otherwise. `str` keeps text.
         on_error: "raise", or "skip" to leave a bad sample out or put another in its place.
         cache: A local folder that keeps what was read, in at most `cache_limit` bytes.
+        index: A folder on any storage where nodes share their scans of the source's files. It is only a cache.
         storage_options: For HDFS `user`, `driver`, `timeout`, `config` and Kerberos; otherwise fsspec's.
         encoding: Of the list file, and of text files beside the images.
         metadata_encoding: Of member names that the archive does not mark as UTF-8.
@@ -114,46 +102,38 @@ def open(
         limits: Other bounds for "pixels", "member_bytes", "members", "line_length" or "nesting".
     """
     adapter = _adapter or AdapterOptions()
-    _check_choice("on_error", on_error, ("raise", "skip"))
-    _check_choice("exif", exif, (None, True, False))
-    _check_choice("format", format, (None, "folder", *formats.NAMES))
-    if cache_limit is not None and (cache is None or cache_limit < 1):
-        raise ArgumentError("cache_limit is a positive number of bytes, and needs cache= with a folder")
-    shape = _shape(raw_shape)
-    options = SourceOptions(
-        format,
-        Limits.of(limits),
-        _codec("metadata_encoding", metadata_encoding),
-        None if image_field is None else str(image_field),
-        None if key_field is None else str(key_field),
-        shape,
-        _number_type("raw_dtype", raw_dtype),
+    arguments.check_choice("on_error", on_error, ("raise", "skip"))
+    arguments.check_choice("exif", exif, (None, True, False))
+    shape = arguments.parse_shape(raw_shape)
+    access = make_access(index, storage_options, format, metadata_encoding, limits, cache, cache_limit)
+    options = dataclasses.replace(
+        access.options,
+        image_field=None if image_field is None else str(image_field),
+        key_field=None if key_field is None else str(key_field),
+        raw_shape=shape,
+        raw_dtype=arguments.parse_dtype("raw_dtype", raw_dtype),
         channels_first=mode is not None and raw.is_channels_first(shape or ()),
         mask_field=None if mask_field is None or masks is not None else str(mask_field),
     )
+    access, storage = access._replace(options=options), access.storage
     rules = Rules(
         labels is not False,
-        _label_field(label_field, labels),
-        _separator(label_separator),
-        _missing(missing_label),
-        _classes(classes),
-        "str" if label_dtype in (str, "str") else _number_type("label_dtype", label_dtype),
-        _codec("encoding", encoding),
+        arguments.parse_label_field(label_field, labels),
+        arguments.parse_separator(label_separator),
+        arguments.parse_missing_label(missing_label),
+        arguments.parse_classes(classes),
+        "str" if label_dtype in (str, "str") else arguments.parse_dtype("label_dtype", label_dtype),
+        arguments.parse_encoding("encoding", encoding),
         adapter.under,
         adapter.sort_as_text,
         adapter.subfolder_suffixes,
     )
-
-    counters = Counters()
-    storage = Router(storage_options, counters)
-    store = Store(cache, cache_limit)
-    cached = storage if cache is None else storage.cached(store)
-    sources = _sources("source", source, storage)
+    sources = arguments.parse_sources("source", source, storage)
     targets = target_options(
-        None if masks is None else _sources("masks", masks, storage),
+        None if masks is None else arguments.parse_sources("masks", masks, storage),
         mask_field,
         mask_fill,
-        None if boxes is None else _sources("boxes", boxes, storage),
+        None if boxes is None else arguments.parse_sources("boxes", boxes, storage),
         rules,
         adapter.keep_unpaired,
     )
@@ -162,7 +142,7 @@ def open(
         mode=mode,
         dtype=dtype,
         limits=options.limits,
-        seek_index=SeekIndex.of(store, sources),
+        seek_index=SeekIndex.of(access.store, sources),
         **{**adapter.decoder, **({} if exif is None else {"exif": exif})},
     )
     decoder = decoder_for(transform)
@@ -171,7 +151,6 @@ def open(
     else:
         listed = None if labels is None or labels is False else Frame.of(labels)
     recipe = Recipe(sources, listed, rules, adapter.walk, targets)
-    access = Access(storage, cached, Unpacked(store), options, counters)
     try:
         samples = Samples(recipe, access)
     except BaseException:
@@ -182,93 +161,7 @@ def open(
         f"{mode} image. If it does have that many channels, pass mode=None."
     )
     for text in [*samples.warnings, *[turned] * options.channels_first]:
-        warnings.warn(text, stacklevel=_users_frame())
+        warn_user(text)
+    if index is not None and not samples.summary.is_versioned:
+        warn_user(f"{samples.name}: index= has no effect, since {NOTHING_TO_SHARE}. Leave it out.")
     return Dataset(Pipeline(samples, None, decoder, on_error == "skip"), decoder_for)
-
-
-def _users_frame() -> int:
-    level = 1
-    while (frame := sys._getframe(level)).f_back and frame.f_globals.get("__name__", "").startswith(
-        "imagedata."
-    ):
-        level += 1
-    return level
-
-
-def _check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
-    if value not in choices:
-        raise ArgumentError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-
-
-def _sources(name: str, source: Any, storage: Router) -> list[str]:
-    """As the URLs that storages take."""
-    sources = (
-        [source]
-        if isinstance(source, str | os.PathLike) or not isinstance(source, Iterable)
-        else list(source)
-    )
-    if not all(isinstance(each, str | os.PathLike) for each in sources):
-        raise ArgumentTypeError(f"{name} must be a path, a URL, or a list of them. Pairs go in labels=.")
-    if not sources or "" in sources:
-        raise ArgumentError(f"{name} is empty. Pass a path or a URL.")
-    return [storage.resolve(urls.absolute(each)) for each in sources]
-
-
-def _label_field(field: Any, labels: Any) -> str | tuple[str, ...] | None:
-    if field is None:
-        return None
-    wanted = (
-        tuple(map(str, field)) if isinstance(field, Iterable) and not isinstance(field, str) else str(field)
-    )
-    if wanted and labels is False:
-        raise ArgumentError("labels=False takes no labels, so label_field= does not fit it. Leave one out.")
-    return wanted
-
-
-def _separator(separator: Any) -> str | None:
-    if separator is not None and not (isinstance(separator, str) and separator):
-        raise ArgumentError(f'label_separator must be text, such as "|" or " ", not {separator!r}')
-    return separator
-
-
-def _missing(policy: Any) -> str | float | None:
-    if isinstance(policy, str) and policy in ("error", "drop"):
-        return None if policy is _ERROR else policy
-    if isinstance(policy, bool) or not isinstance(policy, int | float | np.integer | np.floating):
-        raise ArgumentError(f'missing_label must be "error", "drop" or a number, not {policy!r}')
-    return int(policy) if float(policy).is_integer() else float(policy)
-
-
-def _classes(classes: Iterable[str] | None) -> tuple[str, ...] | None:
-    if isinstance(classes, str | set | frozenset):
-        raise ArgumentTypeError(
-            f"classes must be a list of names in index order, not a {type(classes).__name__}"
-        )
-    if isinstance(classes, Mapping):
-        raise ArgumentTypeError("classes must be a list of names in index order, not a mapping")
-    return None if classes is None else tuple(map(str, classes))
-
-
-def _codec(name: str, encoding: str) -> str:
-    try:
-        return codecs.lookup(encoding).name
-    except (LookupError, TypeError):
-        raise ArgumentError(f"{name}={encoding!r} is no encoding that Python knows") from None
-
-
-def _shape(shape: Sequence[int] | None) -> tuple[int, ...] | None:
-    if shape is not None and not (isinstance(shape, Sequence) and len(shape) in (2, 3)):
-        raise ArgumentError(f"raw_shape must be (height, width) or (height, width, channels), not {shape!r}")
-    return None if shape is None else tuple(map(int, shape))
-
-
-def _number_type(name: str, dtype: Any) -> str | None:
-    if dtype is None:
-        return None
-    try:
-        found = np.dtype(dtype)
-    except (TypeError, ValueError):
-        found = np.dtype(object)
-    if found.kind not in "buif":
-        raise ArgumentError(f"{name} must be a NumPy type of numbers, such as 'float32', not {dtype!r}")
-    return str(found)

@@ -12,10 +12,10 @@ from imagedata._callers import warn_user
 from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata._index import digest
 from imagedata._sampling import ranks
+from imagedata._sampling.buffered import Deal
 from imagedata._sampling.order import Order
 
-STATE_VERSION = 1
-
+_STATE_VERSIONS = (1, 2)
 _AT_ONCE = 4096  # positions, so that NumPy's cost per call vanishes
 
 
@@ -29,6 +29,7 @@ class Cursor:
     used: bool = False  # by a pass that has delivered something
     lead: int = 0  # positions by which this rank is ahead of the others, because whole batches of it were bad
     next_epoch: int | None = None  # if not the one after `epoch`
+    deals: tuple[Deal, ...] = ()  # with a shuffle buffer: one, and one more for each change of the ranks
 
 
 class BatchPlan(NamedTuple):
@@ -37,10 +38,13 @@ class BatchPlan(NamedTuple):
     indices: np.ndarray
     seeds: np.ndarray
     position: int  # the cursor's, once all ranks have taken this batch
+    numbers: np.ndarray | None = None  # of its samples in the order of reading, if they wait in a buffer
 
 
 class Epochs:
     """Deals the positions that remain of an epoch to the ranks. Step by step, all ranks take the next ones."""
+
+    STATE_VERSION = 1
 
     def __init__(
         self,
@@ -57,9 +61,9 @@ class Epochs:
         weights: Any,
         repeats: int = 1,
     ) -> None:
-        if _integer("repeats", repeats) < 1:
+        if require_integer("repeats", repeats) < 1:
             raise ArgumentError(f"repeats must be positive, not {repeats}")
-        if _integer("batch_size", batch_size) < 1:
+        if require_integer("batch_size", batch_size) < 1:
             raise ArgumentError(f"batch_size must be positive, not {batch_size}")
         if (rank is None) != (world_size is None):
             raise ArgumentError(
@@ -68,12 +72,12 @@ class Epochs:
         if (
             rank is not None
             and world_size is not None
-            and not 0 <= _integer("rank", rank) < _integer("world_size", world_size)
+            and not 0 <= require_integer("rank", rank) < require_integer("world_size", world_size)
         ):
             raise ArgumentError(f"rank must be from 0 to world_size - 1, not {rank} of {world_size}")
         self.count = count
         self.batch_size = operator.index(batch_size)
-        self.seed = _integer("seed", seed)
+        self.seed = require_integer("seed", seed)
         self.cursor = Cursor()
         self._shares = None if weights is None else _shares(weights, count)
         self.shuffle = bool(shuffle) or weights is not None
@@ -142,9 +146,10 @@ class Epochs:
         return mine - mine % self.batch_size if self.drop_last else mine
 
     def set_epoch(self, epoch: int) -> None:
-        epoch = _integer("epoch", epoch)
+        epoch = require_integer("epoch", epoch)
         start = self.cursor.start if epoch == self.cursor.epoch else 0
-        self.cursor = Cursor(epoch, start, start)
+        deals = tuple(deal for deal in self.cursor.deals if deal.position < start)
+        self.cursor = Cursor(epoch, start, start, deals=deals)
 
     def begin(self) -> Cursor:
         """The cursor for a new pass. A loop that breaks early still gets a new order."""
@@ -187,12 +192,12 @@ class Epochs:
         """`keys` is a hash of the dataset's keys."""
         position = self.cursor.position - self.cursor.lead
         place = {"seed": self.seed, "epoch": self.cursor.epoch, "position": position}
-        return {"version": STATE_VERSION, **place, "keys": keys, "order": self._kind_of_order()}
+        return {"version": self.STATE_VERSION, **place, "keys": keys, "order": self._kind_of_order()}
 
     def restore(self, state: Mapping[str, Any], keys: str) -> None:
         if not isinstance(state, Mapping) or "version" not in state:
             raise ArgumentError("this is not a Loader's state. Pass what state_dict() gave.")
-        if state["version"] != STATE_VERSION:
+        if state["version"] not in _STATE_VERSIONS:
             raise ArgumentError(
                 f"the state is of version {state['version']!r}. Upgrade imagedata to load it."
             )
@@ -204,7 +209,7 @@ class Epochs:
         if state.get("order") != self._kind_of_order():
             raise ArgumentError(
                 f"the state's order is {state.get('order')}, but this Loader's is {self._kind_of_order()}. "
-                "Pass the same shuffle=, weights= and repeats=, or start an epoch afresh with set_epoch()."
+                "Pass the same shuffle=, weights=, repeats= and shuffle_buffer=, or start an epoch afresh with set_epoch()."
             )
         try:
             seed, epoch, position = (operator.index(state[name]) for name in ("seed", "epoch", "position"))
@@ -223,7 +228,7 @@ class Epochs:
         return kind if self._repeats == 1 else f"{kind}, {self._repeats} repeats"
 
 
-def _integer(name: str, value: Any) -> int:
+def require_integer(name: str, value: Any) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise ArgumentTypeError(f"{name} must be an integer, not {value!r}")
     return operator.index(value)

@@ -45,6 +45,12 @@ class Order:
         """What the random steps draw from at each position."""
         return _hash(positions, self._seed_key)
 
+    def hash(self, values: np.ndarray, purpose: str) -> np.ndarray:
+        """A random number for each value, which differs with the epoch and the purpose."""
+        return _hash(
+            values, self._draw_key ^ np.frombuffer(hashlib.shake_128(purpose.encode()).digest(8), "<u8")[0]
+        )
+
     def substitutes(self, seed: int) -> Iterator[int]:
         """Without end, the samples to try in place of a bad one, whose position has this seed."""
         for first in itertools.count(0, _DRAWS_AT_ONCE):

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import NamedTuple
 
+from imagedata._index import SharedIndex
 from imagedata._limits import Limits
 from imagedata._source.unpacked import Unpacked
 from imagedata._stats import Counters
@@ -33,6 +34,7 @@ class Access(NamedTuple):
     unpacked: Unpacked
     options: SourceOptions
     counters: Counters
+    shared: SharedIndex | None = None  # the folder of ``index=``
 
     @property
     def store(self) -> Store:

@@ -69,6 +69,7 @@ class Catalog:
         self.names = Texts(self.table["name"])
         self.file_of = as_numpy(self.table["file"])
         self.starts: list[int] = [0, *itertools.accumulate(file.rows for file in self.files)]  # of each file
+        self.row_type = np.int32 if self.starts[-1] < 1 << 31 else np.int64  # for long arrays of rows
 
     @functools.cached_property
     def records(self) -> Records:
@@ -108,6 +109,8 @@ class Catalog:
 
     def inside(self) -> np.ndarray:
         """The rows that lie in the source: all, unless it goes on inside an archive."""
+        if not any(inner for _, inner in self.affixes):
+            return np.arange(len(self.table), dtype=self.row_type)
         within = np.ones(len(self.table), bool)
         for file, (_, inner) in enumerate(self.affixes):
             if inner:

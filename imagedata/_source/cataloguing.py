@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow as pa
 from imagedata._errors import SourceError
 from imagedata._formats import folder
 from imagedata._formats.fields import quote
-from imagedata._index import Row, as_arrow, digest, rows_table, saved, with_metadata
+from imagedata._index import LongTable, as_array, as_arrow, digest, rows_table, saved, with_metadata
 from imagedata._source.access import Access
 from imagedata._source.catalog import Catalog, CatalogFile, Contents
 from imagedata._source.locating import Located
@@ -33,6 +34,7 @@ def open_catalog(access: Access, located: Located) -> Catalog:
     if first.listing is None:
         # Whoever may no longer read the file must not get past this on the strength of a saved index.
         access.storage.read([first.entry.span(0, min(first.entry.size, 1))])
+        Scanner(access, located.name, [part.entry for part in located.parts]).share_all()
         versions: list[Any] = [[(part.entry, part.path) for part in located.parts]]
     else:
         versions = [[part.entry.url for part in located.parts]]
@@ -56,7 +58,7 @@ def unwalked_catalog(access: Access, root: Entry, names: pa.Array) -> Catalog:
     )
 
 
-def _join(access: Access, located: Located) -> pa.Table:
+def _join(access: Access, located: Located) -> pa.Table | LongTable:
     name, parts, _ = located
     scanner = Scanner(access, name, [part.entry for part in parts])
     if parts[0].listing is None:
@@ -80,10 +82,7 @@ def _join(access: Access, located: Located) -> pa.Table:
     if len(parts) == 1 and format != "folder" and not has_records:
         return with_metadata(rows_table([]), contents._replace(is_scan=True))
 
-    table = pa.concat_tables(
-        scan.rows.select(["name", *Row._fields]).replace_schema_metadata() for scan in scans
-    )
-    table = table.set_column(1, "file", as_arrow(np.repeat(np.arange(len(scans), dtype=np.int32), counts)))
+    keys: Iterable[pa.Array] | None = None
     if has_records:
         shards = [
             RecordFile(part.entry, len(scan.rows), part.path, scan.fields or [])
@@ -91,9 +90,15 @@ def _join(access: Access, located: Located) -> pa.Table:
         ]
         records = Records(name, format, shards, scanner)
         roles = records.choose_roles(access.options)
-        table = table.set_column(0, "name", records.keys(roles.key))
+        keys = records.keys(roles.key)
         contents = contents._replace(roles=roles, warnings=warnings + records.warnings(roles.image))
-    return with_metadata(table, contents)
+
+    def chunks(column: str) -> Iterable[pa.Array]:
+        if column == "file":
+            return (as_arrow(np.full(count, file, np.int32)) for file, count in enumerate(counts))
+        return keys if column == "name" and keys else (as_array(scan.rows[column]) for scan in scans)
+
+    return LongTable(rows_table([]).schema, chunks, contents)
 
 
 def _without_metadata_files(scans: list[SavedScan]) -> list[SavedScan]:

@@ -15,9 +15,9 @@ from imagedata._formats.fields import quote
 from imagedata._index import as_arrow, as_numpy, paths
 from imagedata._limits import Limits
 from imagedata._source.access import SourceOptions
+from imagedata._source.compression import is_compressed
 from imagedata._source.splits import SPLITS
 from imagedata._source.table_folders import explain_table
-from imagedata._source.unpacked import decompressor
 from imagedata._storage import UNKNOWN, Entry, Storage, urls
 
 CONTAINER = (
@@ -125,7 +125,7 @@ def is_unfinished(name: str) -> bool:
 def _is_container(storage: Storage, folder: str, row: dict) -> bool:
     entry = entry_of(storage, folder, row)
     head = bytes(formats.File(storage, entry, entry.url).at(0, 512))
-    return bool(formats.sniff(head) or decompressor(head))
+    return bool(formats.sniff(head)) or is_compressed(head)
 
 
 def _refuse_splits(name: str, shards: list[str]) -> None:

@@ -1,20 +1,35 @@
 """A row's way to its payload: one positional read, then the format's check."""
 
 import contextlib
+import copy
+import functools
+import threading
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from imagedata import _formats as formats
-from imagedata._errors import SampleError, SampleNotFoundError, SourceNotFoundError, printable
+from imagedata._errors import Error, SampleError, SampleNotFoundError, SourceNotFoundError, printable
 from imagedata._formats import File, Grouped, ImageOptions, Payload, folder, raw
-from imagedata._index import Row, Rows, digest
+from imagedata._index import Row, Rows, as_numpy, digest
 from imagedata._source.catalog import Catalog
+from imagedata._source.streams import Stream, Streams
 from imagedata._storage import Bytes, Span, urls
 
 Fetched = Bytes | SampleError  # a bad sample must not spoil those that were read with it
 
 _MEMBERS_AT_ONCE = 256
+_USUAL_BYTES = 1 << 17  # of an image whose size no listing gave
+
+
+class Locations(NamedTuple):
+    """Where some samples are stored, for whoever wants to read them in long stretches."""
+
+    address: np.ndarray  # rises in the order of storing, across all files
+    group: np.ndarray  # differs between files, and between the row groups of one
+    is_sequential: np.ndarray  # whether the group can only be read from its start
+    size: np.ndarray  # in bytes
 
 
 class Reader:
@@ -24,7 +39,7 @@ class Reader:
         """Of records it reads `field`, which by default is the image."""
         self.catalog = catalog
         self.rows = Rows(catalog.table)
-        self._storage, self._cached, self._unpacked, options, _ = catalog.access
+        self._storage, self._cached, self._unpacked, options, *_ = catalog.access
         if field:
             field = catalog.records.fields[field].stored_as or field
         else:
@@ -39,29 +54,54 @@ class Reader:
         # Unpacked groups hold what these choices made of a row.
         self._variant = digest("mask" if is_mask else "cells", field, layout[:2])[:8]
         self.remote = any(self._storage.is_remote(entry.url) for entry in self._entries)
+        self._of_thread = threading.local()
 
-    def fetch(self, numbers: Sequence[int]) -> Sequence[Fetched]:
-        """The stored bytes of these rows, in one call to the storage where that can be done."""
+    @property
+    def must_stream(self) -> bool:
+        """Whether the source has no random access, and no room for copies either."""
+        return self._shortage is not None
+
+    def require_random_access(self) -> None:
+        if self._shortage:
+            raise copy.copy(self._shortage)
+
+    def fetch(self, numbers: Sequence[int], streams: Streams | None = None) -> Sequence[Fetched]:
+        """The stored bytes of these rows, in one call to the storage where that can be done.
+
+        A caller that reads in stored order passes its `streams`. No copy is then made, unless a cache was asked for.
+        """
         if (spans := self._spans(numbers)) is not None:
-            with contextlib.suppress(
-                SourceNotFoundError
-            ):  # then one by one, to learn which file of a folder it is
+            # If a folder's file is missing, they are read one by one, to learn which it is.
+            with contextlib.suppress(SourceNotFoundError):
                 return self._cached.read(spans, most=self._most + 1)
-        return [self._fetch_one(number, self.rows[number]) for number in numbers]
+        return [self._fetch_one(number, self.rows[number], streams) for number in numbers]
 
     def fetch_with(
-        self, numbers: Sequence[int], other: "Reader", others: Sequence[int]
+        self, numbers: Sequence[int], other: "Reader", others: Sequence[int], streams: Streams | None
     ) -> tuple[Sequence[Fetched], Sequence[Fetched]]:
         """These rows, and those of another reader of the same ``open`` in the same call."""
-        if (
-            other.catalog is self.catalog and others == numbers and not self._grouped
-        ):  # two fields of each record
-            return (found := self.fetch(numbers)), found
+        is_same_source = other.catalog is self.catalog
+        if is_same_source and others == numbers and not self._grouped:  # two fields of each record
+            return (found := self.fetch(numbers, streams)), found
         if (mine := self._spans(numbers)) is not None and (theirs := other._spans(others)) is not None:
             with contextlib.suppress(SourceNotFoundError):
                 found = self._cached.read(mine + theirs, most=self._most + 1)
                 return found[: len(mine)], found[len(mine) :]
-        return self.fetch(numbers), other.fetch(others)
+        # A second source may be stored in another order, so it is streamed only if it must be.
+        use_streams = is_same_source or other.must_stream
+        return self.fetch(numbers, streams), other.fetch(others, streams if use_streams else None)
+
+    def locate(self, numbers: np.ndarray) -> Locations:
+        def column(name: str) -> np.ndarray:
+            return as_numpy(self.catalog.table[name])[numbers]
+
+        rows, files, count = numbers.astype(np.int64), column("file").astype(np.int64), len(numbers)
+        if self._grouped:
+            return Locations(rows, files << 24 | column("codec"), np.ones(count, bool), np.zeros(count))
+        if self._format is None:
+            return Locations(rows, files, np.zeros(count, bool), np.full(count, _USUAL_BYTES))
+        starts, compressed = self._layout
+        return Locations(starts[files] + column("offset"), files, compressed[files], column("length"))
 
     def extract(self, number: int, data: Fetched) -> Payload:
         """The image in what `fetch` gave for a row: encoded, or as HW or HWC pixels."""
@@ -109,14 +149,11 @@ class Reader:
             return folder.span(entry.url, self.catalog.names[number], row)
         return entry.span(row.offset, row.length)
 
-    def _fetch_one(self, number: int, row: Row) -> Fetched:
+    def _fetch_one(self, number: int, row: Row, streams: Streams | None) -> Fetched:
         if row.length > self._most:
             return self._too_large(f"it has {row.length:,} bytes")
-        if self._grouped:
-            group = f"{self._variant}.{row.codec}"
-            return self._unpacked.cell(self._file(row), group, row.offset, lambda: self._cells(row))
-        if self.catalog.files[row.file].compressed:
-            return self._unpacked.read(self._file(row), row.offset, row.length, self._check_room)
+        if self._grouped or self.catalog.files[row.file].compressed:
+            return self._fetch_sequential(row, streams)
         try:
             return self._cached.read([self._span(number, row)], most=self._most + 1)[0]
         except SourceNotFoundError:
@@ -131,14 +168,53 @@ class Reader:
         entry = self._entries[row.file]
         return File(self._storage, entry, entry.url)
 
+    def _fetch_sequential(self, row: Row, streams: Streams | None) -> Bytes:
+        """A row without random access: from a copy on the node, or else from a stream."""
+        file, group = self._file(row), self._grouped and f"{self._variant}.{row.codec}"
+        wants_no_copy = streams is not None and self._unpacked.store.is_default
+        if (self.must_stream or wants_no_copy) and not self._unpacked.has(file.entry, group):
+            streams = streams or vars(self._of_thread).setdefault("streams", Streams())
+            if (data := self._stream(file, row, streams)) is not None:
+                return data
+            self.require_random_access()
+        if group:
+            return self._unpacked.cell(file, group, row.offset, lambda: self._cells(row), self._announce)
+        return self._unpacked.read(file, row.offset, row.length, self._announce)
+
+    def _stream(self, file: File, row: Row, streams: Streams) -> bytes | None:
+        """None if the reads are not in order."""
+
+        def start() -> Stream:
+            return Stream.of_cells(lambda: self._cells(row)) if self._grouped else Stream.of_bytes(file)
+
+        group = (row.file, row.codec if self._grouped else 0)
+        if (stream := streams.get(self, group, row.offset, start)) is None:
+            return None
+        if not self._grouped:
+            if len(data := stream.read(row.offset, row.length)) == row.length:
+                return data
+        elif cells := stream.find(row.offset, row.offset + 1):
+            return cells[0][1]
+        raise file.error("it unpacks to less than its index says. Write the file again.")
+
     def _cells(self, row: Row) -> Iterable[bytes]:
         assert self._grouped
-        self._check_room()
         return self._grouped.unpack(self._file(row), row.codec, self._options)
 
-    def _check_room(self) -> None:
+    def _announce(self) -> None:
+        self._unpacked.announce(self.catalog.name, sum(file.unpacked_bytes for file in self.catalog.files))
+
+    @functools.cached_property
+    def _shortage(self) -> Error | None:
         sizes = {file.entry: file.unpacked_bytes for file in self.catalog.files}
-        self._unpacked.check_room(self.catalog.name, sizes)
+        return None if self._direct else self._unpacked.find_shortage(self.catalog.name, sizes)
+
+    @functools.cached_property
+    def _layout(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each file would start if all lay end to end, and whether it is compressed."""
+        files = self.catalog.files
+        sizes = [max(file.entry.size, file.unpacked_bytes) for file in files]
+        return np.cumsum([0, *sizes]), np.array([file.compressed for file in files])
 
     def _too_large(self, found: str) -> SampleError:
         return SampleError(self._options.limits.refusal("member_bytes", found))

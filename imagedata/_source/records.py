@@ -1,8 +1,7 @@
 """The fields of a source's records, across all its shards. The image and the key are chosen here, once."""
 
-import collections
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -15,6 +14,7 @@ from imagedata._formats import Field, cells, fields
 from imagedata._formats.fields import quote
 from imagedata._index import as_array, as_arrow, as_scalar
 from imagedata._source.access import SourceOptions
+from imagedata._source.keys import DistinctKeys
 from imagedata._source.scanning import Scanner, map_files
 from imagedata._storage import Entry, urls
 
@@ -107,11 +107,10 @@ class Records:
         parts = [part if part.type == kind else pa.nulls(len(part), kind) for part in parts]
         return as_array(pa.chunked_array(parts)), stated[first]
 
-    def keys(self, name: str | None) -> pa.Array:
-        """A distinct key for each row: its field's value, or else ``shard#number``."""
-        return _make_distinct(
-            pa.concat_arrays(map_files(lambda shard: self._keys(shard, name), self._shards))
-        )
+    def keys(self, name: str | None) -> Iterable[pa.Array]:
+        """For each shard, a distinct key for each row: its field's value, or else ``shard#number``."""
+        counts = [shard.rows for shard in self._shards]
+        return DistinctKeys(lambda number: self._keys(self._shards[number], name), counts)
 
     def _of_kind(self, kind: str) -> list[str]:
         return [name for name, field in self.fields.items() if field.kind == kind]
@@ -183,18 +182,3 @@ def _as_key(value: object) -> str | None:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return None if value is None else str(value)
-
-
-def _make_distinct(keys: pa.Array) -> pa.Array:
-    """A key that records share gets #2, #3... after its first use, so that a list can name each."""
-    if pc.count_distinct(keys).as_py() == len(keys):
-        return keys
-    texts = keys.to_pylist()
-    taken, uses = set(texts), collections.Counter[str]()
-    for i, key in enumerate(texts):
-        uses[key] += 1
-        while uses[key] > 1 and texts[i] in taken:
-            texts[i] = f"{key}#{uses[key]}"
-            uses[key] += texts[i] in taken
-        taken.add(texts[i])
-    return as_arrow(texts)

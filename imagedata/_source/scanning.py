@@ -1,24 +1,32 @@
 """Scans and the values of fields, saved for each file, so that a new shard or option repeats none of them."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from imagedata import _formats as formats
-from imagedata._formats import Columnar, Field, File, Renaming, ScanOptions
+from imagedata._formats import Columnar, Field, File, Renaming, ScanOptions, fields
 from imagedata._formats.base import FIELD_PREFIX
 from imagedata._index import as_array, digest, metadata, rows_table, saved, with_metadata
 from imagedata._parallel import parallel_map
 from imagedata._progress import progress
 from imagedata._source.access import Access
-from imagedata._source.unpacked import decompressor
-from imagedata._storage import Entry
+from imagedata._source.compression import is_compressed
+from imagedata._source.streams import StreamedFile
+from imagedata._storage import Entry, portable_version
 
 Result = TypeVar("Result")
 
 _THREADS = 8  # scans mostly wait for the storage
+_SCANNED_IN_ORDER = ("tar", "tfrecord")  # the others start at their file's end
+_ADVICE = (
+    "Finished shards are kept. To scan once for all nodes, pass index= with a folder that they share, and fill it "
+    "ahead of time with imagedata index."
+)
 
 
 class SavedScan(NamedTuple):
@@ -31,9 +39,14 @@ class SavedScan(NamedTuple):
     compressed: bool = False
     cause: str | None = None  # why it has no format, if that can be told
 
+    @classmethod
+    def from_table(cls, rows: pa.Table) -> "SavedScan":
+        format, found, *facts = metadata(rows)
+        return cls(rows, format, found and [Field(*field) for field in found], *facts)
+
 
 class Scanner:
-    """For the files of one source, which messages call `name`."""
+    """For the files of one source, which messages call `name`. It pickles."""
 
     def __init__(self, access: Access, name: str, entries: Sequence[Entry]) -> None:
         self._access, self._name, self._entries = access, name, entries
@@ -41,25 +54,52 @@ class Scanner:
 
     def scan_all(self) -> list[SavedScan]:
         def scan(entry: Entry) -> SavedScan:
-            found = self.scan(entry, advance)
+            found = self.scan(entry, functools.partial(reach, entry))
+            reach(entry, entry.size)
             if found.format and found.fields and isinstance(format := formats.named(found.format), Renaming):
                 file = File(self._access.storage, entry, entry.url)
                 return found._replace(fields=format.rename_fields(file, found.fields))
             return found
 
-        with progress("Indexing", sum(entry.size for entry in self._entries)) as advance:
+        with self._progress() as reach:
             return map_files(scan, self._entries)
 
-    def scan(self, entry: Entry, advance: Callable[[int], None] | None = None) -> SavedScan:
+    def share_all(self) -> None:
+        """Add the scans that the shared index lacks, together with the other processes that want them."""
+        if not (shared := self._access.shared):
+            return
+        entries = {key: entry for entry in self._entries if (key := self._shared_key(entry))}
+        with self._progress() as reach:
+            shared.fill(
+                entries,
+                lambda key: self.share(entries[key], functools.partial(reach, entries[key])),
+                _THREADS,
+                lambda key: reach(entries[key], entries[key].size),
+            )
+
+    def share(self, entry: Entry, reach: Callable[[int], None] | None = None) -> SavedScan:
+        """Make sure that the shared index has a file's scan, and the fields that may be its keys or labels."""
+        scan = self.scan(entry, reach, share=True)
+        for field in scan.fields or ():
+            name = field.name.rpartition(".")[2]
+            if field.kind != "image" and (
+                field.classes or fields.is_label(name) or fields.normalise(name) in fields.KEY
+            ):
+                self.read_field(entry, field, share=True)
+        return scan
+
+    def scan(
+        self, entry: Entry, reach: Callable[[int], None] | None = None, *, share: bool = False
+    ) -> SavedScan:
+        """`reach` hears how far into the file the scan has come."""
+
         def build() -> pa.Table:
-            rows, *facts = self._scan(entry, advance)
+            rows, *facts = self._scan(entry, reach)
             return with_metadata(rows, facts)
 
-        rows = saved(self._key(entry), build, self._access.store)
-        format, fields, *facts = metadata(rows)
-        return SavedScan(rows, format, fields and [Field(*field) for field in fields], *facts)
+        return SavedScan.from_table(self._saved(entry, None, build, _is_scan, share))
 
-    def read_field(self, entry: Entry, field: Field) -> pa.Array:
+    def read_field(self, entry: Entry, field: Field, *, share: bool = False) -> pa.Array:
         """From the scan if that holds the values. Otherwise they are read from the file, once."""
         scan, stored = self.scan(entry), field.stored_as or field.name
         if FIELD_PREFIX + stored in scan.rows.column_names:
@@ -70,32 +110,105 @@ class Scanner:
             raise file.error(f"'{field.name}' holds its images. Read them with read_bytes().")
 
         def build() -> pa.Table:
-            values = format.read_field(self._unpack(file) if scan.compressed else file, field, self._options)
+            values = format.read_field(
+                self._decompress(file) if scan.compressed else file, field, self._options
+            )
             if len(values) != len(scan.rows):
                 raise file.error("it is damaged: its columns differ in length. Copy it again.")
             return pa.table({"values": values})
 
-        return as_array(saved(digest(self._key(entry), stored), build, self._access.store)["values"])
+        def fits(table: pa.Table) -> bool:
+            return table.column_names == ["values"] and len(table) == len(scan.rows)
 
-    def _key(self, entry: Entry) -> str:
-        return digest("scan", entry, self._access.options.format, dataclasses.asdict(self._options))
+        return as_array(self._saved(entry, stored, build, fits, share)["values"])
 
-    def _scan(self, entry: Entry, advance: Callable[[int], None] | None) -> SavedScan:
-        file = File(self._access.storage, entry, entry.url, advance)
+    def _saved(
+        self,
+        entry: Entry,
+        field: str | None,
+        build: Callable[[], pa.Table],
+        fits: Callable[[pa.Table], bool],
+        share: bool,
+    ) -> pa.Table:
+        """From the node's store, or from the shared index, or else built and put into both.
+
+        With `share`, the shared index also gets what only the node's store has.
+        """
+        shared, key = self._access.shared, self._shared_key(entry, field)
+        local_key = self._key(entry, field)
+        if not (shared and key):
+            return saved(local_key, build, self._access.store)
+
+        @functools.cache
+        def through_shared(make: Callable[[], pa.Table]) -> pa.Table:
+            if (table := shared.load(key)) is None or not fits(table):
+                shared.save(key, table := make())
+            return table
+
+        table = saved(local_key, lambda: through_shared(build), self._access.store)
+        if share and not through_shared.cache_info().currsize:
+            through_shared(lambda: table)
+        return table
+
+    def _key(self, version: Any, field: str | None) -> str:
+        return digest("scan", version, self._access.options.format, dataclasses.asdict(self._options), field)
+
+    def _shared_key(self, entry: Entry, field: str | None = None) -> str | None:
+        version = portable_version(entry)
+        return None if version is None else self._key(version, field)
+
+    @contextlib.contextmanager
+    def _progress(self) -> Iterator[Callable[[Entry, int], None]]:
+        """Gives a function that takes a file, and the offset up to which it is done."""
+        reached: dict[Entry, int] = {}
+
+        def reach(entry: Entry, offset: int) -> None:
+            if (more := offset - reached.get(entry, 0)) > 0:
+                reached[entry] = offset
+                advance(more)
+
+        total = sum(entry.size for entry in self._entries)
+        advice = "Finished shards are kept in index=." if self._access.shared else _ADVICE
+        with progress(f"Indexing {self._name}", total, advice) as advance:
+            yield reach
+
+    def _scan(self, entry: Entry, reach: Callable[[int], None] | None) -> SavedScan:
+        file = File(self._access.storage, entry, entry.url, reach)
         head = bytes(file.at(0, 512))
-        if compressed := decompressor(head) is not None and not formats.sniff(head):
-            file = self._unpack(file)
+        if compressed := is_compressed(head) and not formats.sniff(head):
+            file = self._decompress(file)
             head = bytes(file.at(0, 512))
         if (name := self._access.options.format or formats.identify(file, head)) is None:
             return SavedScan(rows_table([]), None, cause=formats.explain_unknown(head))
+        if name not in _SCANNED_IN_ORDER:
+            file.find_size()
         scan = formats.named(name).scan(file, self._options)
         return SavedScan(
-            scan.rows, name, scan.fields, scan.unpacked_bytes or compressed * file.size, compressed
+            scan.rows, name, scan.fields, scan.unpacked_bytes or compressed * file.find_size(), compressed
         )
 
-    def _unpack(self, file: File) -> File:
-        self._access.unpacked.check_room(self._name, {entry: entry.size for entry in self._entries})
-        return self._access.unpacked.content(self._access.storage, file)
+    def _decompress(self, file: File) -> File:
+        """Through a copy, which the first epoch will use, unless the set is too large or its scans are shared."""
+        storage, unpacked = self._access.storage, self._access.unpacked
+        if self._access.shared or not self._has_room:
+            return StreamedFile(storage, file)
+        if not unpacked.has(file.entry, None):
+            unpacked.announce(self._name, sum(entry.size for entry in self._entries))
+        return unpacked.content(storage, file)
+
+    @functools.cached_property
+    def _has_room(self) -> bool:
+        sizes = {entry: entry.size for entry in self._entries}
+        return self._access.unpacked.find_shortage(self._name, sizes) is None
+
+
+def _is_scan(table: pa.Table) -> bool:
+    """Whether a table from the shared index has the form of a scan."""
+    try:
+        format, expected = SavedScan.from_table(table).format, rows_table([]).schema
+        return format in (None, *formats.NAMES) and table.select(expected.names).schema.equals(expected)
+    except (KeyError, TypeError, ValueError):
+        return False
 
 
 def map_files(work: Callable[..., Result], files: Sequence[object]) -> list[Result]:

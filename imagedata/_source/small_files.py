@@ -11,10 +11,10 @@ from imagedata._formats import File
 from imagedata._index import as_scalar
 from imagedata._source.access import Access
 from imagedata._source.cataloguing import open_catalog
+from imagedata._source.compression import decompress, decompress_stream, is_compressed
 from imagedata._source.locating import Located, find
 from imagedata._source.parts import Part
 from imagedata._source.reader import Reader
-from imagedata._source.unpacked import decompress, decompressor
 from imagedata._storage import Entry, urls
 
 _BLOCK = 1 << 22
@@ -40,8 +40,9 @@ class SmallFile(NamedTuple):
         if not self.member:
             file = File(access.storage, self.entry, self.entry.url)
             if _is_compressed(bytes(file.at(0, 16))):
-                file = access.unpacked.content(access.storage, file)
-            yield from (bytes(file.at(start, _BLOCK)) for start in range(0, file.size, _BLOCK))
+                yield from decompress(file)
+            else:
+                yield from (bytes(file.at(start, _BLOCK)) for start in range(0, file.size, _BLOCK))
             return
         archive = urls.shown(self.entry.url)
         catalog = open_catalog(access.for_other_source(), Located(archive, [Part(self.entry)], []))
@@ -56,11 +57,11 @@ class SmallFile(NamedTuple):
             yield content
             return
         size, limits = 0, access.options.limits
-        for block in decompress(self.name, io.BytesIO(content), content[:16]):
+        for block in decompress_stream(self.name, io.BufferedReader(io.BytesIO(content))):
             if (size := size + len(block)) > limits.member_bytes:
                 raise SourceError(f"{self.name}: {limits.refusal('member_bytes', 'it unpacks to more')}")
             yield block
 
 
 def _is_compressed(head: bytes) -> bool:
-    return bool(decompressor(head)) and not head.startswith(b"x^")  # zlib may start so, but so may text
+    return is_compressed(head) and not head.startswith(b"x^")  # zlib may start so, but so may text

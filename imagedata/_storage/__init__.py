@@ -1,7 +1,8 @@
 """Bytes at a URL. The only layer that knows about connections, forks, retries and deadlines."""
 
 from imagedata._storage.base import Storage
+from imagedata._storage.local import portable_version
 from imagedata._storage.router import Router
 from imagedata._storage.spans import TO_END, UNKNOWN, Bytes, Entry, Span, changed
 
-__all__ = ["TO_END", "UNKNOWN", "Bytes", "Entry", "Router", "Span", "Storage", "changed"]
+__all__ = ["TO_END", "UNKNOWN", "Bytes", "Entry", "Router", "Span", "Storage", "changed", "portable_version"]

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from imagedata._errors import Error, SourceError, SourceNotFoundError, SourcePermissionError, StorageError
 from imagedata._storage.base import LISTING
-from imagedata._storage.spans import TO_END, UNKNOWN, Entry, Span, changed
+from imagedata._storage.spans import TO_END, UNKNOWN, UNSTAMPED, Entry, Span, changed
 from imagedata._storage.urls import shown
 
 _FILE_VERSION = operator.itemgetter(0, 1, 2, 5)  # of a span: all but its range
@@ -81,6 +81,16 @@ class LocalStorage:
 
     def close(self) -> None:
         pass
+
+
+def portable_version(entry: Entry) -> list[object] | None:
+    """What identifies a file's content on every node, or None if its server gives no version.
+
+    Of a mounted file's tag only the ctime counts, since some file systems number their inodes on each node.
+    """
+    if entry.url.startswith("/"):
+        return [entry.url, entry.size, entry.stamp, entry.tag.split(":")[1:2]]
+    return None if entry.stamp == UNSTAMPED else list(entry)
 
 
 def _tag(info: os.stat_result) -> str:

@@ -13,6 +13,7 @@ from imagedata._stats import Counters
 from imagedata._storage.base import LISTING
 from imagedata._storage.caller import Caller
 from imagedata._storage.link import Link
+from imagedata._storage.merging import read_merged
 from imagedata._storage.spans import TO_END, UNKNOWN, UNSTAMPED, Bytes, Entry, Span
 from imagedata._storage.upload import Upload
 from imagedata._storage.urls import join
@@ -56,6 +57,9 @@ class RemoteStorage:
         return pa.concat_tables(tables).combine_chunks()
 
     def read(self, spans: Sequence[Span], *, most: int | None = None) -> Sequence[Bytes]:
+        return read_merged(lambda merged: self._read(merged, most), spans)
+
+    def _read(self, spans: Sequence[Span], most: int | None) -> Sequence[Bytes]:
         parts: list[Bytes] = []
         batch: list[tuple[Any, ...]] = []
         total = 0

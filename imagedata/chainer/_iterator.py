@@ -14,7 +14,7 @@ from imagedata.chainer._datasets import ChainerDataset
 from imagedata.chainer._importing import chainer
 
 _PAIR = ("images", "labels")
-_STATE_BYTES = 256  # serializers restore an array only into one of the same size
+_STATE_BYTES = {1: 256, 2: 1 << 14}  # by version: serializers restore an array only into one of the same size
 
 
 class Iterator(chainer.dataset.Iterator):
@@ -94,7 +94,8 @@ class Iterator(chainer.dataset.Iterator):
 
     def serialize(self, serializer: Any) -> None:
         """A snapshot from any rank resumes on any number of ranks."""
-        text = json.dumps(self._loader.state_dict()).encode().ljust(_STATE_BYTES)
+        state = self._loader.state_dict()
+        text = json.dumps(state).encode().ljust(_STATE_BYTES[state["version"]])
         stored = serializer("state", np.frombuffer(text, np.uint8).copy()).tobytes()
         if isinstance(serializer, chainer.Deserializer):
             self._batches = None

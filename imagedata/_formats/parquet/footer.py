@@ -14,6 +14,7 @@ from imagedata._storage import Entry
 # A shuffled epoch comes back to a file once for each of its row groups.
 _footers: collections.OrderedDict[Entry, pq.FileMetaData] = collections.OrderedDict()
 _FOOTERS_KEPT = 1024
+_READ_BYTES = 1 << 24  # for each request, unless a column ends sooner
 
 
 @contextlib.contextmanager
@@ -22,7 +23,7 @@ def open_parquet(file: File) -> Iterator[pq.ParquetFile]:
     try:
         footer = _footers.get(file.entry) or _footer(file)
         yield pq.ParquetFile(
-            file, metadata=footer, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
+            file, metadata=footer, pre_buffer=False, buffer_size=_READ_BYTES, page_checksum_verification=True
         )
     except Error:
         raise
@@ -31,7 +32,7 @@ def open_parquet(file: File) -> Iterator[pq.ParquetFile]:
 
 
 def _footer(file: File) -> pq.FileMetaData:
-    tail = bytes(file.at(max(file.size - 8, 0), 8))
+    tail = bytes(file.at(max(file.find_size() - 8, 0), 8))
     if tail.endswith(b"PARE"):
         raise file.error("the Parquet file is encrypted. Write it again without encryption.")
     length = int.from_bytes(tail[:4], "little") + 8

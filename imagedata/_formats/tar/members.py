@@ -100,7 +100,7 @@ def _headers(
 ) -> Iterator[tuple[tarfile.TarInfo, int]]:
     """``tarfile`` takes a cut or a damaged header for the end, so the end is checked here."""
     last = "its start"
-    while start < stop:  # more than once where tars were joined with cat
+    while start < min(stop, file.size):  # more than once where tars were joined with cat
         stream.seek(start)
         try:
             archive = tarfile.TarFile(fileobj=stream, encoding=options.metadata_encoding, tarinfo=_Bounded)
@@ -120,7 +120,7 @@ def _headers(
         start = _after_zeros(stream, archive.offset, stop)
         if start < archive.offset + tarfile.BLOCKSIZE:
             raise file.error(f"the tar is truncated or damaged after {last}: it has no end mark. {_AGAIN}")
-        if _is_junk_to_fill_the_record(stream, archive.offset, start, stop):
+        if _is_junk_to_fill_the_record(stream, archive.offset, start, min(stop, file.size)):
             return
 
 

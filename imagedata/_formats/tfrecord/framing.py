@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import google_crc32c
 
-from imagedata._errors import SampleError
+from imagedata._errors import SampleError, SourceError
 from imagedata._formats.file import File
 from imagedata._limits import Limits
 from imagedata._storage import Bytes
@@ -32,15 +32,22 @@ def records(file: File, limits: Limits) -> Iterator[tuple[int, bytes]]:
                 f"the length of record {number} fails its CRC. The file is damaged: copy it again."
             )
         if offset + _HEAD + length + _TAIL > file.size:
-            raise file.error(
-                f"the file is truncated in record {number}. Copy it again, or write it again and close the writer."
-            )
+            raise _make_truncation_error(file, number)
         if length > limits.member_bytes:
             raise file.error(limits.refusal("member_bytes", f"record {number} has {length:,} bytes"))
         if number >= limits.members:
             raise file.error(limits.refusal("members", f"it has over {number:,} records"))
-        yield offset, head + stream.read(length + _TAIL)
-        offset, number = offset + _HEAD + length + _TAIL, number + 1
+        record = head + stream.read(length + _TAIL)
+        if len(record) < _HEAD + length + _TAIL:  # in a compressed file, whose size was not known yet
+            raise _make_truncation_error(file, number)
+        yield offset, record
+        offset, number = offset + len(record), number + 1
+
+
+def _make_truncation_error(file: File, number: int) -> SourceError:
+    return file.error(
+        f"the file is truncated in record {number}. Copy it again, or write it again and close the writer."
+    )
 
 
 def content(record: Bytes) -> bytes:

@@ -1,0 +1,114 @@
+"""The stored bytes of the samples that a pass has read in long stretches and not yet decoded."""
+
+import collections
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from imagedata._dataset import Pipeline, Read
+from imagedata._sampling import BatchPlan, Piece
+from imagedata._source import Streams
+
+_Stored = tuple[int, Any, float]  # a sample's place, its bytes, and the seconds that reading them took
+
+
+class PieceRead:
+    """One piece on its way from the storage. A reader thread calls `run`, or else `cancel`."""
+
+    def __init__(
+        self, pipeline: Pipeline, piece: Piece, before: "PieceRead | None", into: dict[int, _Stored]
+    ) -> None:
+        """`before` is the last piece of the same run, whose streams this one goes on with."""
+        self._pipeline, self._piece, self._into = pipeline, piece, into
+        self._after = before and before.done
+        self.streams: Streams = before.streams if before else Streams()
+        self.first, self.last = int(piece.numbers[0]), int(piece.numbers[-1])
+        self.done = threading.Event()
+        self.error: BaseException | None = None
+
+    def run(self) -> None:
+        try:
+            if self._after:
+                self._after.wait()
+            _, places, data, seconds = self._pipeline.read(self._piece.indices.tolist(), self.streams)
+            for number, place, stored in zip(self._piece.numbers.tolist(), places, data, strict=True):
+                self._into[number] = place, stored, seconds
+        except BaseException as error:
+            self.error = error
+        self.done.set()
+
+    def cancel(self) -> None:
+        self.error = InterruptedError("the pass has ended")
+        self.done.set()
+
+
+class ReadBuffer:
+    """Only the thread that submits batches calls it."""
+
+    def __init__(
+        self, pipeline: Pipeline, pieces: Iterator[Piece], size: int, submit: Callable[[PieceRead], None]
+    ) -> None:
+        """It holds about `size` samples, and reads an eighth more ahead."""
+        self._pipeline, self._pieces, self._submit = pipeline, pieces, submit
+        self._room = size + size // 8
+        self._stored: dict[int, _Stored] = {}
+        self._unfinished: collections.deque[PieceRead] = collections.deque()
+        self._last: PieceRead | None = None
+
+    def request(self, plan: BatchPlan) -> "BufferedBatch":
+        """Start the reads that this batch needs, and those that there is room for once it has left."""
+        assert plan.numbers is not None
+        needed = int(plan.numbers.max())
+        self._room += len(plan.numbers)
+        while (self._room > 0 or not self._last or self._last.last < needed) and (
+            piece := next(self._pieces, None)
+        ):
+            self._room -= len(piece.numbers)
+            self._last = PieceRead(
+                self._pipeline, piece, self._last if piece.continues else None, self._stored
+            )
+            self._unfinished.append(self._last)
+            self._submit(self._last)
+        while self._unfinished and self._unfinished[0].done.is_set() and not self._unfinished[0].error:
+            self._unfinished.popleft()
+        awaited = [read for read in self._unfinished if read.first <= needed]
+        return BufferedBatch(self._pipeline, plan.numbers, plan.indices, awaited, self._stored)
+
+
+class BufferedBatch:
+    """One batch's part of the buffer. Thread-safe."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        numbers: np.ndarray,
+        indices: np.ndarray,
+        awaited: list[PieceRead],
+        stored: dict[int, _Stored],
+    ) -> None:
+        self._pipeline, self._awaited, self._stored = pipeline, awaited, stored
+        self._numbers, self._indices = numbers.tolist(), indices.tolist()
+        self._lock = threading.Lock()
+        self._taken: dict[int, _Stored] = {}
+
+    def read(self, indices: Sequence[int]) -> Read:
+        """As `Pipeline.read`, to which it leaves a sample from outside the batch."""
+        with self._lock:
+            if not self._taken:
+                for piece in self._awaited:
+                    piece.done.wait()
+                    if piece.error:
+                        raise piece.error
+                self._awaited = []
+                self._taken = dict(zip(self._indices, map(self._stored.pop, self._numbers), strict=True))
+        if not indices or not all(i in self._taken for i in indices):
+            return self._pipeline.read(indices)
+        places, data, seconds = zip(*map(self._taken.__getitem__, indices), strict=True)
+        return Read(indices, places, data, sum(seconds) / len(seconds))
+
+    def substitutes(self, seed: int) -> list[int]:
+        """To try first for a bad sample: the batch's others, since going to any further one may take a whole shard."""
+        turn = seed % len(self._indices)
+        return self._indices[turn:] + self._indices[:turn]

@@ -1,0 +1,99 @@
+"""``open``'s arguments, checked and in the form that the layers below take."""
+
+import codecs
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from imagedata._errors import ArgumentError, ArgumentTypeError
+from imagedata._storage import Router, urls
+
+Location = str | os.PathLike[str]
+
+
+class _Default(str):
+    """A default that can be told from the same word in a call."""
+
+
+DEFAULT_ERROR = _Default("error")
+
+
+def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if value not in choices:
+        raise ArgumentError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def parse_sources(name: str, source: Any, storage: Router) -> list[str]:
+    """As the URLs that storages take."""
+    sources = (
+        [source]
+        if isinstance(source, str | os.PathLike) or not isinstance(source, Iterable)
+        else list(source)
+    )
+    if not all(isinstance(each, str | os.PathLike) for each in sources):
+        raise ArgumentTypeError(f"{name} must be a path, a URL, or a list of them. Pairs go in labels=.")
+    if not sources or "" in sources:
+        raise ArgumentError(f"{name} is empty. Pass a path or a URL.")
+    return [storage.resolve(urls.absolute(each)) for each in sources]
+
+
+def parse_label_field(field: Any, labels: Any) -> str | tuple[str, ...] | None:
+    if field is None:
+        return None
+    wanted = (
+        tuple(map(str, field)) if isinstance(field, Iterable) and not isinstance(field, str) else str(field)
+    )
+    if wanted and labels is False:
+        raise ArgumentError("labels=False takes no labels, so label_field= does not fit it. Leave one out.")
+    return wanted
+
+
+def parse_separator(separator: Any) -> str | None:
+    if separator is not None and not (isinstance(separator, str) and separator):
+        raise ArgumentError(f'label_separator must be text, such as "|" or " ", not {separator!r}')
+    return separator
+
+
+def parse_missing_label(policy: Any) -> str | float | None:
+    if isinstance(policy, str) and policy in ("error", "drop"):
+        return None if policy is DEFAULT_ERROR else policy
+    if isinstance(policy, bool) or not isinstance(policy, int | float | np.integer | np.floating):
+        raise ArgumentError(f'missing_label must be "error", "drop" or a number, not {policy!r}')
+    return int(policy) if float(policy).is_integer() else float(policy)
+
+
+def parse_classes(classes: Iterable[str] | None) -> tuple[str, ...] | None:
+    if isinstance(classes, str | set | frozenset):
+        raise ArgumentTypeError(
+            f"classes must be a list of names in index order, not a {type(classes).__name__}"
+        )
+    if isinstance(classes, Mapping):
+        raise ArgumentTypeError("classes must be a list of names in index order, not a mapping")
+    return None if classes is None else tuple(map(str, classes))
+
+
+def parse_encoding(name: str, encoding: str) -> str:
+    try:
+        return codecs.lookup(encoding).name
+    except (LookupError, TypeError):
+        raise ArgumentError(f"{name}={encoding!r} is no encoding that Python knows") from None
+
+
+def parse_shape(shape: Sequence[int] | None) -> tuple[int, ...] | None:
+    if shape is not None and not (isinstance(shape, Sequence) and len(shape) in (2, 3)):
+        raise ArgumentError(f"raw_shape must be (height, width) or (height, width, channels), not {shape!r}")
+    return None if shape is None else tuple(map(int, shape))
+
+
+def parse_dtype(name: str, dtype: Any) -> str | None:
+    if dtype is None:
+        return None
+    try:
+        found = np.dtype(dtype)
+    except (TypeError, ValueError):
+        found = np.dtype(object)
+    if found.kind not in "buif":
+        raise ArgumentError(f"{name} must be a NumPy type of numbers, such as 'float32', not {dtype!r}")
+    return str(found)

@@ -1,0 +1,80 @@
+"""Fill a shared index ahead of time, one file at a time, in any process on any host."""
+
+import multiprocessing
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+from imagedata._callers import warn_user
+from imagedata._errors import ArgumentError, SourceError
+from imagedata._opening import arguments
+from imagedata._opening.access import make_access
+from imagedata._opening.arguments import Location
+from imagedata._progress import progress
+from imagedata._source import Access, Scanner, locate
+from imagedata._storage import Entry, portable_version, urls
+
+SCAN_OPTIONS = ("storage_options", "format", "metadata_encoding", "limits")
+NOTHING_TO_SHARE = (
+    "it keeps the scans of archives and shards whose storage tells their version, and there are none"
+)
+
+
+class Indexer:
+    """The files of a source, with what it takes to scan them into `folder`. It pickles."""
+
+    def __init__(self, source: Location | Sequence[Location], folder: Location, **options: Any) -> None:
+        if unknown := sorted(options.keys() - set(SCAN_OPTIONS)):
+            raise ArgumentError(f"a scan depends only on {', '.join(SCAN_OPTIONS)}. Leave {unknown[0]}= out.")
+        self._access = access = make_access(folder, **options, requires_index=True)
+        self._folder = urls.shown(urls.absolute(folder))
+        try:
+            located = locate(
+                access.storage, arguments.parse_sources("source", source, access.storage), access.options
+            )
+        finally:
+            access.close()
+        self._name, entries = located.name, (part.entry for part in located.parts)
+        self.entries = [entry for entry in entries if not entry.is_dir and portable_version(entry)]
+        if not self.entries:
+            raise SourceError(
+                f"{self._name} needs no index, since {NOTHING_TO_SHARE}. Open it without index=."
+            )
+        for text in located.warnings:
+            warn_user(text)
+
+    def scan_file(self, number: int) -> int:
+        """Gives how many members or records it has. A sound entry that is there already is left as it is."""
+        return _scan(self._access, self.entries[number])
+
+    def run_in_processes(self, count: int) -> dict[str, Any]:
+        """Not threads, since Python parses the headers of tars and records."""
+        rows, context = 0, multiprocessing.get_context("spawn")
+        pool = ProcessPoolExecutor(min(count, len(self.entries)), context, _keep, (self._access,))
+        try:
+            total = sum(entry.size for entry in self.entries)
+            with progress(f"Indexing {self._name}", total, "Finished shards are kept.") as advance:
+                for entry, found in zip(self.entries, pool.map(_scan_with_kept, self.entries), strict=True):
+                    advance(entry.size)
+                    rows += found
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return self.summarise(rows)
+
+    def summarise(self, rows: int) -> dict[str, Any]:
+        return {"folder": self._folder, "files": len(self.entries), "rows": rows}
+
+
+def _scan(access: Access, entry: Entry) -> int:
+    return len(Scanner(access, urls.shown(entry.url), [entry]).share(entry).rows)
+
+
+_kept: list[Access] = []  # in a worker process, so that its connections serve all its files
+
+
+def _keep(access: Access) -> None:
+    _kept.append(access)
+
+
+def _scan_with_kept(entry: Entry) -> int:
+    return _scan(_kept[0], entry)

@@ -1,0 +1,37 @@
+"""Whether a shuffle buffer mixes the classes well enough."""
+
+import numpy as np
+
+from imagedata._callers import warn_user
+from imagedata._dataset import Pipeline
+from imagedata._sampling.buffered import Share
+from imagedata._sampling.order import Order
+
+_BATCHES = 16  # that are looked at
+_SMALLEST_BATCH = 16  # among fewer samples, chance decides how many classes there are
+_ENOUGH = 0.6  # of the classes that a batch holds under a whole permutation
+
+
+def warn_of_few_classes(pipeline: Pipeline, share: Share, whole: Order, count: int, batch_size: int) -> None:
+    """Compares batches from the middle of a rank's `count` samples with those of the `whole` permutation."""
+    size = max(batch_size, _SMALLEST_BATCH)
+    if not (looked_at := min(_BATCHES, count // size) * size):
+        return
+    indices = np.concatenate([each for _, each, _ in share.deliver((count - looked_at) // 2, looked_at)])
+    ours, best = (
+        np.asarray(pipeline.labels(each)) for each in (indices, whole.indices(np.arange(looked_at)))
+    )
+    if ours.ndim != 1 or ours.dtype.kind not in "iu":
+        return
+    held, possible = (count_classes(labels.reshape(-1, size)) for labels in (ours, best))
+    if held < _ENOUGH * possible:
+        warn_user(
+            f"With this shuffle_buffer, {size} samples in a row hold about {held:.0f} classes, where a whole "
+            f"permutation gives {possible:.0f}: {pipeline.samples.name} is stored class by class. Raise "
+            "shuffle_buffer, or store the set in random order: imagedata.pack(dataset.subset(permutation), ...)."
+        )
+
+
+def count_classes(batches: np.ndarray) -> float:
+    """The mean number of different labels in a row."""
+    return 1 + float(np.count_nonzero(np.diff(np.sort(batches), axis=1))) / len(batches)

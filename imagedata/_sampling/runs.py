@@ -1,0 +1,69 @@
+"""A dataset's samples in stored order, cut into runs that are each worth one long request."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from imagedata._source import Locations
+
+# Saved states rely on these numbers.
+_RUN_BYTES = 6 << 20  # long enough that a request's latency hardly counts
+_FEWEST_RUNS = 32  # in the buffer. A small one gets shorter runs, or it would hardly mix
+
+_AT_ONCE = 1 << 20  # samples, so that a hundred million need no array of that length
+
+
+class Runs(NamedTuple):
+    """A *slot* is a place in the stored order."""
+
+    bounds: np.ndarray  # the first slot of each run, and then the number of slots
+    indices: np.ndarray | None  # the sample in each slot. None if the dataset is in stored order itself
+
+    def samples_in(self, slots: np.ndarray) -> np.ndarray:
+        return slots if self.indices is None else self.indices[slots]
+
+
+def cut_into_runs(
+    locate: Callable[[np.ndarray], Locations], count: int, buffer: int, chosen: np.ndarray | None = None
+) -> Runs:
+    """Of all `count` samples, or of as many `chosen` ones. A group that has no random access is one run."""
+    if not count:
+        return Runs(np.zeros(1, np.int64), None)
+
+    def blocks(indices: np.ndarray | None) -> Iterator[tuple[int, Locations]]:
+        """Each starts with the last sample of the one before, so that all neighbours can be compared."""
+        for start in range(0, max(count - 1, 1), _AT_ONCE):
+            slots = np.arange(start, min(start + _AT_ONCE + 1, count))
+            yield start, locate(slots if indices is None else indices[slots])
+
+    indices = chosen
+    if any((np.diff(found.address) < 0).any() for _, found in blocks(chosen)):
+        addresses = np.empty(count, np.int64)
+        for start, found in blocks(chosen):
+            addresses[start : start + len(found.address)] = found.address
+        indices = np.argsort(addresses, kind="stable")
+        indices = indices if chosen is None else chosen[indices]
+
+    starts, sequential, sizes = [], [], []
+    for start, found in blocks(indices):
+        firsts = np.flatnonzero(np.diff(found.group)) + 1
+        firsts = firsts if start else np.concatenate([[0], firsts])
+        starts.append(start + firsts)
+        sequential.append(found.is_sequential[firsts])
+        seekable = found.size[~found.is_sequential]
+        sizes.append((int(seekable.sum()), len(seekable)))
+    total, counted = map(sum, zip(*sizes, strict=True))
+    length = max(min(_RUN_BYTES * counted // max(total, 1), buffer // _FEWEST_RUNS), 1)
+    groups = np.array([*itertools.chain(*starts), count])
+    return Runs(_divide(groups, np.concatenate(sequential), length), indices)
+
+
+def _divide(groups: np.ndarray, is_sequential: np.ndarray, length: int) -> np.ndarray:
+    """The bounds of equal runs in each group, of at least `length` samples unless the group has fewer."""
+    sizes = np.diff(groups)
+    runs = np.where(is_sequential, 1, np.maximum(sizes // length, 1))
+    group = np.repeat(np.arange(len(runs)), runs)
+    number = np.arange(len(group)) - (np.cumsum(runs) - runs)[group]
+    return np.append(groups[group] + number * sizes[group] // runs[group], groups[-1])

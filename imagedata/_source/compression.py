@@ -1,0 +1,64 @@
+"""Files that are compressed as a whole, such as a ``.tar.gz``. They can only be read from their start."""
+
+import bz2
+import functools
+import io
+import lzma
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+from isal import igzip, isal_zlib
+
+from imagedata._errors import Error, SourceError
+from imagedata._formats import File
+
+_DAMAGE: Any = (OSError, EOFError, isal_zlib.error, lzma.LZMAError, pa.ArrowException)
+_BLOCK = 1 << 20
+
+
+def _read_blocks(reader: Any) -> Iterator[bytes]:
+    return iter(functools.partial(reader.read, _BLOCK), b"")
+
+
+def _inflate_zlib(stream: BinaryIO) -> Iterator[bytes]:
+    """TensorFlow's ZLIB option, which has no file class."""
+    inflater = isal_zlib.decompressobj()
+    while not inflater.eof:
+        data = inflater.unconsumed_tail or stream.read(_BLOCK)
+        if not (block := inflater.decompress(data, _BLOCK)) and not data:
+            raise EOFError("the stream ends early")
+        yield block
+
+
+_COMPRESSIONS: dict[bytes, Callable[[Any], Iterator[bytes]]] = {
+    rb"\x1f\x8b\x08": lambda stream: _read_blocks(igzip.GzipFile(fileobj=stream, mode="rb")),
+    rb"BZh[1-9]1AY": lambda stream: _read_blocks(bz2.BZ2File(stream)),
+    rb"\xfd7zXZ\0": lambda stream: _read_blocks(lzma.LZMAFile(stream)),  # noqa: SIM115
+    rb"\x28\xb5\x2f\xfd": lambda stream: _read_blocks(pa.CompressedInputStream(stream, "zstd")),
+    rb"\x78[\x01\x5e\x9c\xda]": _inflate_zlib,
+}
+
+
+def is_compressed(head: bytes) -> bool:
+    return any(re.match(magic, head) for magic in _COMPRESSIONS)
+
+
+def decompress(file: File) -> Iterator[bytes]:
+    """The content of a compressed file, block by block."""
+    file.seek(0)
+    return decompress_stream(file.name, file.buffered())
+
+
+def decompress_stream(name: str, stream: io.BufferedReader) -> Iterator[bytes]:
+    head = stream.peek(16)[:16]
+    blocks = next(blocks for magic, blocks in _COMPRESSIONS.items() if re.match(magic, head))
+    try:
+        yield from blocks(stream)
+    except Error:
+        raise
+    except _DAMAGE as error:
+        raise SourceError(
+            f"{name}: the compressed file is truncated or damaged ({error}). Copy it again."
+        ) from None
