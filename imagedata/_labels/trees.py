@@ -138,7 +138,7 @@ def _has_repeats(rows: np.ndarray, count: int) -> bool:
     """Whether any of these rows, which lie below `count`, occurs twice. -1 may."""
     used = np.zeros(count + 1, bool)
     used[rows] = True
-    return np.count_nonzero(used[:-1]) < np.count_nonzero(rows >= 0)
+    return bool(np.count_nonzero(used[:-1]) < np.count_nonzero(rows >= 0))
 
 
 def _unused_labels(catalog: Catalog, groups: Groups, sides: SideFiles, folders: ClassFolders) -> list[str]:

@@ -251,7 +251,7 @@ class Loader(WarnsOfAssignments):
     def _submit(self, pool: WorkerPool, plan: BatchPlan, chunk: int, buffer: ReadBuffer | None) -> Batch:
         starts = range(0, len(plan.indices), chunk)
         batch = Batch(plan, len(starts), self._pad, self._allocate_batch, self._buffers.take_image)
-        batch.buffered = buffer and buffer.request(plan)
+        batch.buffered = buffer.request(plan) if buffer else None
         for start in starts:
             pool.submit(batch, start, start + chunk)
         return batch

@@ -22,10 +22,10 @@ class PieceRead:
     ) -> None:
         """`before` is the last piece of the same run, whose streams this one goes on with."""
         self._pipeline, self._piece, self._into = pipeline, piece, into
-        self._after = before and before.done
+        self._after = before.done if before else None
         self.streams: Streams = before.streams if before else Streams()
         self.first, self.last = int(piece.numbers[0]), int(piece.numbers[-1])
-        self.done = threading.Event()
+        self.done: threading.Event = threading.Event()
         self.error: BaseException | None = None
 
     def run(self) -> None:

@@ -209,7 +209,8 @@ class Epochs:
         if state.get("order") != self._kind_of_order():
             raise ArgumentError(
                 f"the state's order is {state.get('order')}, but this Loader's is {self._kind_of_order()}. "
-                "Pass the same shuffle=, weights=, repeats= and shuffle_buffer=, or start an epoch afresh with set_epoch()."
+                "Pass the same shuffle=, weights=, repeats= and shuffle_buffer=, or start an epoch afresh with "
+                "set_epoch()."
             )
         try:
             seed, epoch, position = (operator.index(state[name]) for name in ("seed", "epoch", "position"))
