@@ -28,10 +28,10 @@ def timed(work: Callable[[], Result]) -> tuple[Cost, Result]:
     return Cost(own + _cpu_of_others() - others, wall), result
 
 
-def megabytes(field: str) -> float:
+def megabytes(field: str, *, children: bool = True) -> float:
     """A line of /proc's status: "VmHWM" is the peak of resident memory, and "RssAnon" the private part now."""
     total = 0
-    for process in _family():
+    for process in _family() if children else [psutil.Process()]:
         with contextlib.suppress(OSError):  # it has ended since
             status = Path(f"/proc/{process.pid}/status").read_text()
             total += sum(map(int, re.findall(rf"{field}:\s+(\d+) kB", status)))

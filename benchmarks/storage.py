@@ -6,13 +6,10 @@ It starts the tests' cluster. CPU time covers this process and
 its client processes, not the cluster's daemons; wall time suffers from sharing cores with them.
 """
 
-import asyncio
-import contextlib
 import multiprocessing
 import statistics
 import time
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -21,10 +18,10 @@ import imagedata
 from benchmarks import sets
 from benchmarks.contenders.ours import steps
 from benchmarks.tasks import Task
+from tests.cluster import relay
 from tests.cluster.hadoop import Hdfs, running_hdfs
 
 TRAIN = steps(Task.TRAIN)
-RELAY = "127.0.0.2"  # the DataNode's host name, where a relay listens on the DataNode's port
 
 fork = multiprocessing.get_context("fork")
 
@@ -57,45 +54,13 @@ def compare(datasets: dict[str, imagedata.Dataset], rounds: int) -> None:
         datasets[name].close()
 
 
-@contextlib.contextmanager
-def relay(port: int, delay: float) -> Iterator[None]:
-    """Stands between clients and the DataNode, and holds each request back for `delay` seconds."""
-
-    async def carry(source: asyncio.StreamReader, sink: asyncio.StreamWriter, seconds: float) -> None:
-        loop = asyncio.get_running_loop()
-        with contextlib.suppress(ConnectionError):
-            while data := await source.read(1 << 20):
-                loop.call_later(seconds, sink.write, data)
-        loop.call_later(seconds, sink.close)
-
-    async def connect(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port, limit=1 << 20)
-        await asyncio.gather(carry(reader, far_writer, delay), carry(far_reader, writer, 0))
-
-    async def serve() -> None:
-        server = await asyncio.start_server(connect, RELAY, port)
-        ready.set()
-        await server.serve_forever()
-
-    ready = fork.Event()
-    process = fork.Process(target=lambda: asyncio.run(serve()), daemon=True)
-    process.start()
-    try:
-        ready.wait(30)
-        yield
-    finally:
-        process.kill()
-        process.join()
-
-
 def latency(cluster: Hdfs, url: str, rounds: int) -> None:
-    options = {"config": {"dfs.client.use.datanode.hostname": True}}
     seconds: dict[float, list[float]] = {0: [], 0.005: []}
     for _ in range(rounds):
         for delay, taken in seconds.items():
             with (
-                relay(cluster.datanodes[0].port, delay),
-                imagedata.open(url, transform=TRAIN, storage_options=options) as dataset,
+                relay.before_datanode(cluster, delay=delay),
+                imagedata.open(url, transform=TRAIN, storage_options=relay.THROUGH_RELAY) as dataset,
             ):
                 began = time.perf_counter()
                 for _ in imagedata.Loader(dataset, 64, shuffle=True, threads=1):
@@ -143,7 +108,10 @@ def opening_together(cluster: Hdfs, scratch: Path, members: int) -> None:
 
 def main() -> None:
     arguments = sets.parser(__doc__).parse_args()
-    with sets.scratch_folder() as scratch, running_hdfs(settings={"dfs.datanode.hostname": RELAY}) as cluster:
+    with (
+        sets.scratch_folder() as scratch,
+        running_hdfs(settings={"dfs.datanode.hostname": relay.DATANODE_HOST}) as cluster,
+    ):
         folder = sets.write_folder(scratch / "photos", arguments.photos, sets.LONG * arguments.images)
         url = cluster.put(local := sets.packed(folder, "zip"), "/photos.zip")
         print("TRAIN, per image")

@@ -31,7 +31,9 @@ def write_shard(folder, number, mode="w"):
 
 @pytest.fixture
 def shards(tmp_path):
-    return [write_shard(tmp_path / "shards", number) for number in range(6)][0].parent
+    for number in range(6):
+        write_shard(tmp_path / "shards", number)
+    return tmp_path / "shards"
 
 
 @pytest.fixture
@@ -85,6 +87,7 @@ def test_a_node_shares_what_it_has_scanned_before(tmp_path, shards, scanned, ope
     assert len(scanned) == 6
 
 
+@pytest.mark.slow
 def test_parquets_keys_and_labels_are_shared_too(tmp_path, open_on_new_node, monkeypatch):
     columns = {"image": list(map(sets.png, range(9))), "label": [0, 1, 2] * 3, "path": list("abcdefghi")}
     pq.write_table(pa.table(columns), tmp_path / "a.parquet")
@@ -178,7 +181,7 @@ def test_a_killed_node_blocks_nobody_and_its_work_is_kept(
         import sys, time, imagedata
         from imagedata._source import Scanner
         scan = Scanner._scan
-        Scanner._scan = lambda self, entry, reach: time.sleep(99 * ("003" in entry.url[-8:])) or scan(self, entry, reach)
+        Scanner._scan = lambda *given: time.sleep(99 * given[1].url.endswith("003.tar")) or scan(*given)
         imagedata.open(sys.argv[1], index=sys.argv[2])
     """
     command = [sys.executable, programs.script(tmp_path, program), shards, tmp_path / "index"]
@@ -200,6 +203,7 @@ def test_a_long_scan_is_logged_with_the_remedy(shards, monkeypatch, caplog):
     assert "pass index=" in caplog.text
 
 
+@pytest.mark.slow
 def test_the_command_fills_the_folder_and_mends_it(tmp_path, shards, scanned, open_on_new_node):
     command = programs.BIN / "imagedata", "index", shards, tmp_path / "index"
     assert "scans of 6 files, with 60 members" in programs.run(*command).stdout

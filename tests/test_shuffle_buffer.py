@@ -214,16 +214,19 @@ def test_a_source_that_changes_ends_the_pass_with_its_error(tmp_path):
 
 
 def test_few_classes_in_a_batch_give_a_warning_whose_remedies_work(tmp_path):
-    dataset = imagedata.open(
-        sets.write_zip(tmp_path / "a.zip", {f"c{i // 50:02d}/{i:04d}.png": sets.png(0) for i in range(2000)})
-    )
+    def write(name, labels):
+        table = pa.table({"image": [sets.png(0)] * 2000, "label": labels})
+        pq.write_table(table, tmp_path / name, row_group_size=50)
+        return imagedata.open(tmp_path / name)
+
+    by_class = write("sorted.parquet", np.arange(2000) // 50)
     with pytest.warns(UserWarning, match="stored class by class. Raise shuffle_buffer"):
-        next(iter(make(dataset, 64, shuffle_buffer=4)))
-    imagedata.pack(dataset.subset(np.random.RandomState(0).permutation(2000)), tmp_path / "mixed.zip")
+        next(iter(make(by_class, 64, shuffle_buffer=100)))
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        next(iter(make(dataset, 64, shuffle_buffer=600)))
-        next(iter(make(imagedata.open(tmp_path / "mixed.zip"), 64, shuffle_buffer=4)))
+        next(iter(make(by_class, 64, shuffle_buffer=800)))
+        mixed = write("mixed.parquet", np.random.RandomState(0).permutation(by_class.labels))
+        next(iter(make(mixed, 64, shuffle_buffer=100)))
 
 
 @pytest.mark.parametrize("kind", ["parquet", "tar.gz", "tfrecord.gz"])

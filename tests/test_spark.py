@@ -85,3 +85,16 @@ def test_a_spark_connect_session_reads_with_the_label_options(tmp_path):
             assert spark.read.format("imagedata").option("labels", False).load(sys.argv[1]).count() == 2
     """
     programs.python(tmp_path, program, path, cwd=tmp_path, **programs.SPARK)
+
+
+def test_tasks_fill_the_index_that_jobs_and_executors_then_use(tmp_path, spark, hdfs):
+    for shard in range(3):
+        members = {f"{shard}{i}.png": sets.png(i) + bytes(200_000) for i in range(4)}
+        sets.write_tar(tmp_path / "shards" / f"{shard}.tar", members)
+    url, index = hdfs.put(tmp_path / "shards", "/spark/shards"), f"{hdfs.url}/spark/index"
+    assert imagedata.spark.index(spark, url, index) == {"folder": index, "files": 3, "rows": 12}
+    with imagedata.open(url, index=index) as dataset:
+        assert (len(dataset), dataset.stats().bytes_read < 20_000) == (12, True)
+    assert spark.read.format("imagedata").option("index", index).load(url).count() == 12
+    with pytest.raises(imagedata.Error, match="Leave labels= out"):
+        imagedata.spark.index(spark, url, index, labels="train.csv")
