@@ -166,11 +166,15 @@ def test_pairs_in_split_folders_open_one_split_at_a_time(tmp_path):
 def test_unpacking_says_where_and_checks_the_room(tmp_path, caplog, monkeypatch):
     path = sets.write_tar(tmp_path / "a.tgz", sets.tree(), "w:gz")
     with pytest.raises(imagedata.SourceError, match="cache_limit"):
-        imagedata.open(path, cache=tmp_path / "small", cache_limit=5000)
+        list(
+            imagedata.Loader(
+                imagedata.open(path, cache=tmp_path / "small", cache_limit=5000), 4, shuffle=True
+            )
+        )
     with monkeypatch.context() as patched:
         patched.setattr(shutil, "disk_usage", lambda _: shutil._ntuple_diskusage(0, 0, 10))
         with pytest.raises(imagedata.StorageError, match=r"needed and 0\.0 MB free.*cache="):
-            imagedata.open(path, cache=tmp_path / "full")
+            list(imagedata.Loader(imagedata.open(path, cache=tmp_path / "full"), 4, shuffle=True))
     dataset = imagedata.open(path, cache=tmp_path / "cache")
     assert f"MB into {tmp_path}/cache" in caplog.text
     shutil.rmtree(tmp_path / "cache")

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import imagedata
-from imagedata._source import copies, unpacked
+from imagedata._source import compression, copies
 from imagedata._store import Blob, OverLimitError, Store
 
 COUNT = 12
@@ -117,15 +117,20 @@ def test_a_damaged_copy_is_made_again(tmp_path, cache_folder, name, damage, with
     assert (dataset.stats().skipped, check(dataset)) == ([], 0)
 
 
+def shuffle(dataset):
+    """Reads all samples in random order, and gives their number."""
+    return sum(len(labels) for _, labels in imagedata.Loader(dataset, 4, shuffle=True))
+
+
 def test_shards_that_unpack_to_more_than_the_limit_are_refused_within_it(tmp_path, cache):
     for number in range(20):  # each is small until it is unpacked
         with tarfile.open(tmp_path / f"{number}.tgz", "w:gz") as tar:
             (member := tarfile.TarInfo("cat/0.bmp")).size = 250_000
             tar.addfile(member, io.BytesIO(encoded(0).ljust(member.size)))
     with pytest.raises(imagedata.SourceError, match="over cache_limit"):
-        opened(tmp_path / "*.tgz", cache=cache, cache_limit=1_000_000)
+        shuffle(opened(tmp_path / "*.tgz", cache=cache, cache_limit=1_000_000))
     assert disk_use(cache) <= 1_000_000
-    assert len(opened(tmp_path / "*.tgz", cache=cache, cache_limit=6_000_000)) == 20
+    assert shuffle(opened(tmp_path / "*.tgz", cache=cache, cache_limit=6_000_000)) == 20
 
 
 @pytest.mark.parametrize("first", ["a.tgz", "a.parquet", "a.tar", "a"])
@@ -146,7 +151,7 @@ def test_a_copy_takes_the_room_of_cached_samples_but_not_of_an_open_sets_copy(tm
     check(copy := opened(write(tmp_path / "b.tgz"), **options))
     check(samples)
     with pytest.raises(imagedata.SourceError, match="close other datasets"):
-        opened(write(tmp_path / "c.tgz"), **options)
+        shuffle(opened(write(tmp_path / "c.tgz"), **options))
     assert check(copy) == 0
     assert disk_use(cache) <= SET_BYTES * 1.6
     assert not list(cache_folder.iterdir())  # the indexes are within the limit too
@@ -165,7 +170,7 @@ def test_the_folder_may_be_deleted_during_every_unpack(tmp_path, cache, monkeypa
 
         real(out, copy, deleting())
 
-    monkeypatch.setattr(unpacked, "_BLOCK", 100_000)
+    monkeypatch.setattr(compression, "_BLOCK", 100_000)
     monkeypatch.setattr(copies, writer, write_and_delete)
     check(opened(write(tmp_path / name), cache=cache))
 
