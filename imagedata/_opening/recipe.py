@@ -27,7 +27,17 @@ from imagedata._labels import (
 from imagedata._labels.siblings import sibling_classes
 from imagedata._labels.table import NoSuchColumnError
 from imagedata._labels.targets import TargetOptions, locate_targets
-from imagedata._source import Access, Catalog, Reader, SmallFile, find, locate, open_catalog, unwalked_catalog
+from imagedata._source import (
+    Access,
+    Catalog,
+    Reader,
+    SmallFile,
+    Streams,
+    find,
+    locate,
+    open_catalog,
+    unwalked_catalog,
+)
 from imagedata._storage import Entry
 
 Walk = Literal["always", "never", "if needed"]  # a folder for which a list is given
@@ -228,7 +238,7 @@ def _holds_encoded_images(catalog: Catalog) -> bool:
         return False
     reader = Reader(catalog)
     try:
-        return not isinstance(reader.extract(0, reader.fetch([0])[0]), np.ndarray)
+        return not isinstance(reader.extract(0, reader.fetch([0], Streams())[0]), np.ndarray)
     except Error:  # reading the sample will say so
         return False
 

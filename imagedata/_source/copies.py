@@ -13,6 +13,7 @@ from typing import BinaryIO
 from isal.isal_zlib import crc32
 
 _CELL = struct.Struct("<QQI")  # offset, length, CRC
+_CRC = struct.Struct("I").unpack_from
 _BLOCK = 8192  # of a stream. Its table holds the running CRC at each boundary, so any range is one check.
 
 
@@ -66,9 +67,8 @@ def read_stream(descriptor: int, offset: int, length: int) -> memoryview | None:
     first, last = offset // _BLOCK, -(-(offset + length) // _BLOCK)
     start = first * _BLOCK
     data = os.pread(descriptor, min(last * _BLOCK, size) - start, start)
-    table_bytes = 4 * (last - first + 1)
-    table = memoryview(os.pread(descriptor, table_bytes, end - 4 * (last + 1)).ljust(table_bytes)).cast("I")
-    if crc32(data, table[-1]) != table[0]:
+    table = os.pread(descriptor, 4 * (last - first + 1), end - 4 * (last + 1))
+    if len(table) < 4 or crc32(data, _CRC(table, len(table) - 4)[0]) != _CRC(table)[0]:
         return None
     return memoryview(data)[offset - start : offset - start + length]
 

@@ -138,8 +138,10 @@ class Reader:
 
     def _spans(self, numbers: Sequence[int]) -> list[Span] | None:
         """None unless all these rows can be read straight from the storage."""
+        if not self._direct:
+            return None
         rows = [self.rows[number] for number in numbers]
-        if not self._direct or any(row.length > self._most for row in rows):
+        if any(row.length > self._most for row in rows):
             return None
         return [self._span(number, row) for number, row in zip(numbers, rows, strict=True)]
 
@@ -170,6 +172,10 @@ class Reader:
 
     def _fetch_sequential(self, row: Row, streams: Streams | None) -> Bytes:
         """A row without random access: from a copy on the node, or else from a stream."""
+        if not (self._grouped or streams) and (
+            ready := self._unpacked.read_if_ready(self._entries[row.file], row.offset, row.length)
+        ):
+            return ready
         file, group = self._file(row), self._grouped and f"{self._variant}.{row.codec}"
         wants_no_copy = streams is not None and self._unpacked.store.is_default
         if (self.must_stream or wants_no_copy) and not self._unpacked.has(file.entry, group):

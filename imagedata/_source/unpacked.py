@@ -67,6 +67,17 @@ class Unpacked:
                 raise
             return StreamedFile(storage, file)
 
+    def read_if_ready(self, entry: Entry, offset: int, length: int) -> Bytes | None:
+        """As `read`, but None unless the copy is there and sound. It makes no file objects, to be quick."""
+        if (descriptor := self.store.open_descriptor(_copy_name(entry))) < 0:
+            return None
+        try:
+            return copies.read_stream(descriptor, offset, length)
+        except OSError:
+            return None
+        finally:
+            os.close(descriptor)
+
     def read(self, file: File, offset: int, length: int, before: Callable[[], None]) -> Bytes:
         """A range of what a compressed file holds. `before` is called if it must be unpacked first."""
 

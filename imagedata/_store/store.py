@@ -81,10 +81,14 @@ class Store:
 
     def open(self, name: str, *, pin: bool = True) -> io.FileIO | None:
         """The file of that name, if it is there. Once open, it stays readable whatever is evicted."""
+        return io.FileIO(descriptor) if (descriptor := self.open_descriptor(name, pin=pin)) >= 0 else None
+
+    def open_descriptor(self, name: str, *, pin: bool = True) -> int:
+        """As `open`, or -1."""
         try:
-            return io.FileIO(self._path(name)) if self._use(name if pin else None) else None
+            return os.open(self._path(name), os.O_RDONLY) if self._use(name if pin else None) else -1
         except OSError:
-            return None
+            return -1
 
     def create(self, name: str, write: Callable[[BinaryIO], None], *, pin: bool = True) -> io.FileIO:
         """The file of that name. If it is missing, one process calls `write` while the others wait.
