@@ -15,7 +15,7 @@ from benchmarks.tasks import Epoch, Task
 from imagedata._storage.drivers import java
 
 
-def _rgb(data: bytes) -> Image.Image:
+def decode_rgb(data: bytes) -> Image.Image:
     image = Image.open(io.BytesIO(data))
     return image if image.mode == "RGB" else image.convert("RGB")
 
@@ -33,7 +33,7 @@ class _Zipped:
 
     def __getitem__(self, index: int) -> tuple[Any, int]:
         name = self.names[index]
-        return self.steps(_rgb(self.archive.read(name))), self.labels[name.split("/")[0]]
+        return self.steps(decode_rgb(self.archive.read(name))), self.labels[name.split("/")[0]]
 
 
 def zip_on_disk(source: str, task: Task) -> Epoch:
@@ -48,7 +48,7 @@ def zip_over_pyarrow(source: str, task: Task) -> Epoch:
     return batched(dataset, task)
 
 
-class _Bufferable(hdfs_native.FileReader):
+class Bufferable(hdfs_native.FileReader):
     """What BufferedReader needs and the library lacks."""
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
@@ -63,7 +63,7 @@ class _Bufferable(hdfs_native.FileReader):
 
 def zip_over_hdfs_native(source: str, task: Task) -> Epoch:
     url = urlsplit(source)
-    file = _Bufferable(hdfs_native.Client(f"hdfs://{url.netloc}").read(url.path).inner)
+    file = Bufferable(hdfs_native.Client(f"hdfs://{url.netloc}").read(url.path).inner)
     # Without a buffer, zipfile would ask the DataNode three times for each member.
     return batched(_Zipped(io.BufferedReader(file, 1 << 17), task), task)
 
@@ -71,4 +71,4 @@ def zip_over_hdfs_native(source: str, task: Task) -> Epoch:
 def web_dataset(source: str, task: Task) -> Epoch:
     steps, samples = on_pillow(task), webdataset.WebDataset(source, shardshuffle=False)
     samples = samples.shuffle(1000) if task.random else samples
-    return batched(samples.map(lambda sample: (steps(_rgb(sample["jpg"])), int(sample["cls"]))), task)
+    return batched(samples.map(lambda sample: (steps(decode_rgb(sample["jpg"])), int(sample["cls"]))), task)

@@ -148,7 +148,9 @@ class SideFiles:
         known: dict[str | int, int] = {}  # places in `values`
         codes = np.full(len(self._rows), _NONE, self._catalog.row_type)
 
-        def add(value: Any) -> int:
+        @functools.lru_cache(_READ_AT_ONCE)
+        def add(content: bytes) -> int:
+            value = self._parse(content, suffix, name)
             value = str(value).strip() if is_class and isinstance(value, str | int | float) else value
             code = known.setdefault(value, len(values)) if type(value) in (str, int) else len(values)
             if code == len(values):
@@ -159,7 +161,7 @@ class SideFiles:
             coded, found = contents.dictionary_encode(), list[int]()
             try:
                 for content in coded.dictionary.to_pylist():
-                    found.append(add(self._parse(content, suffix, name)))
+                    found.append(add(content))
             except (ValueError, RecursionError) as error:
                 row = rows[as_numpy(coded.indices) == len(found)][0]
                 raise SourceError(

@@ -14,6 +14,9 @@ import numpy as np
 from imagedata._sampling.order import Order
 from imagedata._sampling.runs import Runs
 
+# A delay is the least of four random numbers below this many buffers, and so one buffer on average. Such a long
+# tail mixes more runs into a batch than equally likely delays would.
+_REACH = 5
 _AT_ONCE = 1 << 16  # samples, unless the buffer is larger
 
 
@@ -81,7 +84,7 @@ class Share:
 
     def deliver(self, first: int, count: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """The numbers, indices and seeds of `count` samples from the `first` that is delivered, in blocks."""
-        step = max(_AT_ONCE, 4 * self._buffer)
+        step = max(_AT_ONCE, 2 * _REACH * self._buffer)
         for start in range(first, first + count, step):
             stop = min(start + step, first + count)
             padding = np.arange(max(start, self._count), stop)
@@ -117,16 +120,17 @@ class Share:
     def _mix(self, start: int, stop: int) -> np.ndarray:
         """The numbers that are delivered from step `start` on: exactly so up to `stop`, then all that may wait there.
 
-        No sample moves by twice the buffer or more, so those that are further away need no look.
+        No sample moves by `_REACH` buffers or more, so those that are further away need no look.
         """
-        reach = 2 * self._buffer
+        reach = _REACH * self._buffer
         numbers = np.arange(max(start - reach, 0), min(stop + reach, self._count))
-        delays = self._order.hash(self._start + numbers, f"delays {self._position}") % np.uint64(reach)
-        return numbers[np.argsort(numbers + delays.astype(np.int64), kind="stable")][min(start, reach) :]
+        draws = self._order.hash(self._start + numbers, f"delays {self._position}")
+        delays = draws.view(np.uint16).reshape(-1, 4).min(axis=1).astype(np.int64) * reach >> 16
+        return numbers[np.argsort(numbers + delays, kind="stable")][min(start, reach) :]
 
     def _split_at(self, taken: int) -> tuple[np.ndarray, int]:
         """What is left after `taken` steps: these numbers, and all from the second value on."""
-        return np.sort(self._mix(taken, taken)), min(taken + 2 * self._buffer, self._count)
+        return np.sort(self._mix(taken, taken)), min(taken + _REACH * self._buffer, self._count)
 
     def _ranges_left(self, taken: int) -> list[tuple[np.ndarray, np.ndarray]]:
         waiting, unread = self._split_at(taken)
