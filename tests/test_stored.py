@@ -30,6 +30,15 @@ def test_loader_states_of_version_1(case):
     assert next(iter(loader))[0].tolist() == case["next"]
 
 
+@pytest.mark.parametrize("case", json.loads((FIRST.parent / "2" / "states.json").read_text()))
+@pytest.mark.filterwarnings("ignore:With this shuffle_buffer")
+def test_loader_states_of_version_2(case):
+    dataset = imagedata.open(FIRST / case["set"]).subset([i % 6 for i in range(case["count"])])
+    loader = imagedata.Loader(dataset, 8, fields=["indices"], **case["options"])
+    loader.load_state_dict(case["state"])
+    assert [i for (indices,) in loader for i in indices.tolist()][:24] == case["next"]
+
+
 def test_a_later_version_is_refused_not_misread(tmp_path, monkeypatch):
     with monkeypatch.context() as later:
         later.setattr("imagedata._formats.manifest._VERSION", 2)

@@ -16,7 +16,8 @@ from imagedata._errors import Error, SourceNotFoundError
 from imagedata._storage import Storage, urls
 
 BEAT_SECONDS = 2.0
-DEAD_SECONDS = 10.0
+DEAD_SECONDS = 20.0
+_MOST_LOST = 20  # claims in a row, before the folder is taken to be unusable
 
 
 class Claims:
@@ -27,6 +28,7 @@ class Claims:
         self._owner = secrets.token_hex(8)
         self._beats: dict[str, int] = {}  # of the jobs that are claimed
         self._first_seen: dict[str, float] = {}  # of other owners' files
+        self._lost = 0
         self._lock = threading.Lock()
         self._ended = threading.Event()
 
@@ -54,10 +56,13 @@ class Claims:
             with self._storage.create(self._url(job, 0)):
                 pass
             with self._lock:
-                self._beats[job] = 0
+                self._beats[job], self._lost = 0, 0
             return not (self._has_rival(job) or is_done())
         except Error as error:
-            self._on_error(error)
+            # A claim that took very long to write may have been deleted meanwhile, as a dead process's.
+            self._lost += 1
+            if not isinstance(error, SourceNotFoundError) or self._lost > _MOST_LOST:
+                self._on_error(error)
             return False
 
     def _has_rival(self, job: str) -> bool:
