@@ -56,7 +56,7 @@ def running_relay(host, port, server_port, delay=0.0, at_once=1000):
 
 
 def _run(host, port, server_port, delay, at_once, counts, ready):
-    turns = asyncio.Semaphore(at_once)
+    turns, tasks = asyncio.Semaphore(at_once), set()
 
     async def carry_requests(client, server):
         has_turn = False
@@ -81,6 +81,10 @@ def _run(host, port, server_port, delay, at_once, counts, ready):
                 await client.drain()
 
     async def connect(reader, writer):
+        tasks.add(
+            task := asyncio.current_task()
+        )  # asyncio would let one be collected that waits for the server
+        task.add_done_callback(tasks.discard)
         far_reader, far_writer = await asyncio.open_connection(HOST, server_port, limit=1 << 20)
         with contextlib.closing(far_writer):
             await asyncio.gather(carry_requests(reader, far_writer), carry_replies(far_reader, writer))
