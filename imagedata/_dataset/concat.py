@@ -55,6 +55,7 @@ class JoinedPipeline(Pipeline):
         super().__init__(cast(Any, samples), picked, cast(Any, decoders), any(part.skip for part in parts))
         self._joined = samples
         self._parts = parts
+        self.part_count = sum(part.part_count for part in parts)
 
     def view(self, picked: np.ndarray | None, decoder: Any) -> Pipeline:
         pairs = zip(self._parts, decoder.each, strict=True)

@@ -48,6 +48,8 @@ class Pipeline:
     This and its `samples` are the whole interface that loaders, adapters, ``pack`` and the commands use.
     """
 
+    part_count = 1  # more where datasets were joined. Each part reads and decodes its own samples of a run
+
     def __init__(self, samples: Samples, picked: np.ndarray | None, decoder: Decoder, skip: bool) -> None:
         self.samples = samples
         self.picked = picked

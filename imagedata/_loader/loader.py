@@ -30,7 +30,8 @@ from imagedata._parallel import SIGNAL_SECONDS
 from imagedata._sampling import BatchPlan, BufferedEpochs, Cursor, Epochs, plan_in_order, share_of_cores
 from imagedata._stats import Count
 
-_CHUNK = 16  # samples that a thread takes at a time
+_CHUNK = 16  # samples that a thread takes at a time, for each part of a concat
+_MOST_PARTS = 4  # that count for this, since the memory for reading ahead grows with the chunks
 _STREAMED_AHEAD = 512  # samples, of a set that is read in order for want of room to unpack it
 
 
@@ -188,7 +189,7 @@ class Loader(WarnsOfAssignments):
         pool = WorkerPool(skipper, threads, order.substitutes if self._replaces_bad_samples() else None)
         pending = self._passes[pool] = collections.deque()
         given, sharded = 0, epochs.ranks()[1] > 1
-        chunk = min(_CHUNK, -(-self.batch_size // threads))
+        chunk = min(_CHUNK * min(self._pipeline.part_count, _MOST_PARTS), -(-self.batch_size // threads))
         process, asked, delivered = os.getpid(), perf_counter(), None
 
         def top_up() -> None:
