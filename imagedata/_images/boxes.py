@@ -49,7 +49,7 @@ class Boxes(NamedTuple):
             return self._replace(corners=self.corners + (op.left, op.top) * 2)
         return self
 
-    def through(self, hook: Any, image: Any, seed: int) -> tuple[Any, "Boxes"]:
+    def pass_through(self, hook: Any, image: Any, seed: int) -> tuple[Any, "Boxes"]:
         image, corners, kept = hook._call_with_boxes(image, self.corners, seed)
         return image, self._replace(corners=corners, kept=self.kept[kept])
 

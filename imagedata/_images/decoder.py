@@ -179,7 +179,7 @@ class Decoder:
         for (place, job, planning), (failure, in_kernel, _) in zip(jobs, outcomes, strict=True):
             started, trace = perf_counter(), job.trace
             try:
-                image, target = job.finish(failure is None or kernel.succeeded(failure))
+                image, target = job.finish(failure is None or kernel.check_outcome(failure))
             except SampleError as error:
                 results[place] = error
                 continue

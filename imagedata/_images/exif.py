@@ -42,7 +42,7 @@ def read_orientation(exif: bytes) -> int:
     return 1
 
 
-def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+def turn_upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     """A view of stored HWC `pixels` as they are shown."""
     swap, mirror_x, mirror_y = TURNS[orientation]
     if swap:

@@ -31,7 +31,7 @@ def fuse(drawn: list[Any], shape: Shape, limits: Limits, turned: bool = False) -
 
     `turned` says that the first Resample will also undo an EXIF turn.
     """
-    fused: list[Any] = [_copy(shape)]
+    fused: list[Any] = [_make_identity(shape)]
     latest: int | None = 0  # where the Resample stands that only pointwise ops follow
     in_kernel, kernel_shape, left_at, scaled = 0, shape, None, False
     for place, op in enumerate(drawn):
@@ -54,7 +54,7 @@ def fuse(drawn: list[Any], shape: Shape, limits: Limits, turned: bool = False) -
                     if left_at is not None and latest < in_kernel:
                         kernel_shape = kernel_shape[0], shape[1], shape[2]
                     continue
-            op = _fold(_copy(before), op, True, False) or _shifted_out(op)
+            op = _fold(_make_identity(before), op, True, False) or _crop_as_shift(op)
         elif kind is ops.Normalize and scaled and left_at is None:
             _scale_again(fused, op)
             continue
@@ -69,13 +69,13 @@ def fuse(drawn: list[Any], shape: Shape, limits: Limits, turned: bool = False) -
     return Fused(fused, in_kernel, kernel_shape, left_at)
 
 
-def mirrored(axis: Axis, extent: int) -> Axis:
+def mirror_axis(axis: Axis, extent: int) -> Axis:
     """The axis that gives the same as `axis` from a mirror image, `extent` pixels long."""
     start, length, size, offset, count, flipped = axis
     return extent - start - length, length, size, size - offset - count, count, not flipped
 
 
-def _copy(shape: Shape) -> Resample:
+def _make_identity(shape: Shape) -> Resample:
     _, height, width = shape
     x, y = (0, width, width, 0, width, False), (0, height, height, 0, height, False)
     return Resample(x, y, None, 0, 0, height, width, BLACK)
@@ -98,7 +98,7 @@ def _fold(into: Resample, op: Any, follows_directly: bool, turned: bool) -> Resa
         lopsided = op.interpolation in ("nearest", "box") and (x[5] or y[5] or turned)
         if interpolation or lopsided or not follows_directly:
             return None
-        x, y = _resized(x, op.width), _resized(y, op.height)
+        x, y = _resize_axis(x, op.width), _resize_axis(y, op.height)
         return Resample(x, y, op.interpolation, 0, 0, op.height, op.width, BLACK)
 
     top, left, rows, columns, fill = op
@@ -107,24 +107,24 @@ def _fold(into: Resample, op: Any, follows_directly: bool, turned: bool) -> Resa
     padded = inner_rows < rows or inner_columns < columns
     if padded and (inner_rows < 1 or inner_columns < 1 or not follows_directly):
         return None
-    x, y = _cropped(x, first_column, inner_columns), _cropped(y, first_row, inner_rows)
+    x, y = _crop_axis(x, first_column, inner_columns), _crop_axis(y, first_row, inner_rows)
     top, left = first_row - top, first_column - left
     return Resample(x, y, interpolation, top, left, rows, columns, fill if padded else BLACK)
 
 
-def _cropped(axis: Axis, first: int, count: int) -> Axis:
+def _crop_axis(axis: Axis, first: int, count: int) -> Axis:
     """The axis that gives only `count` pixels of what `axis` gives, from `first`."""
     start, length, size, offset, given, flipped = axis
     return start, length, size, offset + (given - first - count if flipped else first), count, flipped
 
 
-def _resized(axis: Axis, size: int) -> Axis:
+def _resize_axis(axis: Axis, size: int) -> Axis:
     """The axis that resizes what `axis` gives. That must not have been resized already."""
     start, _, _, offset, count, flipped = axis
     return start + offset, count, size, 0, size, flipped
 
 
-def _shifted_out(crop: ops.Crop) -> ops.Warp:
+def _crop_as_shift(crop: ops.Crop) -> ops.Warp:
     """A Resample needs at least one pixel, so a crop that holds nothing but padding becomes a shift."""
     return ops.Warp((1, 0, crop.left, 0, 1, crop.top), crop.height, crop.width, "nearest", crop.fill)
 

@@ -30,17 +30,17 @@ def check_size(width: int, height: int, limits: Limits, what: str = "the image")
         raise SampleError(limits.refusal("pixels", found))
 
 
-def damaged(format: str, cause: object) -> SampleError:
+def make_damage_error(format: str, cause: object) -> SampleError:
     return SampleError(f"the {format} is damaged: {str(cause).rstrip('.')}. Replace or remove it")
 
 
-def unsupported(
+def make_unsupported_error(
     format: str, feature: str, remedy: str = "Convert it to an 8-bit JPEG or a PNG"
 ) -> SampleError:
     return SampleError(f"the {format} may be sound, but is unsupported: {feature}. {remedy}")
 
 
-def truncated(format: str) -> SampleError:
+def make_truncation_error(format: str) -> SampleError:
     return SampleError(
         f"the {format} is truncated: its data ends before the image does. Copy it again, or remove it"
     )

@@ -49,22 +49,17 @@ class Job:
         target: Target,
         view: int = 0,
     ) -> None:
-        self.settings, self.allocate, self.trace, self.target, self.first_view = (
-            settings,
-            allocate,
-            trace,
-            target,
-            view,
-        )
+        self.settings, self.allocate, self.trace = settings, allocate, trace
+        self.target, self.first_view = target, view
         # Without shared ops, all views come straight from the source.
         self.forks = type(plan.stop) is ops.Fork and not plan.numbers
         if type(plan.stop) is ops.Fork and self.forks:
             chains = zip(settings.views, plan.stop.seeds, strict=True)
             plans = [plan_view(source, steps, Rng(seed), settings.limits) for steps, seed in chains]
-            outs = [self._out(each, number) for number, each in enumerate(plans)]
+            outs = [self._allocate_output(each, number) for number, each in enumerate(plans)]
             self.rendering = Rendering(source, plans, outs)
         else:
-            self.rendering = Rendering(source, [plan], [self._out(plan, view)])
+            self.rendering = Rendering(source, [plan], [self._allocate_output(plan, view)])
 
     @property
     def ends_in_kernel(self) -> bool:
@@ -82,7 +77,7 @@ class Job:
             target = self.target and _follow(self.target, plan)
             if plan.stop:
                 results.append(
-                    self._go_on(image, target, plan, rendering.source.wide, self.first_view + view)
+                    self._run_after_stop(image, target, plan, rendering.source.wide, self.first_view + view)
                 )
             else:
                 results.append((image, target and self._finish(target, self.first_view + view)))
@@ -91,7 +86,7 @@ class Job:
         images, targets = zip(*results, strict=True)
         return images, self.target and targets
 
-    def _out(self, plan: Plan, view: int) -> np.ndarray | None:
+    def _allocate_output(self, plan: Plan, view: int) -> np.ndarray | None:
         if plan.stop:
             takes_floats = type(plan.stop) is ops.Call and plan.stop.hook._takes_floats
             return np.empty(plan.shape, np.float32) if takes_floats else None
@@ -104,7 +99,9 @@ class Job:
             return target.finish(self.allocate(("mask", view), target.values.shape, target.dtype))
         return target.finish(None)
 
-    def _go_on(self, image: Any, target: Target, plan: Plan, wide: bool, view: int) -> tuple[Any, Any]:
+    def _run_after_stop(
+        self, image: Any, target: Target, plan: Plan, wide: bool, view: int
+    ) -> tuple[Any, Any]:
         """Takes a plan's result past its stop, as the source of another job."""
         if type(plan.stop) is ops.Fork:
             source, plan = array_source(image, wide), plan._replace(numbers=[])
@@ -127,7 +124,7 @@ class Job:
     def _call(self, call: ops.Call, image: Any, target: Target, plan: Plan) -> tuple[Any, Target]:
         hook, started = call.hook, perf_counter()
         if target and hook._moves_targets:
-            image, target = target.through(hook, image, call.seed)
+            image, target = target.pass_through(hook, image, call.seed)
         else:
             image = hook._call(image, call.seed, last=not plan.pending)
             if target and not _has_size(image, plan.shape[1:]):

@@ -1,4 +1,4 @@
-"""The C extension as the rest of the package sees it. Without it, each function answers "not me"."""
+"""The C extension as the rest of the package sees it. Without it, each function declines, and Pillow does the work."""
 
 import functools
 import logging
@@ -8,8 +8,8 @@ import numpy as np
 
 from imagedata._errors import SampleError
 from imagedata._images.exif import TURNS, read_orientation
-from imagedata._images.fusing import mirrored
-from imagedata._images.header import Header, damaged, truncated
+from imagedata._images.fusing import mirror_axis
+from imagedata._images.header import Header, make_damage_error, make_truncation_error
 from imagedata._images.source import Source
 from imagedata.transforms._ops import Resample
 
@@ -61,20 +61,23 @@ def check(data: bytes | memoryview, strict: bool = False) -> bool:
             "the JPEG has coded data left over after its last block, as when a part of the file is repeated. "
             "It loads, but may be garbled. Look at it, and copy it again if it is"
         )
-    return failure is None or failure[0] == "left over" or succeeded(failure)
+    return failure is None or failure[0] == "left over" or check_outcome(failure)
 
 
-def task(source: Source, views: list[View]) -> Task:
+def make_task(source: Source, views: list[View]) -> Task:
     """To run each view's ops on a file, or on HWC uint8 pixels."""
     payload, _, (channels, height, width), _, orientation, drop_alpha, indexed = source
     transposed, mirror_x, mirror_y = TURNS[orientation]
     if mirror_x or mirror_y:
 
-        def unmirrored(op: Resample) -> Resample:
-            x, y = mirrored(op.x, width) if mirror_x else op.x, mirrored(op.y, height) if mirror_y else op.y
+        def undo_mirroring(op: Resample) -> Resample:
+            x, y = (
+                mirror_axis(op.x, width) if mirror_x else op.x,
+                mirror_axis(op.y, height) if mirror_y else op.y,
+            )
             return op._replace(x=x, y=y)
 
-        views = [([unmirrored(ops[0]), *ops[1:]], out) for ops, out in views]
+        views = [([undo_mirroring(ops[0]), *ops[1:]], out) for ops, out in views]
     return payload, views, channels, transposed, drop_alpha, indexed
 
 
@@ -84,14 +87,16 @@ def render_all(tasks: list[Task], seek_file: int | None = None) -> list[Outcome]
 
 
 def render(source: Source, views: list[View]) -> bool:
-    return succeeded(render_all([task(source, views)])[0][0])
+    return check_outcome(render_all([make_task(source, views)])[0][0])
 
 
-def succeeded(failure: Failure) -> bool:
+def check_outcome(failure: Failure) -> bool:
     """False means that Pillow should try. Raises SampleError for a bad JPEG."""
     if failure is None or failure[0] == "declined":
         return failure is None
-    raise truncated("JPEG") if failure[0] == "truncated" else damaged("JPEG", failure[1])
+    raise (
+        make_truncation_error("JPEG") if failure[0] == "truncated" else make_damage_error("JPEG", failure[1])
+    )
 
 
 def seek_entries_size(entries: list[SeekEntry]) -> int:

@@ -57,7 +57,7 @@ class Mask(NamedTuple):
             )
         return self
 
-    def through(self, hook: Any, image: Any, seed: int) -> tuple[Any, "Mask"]:
+    def pass_through(self, hook: Any, image: Any, seed: int) -> tuple[Any, "Mask"]:
         image, values = hook._call_with_mask(image, self.values.astype(self._filled_type()), self.fill, seed)
         return image, self._replace(values=values)
 
@@ -70,7 +70,7 @@ class Mask(NamedTuple):
         return np.result_type(self.values.dtype, np.min_scalar_type(self.fill))
 
     def _resample(self, op: ops.Resample) -> np.ndarray:
-        rows, columns = _nearest(op.y), _nearest(op.x)
+        rows, columns = _find_nearest(op.y), _find_nearest(op.x)
         # Picking columns costs more than picking rows, so it is done on whichever has fewer rows.
         if rows.max() - rows.min() < len(rows):
             picked = self.values[rows.min() : rows.max() + 1].take(columns, 1).take(rows - rows.min(), 0)
@@ -98,7 +98,7 @@ class Mask(NamedTuple):
         return np.append(self.values.ravel(), np.array(self.fill, self._filled_type())).take(places)
 
 
-def _nearest(axis: ops.Axis) -> np.ndarray:
+def _find_nearest(axis: ops.Axis) -> np.ndarray:
     """For each pixel of the result, the source pixel under its centre."""
     start, length, size, offset, count, flipped = axis
     places = start + (2 * np.arange(offset, offset + count) + 1) * length // (2 * size)

@@ -12,7 +12,7 @@ from PIL import Image, ImageMode
 from imagedata._errors import SampleError
 from imagedata._images import png
 from imagedata._images.exif import read_orientation
-from imagedata._images.header import Header, damaged, truncated, unsupported
+from imagedata._images.header import Header, make_damage_error, make_truncation_error, make_unsupported_error
 
 # Plain raster formats only: some of Pillow's other plugins run programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "PPM", "AVIF", "JPEG2000")
@@ -51,7 +51,7 @@ def load(data: bytes | memoryview) -> tuple[Any, png.Png | None]:
     image, chunks = _open(data)
     if chunks:
         png.check_complete(chunks)
-    with _blaming(image.format, data):
+    with _translate_errors(image.format, data):
         if image.format == "TIFF":
             # Given no memory to decode into, this plugin applies Pillow's pixel limit instead of ours.
             stored_size = image.tag_v2[_TIFF_WIDTH], image.tag_v2[_TIFF_HEIGHT]
@@ -68,7 +68,7 @@ def as_converted(data: bytes | memoryview) -> np.ndarray:
     """Pillow's plain conversion to RGB, which drops alpha and clips 16 bits."""
     image, _ = load(data)
     image.info.pop("transparency", None)
-    with _blaming(image.format, data):
+    with _translate_errors(image.format, data):
         return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
 
 
@@ -78,9 +78,9 @@ def as_shown(data: bytes | memoryview) -> np.ndarray:
     if chunks and chunks.key:
         return _with_colour_key(image, chunks)
     if image.mode.startswith(("I", "F")):
-        return _wide_grey(image)
+        return _read_wide_grey(image)
     if image.mode not in ("L", "LA", "RGB", "RGBA") or "transparency" in image.info:
-        with _blaming(image.format, data):
+        with _translate_errors(image.format, data):
             image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     return np.asarray(image)
 
@@ -95,7 +95,7 @@ def _open(data: bytes | memoryview) -> tuple[Any, png.Png | None]:
     for format in filter(Image.OPEN.__contains__, FORMATS):
         factory, accepts = Image.OPEN[format]
         if accepts and accepts(prefix) is True:
-            with _blaming(format, data):
+            with _translate_errors(format, data):
                 return factory(io.BytesIO(chunks.bare if chunks else data), ""), chunks
     raise SampleError(
         f"the file is not an image in a format that can be read: it begins with {prefix!r}. "
@@ -104,7 +104,7 @@ def _open(data: bytes | memoryview) -> tuple[Any, png.Png | None]:
 
 
 @contextlib.contextmanager
-def _blaming(format: str, data: bytes | memoryview) -> Iterator[None]:
+def _translate_errors(format: str, data: bytes | memoryview) -> Iterator[None]:
     """Pillow's plugins answer a bad file with exceptions of almost any type."""
     try:
         yield
@@ -116,12 +116,12 @@ def _blaming(format: str, data: bytes | memoryview) -> Iterator[None]:
         ) from error
     except Exception as error:
         if "truncated" in str(error).lower():
-            raise truncated(format) from error
+            raise make_truncation_error(format) from error
         if isinstance(error, NotImplementedError) or _UNSUPPORTED.search(str(error)):
-            raise unsupported(format, f"Pillow does not read it ({error})") from error
+            raise make_unsupported_error(format, f"Pillow does not read it ({error})") from error
         if format == "JPEG" and (kind := _rare_jpeg_kind(data)):
-            raise unsupported(format, f"Pillow does not read this {kind} one") from error
-        raise damaged(format, f"Pillow cannot read it ({error})") from error
+            raise make_unsupported_error(format, f"Pillow does not read this {kind} one") from error
+        raise make_damage_error(format, f"Pillow cannot read it ({error})") from error
 
 
 def _rare_jpeg_kind(data: bytes | memoryview) -> str | None:
@@ -134,7 +134,7 @@ def _rare_jpeg_kind(data: bytes | memoryview) -> str | None:
     return None
 
 
-def _wide_grey(image: Any) -> np.ndarray:
+def _read_wide_grey(image: Any) -> np.ndarray:
     pixels = np.asarray(image)
     if image.mode == "I" and image.format == "PPM":  # Pillow has scaled it to 16 bits
         return pixels.astype(np.uint16)

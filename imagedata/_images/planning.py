@@ -48,7 +48,7 @@ def plan_view(source: Source, steps: Pending, rng: Rng, limits: Limits) -> Plan:
             pending += [(number, inner) for inner in reversed(made)]
             continue
         if not source.mode:  # with a mode, `Step._check` has settled all this
-            made = _suited(made, step, shape, source.header.wide, indexed)
+            made = _fit_to_stored_image(made, step, shape, source.header.wide, indexed)
             indexed = indexed and not step._scales
         for op in made:
             if type(op) is ops.Call or type(op) is ops.Fork:
@@ -61,7 +61,9 @@ def plan_view(source: Source, steps: Pending, rng: Rng, limits: Limits) -> Plan:
     return Plan(fused, shape, numbers, stop, number, pending, rng)
 
 
-def _suited(made: Sequence[Any], step: Step, shape: Shape, wide: bool, indexed: bool) -> list[Any]:
+def _fit_to_stored_image(
+    made: Sequence[Any], step: Step, shape: Shape, wide: bool, indexed: bool
+) -> list[Any]:
     """The ops for an image as it is stored, with any number of channels and bits. Raises if there are none."""
     name, channels = type(step).__name__, shape[0]
     if step._channels and (indexed or channels not in step._channels):

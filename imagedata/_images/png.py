@@ -8,7 +8,7 @@ import struct
 import zlib
 from typing import NamedTuple
 
-from imagedata._images.header import damaged, truncated
+from imagedata._images.header import make_damage_error, make_truncation_error
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _END = b"\0\0\0\0IEND\xaeB`\x82"
@@ -41,21 +41,25 @@ def parse(data: bytes | memoryview) -> Png:
         position += length + 12
         if kind in _SHAPE_THE_PIXELS:
             if position > len(view):
-                raise truncated("PNG")
+                raise make_truncation_error("PNG")
             if zlib.crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:]):
-                raise damaged("PNG", f"its {kind.decode()} chunk fails its checksum")
+                raise make_damage_error("PNG", f"its {kind.decode()} chunk fails its checksum")
             kept.append(chunk)
         if kind in _SHAPE_THE_PIXELS or kind == b"eXIf":
             bodies.setdefault(kind, []).append(chunk[8:-4])
     if b"IDAT" not in bodies:
-        raise truncated("PNG") if position + 8 > len(view) else damaged("PNG", "it has no pixel data")
+        raise (
+            make_truncation_error("PNG")
+            if position + 8 > len(view)
+            else make_damage_error("PNG", "it has no pixel data")
+        )
     if [len(body) for body in bodies.get(b"IHDR", [])] != [13]:
-        raise damaged("PNG", "it needs exactly one header chunk")
+        raise make_damage_error("PNG", "it needs exactly one header chunk")
     width, height, depth, colour, interlaced = struct.unpack(">IIBBxxB", bodies[b"IHDR"][0])
     if colour not in _SAMPLES_PER_PIXEL:
-        raise damaged("PNG", f"there is no colour type {colour}")
+        raise make_damage_error("PNG", f"there is no colour type {colour}")
     if colour == 3 and b"PLTE" not in bodies:
-        raise damaged("PNG", "its palette is missing")
+        raise make_damage_error("PNG", "its palette is missing")
 
     samples = _SAMPLES_PER_PIXEL[colour]
     transparent = bodies.get(b"tRNS", [b""])[0]
@@ -80,8 +84,8 @@ def check_complete(png: Png) -> None:
             if not missing:
                 return
     except zlib.error as error:
-        raise damaged("PNG", error) from None
-    raise truncated("PNG")
+        raise make_damage_error("PNG", error) from None
+    raise make_truncation_error("PNG")
 
 
 def _inflated_size(width: int, height: int, bits_per_pixel: int, interlaced: bool) -> int:

@@ -26,7 +26,7 @@ def run(image: np.ndarray, fused: Iterable[Any]) -> np.ndarray:
     return image
 
 
-def _floats(image: np.ndarray) -> np.ndarray:
+def _to_floats(image: np.ndarray) -> np.ndarray:
     return image.astype(np.float32, order="C")
 
 
@@ -34,7 +34,7 @@ def _per_channel(values: ops.Colour) -> np.ndarray:
     return np.array(values, np.float32).reshape(-1, 1, 1)
 
 
-def _like(image: np.ndarray, result: np.ndarray, fill: ops.Colour = ops.BLACK) -> np.ndarray:
+def _restore_bytes(image: np.ndarray, result: np.ndarray, fill: ops.Colour = ops.BLACK) -> np.ndarray:
     """`result` as bytes again, if `image` was and the fill allows it."""
     if image.dtype != np.uint8 or not ops.fits_bytes(fill):
         return result
@@ -63,7 +63,7 @@ def _resample(image: np.ndarray, op: ops.Resample) -> np.ndarray:
         return image
     padded = np.full((len(image), op.height, op.width), _per_channel(op.fill))
     padded[:, op.top : op.top + rows, op.left : op.left + columns] = image
-    return _like(image, padded, op.fill)
+    return _restore_bytes(image, padded, op.fill)
 
 
 def _pad(image: np.ndarray, op: Any) -> np.ndarray:
@@ -77,11 +77,11 @@ def _warp(image: np.ndarray, op: ops.Warp) -> np.ndarray:
         size = op.width, op.height
         return plane.transform(size, Image.Transform.AFFINE, op.matrix, method, fillcolor=float("nan"))
 
-    warped = _per_plane(_floats(image), warp)
+    warped = _per_plane(_to_floats(image), warp)
     outside = np.isnan(_per_plane(np.zeros((1, *image.shape[1:]), np.float32), warp))
     if are_bytes:
         warped = (np.floor(warped) if op.truncates else warped).clip(0, 255)
-    return _like(image, np.where(outside, _per_channel(op.fill), warped), op.fill)
+    return _restore_bytes(image, np.where(outside, _per_channel(op.fill), warped), op.fill)
 
 
 def _through_pillow(
@@ -105,9 +105,9 @@ def _blur(image: np.ndarray, op: Any) -> np.ndarray:
     blurred = image
     for axis, weights in ((1, op.down), (2, op.across)):
         margins = [(len(weights) // 2,) * 2 if each == axis else (0, 0) for each in range(3)]
-        padded = np.pad(_floats(blurred), margins, op.border)
+        padded = np.pad(_to_floats(blurred), margins, op.border)
         windows = np.lib.stride_tricks.sliding_window_view(padded, len(weights), axis)
-        blurred = _like(image, windows @ (np.array(weights) / sum(weights)).astype(np.float32))
+        blurred = _restore_bytes(image, windows @ (np.array(weights) / sum(weights)).astype(np.float32))
     return blurred
 
 
@@ -117,7 +117,7 @@ def _normal_quantiles() -> np.ndarray:
     return np.array([statistics.NormalDist().inv_cdf((i + 0.5) / count) for i in range(count)], np.float32)
 
 
-def _noise(shape: tuple[int, ...], seed: int) -> np.ndarray:
+def _draw_noise(shape: tuple[int, ...], seed: int) -> np.ndarray:
     """The twin of csrc/erase.c's, so that a seed gives the same noise with and without the kernel."""
     bits = np.arange(np.prod(shape), dtype=np.uint32) * 0x9E3779B9 + seed
     bits = (bits ^ bits >> 16) * 0x85EBCA6B
@@ -127,9 +127,11 @@ def _noise(shape: tuple[int, ...], seed: int) -> np.ndarray:
 def _erase(image: np.ndarray, op: ops.Erase) -> np.ndarray:
     values = _per_channel(op.values)
     if any(op.deviations):
-        values = values + _per_channel(op.deviations) * _noise((len(image), op.height, op.width), op.seed)
+        values = values + _per_channel(op.deviations) * _draw_noise(
+            (len(image), op.height, op.width), op.seed
+        )
     stays_bytes = image.dtype == np.uint8 and ops.fits_bytes(op.values)
-    image = image.copy() if stays_bytes else _floats(image)
+    image = image.copy() if stays_bytes else _to_floats(image)
     # As torch's cast does, bytes drop the fraction and wrap round.
     patch = values.astype(np.int32).astype(np.uint8) if stays_bytes else values
     image[:, op.top : op.top + op.height, op.left : op.left + op.width] = patch
@@ -137,14 +139,14 @@ def _erase(image: np.ndarray, op: ops.Erase) -> np.ndarray:
 
 
 def _normalize(image: np.ndarray, op: ops.Normalize) -> np.ndarray:
-    image = _floats(image)
+    image = _to_floats(image)
     image *= _per_channel(op.scale)
     image += _per_channel(op.bias)
     return image
 
 
 def _standardize(image: np.ndarray, op: ops.Standardize) -> np.ndarray:
-    image = _floats(image)
+    image = _to_floats(image)
     image -= image.mean(dtype=np.float64)
     deviation = float(image.std(dtype=np.float64))
     return image / deviation if deviation else np.zeros_like(image)
@@ -160,7 +162,7 @@ def _require_bytes(image: np.ndarray, op: ops.RequireBytes) -> np.ndarray:
 
 
 def _in_floats(change: Callable[[np.ndarray, Any], np.ndarray]) -> Callable[[np.ndarray, Any], np.ndarray]:
-    return lambda image, op: _like(image, change(_floats(image), *op))
+    return lambda image, op: _restore_bytes(image, change(_to_floats(image), *op))
 
 
 _FUNCTIONS: dict[type, Callable[[np.ndarray, Any], np.ndarray]] = {

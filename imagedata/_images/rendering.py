@@ -5,7 +5,7 @@ from time import perf_counter
 import numpy as np
 
 from imagedata._images import kernel, modes, reference
-from imagedata._images.exif import upright
+from imagedata._images.exif import turn_upright
 from imagedata._images.fusing import Fused
 from imagedata._images.planning import Plan
 from imagedata._images.reading import read_pixels
@@ -38,9 +38,9 @@ class Rendering:
         self.task = self.views = None
         # The kernel gives one channel or three, so alpha, CMYK and palettes come as stored only from Pillow.
         if kernel.HAS_KERNEL and source.shape[0] in (1, 3):
-            self.views = [_for_kernel(plan.fused, out) for plan, out in zip(plans, outs, strict=True)]
+            self.views = [_make_kernel_view(plan.fused, out) for plan, out in zip(plans, outs, strict=True)]
             if source.header.native and (source.mode or source.header.mode in ("L", "RGB")):
-                self.task = kernel.task(source, self.views)
+                self.task = kernel.make_task(source, self.views)
 
     def finish(self, task_is_done: bool, trace: Trace) -> list[np.ndarray]:
         source, views = self.source, self.views
@@ -65,7 +65,7 @@ class Rendering:
 
     def _without_kernel(self, pixels: np.ndarray, trace: Trace) -> list[np.ndarray]:
         source, results = self.source, []
-        image = upright(pixels, source.orientation).transpose(2, 0, 1)
+        image = turn_upright(pixels, source.orientation).transpose(2, 0, 1)
         for plan, out in zip(self.plans, self.outs, strict=True):
             # A grey image that is to have three channels gets them after the first op, which is then less work.
             early = int(len(plan.fused.ops[0].fill) == 1)
@@ -80,7 +80,7 @@ class Rendering:
         return results
 
 
-def _for_kernel(fused: Fused, out: np.ndarray | None) -> kernel.View:
+def _make_kernel_view(fused: Fused, out: np.ndarray | None) -> kernel.View:
     """The ops that the kernel runs, and where it puts their result."""
     if fused.left_at is None and out is not None and out.dtype in kernel.DTYPES:
         return fused.ops, out

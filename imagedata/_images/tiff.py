@@ -13,7 +13,7 @@ from PIL import TiffImagePlugin as tags
 
 from imagedata._errors import SampleError
 from imagedata._images import pillow
-from imagedata._images.header import Header, damaged, unsupported
+from imagedata._images.header import Header, make_damage_error, make_unsupported_error
 
 FORMAT = "multiband TIFF"
 
@@ -80,10 +80,10 @@ def as_stored(data: bytes | memoryview) -> np.ndarray:
     try:
         import tifffile
     except ImportError:
-        raise unsupported(
+        raise make_unsupported_error(
             "TIFF", "its bands need the tifffile package", "Run: pip install tifffile"
         ) from None
-    with _blaming(), tifffile.TiffFile(io.BytesIO(data)) as file:
+    with _translate_errors(), tifffile.TiffFile(io.BytesIO(data)) as file:
         page: Any = file.pages[0]
         if any(
             start + size > len(data)
@@ -93,21 +93,23 @@ def as_stored(data: bytes | memoryview) -> np.ndarray:
         pixels = page.asarray(maxworkers=1).reshape(page.shaped)
     separate, depth, height, width, interleaved = pixels.shape
     if depth > 1:
-        raise unsupported("TIFF", "it holds a volume", "Save each slice as an image")
+        raise make_unsupported_error("TIFF", "it holds a volume", "Save each slice as an image")
     return np.moveaxis(pixels[:, 0], 0, 2).reshape(height, width, separate * interleaved)
 
 
 @contextlib.contextmanager
-def _blaming() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
     try:
         yield
     except (MemoryError, SampleError):
         raise
     except Exception as error:
         if "imagecodecs" in str(error):
-            raise unsupported(
+            raise make_unsupported_error(
                 "TIFF", "its compression needs a further package", "Run: pip install imagecodecs"
             ) from error
         if isinstance(error, NotImplementedError) or "not supported" in str(error):
-            raise unsupported("TIFF", str(error), "Save it uncompressed or with Deflate") from error
-        raise damaged("TIFF", f"tifffile cannot read it ({error})") from error
+            raise make_unsupported_error(
+                "TIFF", str(error), "Save it uncompressed or with Deflate"
+            ) from error
+        raise make_damage_error("TIFF", f"tifffile cannot read it ({error})") from error

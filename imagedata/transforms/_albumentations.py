@@ -14,7 +14,7 @@ from imagedata.transforms._arrays import to_chw, to_hwc_bytes
 from imagedata.transforms._hooks import Hook
 from imagedata.transforms._ops import Op, Shape
 from imagedata.transforms._random import Rng
-from imagedata.transforms._step import Form, scaled_by
+from imagedata.transforms._step import Form, check_scaling
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Albumentations(Hook):
         for name in {"Normalize", "ToFloat"} & {
             type(each).__name__ for each in _transforms_within(self.pipeline)
         }:
-            form = scaled_by(f"Albumentations' {name}", form)
+            form = check_scaling(f"Albumentations' {name}", form)
         return form
 
     def _draw(self, shape: Shape, rng: Rng) -> list[Op]:

@@ -50,7 +50,7 @@ def check_all(steps: Sequence[Step], form: Form) -> Form:
     return form
 
 
-def _either(forms: list[Form]) -> Form:
+def _merge_forms(forms: list[Form]) -> Form:
     """What is known of an image that has one of these forms."""
     channels = {form.channels for form in forms}
     scaled_by = next((form.scaled_by for form in forms if form.scaled_by), None)
@@ -84,7 +84,7 @@ class RandomApply(_Container):
 
     def _check(self, form: Form) -> Form:
         after = check_all(self._steps, form)
-        return after if self.p == 1 else _either([form, after])
+        return after if self.p == 1 else _merge_forms([form, after])
 
     def _draw(self, shape: Shape, rng: Rng) -> Sequence[Step]:
         return self._steps if rng.fraction() < self.p else ()
@@ -105,7 +105,7 @@ class RandomChoice(_Container):
         self._set(p=weights)
 
     def _check(self, form: Form) -> Form:
-        return _either([step._check(form) for step in self._steps])
+        return _merge_forms([step._check(form) for step in self._steps])
 
     def _draw(self, shape: Shape, rng: Rng) -> Sequence[Step]:
         return (self._steps[rng.weighted_index(self.p)],)

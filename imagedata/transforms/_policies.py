@@ -54,7 +54,9 @@ class _Policy(Step):
             matrix = self._matrix(name, shape, level, rng.sign())
             return [ops.Warp(matrix, shape[1], shape[2], self.interpolation, self.fill)]
         if name in _ENHANCEMENTS:
-            return [_ENHANCEMENTS[name](1 + rng.sign() * self._bin(0, self._enhancement, level))]
+            return [
+                _ENHANCEMENTS[name](1 + rng.sign() * self._level_to_magnitude(0, self._enhancement, level))
+            ]
         if name == "Posterize":
             return [tables.posterize(8 - round(level * self._dropped_bits / (self.num_magnitude_bins - 1)))]
         if name == "Solarize":
@@ -66,19 +68,21 @@ class _Policy(Step):
     def _matrix(self, name: str, shape: Shape, level: int, sign: int) -> Matrix:
         _, height, width = shape
         if name == "Rotate":
-            return matrices.rotation(height, width, sign * self._bin(0, self._degrees, level))[0]
+            return matrices.rotation(height, width, sign * self._level_to_magnitude(0, self._degrees, level))[
+                0
+            ]
         if name.startswith("Shear"):
-            angle = math.degrees(math.atan(sign * self._bin(0, self._shear, level)))
+            angle = math.degrees(math.atan(sign * self._level_to_magnitude(0, self._shear, level)))
             return matrices.affine((0, 0), shear=(angle, 0) if name == "ShearX" else (0, angle))
         pixels = sign * int(
-            self._bin(0, self._largest_shift(width if name == "TranslateX" else height), level)
+            self._level_to_magnitude(0, self._largest_shift(width if name == "TranslateX" else height), level)
         )
         return (1, 0, -pixels, 0, 1, 0) if name == "TranslateX" else (1, 0, 0, 0, 1, -pixels)
 
     def _solarize_threshold(self, level: int) -> float:
-        return 255 * self._bin(1, 0, level)
+        return 255 * self._level_to_magnitude(1, 0, level)
 
-    def _bin(self, first: float, last: float, level: int) -> float:
+    def _level_to_magnitude(self, first: float, last: float, level: int) -> float:
         """In float32 and from the nearer end, as torch.linspace has it: the rounding decides whole pixels."""
         steps = self.num_magnitude_bins - 1
         first, last = float(np.float32(first)), float(np.float32(last))

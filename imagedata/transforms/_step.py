@@ -45,7 +45,7 @@ class Step(Arguments):
                     f"{self._name()}'s {field} has {len(values)} values, and the image has {form.channels} "
                     "channel(s) there. Give one value, or one for each channel"
                 )
-        return scaled_by(self._name(), form) if self._scales else form
+        return check_scaling(self._name(), form) if self._scales else form
 
     def _name(self) -> str:
         """In messages and in the stats."""
@@ -61,7 +61,7 @@ class Chance(Step):
         self._set(p=self._probability("p"))
 
 
-def scaled_by(name: str, form: Form) -> Form:
+def check_scaling(name: str, form: Form) -> Form:
     if form.ends_as_bytes:
         raise ArgumentError(
             f"dtype='uint8' cannot hold what {name} gives. Pass dtype='float32' or 'float16', "

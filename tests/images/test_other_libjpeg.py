@@ -20,7 +20,7 @@ DECODE = """
 """
 
 
-def test_the_installed_libjpeg_passes_the_trial():
+def test_the_installed_libjpeg_passes_the_self_test():
     assert _kernel.HUFFMAN == "own"
 
 

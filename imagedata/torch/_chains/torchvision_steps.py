@@ -63,12 +63,12 @@ class RandAugment(T.RandAugment):
     """Version 1 spaces its thresholds on the scale of bytes, so they fall on whole values."""
 
     def _solarize_threshold(self, level: int) -> float:
-        return self._bin(255, 0, level)
+        return self._level_to_magnitude(255, 0, level)
 
 
 class TrivialAugmentWide(T.TrivialAugmentWide):
     def _solarize_threshold(self, level: int) -> float:
-        return self._bin(255, 0, level)
+        return self._level_to_magnitude(255, 0, level)
 
 
 @dataclass(frozen=True)
