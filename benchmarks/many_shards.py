@@ -8,7 +8,6 @@ The shards are empty files, and their scans are made up. The full size needs 35 
 import argparse
 import shutil
 import threading
-import time
 from pathlib import Path
 
 import numpy as np
@@ -68,8 +67,8 @@ def fill(folder: Path, kind: str, shards: int, each: int) -> None:
         access.shared.save(scanner._shared_key(entry), make_up_scan(kind, shard, each))
 
 
-def open_once(folder: Path) -> tuple[int, float, float, float, float]:
-    """The samples, the seconds of the first open and of the second, and the peaks of private and resident memory."""
+def open_once(folder: Path) -> tuple[int, measuring.Cost, measuring.Cost, float, float]:
+    """The samples, the cost of the first open and of the second, and the peaks of private and resident memory."""
     peak, opened = 0.0, threading.Event()
 
     def watch() -> None:
@@ -77,15 +76,16 @@ def open_once(folder: Path) -> tuple[int, float, float, float, float]:
         while not opened.wait(0.02):
             peak = max(peak, measuring.megabytes("RssAnon", children=False))
 
+    def open_and_count() -> int:
+        with imagedata.open(folder / "shards", index=folder / "index", cache=folder / "store") as dataset:
+            return len(dataset)
+
     threading.Thread(target=watch).start()
-    times = [time.perf_counter()]
     try:
-        for _ in range(2):
-            with imagedata.open(folder / "shards", index=folder / "index", cache=folder / "store") as dataset:
-                times.append(time.perf_counter())
+        first, count = measuring.timed(open_and_count)
     finally:
         opened.set()
-    return len(dataset), *np.diff(times).tolist(), peak, measuring.megabytes("VmHWM")
+    return count, first, measuring.timed(open_and_count)[0], peak, measuring.megabytes("VmHWM")
 
 
 def main() -> None:
@@ -94,17 +94,19 @@ def main() -> None:
     parser.add_argument("--each", type=int, default=10_000, help="samples in a shard")
     parser.add_argument("--kinds", nargs="+", default=["tfrecord", "tar"])
     arguments = parser.parse_args()
-    print(
-        f"{'':<10}{'samples':>13}{'first s':>9}{'second s':>10}{'private MB':>12}{'resident MB':>13}{'index MB':>10}"
-    )
+    print("| | samples | first open, CPU s | wall s | second open, s | private MB | resident MB | index MB |")
+    print("|---" * 8 + "|")
     with sets.scratch_folder() as scratch:
         for kind in arguments.kinds:
             for shards in arguments.shards:
                 fill(folder := scratch / "set", kind, shards, arguments.each)
                 size = sum(path.stat().st_size for path in folder.glob("index/*.index")) / 1e6
                 count, first, second, private, resident = measuring.in_new_process(open_once, folder)
-                row = f"{count:>13,}{first:>9.1f}{second:>10.1f}{private:>12,.0f}{resident:>13,.0f}{size:>10,.0f}"
-                print(f"{kind:<10}{row}", flush=True)
+                seconds = f"{first.cpu:.1f} | {first.wall:.1f} | {second.wall:.1f}"
+                print(
+                    f"| {kind} | {count:,} | {seconds} | {private:,.0f} | {resident:,.0f} | {size:,.0f} |",
+                    flush=True,
+                )
                 shutil.rmtree(folder)
 
 
