@@ -135,6 +135,13 @@ def test_a_folder_that_cannot_be_written_still_serves(shards, scanned, open_on_n
     assert caplog.text.count("Nothing is added to index=") == 1
 
 
+def test_a_folder_whose_listing_lags_still_serves(scanned, open_on_new_node, monkeypatch):
+    open_on_new_node()
+    monkeypatch.setattr("imagedata._index.SharedIndex._list", lambda _: set())
+    open_on_new_node()
+    assert len(scanned) == 6
+
+
 def test_a_file_in_place_of_the_folder_costs_only_a_warning(tmp_path, open_on_new_node, caplog):
     (tmp_path / "index").write_text("notes")
     open_on_new_node()

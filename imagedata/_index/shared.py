@@ -86,10 +86,17 @@ class SharedIndex:
         left = set(keys)
 
         def try_to_build(key: str) -> bool:
-            with claims.claim(_name(key).removesuffix(_SUFFIX), lambda: self._exists(key)) as is_ours:
+            """Whether the entry is done with. A listing alone cannot tell, since some storages give none."""
+            found: list[bool] = []
+
+            def is_done() -> bool:
+                found.append(self._exists(key))
+                return found[-1]
+
+            with claims.claim(_name(key).removesuffix(_SUFFIX), is_done) as is_ours:
                 if is_ours:
                     build(key)
-                return is_ours
+                return is_ours or any(found)
 
         with Claims(self._storage, urls.join(self._url, "_work"), self._give_up) as claims:
             while self._is_writable:
