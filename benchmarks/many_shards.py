@@ -18,7 +18,7 @@ import imagedata
 from benchmarks import measuring, sets
 from imagedata._formats import Field
 from imagedata._formats.base import CONTENT, FIELD_PREFIX
-from imagedata._index import rows_table, with_metadata
+from imagedata._index import make_rows_table, with_metadata
 from imagedata._opening import Indexer
 from imagedata._source import Scanner
 
@@ -35,15 +35,15 @@ def make_up_scan(kind: str, shard: int, count: int) -> pa.Table:
         return pc.binary_replace_slice(stems, 9, 9, suffix)
 
     if kind == "tfrecord":
-        rows = rows_table(count, offset=offsets, length=PHOTO_BYTES)
+        rows = make_rows_table(count, offset=offsets, length=PHOTO_BYTES)
         rows = rows.append_column(FIELD_PREFIX + "filename", name(".jpg")).append_column(
             FIELD_PREFIX + "label", labels
         )
         fields = [Field("filename", "text"), Field("image", "image"), Field("label", "value")]
         return with_metadata(rows, [kind, fields, 0, False, None])
     length = PHOTO_BYTES - 2048
-    images = rows_table(name(".jpg"), offset=offsets + 512, length=length, size=length)
-    sides = rows_table(name(".cls"), offset=offsets + PHOTO_BYTES - 512, length=3, size=3)
+    images = make_rows_table(name(".jpg"), offset=offsets + 512, length=length, size=length)
+    sides = make_rows_table(name(".cls"), offset=offsets + PHOTO_BYTES - 512, length=3, size=3)
     rows = pa.concat_tables(
         [
             images.append_column(CONTENT, pa.nulls(count, pa.large_binary())),

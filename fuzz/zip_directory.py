@@ -20,7 +20,7 @@ with atheris.instrument_imports(include=["imagedata"]):
     from imagedata import Error
     from imagedata._formats import File, ImageOptions, ScanOptions
     from imagedata._formats import zip as format
-    from imagedata._index import Rows
+    from imagedata._index import RowLookup
     from imagedata._limits import Limits
     from imagedata._storage import Entry, Span
 
@@ -44,7 +44,7 @@ def walk(data: bytes) -> None:
     except Error:
         return
     table.validate(full=True)
-    rows = Rows(table)
+    rows = RowLookup(table)
     for row in map(rows.__getitem__, range(len(table))):
         try:
             content = format.extract(file.at(row.offset, row.length), row, ImageOptions(LIMITS))

@@ -27,7 +27,7 @@ class Limits:
                 raise ArgumentError(f"limits[{name!r}] must be a positive integer, not {value!r}")
         return cls(**(changes or {}))
 
-    def refusal(self, name: str, found: str) -> str:
-        """The cause and remedy for a message, given what was `found`, such as "it has 9 pixels"."""
+    def explain_excess(self, name: str, found: str) -> str:
+        """The message for an exceeded limit, with its remedy. `found` is a phrase such as "it has 9 pixels"."""
         limit = getattr(self, name)
         return f"{found}, over the limit of {limit:,}. If that is intended, pass limits={{{name!r}: ...}}"

@@ -6,7 +6,7 @@ import os
 _CLOSE_ON_EXEC = 1
 
 
-def memfd(name: str) -> int:
+def create_memfd(name: str) -> int:
     """As ``os.memfd_create``, which Pythons built for old systems lack, conda-forge's among them."""
     descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _CLOSE_ON_EXEC)
     if descriptor < 0:

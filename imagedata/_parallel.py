@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# An error waits this long for the items under way, since the caller will close what they use.
-# A wait for a thread wakes this often. One without a limit misses a Ctrl-C that comes just as it begins.
+# Waiting for a thread is done in steps of this length, since an unlimited wait can miss a Ctrl-C.
 SIGNAL_SECONDS = 0.5
+# Before an error is raised, the items under way get this long to finish, since the caller will close what they use.
 
 _SETTLE_SECONDS = 5.0
 

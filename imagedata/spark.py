@@ -120,7 +120,9 @@ class _Reader(DataSourceReader):
 
     def _images(self, indices: range) -> Iterator[tuple[int, bytes]]:
         pipeline = pipeline_of(self._dataset)
-        for i, image in zip(indices, mapped(pipeline, indices, raw.encoded, threads=2), strict=True):
+        for i, image in zip(
+            indices, mapped(pipeline, indices, raw.encode_losslessly, threads=2), strict=True
+        ):
             if isinstance(image, SampleError):
                 pipeline.failed(i, image)
             else:

@@ -208,5 +208,8 @@ def pack(
         dry_run=dry_run,
         storage_options=options.get("storage_options") if shared else None,
     )
-    result = dataclasses.asdict(packed) | {"files": list(map(urls.shown, packed.files)), "dry_run": dry_run}
+    result = dataclasses.asdict(packed) | {
+        "files": list(map(urls.for_display, packed.files)),
+        "dry_run": dry_run,
+    }
     _print(result, as_json, texts.packed)

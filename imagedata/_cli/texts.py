@@ -3,7 +3,7 @@
 from typing import Any
 
 from imagedata._errors import printable
-from imagedata._formats.fields import quote
+from imagedata._formats.field_names import quote
 from imagedata._stats import Stats
 
 _SHOWN = 20  # of each kind of finding

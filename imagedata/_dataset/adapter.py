@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from imagedata._callers import warn_user
+from imagedata._call_stack import warn_user
 from imagedata._dataset.customising import WarnsOfAssignments, advise_on_dataset, overrides, subclass_reads
 from imagedata._dataset.dataset import Dataset
 from imagedata._errors import ArgumentTypeError

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._errors import SourceError
-from imagedata._formats import cells
+from imagedata._formats import column_types
 from imagedata._labels import FOLDER, Table, numbers
 
 
@@ -16,7 +16,7 @@ def read(table: Table, name: str, option: str) -> pa.Array:
     name, column = table.find(name, option)
     values, classes, untyped, decimal_comma, _ = column.read()
     if classes and name == FOLDER:
-        return cells.to_names(values, classes, table.name)
+        return column_types.to_names(values, classes, table.name)
     if untyped and not numbers.matching(pc.unique(values), r"^0[0-9]|^[0-9]{19,}$").any():
         with contextlib.suppress(SourceError):  # words among numbers: it is text, then
             return numbers.parse_numbers(numbers.gaps_as_nulls(values), str, decimal_comma=decimal_comma)
@@ -29,11 +29,11 @@ def regularise(values: pa.Array) -> pa.Array:
     is_number = pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind)
     if (is_number and values.null_count) or pa.types.is_decimal(kind):
         return values.cast(pa.float64(), safe=False)
-    if not cells.is_list(kind):
+    if not column_types.is_list(kind):
         return values
     lengths = pc.unique(pc.list_value_length(values)).to_pylist()
     if len(lengths) == 1 and lengths[0]:
-        return cells.nest(regularise(values.flatten()), lengths)
+        return column_types.nest(regularise(values.flatten()), lengths)
     return values.cast(pa.large_list(kind.value_type))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from imagedata._callers import frames, warn_user
+from imagedata._call_stack import walk_stack, warn_user
 from imagedata._errors import ArgumentTypeError
 
 _OURS = ("imagedata.", "chainer.", "torch.")
@@ -105,7 +105,7 @@ def _refuse_pairs(fetch: Callable[[Any], list[Any]], indices: Any) -> list[Any]:
 def _find_forwarding_wrapper(dataset: Any) -> Any:
     """The outermost object with a ``__getitem__`` whose ``__getattr__`` is asking on behalf of someone else."""
     found = None
-    for frame in itertools.islice(frames(), 2, None):  # past this function and the descriptor
+    for frame in itertools.islice(walk_stack(), 2, None):  # past this function and the descriptor
         code = frame.f_code
         if code.co_name not in ("__getattr__", "__getattribute__") or not code.co_argcount:
             break

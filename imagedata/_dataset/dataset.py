@@ -136,7 +136,7 @@ class Dataset(WarnsOfAssignments):
 
     def read_bytes(self, i: SupportsIndex) -> bytes:
         """The encoded image as stored. Raw pixels come as a PNG, or as .npy where a PNG cannot hold them."""
-        return raw.encoded(self._pipeline.payload(self._index(i)))
+        return raw.encode_losslessly(self._pipeline.payload(self._index(i)))
 
     def subset(self, indices: Iterable[SupportsIndex] | slice) -> "Dataset":
         """A view of these samples, in this order. A mask of booleans works too."""

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from imagedata._dataset.targets import Boxes, Masks
-from imagedata._index import Row, Texts, as_array, as_numpy, digest, load, metadata
+from imagedata._index import CatalogRow, Texts, as_array, as_numpy, digest, load_table, read_metadata
 from imagedata._labels.targets import TargetInfo
 from imagedata._source import Access, Catalog, Reader
 
@@ -33,7 +33,7 @@ class Index:
         self.saved_as = key
         self.table = table
         self.catalog = catalog
-        self.info = IndexInfo(*metadata(table))
+        self.info = IndexInfo(*read_metadata(table))
         self.reader = Reader(catalog)
         self.rows = as_numpy(table["row"])
         self.target_info = self.info.targets and TargetInfo(*self.info.targets)
@@ -60,9 +60,9 @@ class Index:
     @classmethod
     def load(cls, key: str, access: Access) -> "Index | None":
         """From the saved tables, if all are there."""
-        if (table := load(key, access.store)) is None:
+        if (table := load_table(key, access.store)) is None:
             return None
-        info = IndexInfo(*metadata(table))
+        info = IndexInfo(*read_metadata(table))
         catalog = _load_catalog(info.catalog, info.name, info.affixes, access)
         other = info.targets and TargetInfo(*info.targets).catalog
         masks = other and _load_catalog(other[0], other[1], other[2], access.for_other_source())
@@ -75,12 +75,12 @@ class Index:
         parts: list[Any] = []
         for reader in self.readers:
             parts.append([entry[:4] for entry in reader.catalog.entries] if reader.remote else None)
-            parts += [reader.catalog.table[name] for name in ("name", *Row._fields)]
+            parts += [reader.catalog.table[name] for name in ("name", *CatalogRow._fields)]
         for column in map(as_array, self.table.columns):
             parts += [column.offsets, column.values] if pa.types.is_large_list(column.type) else [column]
         return digest(*parts)
 
 
 def _load_catalog(key: str, name: str, affixes: list[tuple[str, str]], access: Access) -> Catalog | None:
-    table = load(key, access.store)
+    table = load_table(key, access.store)
     return None if table is None else Catalog(table, key, name, affixes, access)

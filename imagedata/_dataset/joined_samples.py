@@ -12,7 +12,7 @@ from imagedata._dataset import columns
 from imagedata._dataset.joined_labels import JoinedLabels
 from imagedata._dataset.samples import Samples, Summary
 from imagedata._errors import ArgumentError
-from imagedata._formats import Payload, cells
+from imagedata._formats import Payload, column_types
 from imagedata._images import StoredBoxes, StoredTarget
 from imagedata._index import take
 from imagedata._source import Fetched, Locations, Streams
@@ -164,7 +164,7 @@ class JoinedSamples:
         labels = self.labels(places)
         if isinstance(labels, list):
             return pa.array(labels, pa.large_string())
-        return cells.nest(pa.array(labels.ravel()), list(labels.shape[1:]))
+        return column_types.nest(pa.array(labels.ravel()), list(labels.shape[1:]))
 
     @property
     def column_names(self) -> list[str]:

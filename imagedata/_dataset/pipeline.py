@@ -13,7 +13,7 @@ import pyarrow as pa
 from imagedata._dataset import columns
 from imagedata._dataset.samples import Samples
 from imagedata._errors import SampleError
-from imagedata._formats import Payload, cells
+from imagedata._formats import Payload, column_types
 from imagedata._images import Decoder, Part, Request
 from imagedata._index import digest, take
 from imagedata._source import Fetched, Locations, Streams
@@ -166,7 +166,7 @@ class Pipeline:
     def stored_labels(self, indices: np.ndarray) -> pa.Array | None:
         """The labels as a packed set holds them, if there are any."""
         labels = self.samples.label_column(self.places(indices))
-        return None if labels is None else cells.for_storing(labels, self.samples.name)
+        return None if labels is None else column_types.to_stored_labels(labels, self.samples.name)
 
     def column(self, name: str, indices: np.ndarray, option: str = "name") -> np.ndarray:
         """`option` is the argument that named the column."""

@@ -4,35 +4,35 @@ import importlib
 import re
 
 from imagedata._formats.base import (
-    Columnar,
+    ColumnarFormat,
     Field,
     Format,
-    Grouped,
+    GroupedFormat,
     ImageOptions,
+    OutputShard,
     Payload,
-    Renaming,
+    RenamingFormat,
     Scan,
     ScanOptions,
-    Shard,
 )
 from imagedata._formats.file import File
 
 __all__ = [
     "NAMES",
-    "Columnar",
+    "ColumnarFormat",
     "Field",
     "File",
     "Format",
-    "Grouped",
+    "GroupedFormat",
     "ImageOptions",
+    "OutputShard",
     "Payload",
-    "Renaming",
+    "RenamingFormat",
     "Scan",
     "ScanOptions",
-    "Shard",
     "explain_unknown",
+    "get_format",
     "identify",
-    "named",
     "sniff",
 ]
 
@@ -55,12 +55,12 @@ _OTHERS = {
 }
 
 
-def named(name: str) -> Format:
+def get_format(name: str) -> Format:
     return importlib.import_module(f"{__name__}.{name}")
 
 
 def sniff(head: bytes) -> str | None:
-    return next((name for name in NAMES if named(name).sniff(head)), None)
+    return next((name for name in NAMES if get_format(name).sniff(head)), None)
 
 
 def identify(file: File, head: bytes) -> str | None:

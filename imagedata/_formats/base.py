@@ -8,15 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from imagedata._formats.file import File
-from imagedata._index import Row
+from imagedata._index import CatalogRow
 from imagedata._limits import Limits
 from imagedata._storage import Bytes
 
 Payload = Bytes | np.ndarray  # an encoded image, or raw pixels
 
-FIELD_PREFIX = (
-    "field:"  # of a scan's column that holds a field's values, so that any name is free for a field
-)
+# A scan's columns that hold the values of fields start with this, so that no field's name clashes with ours.
+FIELD_PREFIX = "field:"
 CONTENT = "content"  # a scan's column with the bytes of small text members, which a walk passes anyway
 DAMAGED = -2  # a record's `codec`, if the scan could not read its fields
 
@@ -47,26 +46,30 @@ class ImageOptions:
 
 
 class Field(NamedTuple):
-    """One of a record's fields. Its `kind` says what it could be used for unasked."""
+    """One of a record's fields. Its `kind` decides whether it may be chosen automatically as the image, key or
+    label.
+    """
 
     name: str
     kind: Literal["image", "text", "value", "other"]
     classes: list[str] | None = None  # the names that its integers stand for
     is_list: bool = False
     stored_as: str | None = None  # where that is not `name`
-    warning: str | None = None  # for whoever takes the images from it
+    warning: str | None = None  # shown if this field is chosen as the image
 
 
 class Scan(NamedTuple):
-    """What one file holds. It chooses nothing, so it serves every ``open`` of that file."""
+    """What one file holds. It does not depend on which image or label is chosen, so it serves every ``open`` of that
+    file.
+    """
 
-    rows: pa.Table  # a ``rows_table``, perhaps with CONTENT and the values of fields
+    rows: pa.Table  # a ``make_rows_table``, perhaps with CONTENT and the values of fields
     fields: Sequence[Field] | None = None  # of records. None if the rows are the files of a tree
     unpacked_bytes: int = 0  # what its groups take on the node's disk
 
 
-class Shard(NamedTuple):
-    """What is known of a file to be written before its images are read."""
+class OutputShard(NamedTuple):
+    """The keys, labels and classes of a file that is to be written. They are known before its images are read."""
 
     keys: pa.Array
     labels: pa.Array | None
@@ -85,15 +88,15 @@ class Format(Protocol):
     def scan(self, file: File, options: ScanOptions) -> Scan:
         """Where the members or records lie, and which fields the records have."""
 
-    def extract(self, data: Bytes, row: Row, options: ImageOptions) -> Payload:
+    def extract(self, data: Bytes, row: CatalogRow, options: ImageOptions) -> Payload:
         """Check a row's bytes and take the image out. A SampleError gives only the cause and remedy."""
 
-    def write(self, out: BinaryIO, shard: Shard, images: Iterable[bytes]) -> None:
+    def write(self, out: BinaryIO, shard: OutputShard, images: Iterable[bytes]) -> None:
         """Write one file from start to end, holding few images at a time."""
 
 
 @runtime_checkable
-class Columnar(Protocol):
+class ColumnarFormat(Protocol):
     """A format whose scan leaves the values of some fields in the file."""
 
     def read_field(self, file: File, field: Field, options: ScanOptions) -> pa.Array:
@@ -101,14 +104,14 @@ class Columnar(Protocol):
 
 
 @runtime_checkable
-class Renaming(Protocol):
+class RenamingFormat(Protocol):
     """A format whose fields may be named by another file, on which a scan must not depend."""
 
     def rename_fields(self, file: File, fields: Sequence[Field]) -> Sequence[Field]: ...
 
 
 @runtime_checkable
-class Grouped(Protocol):
+class GroupedFormat(Protocol):
     """A format that stores its rows in groups which can only be read whole.
 
     A row's `codec` is its group, and its `offset` its place in the group.

@@ -15,8 +15,8 @@ class File(io.RawIOBase):
     def __init__(
         self, storage: Storage, entry: Entry, name: str, reach: Callable[[int], None] | None = None
     ) -> None:
-        """`reach` hears where each read ends."""
-        self.name = urls.shown(name)
+        """`reach` is called with the end of each read, for a progress bar."""
+        self.name = urls.for_display(name)
         self.url = name
         self.size = entry.size
         self.entry = entry
@@ -34,11 +34,11 @@ class File(io.RawIOBase):
         return self._storage.read([self.entry.span(offset, length)])[0]
 
     def find_size(self) -> int:
-        """`size`, even of a file that is decompressed while it is read, and does not know it before its end."""
+        """The size. A file that is decompressed while it is read must be read to its end for this."""
         return self.size
 
     def buffered(self) -> io.BufferedReader:
-        """For a walk from start to end: long reads where each costs a round trip."""
+        """A stream for reading from start to end. It reads far ahead if the storage is remote."""
         return io.BufferedReader(self, 1 << 23 if urls.scheme(self.entry.url) else 1 << 15)
 
     def sidecar(self, suffix: str, most: int) -> bytes | None:
@@ -69,4 +69,4 @@ class File(io.RawIOBase):
         return len(data)
 
     def close(self) -> None:
-        """Nothing is held, and a wrapper that goes out of use must not end ours."""
+        """Do nothing. No descriptor is held, and a buffered stream that is collected must not close this file."""

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._formats.base import Scan
-from imagedata._index import Row, as_array, as_scalar, rows_table
+from imagedata._index import CatalogRow, as_array, as_scalar, make_rows_table
 from imagedata._storage import TO_END, Span, urls
 
 
@@ -17,10 +17,10 @@ def scan(listing: pa.Table) -> Scan:
     names = pc.binary_join_element_wise(
         names, pc.if_else(as_array(listing["is_dir"]), slash, nothing), nothing
     )
-    return Scan(rows_table(names, length=TO_END, size=listing["size"], check=listing["stamp"]))
+    return Scan(make_rows_table(names, length=TO_END, size=listing["size"], check=listing["stamp"]))
 
 
-def span(root: str, name: str, row: Row) -> Span:
+def make_span(root: str, name: str, row: CatalogRow) -> Span:
     """Where a row's file is. Only the adapters' unwalked lists hold absolute names."""
     if name.startswith("/"):
         root = re.sub(r"(?<![:/])/.*", "", root) if urls.scheme(root) else ""

@@ -16,11 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._errors import SampleError, printable
-from imagedata._formats import cells
-from imagedata._formats.base import FIELD_PREFIX, Field, ImageOptions, Scan, ScanOptions, Shard
+from imagedata._formats import column_types
+from imagedata._formats.base import FIELD_PREFIX, Field, ImageOptions, OutputShard, Scan, ScanOptions
 from imagedata._formats.file import File
-from imagedata._formats.signatures import fits_name, suffix
-from imagedata._index import Rows, as_array, as_scalar, paths
+from imagedata._formats.signatures import detect_suffix, fits_name
+from imagedata._index import RowLookup, as_array, as_scalar, paths
 
 FIELD = "imagedata"
 MEMBER = "__imagedata__/samples.parquet"  # WebDataset passes over folders with such names
@@ -28,11 +28,11 @@ SPARK_CLASSES = "imagedata.classes"  # in the metadata of a Spark column, which 
 _VERSION = 1
 
 
-def header(shard: Shard) -> bytes:
+def make_header(shard: OutputShard) -> bytes:
     return json.dumps({"version": _VERSION, "classes": shard.classes}).encode()
 
 
-def classes(file: File, stored: bytes) -> list[str] | None:
+def read_classes(file: File, stored: bytes) -> list[str] | None:
     """The class names in a header."""
     try:
         fields = json.loads(stored)
@@ -45,25 +45,25 @@ def classes(file: File, stored: bytes) -> list[str] | None:
     return names
 
 
-def members(shard: Shard, images: Iterable[bytes], *, paired: bool) -> Iterator[tuple[str, bytes]]:
+def make_members(shard: OutputShard, images: Iterable[bytes], *, paired: bool) -> Iterator[tuple[str, bytes]]:
     """The names and contents of an archive's members. `paired` lays them out as WebDataset does."""
     import pyarrow.parquet as pq
 
     names = io.StringIO()
-    repeated = _repeated_stems(shard.keys)
+    repeated = _find_repeated_stems(shard.keys)
     for i, image in enumerate(images):
         key = shard.keys[i].as_py()
         if paired:
             # WebDataset ends a sample's name at the first dot, and picks a decoder by what follows.
             stem = f"{i:08d}"
-            name = stem + (suffix(image) or ".img")
+            name = stem + (detect_suffix(image) or ".img")
             if shard.labels is not None:
-                yield _label_member(stem, shard.labels[i].as_py())
+                yield _make_label_member(stem, shard.labels[i].as_py())
         elif _is_plain(key) and not repeated[i].as_py():
             is_apt = paths.is_image(key) and (not shard.reencoded or fits_name(image, key))
-            name = key if is_apt else key + (suffix(image) or "")
+            name = key if is_apt else key + (detect_suffix(image) or "")
         else:
-            name = f"__renamed__/{i:08d}{suffix(image) or ''}"
+            name = f"__renamed__/{i:08d}{detect_suffix(image) or ''}"
         names.write(name + "\n")
         yield name, image
     listed = pc.split_pattern(pa.array([names.getvalue()[:-1]], pa.large_string()), "\n").flatten()
@@ -71,11 +71,11 @@ def members(shard: Shard, images: Iterable[bytes], *, paired: bool) -> Iterator[
         {} if shard.labels is None else {"label": shard.labels}
     )
     out = io.BytesIO()
-    pq.write_table(pa.table(columns, metadata={FIELD: header(shard)}), out, write_page_checksum=True)
+    pq.write_table(pa.table(columns, metadata={FIELD: make_header(shard)}), out, write_page_checksum=True)
     yield MEMBER, out.getvalue()
 
 
-def _repeated_stems(keys: pa.Array) -> pa.Array:
+def _find_repeated_stems(keys: pa.Array) -> pa.Array:
     """Which keys might give the same member name as another: equal ones, or ``a`` beside ``a.jpg``."""
     counts = pc.value_counts(keys)
     twice = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
@@ -90,27 +90,27 @@ def _is_plain(key: str) -> bool:
     return not odd and key == posixpath.normpath(key) and len(key.encode()) < 1024
 
 
-def _label_member(stem: str, label: Any) -> tuple[str, bytes]:
+def _make_label_member(stem: str, label: Any) -> tuple[str, bytes]:
     if isinstance(label, int | str):
         return stem + (".cls" if isinstance(label, int) else ".txt"), str(label).encode()
     return stem + ".json", json.dumps({"label": label}).encode()
 
 
-def apply(table: pa.Table, file: File, extract: Callable[..., Any], options: ScanOptions) -> Scan:
+def apply_manifest(table: pa.Table, file: File, extract: Callable[..., Any], options: ScanOptions) -> Scan:
     """The records that an archive's manifest lists, or all its members if it has none."""
     if (at := pc.index(table["name"], as_scalar(MEMBER)).as_py()) < 0:
         return Scan(table)
     import pyarrow.parquet as pq
 
-    row = Rows(table)[at]
+    row = RowLookup(table)[at]
     try:
         content = extract(file.at(row.offset, row.length), row, ImageOptions(options.limits))
         listed = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read()
-        names = classes(file, (listed.schema.metadata or {})[FIELD.encode()])
+        names = read_classes(file, (listed.schema.metadata or {})[FIELD.encode()])
         rows, keys = pc.index_in(listed["member"], as_array(table["name"])), listed["key"]
     except (SampleError, pa.ArrowException, KeyError) as error:
         raise file.error(f"{MEMBER} is damaged ({error}). Copy or pack the set again.") from None
-    images = paths.tree(table["name"]).image
+    images = paths.build_tree(table["name"]).image
     images[rows.drop_null().to_numpy()] = False
     if rows.null_count or images.any():
         raise file.error(
@@ -120,6 +120,8 @@ def apply(table: pa.Table, file: File, extract: Callable[..., Any], options: Sca
     records = table.take(rows).append_column(FIELD_PREFIX + "key", keys.cast(pa.large_string()))
     found = [Field("key", "text"), Field("image", "image")]
     if "label" in listed.column_names:
-        records = records.append_column(FIELD_PREFIX + "label", cells.simplify(as_array(listed["label"])))
+        records = records.append_column(
+            FIELD_PREFIX + "label", column_types.simplify(as_array(listed["label"]))
+        )
         found.append(Field("label", "value", names))
     return Scan(records, found)

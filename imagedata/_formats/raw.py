@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from imagedata._errors import SampleError, printable
-from imagedata._formats import fields, signatures
+from imagedata._formats import field_names, signatures
 from imagedata._formats.base import ImageOptions, Payload
 from imagedata._limits import Limits
 from imagedata._storage import Bytes
@@ -29,17 +29,17 @@ class RawLayout(NamedTuple):
         return self.shape is not None and _fits(size, self.shape, self.dtype.itemsize)
 
 
-def layout(record: Mapping[str, Any], options: ImageOptions) -> RawLayout:
-    """From the options, else from the record's fields."""
+def find_layout(record: Mapping[str, Any], options: ImageOptions) -> RawLayout:
+    """The shape and dtype of raw pixels, from the options or else from the record's fields."""
 
     def stated(words: tuple[str, ...]) -> Any:
-        name = fields.first_named(record, words)
+        name = field_names.find_by_usual_name(record, words)
         return None if name is None else record[name]
 
-    shape = stated(fields.SHAPE)
-    if shape is None and None not in (size := (stated(fields.HEIGHT), stated(fields.WIDTH))):
-        shape = (*size, stated(fields.CHANNELS) or -1)
-    name = None if options.is_mask else options.raw_dtype or stated(fields.DTYPE)
+    shape = stated(field_names.SHAPE)
+    if shape is None and None not in (size := (stated(field_names.HEIGHT), stated(field_names.WIDTH))):
+        shape = (*size, stated(field_names.CHANNELS) or -1)
+    name = None if options.is_mask else options.raw_dtype or stated(field_names.DTYPE)
     try:
         dtype = np.dtype(name.decode() if isinstance(name, bytes) else name or "uint8")
     except (TypeError, ValueError, SyntaxError):
@@ -99,8 +99,10 @@ def reshape(values: Bytes | np.ndarray, layout: RawLayout) -> np.ndarray:
     return pixels
 
 
-def file_or_pixels(data: bytes, layout: RawLayout) -> Payload:
-    """Bytes that may be an encoded image, whose size may be stated beside it all the same, or raw pixels."""
+def to_payload(data: bytes, layout: RawLayout) -> Payload:
+    """Decide whether bytes are an encoded image or raw pixels. A stored shape proves nothing, since files have one
+    too.
+    """
     # Pixels may start like a file by chance, but a file will not also be of just their size. A shape with
     # an open side fits more easily, and a mask never starts so. There a long signature wins.
     if layout.shape and layout.fits(len(data)):
@@ -108,7 +110,7 @@ def file_or_pixels(data: bytes, layout: RawLayout) -> Payload:
             (b"\xff\xd8\xff", b"\x89PNG", b"RIFF", b"GIF8", NPY)
         )
     else:
-        is_file = not data or data.startswith(NPZ) or signatures.suffix(data) is not None
+        is_file = not data or data.startswith(NPZ) or signatures.detect_suffix(data) is not None
     return data if is_file else reshape(data, layout)
 
 
@@ -146,7 +148,7 @@ def load(data: Bytes, limits: Limits) -> np.ndarray:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
                 (member,) = archive.infolist()
                 if (size := member.file_size) > limits.member_bytes:
-                    raise SampleError(limits.refusal("member_bytes", f"it unpacks to {size:,} bytes"))
+                    raise SampleError(limits.explain_excess("member_bytes", f"it unpacks to {size:,} bytes"))
                 data = archive.read(member)
         # Not numpy.load, which allocates whatever the header claims before it reads.
         file = io.BytesIO(data)
@@ -166,7 +168,7 @@ def as_npy(array: np.ndarray) -> bytes:
     return out.getvalue()
 
 
-def encoded(array: Payload) -> bytes:
+def encode_losslessly(array: Payload) -> bytes:
     """A payload as a file that loses nothing: raw pixels become a PNG where that can hold them, else .npy."""
     if not isinstance(array, np.ndarray):
         return bytes(array)

@@ -16,12 +16,12 @@ _SUFFIXES = {
 }
 
 
-def suffix(image: bytes) -> str | None:
+def detect_suffix(image: bytes) -> str | None:
     """The suffix that an encoded image's first bytes call for."""
     return next((suffix for magic, suffix in _SUFFIXES.items() if re.match(magic, image)), None)
 
 
 def fits_name(image: bytes, name: str) -> bool:
     """Whether a file of this name may hold this image."""
-    found = suffix(image) or ""
+    found = detect_suffix(image) or ""
     return name.lower().endswith((".jpg", ".jpeg", ".jpe", ".jfif") if found == ".jpg" else found)

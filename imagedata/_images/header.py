@@ -27,7 +27,7 @@ def check_size(width: int, height: int, limits: Limits, what: str = "the image")
         raise SampleError(f"{what} is empty ({width} x {height} pixels). Replace or remove it")
     if width * height > limits.pixels:
         found = f"{what} has {width * height:,} pixels ({width} x {height})"
-        raise SampleError(limits.refusal("pixels", found))
+        raise SampleError(limits.explain_excess("pixels", found))
 
 
 def make_damage_error(format: str, cause: object) -> SampleError:

@@ -4,26 +4,26 @@ Never a Python object per sample: reference counts make forked workers copy thos
 """
 
 from imagedata._index.columns import (
-    Row,
-    Rows,
+    CatalogRow,
+    RowLookup,
     Texts,
     as_array,
     as_arrow,
     as_numpy,
     as_scalar,
-    metadata,
-    rows_table,
+    make_rows_table,
+    read_metadata,
     take,
     with_metadata,
 )
-from imagedata._index.files import LongTable
-from imagedata._index.saved import digest, load, saved
+from imagedata._index.local import digest, load_or_build, load_table
 from imagedata._index.shared import SharedIndex
+from imagedata._index.table_file import LongTable
 
 __all__ = [
+    "CatalogRow",
     "LongTable",
-    "Row",
-    "Rows",
+    "RowLookup",
     "SharedIndex",
     "Texts",
     "as_array",
@@ -31,10 +31,10 @@ __all__ = [
     "as_numpy",
     "as_scalar",
     "digest",
-    "load",
-    "metadata",
-    "rows_table",
-    "saved",
+    "load_or_build",
+    "load_table",
+    "make_rows_table",
+    "read_metadata",
     "take",
     "with_metadata",
 ]

@@ -17,11 +17,11 @@ from imagedata._storage import Storage, urls
 
 BEAT_SECONDS = 2.0
 DEAD_SECONDS = 20.0
-_MOST_LOST = 20  # claims in a row, before the folder is taken to be unusable
+_MOST_LOST = 20  # after so many failed claims in a row, the folder is taken to be unusable
 
 
 class Claims:
-    """One process's claims. Thread-safe. `on_error` hears of a folder that cannot be used."""
+    """One process's claims. It is thread-safe, and calls `on_error` if the folder cannot be used."""
 
     def __init__(self, storage: Storage, folder: str, on_error: Callable[[Error], None]) -> None:
         self._storage, self._folder, self._on_error = storage, folder, on_error
@@ -41,7 +41,7 @@ class Claims:
 
     @contextlib.contextmanager
     def claim(self, job: str, is_done: Callable[[], bool]) -> Iterator[bool]:
-        """Gives whether the job is this process's to do."""
+        """Try to claim a job for the length of the block, and yield whether this process should do it."""
         try:
             yield self._try_to_claim(job, is_done)
         finally:

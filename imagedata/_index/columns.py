@@ -9,21 +9,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 
-class Row(NamedTuple):
+class CatalogRow(NamedTuple):
     """Where one sample lies. A format leaves at zero what it does not need."""
 
     file: int  # which file of the source
     offset: int
     length: int
     size: int  # after decompression
-    check: int  # what proves the bytes right: a CRC, or a loose file's stamp
+    check: int  # the CRC of the content, or the stamp of a loose file
     codec: int  # how they are stored, in the format's own terms
 
 
-_TYPES = dict(zip(Row._fields, "iqqqqi", strict=True))
+_TYPES = dict(zip(CatalogRow._fields, "iqqqqi", strict=True))
 
 
-def rows_table(names: Any, **columns: Any) -> pa.Table:
+def make_rows_table(names: Any, **columns: Any) -> pa.Table:
     """A table of `name` and Row's fields, each given as a sequence or as one value for all rows.
 
     Records have no names of their own, so for them `names` is their count.
@@ -78,15 +78,15 @@ def as_scalar(value: str | int) -> pa.Scalar:
     return as_arrow([value] if isinstance(value, str) else np.array([value]))[0]
 
 
-def take(column: pa.Array | pa.ChunkedArray, places: np.ndarray) -> pa.Array:
+def take(column: pa.Array | pa.ChunkedArray, positions: np.ndarray) -> pa.Array:
     """The values at these places, with a null for each negative one."""
-    indices = as_arrow(places)
-    if len(places) and places.min() < 0:
-        indices = pc.if_else(as_arrow(places >= 0), indices, pa.nulls(len(places), indices.type))
+    indices = as_arrow(positions)
+    if len(positions) and positions.min() < 0:
+        indices = pc.if_else(as_arrow(positions >= 0), indices, pa.nulls(len(positions), indices.type))
     return as_array(column).take(indices)
 
 
-def metadata(table: pa.Table) -> Any:
+def read_metadata(table: pa.Table) -> Any:
     """The JSON value that was saved with a table."""
     return json.loads(table.schema.metadata[b"imagedata"])
 
@@ -95,15 +95,15 @@ def with_metadata(table: pa.Table, value: Any) -> pa.Table:
     return table.replace_schema_metadata({"imagedata": json.dumps(value)})
 
 
-class Rows:
+class RowLookup:
     """Single rows of a table, twenty times quicker than through Arrow's scalars."""
 
     def __init__(self, table: pa.Table) -> None:
-        self._columns = tuple(as_numpy(table[field]).data for field in Row._fields)
+        self._columns = tuple(as_numpy(table[field]).data for field in CatalogRow._fields)
 
-    def __getitem__(self, i: int) -> Row:
+    def __getitem__(self, i: int) -> CatalogRow:
         file, offset, length, size, check, codec = self._columns
-        return Row(file[i], offset[i], length[i], size[i], check[i], codec[i])
+        return CatalogRow(file[i], offset[i], length[i], size[i], check[i], codec[i])
 
 
 class Texts:
@@ -132,6 +132,6 @@ def cut(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> pa.Array:
     )
 
 
-def overlapping(data: np.ndarray, dtype: str) -> np.ndarray:
+def view_at_every_byte(data: np.ndarray, dtype: str) -> np.ndarray:
     """A view with a value of `dtype` at every byte of `data`, to gather unaligned fields from."""
     return np.ndarray(max(len(data) - np.dtype(dtype).itemsize + 1, 0), dtype, data.data, strides=(1,))

@@ -9,15 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagedata._index.columns import Texts, as_array, as_arrow, as_numpy, cut, overlapping
+from imagedata._index.columns import Texts, as_array, as_arrow, as_numpy, cut, view_at_every_byte
 
+# Formats that we cannot decode are included, so that such files give an error rather than go missing.
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif", ".heic", ".heif", ".jxl"),
-)  # those we cannot decode are here so that they give an error, rather than go missing
+)
 
 _AT_ONCE = 1 << 16  # paths, whose temporary arrays then stay in the processor's cache
-# Of Finder, Synology, Windows, and a packed set that was unzipped.
+# Folders that macOS, Synology and Windows leave behind, and the one that a packed set has once it is unzipped.
 _CLUTTER_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "__imagedata__")
 
 
@@ -44,23 +45,23 @@ def normalise(names: pa.Array) -> pa.Array:
     return names
 
 
-class Tree(NamedTuple):
-    """Paths, taken apart. Rules about folders then run once per folder."""
+class PathTree(NamedTuple):
+    """The folder of each path, so that rules about folders run once per folder and not once per path."""
 
     folders: list[str]  # the distinct ones: "" or ending in "/"
     folder: np.ndarray  # each path's place in `folders`
     image: np.ndarray  # whether the path names an image that is not hidden
 
 
-def tree(names: pa.Array | pa.ChunkedArray) -> Tree:
-    names, places = as_array(names), dict[str, int]()
+def build_tree(names: pa.Array | pa.ChunkedArray) -> PathTree:
+    names, positions = as_array(names), dict[str, int]()
     folder, image = np.empty(len(names), np.int32), np.empty(len(names), bool)
     for at in range(0, len(names), _AT_ONCE):
-        block = _tree(Texts(names.slice(at, _AT_ONCE)))
-        known = np.array([places.setdefault(name, len(places)) for name in block.folders], np.int32)
+        block = _build_block_tree(Texts(names.slice(at, _AT_ONCE)))
+        known = np.array([positions.setdefault(name, len(positions)) for name in block.folders], np.int32)
         folder[at : at + _AT_ONCE], image[at : at + _AT_ONCE] = known[block.folder], block.image
-    image &= ~np.array([is_hidden(name) for name in places], bool)[folder]
-    return Tree(list(places), folder, image)
+    image &= ~np.array([is_hidden(name) for name in positions], bool)[folder]
+    return PathTree(list(positions), folder, image)
 
 
 def have_image_suffix(names: pa.Array) -> np.ndarray:
@@ -101,12 +102,12 @@ def suffixes(names: pa.Array) -> pa.Array:
     return cut(data, np.where(last < bases, ends, last + 1), ends).view(pa.large_string())
 
 
-def _tree(texts: Texts) -> Tree:
+def _build_block_tree(texts: Texts) -> PathTree:
     data, starts, bases, ends = _split(texts)
     coded = cut(data, starts, bases).dictionary_encode()
     image = _suffix_lengths(data, bases, ends) > 0
     image[image] = data[bases[image]] != ord(".")
-    return Tree([name.decode() for name in coded.dictionary.to_pylist()], as_numpy(coded.indices), image)
+    return PathTree([name.decode() for name in coded.dictionary.to_pylist()], as_numpy(coded.indices), image)
 
 
 def _split(texts: Texts) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -118,8 +119,8 @@ def _split(texts: Texts) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray
 
 
 def _suffix_lengths(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """The length of each name's image suffix, or 0. Five bytes hold any such suffix, and few endings differ."""
-    last_eight = overlapping(np.concatenate([np.zeros(8, np.uint8), data]), ">u8")[ends]
+    """The length of each name's image suffix, or 0. Only the distinct last five bytes are examined in Python."""
+    last_eight = view_at_every_byte(np.concatenate([np.zeros(8, np.uint8), data]), ">u8")[ends]
     kept = (np.uint64(1) << (8 * np.minimum(ends - starts, 5)).astype(np.uint64)) - np.uint64(1)
     coded = as_arrow(last_eight & kept).dictionary_encode()
     tails = [tail.to_bytes(5, "big").decode("latin-1") for tail in coded.dictionary.to_pylist()]

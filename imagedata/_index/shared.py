@@ -17,7 +17,7 @@ from isal.isal_zlib import crc32
 
 from imagedata._errors import Error, SourceNotFoundError, StorageError
 from imagedata._index.claims import Claims
-from imagedata._index.saved import VERSION, digest
+from imagedata._index.local import VERSION, digest
 from imagedata._parallel import parallel_map
 from imagedata._storage import TO_END, UNKNOWN, Span, Storage, urls
 
@@ -39,7 +39,7 @@ class SharedIndex:
         return SharedIndex, (self._storage, self._url), {"_required": self._required}
 
     def load(self, key: str) -> pa.Table | None:
-        """None if there is no sound entry."""
+        """The table that is saved under `key`, or None if it is missing or damaged."""
         if not self._is_readable:
             return None
         head = _name(key).encode()
@@ -139,7 +139,7 @@ class SharedIndex:
             raise error
         if self._is_writable:
             message = "Nothing is added to index=%s, so this node scans for itself what is missing there: %s"
-            _log.warning(message, urls.shown(self._url), error)
+            _log.warning(message, urls.for_display(self._url), error)
         self._is_writable = False
         # A full or read-only disk gives the same error as a server that is gone, but gives it at once.
         self._is_readable &= not (

@@ -9,7 +9,7 @@ from imagedata._dataset import Dataset
 from imagedata._loader import Loader
 from imagedata._progress import progress
 from imagedata._sampling import share_of_cores
-from imagedata._stats.report import advice
+from imagedata._stats.report import advise
 
 _BATCH = 64
 
@@ -47,5 +47,5 @@ def bench(dataset: Dataset, seconds: float, threads: int | None) -> dict[str, An
         "threads": threads,
         "epochs": count / len(dataset),
         "stats": stats.as_dict(),
-        "remedy": advice(stats),
+        "remedy": advise(stats),
     }

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._errors import SourceError, printable
-from imagedata._formats import cells, fields
+from imagedata._formats import column_types, field_names
 from imagedata._index import as_numpy, take
 from imagedata._labels import doubts, numbers, vectors
 from imagedata._labels.classes import Encoded, encode
@@ -69,9 +69,9 @@ def _choose(table: Table) -> LabelField:
     """A column is chosen unasked only where there is one candidate, or one with a usual name."""
     if table.label_field is not None:
         return table.label_field
-    if len(chosen := fields.label_candidates(table.candidates)) > 1:
+    if len(chosen := field_names.find_label_candidates(table.candidates)) > 1:
         raise SourceError(
-            f"{table.name}: {fields.quote(chosen)} could each be the label. Pass label_field= with one of them, "
+            f"{table.name}: {field_names.quote(chosen)} could each be the label. Pass label_field= with one of them, "
             "a list of them for a vector, or [] for no labels."
         )
     return chosen[0] if chosen else ()
@@ -88,7 +88,7 @@ def _unused_options(table: Table, rules: Rules) -> list[str]:
 
 def _read(table: Table, column: Column, rules: Rules) -> Cells:
     found = column.read()
-    values = cells.as_labels(found.values, table.name)
+    values = column_types.as_labels(found.values, table.name)
     if rules.missing is not None:
         values = numbers.blanks_as_nulls(values)
         if found.untyped and rules.dtype != "str":
@@ -137,7 +137,7 @@ def _check_missing(
 
 def _is_missing(values: pa.Array) -> np.ndarray:
     missing = as_numpy(values.is_null()).copy()
-    if cells.is_list(values.type) and (items := values.flatten()).null_count:
+    if column_types.is_list(values.type) and (items := values.flatten()).null_count:
         missing[as_numpy(pc.list_parent_indices(values).filter(items.is_null()))] = True
     return missing
 
@@ -147,11 +147,11 @@ def _encode_column(
 ) -> Encoded:
     values = column.values
     if rules.separator:
-        if cells.is_list(values.type):
+        if column_types.is_list(values.type):
             raise SourceError(f"{name}: the labels are lists already. Leave label_separator= out.")
-        texts = cells.to_names(values, column.classes, name) if column.classes else values
+        texts = column_types.to_names(values, column.classes, name) if column.classes else values
         return vectors.from_texts(texts.cast(pa.large_string()), rules, elsewhere, name)
-    if cells.is_list(values.type):
+    if column_types.is_list(values.type):
         return vectors.from_lists(values, column.classes, rules, elsewhere, name)
     if column.untyped and rules.dtype != "str":
         # Beside classes=, only plain integers may be indices: 007 is a name.

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._errors import SourceError
-from imagedata._formats import cells
-from imagedata._formats.fields import quote
+from imagedata._formats import column_types
+from imagedata._formats.field_names import quote
 from imagedata._index import as_arrow, as_numpy, as_scalar
 from imagedata._labels.rules import Rules
 
@@ -18,9 +18,8 @@ from imagedata._labels.rules import Rules
 class Encoded(NamedTuple):
     labels: pa.Array  # numbers, vectors or text, without nulls
     classes: list[str] | None
-    are_sorted: bool = (
-        False  # whether the classes are merely the names that occur, so another split may add some
-    )
+    # True if the classes are just the names that occur, so that another split may add some.
+    are_sorted: bool = False
 
 
 def compose(name: str) -> str:
@@ -46,7 +45,7 @@ def encode(
     given = list(rules.classes or ()) or None
     filler = rules.missing if isinstance(rules.missing, int | float) else None
     if rules.dtype == "str":
-        texts = cells.to_names(labels, stated, where) if stated else labels.cast(pa.large_string())
+        texts = column_types.to_names(labels, stated, where) if stated else labels.cast(pa.large_string())
         no_label = "-1" if labels.type == pa.int64() and not stated else ""
         return Encoded(texts.fill_null(as_scalar(no_label if filler is None else str(filler))), None)
     classes, are_sorted = given, False
@@ -71,7 +70,7 @@ def class_indices(
     """Names, or indices into `stated`, as indices into the classes, with those classes."""
     if stated and labels.type == pa.int64():
         values = as_numpy(labels.fill_null(as_scalar(-1)))
-        cells.check_indices(values, len(stated), where)
+        column_types.check_indices(values, len(stated), where)
         classes = list(rules.classes or stated)
         if classes == stated:  # Hugging Face's ImageNet names two classes alike, and their integers must stay
             return labels, classes
@@ -96,7 +95,7 @@ def integers_among(labels: pa.Array, given: list[str], where: str) -> pa.Array:
     places = {int(name): place for place, name in enumerate(given) if _is_digits(name.removeprefix("-"))}
     used = [value for value in pc.unique(labels).drop_null().to_pylist() if value != -1 or value in places]
     if not all(value in places for value in used) or all(places[value] == value for value in used):
-        cells.check_indices(as_numpy(labels.drop_null()), len(given), where)
+        column_types.check_indices(as_numpy(labels.drop_null()), len(given), where)
         return labels
     if max(used) < len(given) and min(places) >= 0:
         raise SourceError(

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._errors import printable
-from imagedata._formats import cells, fields
+from imagedata._formats import column_types, field_names
 from imagedata._index import as_numpy, take
 from imagedata._labels import numbers
 from imagedata._labels.classes import Encoded
@@ -27,7 +27,7 @@ def about_label(table: Table, name: str, column: Cells, encoded: Encoded, rules:
         return [f"{start}, which label_dtype=str keeps as text, so classes= has no effect. Leave one out."]
     if rules.classes or rules.separator or rules.dtype == "str" or rules.subfolder_suffixes is not None:
         return []
-    if cells.is_list(encoded.labels.type):
+    if column_types.is_list(encoded.labels.type):
         return []
     if column.values.type == pa.large_string() and (found := _separator(column.values, encoded.classes)):
         return [
@@ -38,7 +38,7 @@ def about_label(table: Table, name: str, column: Cells, encoded: Encoded, rules:
         return []
     if name != FOLDER and (alike := _spelt_alike(encoded.classes or ())):
         return [
-            f"{start}, in which {fields.quote(alike)} are different classes. If they are one, spell them alike. "
+            f"{start}, in which {field_names.quote(alike)} are different classes. If they are one, spell them alike. "
             "Otherwise pass classes=."
         ]
     labels = as_numpy(encoded.labels)
@@ -47,7 +47,7 @@ def about_label(table: Table, name: str, column: Cells, encoded: Encoded, rules:
     distinct = pc.unique(encoded.labels).to_pylist() if not encoded.classes else None
     if distinct is not None and set(distinct) == {-1, 1} and not column.values.null_count:
         return [f'{start}, in which -1 stands for no label. If it is a class, pass classes=["-1", "1"].']
-    if distinct is not None and (rules.label_field is not None or fields.is_label(name)):
+    if distinct is not None and (rules.label_field is not None or field_names.is_label(name)):
         return []
     if distinct is not None and len(labels) >= _FEW_IN_A_ROW and (np.diff(labels) == 1).all():
         return [
@@ -56,7 +56,7 @@ def about_label(table: Table, name: str, column: Cells, encoded: Encoded, rules:
         ]
     count = len(distinct or encoded.classes or ())
     if len(labels) >= _FEW and count > 0.9 * len(labels) and len(np.unique(labels)) > 0.9 * len(labels):
-        example = fields.quote(encoded.classes or list(map(str, distinct or ())), 2)
+        example = field_names.quote(encoded.classes or list(map(str, distinct or ())), 2)
         if name == FOLDER:
             remedy = "Pass a list as labels=, or labels=False for none"
         else:
@@ -106,7 +106,7 @@ def about_repeats(table: Table, kept: np.ndarray | None, labels: pa.Array) -> li
         return []
     _, firsts, groups = np.unique(rows, return_index=True, return_inverse=True)
     earlier = take(labels, firsts[groups])
-    if cells.is_list(labels.type):
+    if column_types.is_list(labels.type):
         mine, theirs = (as_numpy(each.flatten()).reshape(len(rows), -1) for each in (labels, earlier))
         differs = (mine != theirs).any(axis=1)
     else:

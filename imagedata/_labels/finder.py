@@ -70,8 +70,8 @@ class Finder:
         return f"Its paths look like '{printable(example[0])}'." if example else "It holds no images."
 
     @functools.cached_property
-    def _tree(self) -> paths.Tree:
-        return paths.tree(self._keys)
+    def _tree(self) -> paths.PathTree:
+        return paths.build_tree(self._keys)
 
     @functools.cached_property
     def _prefixes(self) -> list[str]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imagedata._errors import printable
-from imagedata._formats.fields import quote
+from imagedata._formats.field_names import quote
 from imagedata._index import paths
 from imagedata._labels.classes import compose, sort_classes
 from imagedata._labels.groups import LEFT_OUT, Groups

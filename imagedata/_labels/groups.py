@@ -25,7 +25,7 @@ class Groups:
     def __init__(self, catalog: Catalog, suffix: str | None = None) -> None:
         """The images are the files with any image's suffix, or with this one if some have it."""
         self.catalog = catalog
-        self.folders, self.group, self.image = paths.tree(catalog.table["name"])
+        self.folders, self.group, self.image = paths.build_tree(catalog.table["name"])
         with_suffix = _with_suffix(catalog, suffix) if suffix else None
         self.by_suffix = with_suffix is not None and bool(with_suffix.any())
         if with_suffix is not None and self.by_suffix:

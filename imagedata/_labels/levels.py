@@ -4,7 +4,7 @@ import collections
 from collections.abc import Collection, Mapping, Sequence
 
 from imagedata._errors import SourceError, printable
-from imagedata._formats.fields import quote
+from imagedata._formats.field_names import quote
 from imagedata._labels.classes import compose
 from imagedata._source.splits import SPLITS, are_sibling_splits, parse_split
 

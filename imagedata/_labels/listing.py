@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from imagedata._errors import SourceError, SourceNotFoundError, printable
-from imagedata._formats import fields
+from imagedata._formats import field_names
 from imagedata._labels import numbers
 from imagedata._labels.finder import AMBIGUOUS, Finder
 from imagedata._labels.rules import LabelField, Rules
@@ -69,7 +69,7 @@ def _find_rows(listing: Listing, finder: Finder, source: str) -> np.ndarray:
     if rows[first] == AMBIGUOUS:
         raise SourceError(
             f"{place}: '{printable(path)}' fits several images of {source}, such as "
-            f"{fields.quote(finder.namesakes(path)[:2])}. Give its whole path, or open the folder that is meant."
+            f"{field_names.quote(finder.namesakes(path)[:2])}. Give its whole path, or open the folder that is meant."
         )
     more = f", nor are {len(failed) - 1:,} more of the {len(rows):,} listed" if len(failed) > 1 else ""
     raise SourceNotFoundError(
@@ -86,12 +86,14 @@ def _filled_candidates(listing: Listing, warnings: list[str]) -> list[str]:
         values = listing.columns[name].read().values
         return values.null_count == len(values)
 
-    named = [name for name in listing.candidates if fields.is_label(name)]
+    named = [name for name in listing.candidates if field_names.is_label(name)]
     filled = [name for name in named or listing.candidates if not is_empty(name)]
-    empty = [name for name in fields.label_candidates(named or listing.candidates) if is_empty(name)]
-    if empty and listing.has_header and not fields.label_candidates(filled):
+    empty = [
+        name for name in field_names.find_label_candidates(named or listing.candidates) if is_empty(name)
+    ]
+    if empty and listing.has_header and not field_names.find_label_candidates(filled):
         warnings.append(
-            f"{listing.name}: the column {fields.quote(empty[:1])} is empty, so there are no labels. "
+            f"{listing.name}: the column {field_names.quote(empty[:1])} is empty, so there are no labels. "
             "Pass label_field= with another column, or with [] if that is right."
         )
     return filled
@@ -99,7 +101,7 @@ def _filled_candidates(listing: Listing, warnings: list[str]) -> list[str]:
 
 def _vector(listing: Listing, candidates: list[str]) -> tuple[str, ...] | None:
     """Unasked only where no column can be something else: bare numbers after the path, or all 0 and 1."""
-    chosen = fields.label_candidates(candidates)
+    chosen = field_names.find_label_candidates(candidates)
     if len(chosen) < 2:
         return None
 
@@ -114,5 +116,5 @@ def _vector(listing: Listing, candidates: list[str]) -> tuple[str, ...] | None:
     if not all(holds(name, numbers.are_bits) for name in chosen):
         return None
     # Among classes, a column of 0 and 1 that is named "key" or "note" is one more class.
-    others = [name for name in candidates if fields.normalise(name) not in fields.BOOKKEEPING]
+    others = [name for name in candidates if field_names.normalise(name) not in field_names.BOOKKEEPING]
     return tuple(name for name in others if name in chosen or holds(name, numbers.are_bits))

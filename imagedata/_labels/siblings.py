@@ -46,7 +46,7 @@ def sibling_classes(
             continue
         except SourceError as error:
             raise SourceError(
-                f"{urls.shown(url)} takes its classes from the splits beside it too, but: {error} "
+                f"{urls.for_display(url)} takes its classes from the splits beside it too, but: {error} "
                 "Or pass classes=, so that they are not looked at."
             ) from None
     return list(map(sorted, [*filter(None, stated), *split_classes(mine, trees)]))
@@ -93,5 +93,5 @@ def _without_walking(storage: Storage, url: str, mine: Folders) -> Folders | Non
         f"{name}/": 1
         for name in folders
         if name in known
-        or paths.tree(storage.list(urls.join(url, name), depth=_LOOK_DEPTH)["name"]).image.any()
+        or paths.build_tree(storage.list(urls.join(url, name), depth=_LOOK_DEPTH)["name"]).image.any()
     }

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._errors import SampleError, SourceError, printable
-from imagedata._formats import cells, fields
+from imagedata._formats import column_types, field_names
 from imagedata._formats.base import CONTENT
 from imagedata._index import as_array, as_arrow, as_numpy, lookup, paths, take
 from imagedata._labels.rules import Rules
@@ -170,10 +170,10 @@ class SideFiles:
                 ) from None
             codes[places] = np.array(found)[as_numpy(coded.indices)]
         try:
-            column = take(cells.simplify(pa.array(values)), codes)
+            column = take(column_types.simplify(pa.array(values)), codes)
         except (pa.ArrowException, OverflowError, UnicodeError):
             raise SourceError(
-                f"{self._catalog.name}: the values of {fields.quote([name])} are of mixed types. Write them alike."
+                f"{self._catalog.name}: the values of {field_names.quote([name])} are of mixed types. Write them alike."
             ) from None
         return Cells(column, untyped=is_class and column.type == pa.large_string())
 

@@ -3,7 +3,7 @@
 import dataclasses
 
 from imagedata._errors import SourceError
-from imagedata._formats import fields
+from imagedata._formats import field_names
 from imagedata._formats.base import DAMAGED
 from imagedata._index import as_numpy
 from imagedata._labels import unasked_masks
@@ -18,7 +18,7 @@ from imagedata._storage import urls
 def source_table(catalog: Catalog, rules: Rules, siblings: Siblings) -> Table:
     table = _record_table(catalog, rules, siblings) if catalog.roles else tree_table(catalog, rules, siblings)
     if not len(table.rows) and not (rules.subfolder_suffixes is not None and table.folder.read().classes):
-        held = fields.quote(catalog.keys(catalog.inside()[:3]).to_pylist())
+        held = field_names.quote(catalog.keys(catalog.inside()[:3]).to_pylist())
         raise SourceError(
             f"{catalog.name} holds no images{f', only such as {held}' if held else ''}. Check the path. "
             "Images with unusual suffixes can be listed in labels=."
@@ -32,7 +32,7 @@ def _record_table(catalog: Catalog, rules: Rules, siblings: Siblings) -> Table:
 
     def where(i: int) -> str:
         file = catalog.file_of[rows[i]]
-        return f"{urls.shown(catalog.entries[file].url)}, record {rows[i] - catalog.starts[file]}"
+        return f"{urls.for_display(catalog.entries[file].url)}, record {rows[i] - catalog.starts[file]}"
 
     known = catalog.records.fields
     usable = [
@@ -51,7 +51,7 @@ def _record_table(catalog: Catalog, rules: Rules, siblings: Siblings) -> Table:
     if not (names := [catalog.records.current_name(name) for name in rules.label_names]):
         is_guess = rules.labelled and rules.label_field is None
         return dataclasses.replace(table, warnings=unasked_masks.in_records(catalog) if is_guess else [])
-    if catalog.is_packed_archive and names != [FOLDER] and not fields.match(known, names[0]):
+    if catalog.is_packed_archive and names != [FOLDER] and not field_names.match(known, names[0]):
         text = f"{catalog.name} was packed with its labels, so label_field= has no effect. Leave it out."
         return dataclasses.replace(table, label_field=None, warnings=[text])
     return dataclasses.replace(

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from imagedata._errors import SourceError
-from imagedata._formats import fields
+from imagedata._formats import field_names
 from imagedata._labels.rules import FOLDER, LabelField
 
 
@@ -54,13 +54,13 @@ class Table:
 
     def find(self, wanted: str, option: str) -> tuple[str, Column]:
         """The column that a user's word means, with its name."""
-        if fields.match(self.columns, wanted):
-            name = fields.find(self.name, self.columns, wanted, option)
+        if field_names.match(self.columns, wanted):
+            name = field_names.find(self.name, self.columns, wanted, option)
             return name, self.columns[name]
-        if (more := self.more_columns(wanted)) and not wanted.isdigit() and fields.match(more, wanted):
-            name = fields.find(self.name, more, wanted, option)
+        if (more := self.more_columns(wanted)) and not wanted.isdigit() and field_names.match(more, wanted):
+            name = field_names.find(self.name, more, wanted, option)
             return name, more[name]
         if wanted.casefold() == FOLDER:
             return FOLDER, self.folder
-        names = fields.quote(self.columns | self.more_columns(None)) or "none"
+        names = field_names.quote(self.columns | self.more_columns(None)) or "none"
         raise NoSuchColumnError(f"{self.name}: {option}={wanted!r} names no field. It has {names}.")

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from imagedata._errors import SourceError, printable
-from imagedata._formats import fields
+from imagedata._formats import field_names
 from imagedata._index import as_arrow, paths
 from imagedata._labels import unasked_masks
 from imagedata._labels.folders import ClassFolders, from_folders
@@ -49,7 +49,7 @@ def _labelled_table(groups: Groups, rules: Rules, siblings: Siblings) -> Table:
     if wanted is None and catalog.is_stream:
         wanted = _guess_side_file(catalog, groups, sides)
     for name in [wanted] if isinstance(wanted, str) else wanted or ():
-        if not name.isdigit() and fields.match(sides.columns(name), name):
+        if not name.isdigit() and field_names.match(sides.columns(name), name):
             table = _side_file_table(catalog, groups, sides, name, rules, siblings)
             return dataclasses.replace(table, label_field=wanted)
     folders = (from_folders if rules.subfolder_suffixes is None else from_subfolders)(groups, rules, siblings)
@@ -62,7 +62,7 @@ def _labelled_table(groups: Groups, rules: Rules, siblings: Siblings) -> Table:
         warnings = _unused_labels(catalog, groups, sides, folders)
         warnings += [] if groups.by_suffix or rules.classes else unasked_masks.in_tree(catalog, folders)
         return dataclasses.replace(table, warnings=[*warnings, *table.warnings])
-    others = fields.quote(sides.columns())
+    others = field_names.quote(sides.columns())
     if catalog.is_stream and others and wanted:
         raise NoSuchColumnError(f"{catalog.name}: label_field={wanted!r} names no field. It has {others}.")
     text = (
@@ -101,7 +101,7 @@ def _folder_table(groups: Groups, folders: ClassFolders, rules: Rules, siblings:
 def _guess_side_file(catalog: Catalog, groups: Groups, sides: SideFiles) -> str | None:
     if suffix := next((each for each in sides.suffixes if each in CLASS_SUFFIXES and sides.has(each)), None):
         return suffix
-    field = fields.first_named(sides.json_fields, _JSON_LABELS)
+    field = field_names.find_by_usual_name(sides.json_fields, _JSON_LABELS)
     files = [
         file
         for (file, _), folder, images in zip(groups.pairs, groups.relative(), groups.images, strict=True)
@@ -160,7 +160,7 @@ def _unused_labels(catalog: Catalog, groups: Groups, sides: SideFiles, folders: 
     )
     if tables:
         return [
-            f"{catalog.name} holds {fields.quote(tables, 3)}, which is not read unless it is asked for. {result}. "
+            f"{catalog.name} holds {field_names.quote(tables, 3)}, which is not read unless it is asked for. {result}. "
             f"Pass labels= with the path of that file, or {quiet}."
         ]
     if suffix := next((each for each in CLASS_SUFFIXES if sides.has(each)), None):
@@ -168,7 +168,7 @@ def _unused_labels(catalog: Catalog, groups: Groups, sides: SideFiles, folders: 
             f'{catalog.name} has a .{suffix} file beside its images. {result}. Pass label_field="{suffix}", or {quiet}.'
         ]
     if folders.classes is None and (
-        field := fields.first_named(sides.first(_PROBE).json_fields, _JSON_LABELS)
+        field := field_names.find_by_usual_name(sides.first(_PROBE).json_fields, _JSON_LABELS)
     ):
         return [
             f"{catalog.name} has '{printable(field)}' in the .json files beside its images. {result}. Pass "

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from imagedata._errors import printable
-from imagedata._formats import fields
+from imagedata._formats import field_names
 from imagedata._labels.folders import ClassFolders
 from imagedata._labels.rules import FOLDER
 from imagedata._source import Catalog
@@ -35,12 +35,13 @@ def in_records(catalog: Catalog) -> list[str]:
 def in_tree(catalog: Catalog, folders: ClassFolders) -> list[str]:
     quiet = f'label_field="{FOLDER}"' if folders.classes else "labels=False"
     images, masks = (
-        fields.first_named(folders.classes or (), each) for each in (_IMAGE_FOLDERS, _MASK_FOLDERS)
+        field_names.find_by_usual_name(folders.classes or (), each)
+        for each in (_IMAGE_FOLDERS, _MASK_FOLDERS)
     )
     if images and masks:
         return [
-            f"{catalog.name}: the folders {fields.quote([images, masks])} are taken for classes. For segmentation, "
-            f"open the first and pass the second as masks=. If they are classes, pass {quiet}."
+            f"{catalog.name}: the folders {field_names.quote([images, masks])} are taken for classes. For "
+            f"segmentation, open the first and pass the second as masks=. If they are classes, pass {quiet}."
         ]
     keys = catalog.keys(np.asarray(folders.rows[:_PROBE])).to_pylist()
     stems = {posixpath.splitext(key)[0] for key in keys}

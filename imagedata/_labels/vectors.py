@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._errors import SourceError, printable
-from imagedata._formats import cells
+from imagedata._formats import column_types
 from imagedata._index import as_arrow, as_numpy, as_scalar
 from imagedata._labels import numbers
 from imagedata._labels.classes import Encoded, class_indices, compose, in_dtype, integers_among
@@ -52,9 +52,8 @@ def from_lists(
     items, present = lists.flatten(), as_numpy(lists.is_valid())
     lengths = pc.unique(pc.list_value_length(lists)).drop_null().to_pylist()
     is_vector = len(lengths) == 1 and lengths[0] > 0 and items.type != pa.large_string()
-    if items.type == pa.int64() and (
-        stated or rules.classes
-    ):  # they are indices, unless they are 0 and 1 for all
+    # Integers beside class names are indices, unless each list holds a 0 or 1 for every class.
+    if items.type == pa.int64() and (stated or rules.classes):
         is_vector = not stated and lengths == [len(rules.classes or ())] and numbers.are_bits(items)
     if is_vector:
         matrix = np.full((len(lists), lengths[0]), _filler(rules), np.float64)
@@ -113,5 +112,5 @@ def _encoded(matrix: np.ndarray, classes: list[str] | None, rules: Rules, where:
             f"{where}: no sample has any class. Pass classes=, or label_field=[] for no labels."
         )
     return Encoded(
-        cells.nest(as_arrow(in_dtype(matrix, rules.dtype, where).ravel()), matrix.shape[1:]), classes
+        column_types.nest(as_arrow(in_dtype(matrix, rules.dtype, where).ravel()), matrix.shape[1:]), classes
     )

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from imagedata._callers import warn_user
+from imagedata._call_stack import warn_user
 from imagedata._dataset import Dataset, Pipeline, Samples
 from imagedata._formats import raw
 from imagedata._images import Decoder, SeekIndex
@@ -147,7 +147,7 @@ def open(
     )
     decoder = decoder_for(transform)
     if isinstance(labels, str | os.PathLike):
-        listed: str | Frame | None = storage.resolve(urls.absolute(labels))
+        listed: str | Frame | None = storage.resolve(urls.make_absolute(labels))
     else:
         listed = None if labels is None or labels is False else Frame.of(labels)
     recipe = Recipe(sources, listed, rules, adapter.walk, targets)

@@ -38,5 +38,5 @@ def make_access(
     if index is not None:
         (url,) = arguments.parse_sources("index", index, storage)
         shared = SharedIndex(storage, url, required=requires_index)
-    cached = storage if cache is None else storage.cached(store)
+    cached = storage if cache is None else storage.with_cache(store)
     return Access(storage, cached, Unpacked(store), options, counters, shared)

@@ -36,7 +36,7 @@ def parse_sources(name: str, source: Any, storage: Router) -> list[str]:
         raise ArgumentTypeError(f"{name} must be a path, a URL, or a list of them. Pairs go in labels=.")
     if not sources or "" in sources:
         raise ArgumentError(f"{name} is empty. Pass a path or a URL.")
-    return [storage.resolve(urls.absolute(each)) for each in sources]
+    return [storage.resolve(urls.make_absolute(each)) for each in sources]
 
 
 def parse_label_field(field: Any, labels: Any) -> str | tuple[str, ...] | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
-from imagedata._callers import warn_user
+from imagedata._call_stack import warn_user
 from imagedata._errors import ArgumentError, SourceError
 from imagedata._opening import arguments
 from imagedata._opening.access import make_access
@@ -27,7 +27,7 @@ class Indexer:
         if unknown := sorted(options.keys() - set(SCAN_OPTIONS)):
             raise ArgumentError(f"a scan depends only on {', '.join(SCAN_OPTIONS)}. Leave {unknown[0]}= out.")
         self._access = access = make_access(folder, **options, requires_index=True)
-        self._folder = urls.shown(urls.absolute(folder))
+        self._folder = urls.for_display(urls.make_absolute(folder))
         try:
             located = locate(
                 access.storage, arguments.parse_sources("source", source, access.storage), access.options
@@ -66,7 +66,7 @@ class Indexer:
 
 
 def _scan(access: Access, entry: Entry) -> int:
-    return len(Scanner(access, urls.shown(entry.url), [entry]).share(entry).rows)
+    return len(Scanner(access, urls.for_display(entry.url), [entry]).share(entry).rows)
 
 
 _kept: list[Access] = []  # in a worker process, so that its connections serve all its files

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from imagedata._dataset.index import Index, IndexInfo
 from imagedata._errors import Error, SourceError, SourceNotFoundError
-from imagedata._formats import fields, folder
-from imagedata._index import Row, as_arrow, digest, metadata, saved, with_metadata
+from imagedata._formats import field_names, folder
+from imagedata._index import CatalogRow, as_arrow, digest, load_or_build, read_metadata, with_metadata
 from imagedata._labels import (
     FOLDER,
     Finder,
@@ -120,13 +120,13 @@ class Recipe:
             listing = self._listing(access, list_file, None, access.options.image_field)
             if self.walk == "if needed":  # for ids without a suffix, or a folder of shards
                 access.storage.stat(
-                    folder.span(root.url, listing.paths[0].as_py(), Row(0, 0, 0, 0, 0, 0)).url
+                    folder.make_span(root.url, listing.paths[0].as_py(), CatalogRow(0, 0, 0, 0, 0, 0)).url
                 )
         except SourceError as error:
             if self.walk == "never" and not isinstance(error, SourceNotFoundError):
                 raise
             return None
-        if not all(fields.match(listing.columns, name) for name in self.rules.label_names):
+        if not all(field_names.match(listing.columns, name) for name in self.rules.label_names):
             return None  # class folders and side files are only seen in a walk
         catalog = unwalked_catalog(access, root, listing.paths)
         inputs = _Inputs(list_file, [], walked=False)
@@ -170,7 +170,7 @@ class Recipe:
             return with_metadata(pa.table({}), names), bool(found and found.is_unversioned)
 
         key = digest("class names", catalog.saved_as, catalog.affixes, dataclasses.asdict(self.rules))
-        return metadata(_saved(key, build, catalog.access)[0])
+        return read_metadata(_saved(key, build, catalog.access)[0])
 
     def _index(
         self, catalog: Catalog, inputs: _Inputs, warnings: list[str], table_of: Callable[[], Table]
@@ -265,8 +265,8 @@ def _saved(key: str, build: Callable[[], tuple[pa.Table, bool]], access: Access)
         table, is_unversioned = build()
         return pa.table({}) if is_unversioned else table
 
-    if (table := saved(key, unless_unversioned, access.store)).schema.metadata:
+    if (table := load_or_build(key, unless_unversioned, access.store)).schema.metadata:
         return table, key
     table = build()[0]
-    key = digest(key, metadata(table), *table.columns)
-    return saved(key, lambda: table, access.store), key
+    key = digest(key, read_metadata(table), *table.columns)
+    return load_or_build(key, lambda: table, access.store), key

@@ -60,7 +60,7 @@ def pack(
             raise ArgumentError(f"{name} must be a positive integer, not {value!r}")
     storage = Router(storage_options, Counters())
     try:
-        url = storage.resolve(urls.absolute(destination))
+        url = storage.resolve(urls.make_absolute(destination))
         format = _format_for(url)
         target = Destination(storage, url, shards, overwrite)
         contents = contents_of(dataset, labels, classes, resize, quality)
@@ -81,11 +81,13 @@ def pack(
 
 
 def _format_for(url: str) -> formats.Format:
-    for format in map(formats.named, formats.NAMES):
+    for format in map(formats.get_format, formats.NAMES):
         if url.lower().endswith(format.SUFFIXES):
             return format
-    suffixes = ", ".join(formats.named(name).SUFFIXES[0] for name in formats.NAMES)
-    raise ArgumentError(f"{urls.shown(url)}: the suffix chooses the format, so end it in one of {suffixes}")
+    suffixes = ", ".join(formats.get_format(name).SUFFIXES[0] for name in formats.NAMES)
+    raise ArgumentError(
+        f"{urls.for_display(url)}: the suffix chooses the format, so end it in one of {suffixes}"
+    )
 
 
 def _counted(images: Iterable[bytes], advance: Callable[[int], None]) -> Iterator[bytes]:

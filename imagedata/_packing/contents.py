@@ -12,7 +12,7 @@ from PIL import Image
 
 from imagedata._dataset import Adapter, Dataset, pipeline_of, unwrapped
 from imagedata._errors import ArgumentError, ArgumentTypeError, SampleError
-from imagedata._formats import Payload, Shard, cells, raw
+from imagedata._formats import OutputShard, Payload, column_types, raw
 from imagedata._images import Decoder, check, probe
 from imagedata._limits import Limits
 from imagedata._loader import mapped
@@ -24,7 +24,7 @@ Encode = Callable[[Payload, Limits], bytes]
 
 class Contents(NamedTuple):
     count: int  # type: ignore[assignment]
-    shard: Callable[[range], Shard]
+    shard: Callable[[range], OutputShard]
     images: Callable[[range], Iterator[bytes]]
     sources: list[str]  # the files that are read
 
@@ -63,9 +63,11 @@ def _of_dataset(dataset: Dataset, encode: Encode, reencoded: bool) -> Contents:
                 raise pipeline.named(i, image)
             yield image
 
-    def shard(part: range) -> Shard:
+    def shard(part: range) -> OutputShard:
         indices = np.arange(part.start, part.stop, part.step)
-        return Shard(pipeline.keys(indices), pipeline.stored_labels(indices), dataset.classes, reencoded)
+        return OutputShard(
+            pipeline.keys(indices), pipeline.stored_labels(indices), dataset.classes, reencoded
+        )
 
     return Contents(len(dataset), shard, images, pipeline.samples.summary.urls)
 
@@ -91,7 +93,7 @@ def _of_arrays(arrays: Any, labels: Any, classes: Sequence[str] | None, encode: 
         values = np.asarray(labels)
         # Keras' datasets give class labels as a column.
         values = values[:, 0] if values.shape[1:] == (1,) and values.dtype.kind in "iu" else values
-        column = cells.for_storing(pa.array(values.tolist()), "labels")
+        column = column_types.to_stored_labels(pa.array(values.tolist()), "labels")
     names = None if classes is None else list(map(str, classes))
     if names and not _are_named_by(column, names):
         raise ArgumentError(
@@ -106,15 +108,15 @@ def _of_arrays(arrays: Any, labels: Any, classes: Sequence[str] | None, encode: 
             except SampleError as error:
                 raise SampleError(f"image {i}: {error}") from None
 
-    def shard(part: range) -> Shard:
+    def shard(part: range) -> OutputShard:
         keys = pa.array([f"{i:08d}" for i in part], pa.large_string())
-        return Shard(keys, None if column is None else column.take(np.array(part)), names)
+        return OutputShard(keys, None if column is None else column.take(np.array(part)), names)
 
     return Contents(len(arrays), shard, images, [])
 
 
 def _are_named_by(labels: pa.Array | None, names: list[str]) -> bool:
-    if labels is not None and cells.is_list(labels.type):
+    if labels is not None and column_types.is_list(labels.type):
         return labels.type.list_size == len(names)
     return labels is not None and labels.type == pa.int64() and labels.to_numpy().max() < len(names)
 
@@ -144,4 +146,6 @@ def _encoded(payload: Payload, limits: Limits, resize: int | None, quality: int)
     with np.errstate(invalid="ignore"):
         whole = payload.astype(np.uint8)
     # Whole numbers from 0 to 255 lose nothing in a PNG, which any reader takes. Sixteen bits have another scale.
-    return raw.encoded(whole if payload.dtype != np.uint16 and (whole == payload).all() else payload)
+    return raw.encode_losslessly(
+        whole if payload.dtype != np.uint16 and (whole == payload).all() else payload
+    )

@@ -24,7 +24,7 @@ class Destination:
 
     def refuse_among(self, sources: Collection[str]) -> None:
         if clash := set(self._old) & set(sources):
-            raise ArgumentError(f"{urls.shown(min(clash))} is being read. Pack to another name.")
+            raise ArgumentError(f"{urls.for_display(min(clash))} is being read. Pack to another name.")
 
     @contextlib.contextmanager
     def drafts(self) -> Iterator[list[str]]:
@@ -48,7 +48,7 @@ class Destination:
         found = self._named(self._same_set)
         if found and not self._overwrite:
             raise DestinationExistsError(
-                f"{urls.shown(found[0])} exists. Choose another name, or pass overwrite=True."
+                f"{urls.for_display(found[0])} exists. Choose another name, or pass overwrite=True."
             )
         return found
 

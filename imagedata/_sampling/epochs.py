@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imagedata._callers import warn_user
+from imagedata._call_stack import warn_user
 from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata._index import digest
 from imagedata._sampling import ranks

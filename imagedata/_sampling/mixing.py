@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from imagedata._callers import warn_user
+from imagedata._call_stack import warn_user
 from imagedata._dataset import Pipeline
 from imagedata._sampling.buffered import Share
 from imagedata._sampling.order import Order

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 
-from imagedata._callers import find_in_lightning
+from imagedata._call_stack import find_in_lightning
 
 # The variables of the rank and the world size.
 _LAUNCHERS = (

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from imagedata._errors import SourceNotFoundError, printable
 from imagedata._formats import Field
-from imagedata._formats.fields import quote
-from imagedata._index import Texts, as_array, as_arrow, as_numpy, as_scalar, metadata, take
+from imagedata._formats.field_names import quote
+from imagedata._index import Texts, as_array, as_arrow, as_numpy, as_scalar, read_metadata, take
 from imagedata._source.access import Access
 from imagedata._source.records import RecordFile, Records, Roles
 from imagedata._source.scanning import Scanner
@@ -58,7 +58,7 @@ class Catalog:
     def __init__(
         self, table: pa.Table, key: str, name: str, affixes: list[tuple[str, str]], access: Access
     ) -> None:
-        contents = Contents.from_json(metadata(table))
+        contents = Contents.from_json(read_metadata(table))
         self.saved_as, self.name, self.access = key, name, access
         self.format, self.files, self.warnings = contents.format, contents.files, contents.warnings
         self.entries = [file.entry for file in self.files]
@@ -129,7 +129,7 @@ class Catalog:
             if stored is None:
                 tops = pc.unique(pc.replace_substring_regex(names, "/.*", "/")).to_pylist()
                 raise SourceNotFoundError(
-                    f"{urls.shown(self.entries[file].url)} holds no folder '{printable(inner[:-1])}'. "
+                    f"{urls.for_display(self.entries[file].url)} holds no folder '{printable(inner[:-1])}'. "
                     f"At its top are {quote(sorted(tops), 8) or 'no members'}."
                 )
             self.affixes[file] = (prefix, stored)

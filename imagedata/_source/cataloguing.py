@@ -12,8 +12,16 @@ import pyarrow as pa
 
 from imagedata._errors import SourceError
 from imagedata._formats import folder
-from imagedata._formats.fields import quote
-from imagedata._index import LongTable, as_array, as_arrow, digest, rows_table, saved, with_metadata
+from imagedata._formats.field_names import quote
+from imagedata._index import (
+    LongTable,
+    as_array,
+    as_arrow,
+    digest,
+    load_or_build,
+    make_rows_table,
+    with_metadata,
+)
 from imagedata._source.access import Access
 from imagedata._source.catalog import Catalog, CatalogFile, Contents
 from imagedata._source.locating import Located
@@ -40,7 +48,7 @@ def open_catalog(access: Access, located: Located) -> Catalog:
         versions = [[part.entry.url for part in located.parts]]
         versions += [column for part in located.parts for column in part.listing or ()]
     key = digest("joined", dataclasses.asdict(access.options), *versions)
-    table = saved(key, lambda: _join(access, located), access.store)
+    table = load_or_build(key, lambda: _join(access, located), access.store)
     catalog = Catalog(table, key, located.name, [(part.prefix, part.inner) for part in located.parts], access)
     catalog.spell_inner_as_stored()
     return catalog
@@ -51,10 +59,14 @@ def unwalked_catalog(access: Access, root: Entry, names: pa.Array) -> Catalog:
     unknown = as_arrow(np.full(len(names), UNKNOWN))
     is_dir = as_arrow(np.zeros(len(names), bool))
     listing = pa.table({"name": names, "is_dir": is_dir, "size": unknown, "stamp": unknown})
-    located = Located(urls.shown(root.url), [Part(root, listing=listing)], [])
+    located = Located(urls.for_display(root.url), [Part(root, listing=listing)], [])
     key = digest("unwalked", root.url, names)
     return Catalog(
-        saved(key, lambda: _join(access, located), access.store), key, located.name, [("", "")], access
+        load_or_build(key, lambda: _join(access, located), access.store),
+        key,
+        located.name,
+        [("", "")],
+        access,
     )
 
 
@@ -68,7 +80,7 @@ def _join(access: Access, located: Located) -> pa.Table | LongTable:
     format, warnings = _one_format(located, scans), _empty_shards(parts, scans)
     counts, limits = [len(scan.rows) for scan in scans], access.options.limits
     if sum(counts) > limits.members:
-        raise SourceError(f"{name}: {limits.refusal('members', f'it has {sum(counts):,} members')}")
+        raise SourceError(f"{name}: {limits.explain_excess('members', f'it has {sum(counts):,} members')}")
 
     schemas: dict[str, int] = {}
     files = []
@@ -80,7 +92,7 @@ def _join(access: Access, located: Located) -> pa.Table | LongTable:
     contents = Contents(format, files, list(map(json.loads, schemas)), None, warnings)
     has_records = _has_records(located, scans)
     if len(parts) == 1 and format != "folder" and not has_records:
-        return with_metadata(rows_table([]), contents._replace(is_scan=True))
+        return with_metadata(make_rows_table([]), contents._replace(is_scan=True))
 
     keys: Iterable[pa.Array] | None = None
     if has_records:
@@ -98,7 +110,7 @@ def _join(access: Access, located: Located) -> pa.Table | LongTable:
             return (as_arrow(np.full(count, file, np.int32)) for file, count in enumerate(counts))
         return keys if column == "name" and keys else (as_array(scan.rows[column]) for scan in scans)
 
-    return LongTable(rows_table([]).schema, chunks, contents)
+    return LongTable(make_rows_table([]).schema, chunks, contents)
 
 
 def _without_metadata_files(scans: list[SavedScan]) -> list[SavedScan]:
@@ -106,7 +118,7 @@ def _without_metadata_files(scans: list[SavedScan]) -> list[SavedScan]:
     archive = next((scan for scan in scans if scan.format and scan.fields is None), None)
     if archive is None:
         return scans
-    nothing = SavedScan(rows_table([]), archive.format)
+    nothing = SavedScan(make_rows_table([]), archive.format)
     return [
         nothing if scan.fields is not None and all(field.kind != "image" for field in scan.fields) else scan
         for scan in scans
@@ -121,7 +133,7 @@ def _one_format(located: Located, scans: list[SavedScan]) -> str:
     for part, scan in _likely_shards(located.parts, scans):
         # TensorFlow writes a shard without records as an empty file.
         if not scan.format and (part.entry.size or names != ["tfrecord"]):
-            raise SourceError(f"{urls.shown(part.entry.url)}: {scan.cause or _NOT_A_CONTAINER}")
+            raise SourceError(f"{urls.for_display(part.entry.url)}: {scan.cause or _NOT_A_CONTAINER}")
     if not names:
         held = quote([os.path.basename(part.entry.url) for part in located.parts], 3)
         cause = f"Of the first, {scans[0].cause}" if scans[0].cause else "Check the path."
@@ -144,7 +156,7 @@ def _empty_shards(parts: list[Part], scans: list[SavedScan]) -> list[str]:
     if not empty:
         return []
     return [
-        f"These shards are empty and are left out: {quote([urls.shown(entry.url) for entry in empty], 10)}. HDFS "
+        f"These shards are empty and are left out: {quote([urls.for_display(entry.url) for entry in empty], 10)}. HDFS "
         "lists a file as empty while it is being written, so wait for the writer, or else delete them."
     ]
 
@@ -157,7 +169,7 @@ def _has_records(located: Located, scans: list[SavedScan]) -> bool:
     }
     if len(kinds) > 1:
         raise SourceError(
-            f"{located.name}: {urls.shown(kinds[True].entry.url)} was written by imagedata.pack, and "
-            f"{urls.shown(kinds[False].entry.url)} was not, so their labels differ in kind. Open them apart."
+            f"{located.name}: {urls.for_display(kinds[True].entry.url)} was written by imagedata.pack, and "
+            f"{urls.for_display(kinds[False].entry.url)} was not, so their labels differ in kind. Open them apart."
         )
     return True in kinds

@@ -58,14 +58,14 @@ def locate(
     storage: Storage, sources: Sequence[str], options: SourceOptions, list_url: str | None = None
 ) -> Located:
     """`list_url` is None without labels=, and empty for a list in memory."""
-    name = urls.shown(sources[0]) + (f" and {len(sources) - 1:,} more" if len(sources) > 1 else "")
+    name = urls.for_display(sources[0]) + (f" and {len(sources) - 1:,} more" if len(sources) > 1 else "")
     warnings: list[str] = []
     named = [part for url in sources for part in _expand(storage, url, options.limits, warnings)]
     if unfinished := [
         part.entry.url for part in named if is_unfinished(part.entry.url) and not part.entry.is_dir
     ]:
         warnings.append(
-            f"{urls.shown(unfinished[0])} is named like a file that is still being written. Wait for the writer."
+            f"{urls.for_display(unfinished[0])} is named like a file that is still being written. Wait for the writer."
         )
     root = _common_folder([part.entry.url for part in named])
     if all(not part.entry.is_dir and paths.is_image(part.entry.url) for part in named):
@@ -89,15 +89,17 @@ def _expand(storage: Storage, url: str, limits: Limits, warnings: list[str]) -> 
     try:
         return [find(storage, url)]
     except SourceNotFoundError:
-        if not re.search(r"[*?\[{]", urls.shown(url)):
+        if not re.search(r"[*?\[{]", urls.for_display(url)):
             raise
     try:
         patterns = bracex.expand(url, keep_escapes=True, limit=MOST_SHARDS)
     except bracex.ExpansionLimitException:
-        raise SourceError(f"{urls.shown(url)}: the range names over a million files. Narrow it.") from None
+        raise SourceError(
+            f"{urls.for_display(url)}: the range names over a million files. Narrow it."
+        ) from None
     parts = []
     for pattern in patterns:
-        if not re.search(r"[*?\[]", urls.shown(pattern)):
+        if not re.search(r"[*?\[]", urls.for_display(pattern)):
             parts.append(find(storage, pattern))
             continue
         parts += [Part(entry) for entry in _glob(storage, pattern, limits, warnings)]
@@ -124,7 +126,7 @@ def _glob(storage: Storage, pattern: str, limits: Limits, warnings: list[str]) -
     if "**" in rest:  # its folders would bring their files a second time
         found = [row for row in found if not row["is_dir"]]
     if not found:
-        raise SourceNotFoundError(f"{urls.shown(pattern)} matches nothing. Check the pattern.")
+        raise SourceNotFoundError(f"{urls.for_display(pattern)} matches nothing. Check the pattern.")
     if text := explain_table_of(storage, base, listing):
         warnings.append(text)
     require_complete(pattern, [row["name"] for row in found], matches)

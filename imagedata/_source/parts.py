@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from imagedata import _formats as formats
 from imagedata._errors import SourceError, printable
-from imagedata._formats.fields import quote
+from imagedata._formats.field_names import quote
 from imagedata._index import as_arrow, as_numpy, paths
 from imagedata._limits import Limits
 from imagedata._source.access import SourceOptions
@@ -57,13 +57,15 @@ def parts_in(
 
     `list_url` is None without labels=, and empty for a list in memory.
     """
-    name, format, limits = urls.shown(entry.url), options.format, options.limits
+    name, format, limits = urls.for_display(entry.url), options.format, options.limits
     listing = listing_of(storage, entry.url, limits, limits.nesting + 1)
     folders = listing.filter(listing["is_dir"])["name"]
     if (pc.max(pc.count_substring(folders, "/")).as_py() or 0) >= limits.nesting:
-        raise SourceError(f"{name}: {limits.refusal('nesting', 'it nests its folders deeper than that')}")
+        raise SourceError(
+            f"{name}: {limits.explain_excess('nesting', 'it nests its folders deeper than that')}"
+        )
     files = ~as_numpy(listing["is_dir"])
-    image = paths.tree(listing["name"]).image & files
+    image = paths.build_tree(listing["name"]).image & files
     others = listing.filter(as_arrow(files & ~image))
     others = others.filter(pc.invert(pc.match_substring_regex(others["name"], _NO_SHARD))).to_pylist()
     others = [
@@ -85,7 +87,7 @@ def parts_in(
         return [Part(entry, listing=listing)]
     if format:
         foreign = tuple(
-            end for each in formats.NAMES if each != format for end in formats.named(each).SUFFIXES
+            end for each in formats.NAMES if each != format for end in formats.get_format(each).SUFFIXES
         )
         others = [row for row in others if not row["name"].lower().endswith(foreign)]
     if not others:
@@ -112,8 +114,8 @@ def without_unfinished(folder: str, rows: list[dict], warnings: list[str]) -> li
     unfinished = {row["name"] for row in rows if is_unfinished(row["name"])}
     if unfinished:
         warnings.append(
-            f"{urls.shown(folder)}: {quote(sorted(unfinished), 10)} left out, since such a name marks a file that "
-            "is still being written. Wait for the writer, or delete what it left."
+            f"{urls.for_display(folder)}: {quote(sorted(unfinished), 10)} left out, since such a name marks a file "
+            "that is still being written. Wait for the writer, or delete what it left."
         )
     return [row for row in rows if row["name"] not in unfinished]
 
@@ -159,7 +161,8 @@ def require_complete(source: str, names: list[str], is_meant: Callable[[str], ob
             filter(is_meant, (f"{head}{n:0{len(count)}d}-of-{count}{tail}" for n in absent)), None
         ):
             raise SourceError(
-                f"{urls.shown(source)}: the set is incomplete, for {urls.shown(gap)} is missing. Copy or pack it "
+                f"{urls.for_display(source)}: the set is incomplete, for {urls.for_display(gap)} is missing. Copy "
+                "or pack it "
                 "again; or, to read a part on purpose, name its shards in a list or a {000..009} range."
             )
 
@@ -173,7 +176,9 @@ def is_marker(name: str) -> bool:
 def listing_of(storage: Storage, url: str, limits: Limits, depth: int) -> pa.Table:
     listing = storage.list(url, depth=depth)
     if len(listing) > limits.members:
-        raise SourceError(f"{urls.shown(url)}: {limits.refusal('members', f'it has {len(listing):,} files')}")
+        raise SourceError(
+            f"{urls.for_display(url)}: {limits.explain_excess('members', f'it has {len(listing):,} files')}"
+        )
     return by_name(listing)
 
 

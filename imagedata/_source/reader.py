@@ -11,8 +11,8 @@ import numpy as np
 
 from imagedata import _formats as formats
 from imagedata._errors import Error, SampleError, SampleNotFoundError, SourceNotFoundError, printable
-from imagedata._formats import File, Grouped, ImageOptions, Payload, folder, raw
-from imagedata._index import Row, Rows, as_numpy, digest
+from imagedata._formats import File, GroupedFormat, ImageOptions, Payload, folder, raw
+from imagedata._index import CatalogRow, RowLookup, as_numpy, digest
 from imagedata._source.catalog import Catalog
 from imagedata._source.streams import Stream, Streams
 from imagedata._storage import Bytes, Span, urls
@@ -38,7 +38,7 @@ class Reader:
     def __init__(self, catalog: Catalog, field: str | None = None, *, is_mask: bool = False) -> None:
         """Of records it reads `field`, which by default is the image."""
         self.catalog = catalog
-        self.rows = Rows(catalog.table)
+        self.rows = RowLookup(catalog.table)
         self._storage, self._cached, self._unpacked, options, *_ = catalog.access
         if field:
             field = catalog.records.fields[field].stored_as or field
@@ -48,8 +48,8 @@ class Reader:
         self._options = ImageOptions(options.limits, field, *layout, is_mask)
         self._most = options.limits.member_bytes
         self._entries = catalog.entries
-        self._format = None if catalog.format == "folder" else formats.named(catalog.format)
-        self._grouped = self._format if isinstance(self._format, Grouped) else None
+        self._format = None if catalog.format == "folder" else formats.get_format(catalog.format)
+        self._grouped = self._format if isinstance(self._format, GroupedFormat) else None
         self._direct = not self._grouped and not any(file.compressed for file in catalog.files)
         # Unpacked groups hold what these choices made of a row.
         self._variant = digest("mask" if is_mask else "cells", field, layout[:2])[:8]
@@ -125,7 +125,7 @@ class Reader:
     def where(self, number: int) -> str:
         """The file and the member, for a message."""
         url = self._entries[self.rows[number].file].url
-        return f"{urls.shown(url)}: {printable(self.catalog.names[number])}"
+        return f"{urls.for_display(url)}: {printable(self.catalog.names[number])}"
 
     def _content(self, number: int, data: Fetched) -> Payload:
         if isinstance(data, SampleError):
@@ -145,13 +145,13 @@ class Reader:
             return None
         return [self._span(number, row) for number, row in zip(numbers, rows, strict=True)]
 
-    def _span(self, number: int, row: Row) -> Span:
+    def _span(self, number: int, row: CatalogRow) -> Span:
         entry = self._entries[row.file]
         if self._format is None:
-            return folder.span(entry.url, self.catalog.names[number], row)
+            return folder.make_span(entry.url, self.catalog.names[number], row)
         return entry.span(row.offset, row.length)
 
-    def _fetch_one(self, number: int, row: Row, streams: Streams | None) -> Fetched:
+    def _fetch_one(self, number: int, row: CatalogRow, streams: Streams | None) -> Fetched:
         if row.length > self._most:
             return self._too_large(f"it has {row.length:,} bytes")
         if self._grouped or self.catalog.files[row.file].compressed:
@@ -166,11 +166,11 @@ class Reader:
                 "the file does not exist. Check the path, and the root that it is under."
             )
 
-    def _file(self, row: Row) -> File:
+    def _file(self, row: CatalogRow) -> File:
         entry = self._entries[row.file]
         return File(self._storage, entry, entry.url)
 
-    def _fetch_sequential(self, row: Row, streams: Streams | None) -> Bytes:
+    def _fetch_sequential(self, row: CatalogRow, streams: Streams | None) -> Bytes:
         """A row without random access: from a copy on the node, or else from a stream."""
         if not (self._grouped or streams) and (
             ready := self._unpacked.read_if_ready(self._entries[row.file], row.offset, row.length)
@@ -187,7 +187,7 @@ class Reader:
             return self._unpacked.cell(file, group, row.offset, lambda: self._cells(row), self._announce)
         return self._unpacked.read(file, row.offset, row.length, self._announce)
 
-    def _stream(self, file: File, row: Row, streams: Streams) -> bytes | None:
+    def _stream(self, file: File, row: CatalogRow, streams: Streams) -> bytes | None:
         """None if the reads are not in order."""
 
         def start() -> Stream:
@@ -203,7 +203,7 @@ class Reader:
             return cells[0][1]
         raise file.error("it unpacks to less than its index says. Write the file again.")
 
-    def _cells(self, row: Row) -> Iterable[bytes]:
+    def _cells(self, row: CatalogRow) -> Iterable[bytes]:
         assert self._grouped
         return self._grouped.unpack(self._file(row), row.codec, self._options)
 
@@ -223,4 +223,4 @@ class Reader:
         return np.cumsum([0, *sizes]), np.array([file.compressed for file in files])
 
     def _too_large(self, found: str) -> SampleError:
-        return SampleError(self._options.limits.refusal("member_bytes", found))
+        return SampleError(self._options.limits.explain_excess("member_bytes", found))

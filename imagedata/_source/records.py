@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._errors import SourceError, printable
-from imagedata._formats import Field, cells, fields
-from imagedata._formats.fields import quote
+from imagedata._formats import Field, column_types, field_names
+from imagedata._formats.field_names import quote
 from imagedata._index import as_array, as_arrow, as_scalar
 from imagedata._source.access import SourceOptions
 from imagedata._source.keys import DistinctKeys
@@ -57,17 +57,19 @@ class Records:
                 "Open the shards apart, each kind with a pattern."
             )
         if options.key_field is not None:
-            key: str | None = fields.find(self._name, self.fields, options.key_field, "key_field")
+            key: str | None = field_names.find(self._name, self.fields, options.key_field, "key_field")
         else:
             texts = [name for name in self._of_kind("text") if name != image]
-            inner = (name for part in fields.IMAGE_PATHS if (name := f"{image}.{part}") in self.fields)
-            key = fields.first_named(texts, fields.KEY) or next(inner, None)
+            inner = (name for part in field_names.IMAGE_PATHS if (name := f"{image}.{part}") in self.fields)
+            key = field_names.find_by_usual_name(texts, field_names.KEY) or next(inner, None)
         return Roles(image, key, self.fields[image].stored_as or image)
 
     def shard_without(self, name: str) -> str | None:
         """The first shard that lacks a field, for a message."""
         lacking = (shard for shard in self._shards if _field(shard, name) is None)
-        return None if name in self.partitions else next((urls.shown(s.entry.url) for s in lacking), None)
+        return (
+            None if name in self.partitions else next((urls.for_display(s.entry.url) for s in lacking), None)
+        )
 
     def is_nullable(self, name: str) -> bool:
         """Whether a gap is a null that its writer meant. TFRecord has no nulls."""
@@ -89,20 +91,20 @@ class Records:
         if all(stated[i] for i in filled) and any(stated[i] != stated[filled[0]] for i in filled):
             # The shards were made apart, so their class names hold and their numbers do not.
             parts = [
-                cells.to_names(part, classes or [], self._name)
+                column_types.to_names(part, classes or [], self._name)
                 for part, classes in zip(parts, stated, strict=True)
             ]
             stated = [None] * len(parts)
         first = filled[0]
         kinds = {i: (_family(parts[i].type), stated[i]) for i in filled}
         if other := next((i for i in filled if kinds[i] != kinds[first]), None):
-            shards = quote([urls.shown(self._shards[i].entry.url) for i in (first, other)])
+            shards = quote([urls.for_display(self._shards[i].entry.url) for i in (first, other)])
             raise SourceError(
                 f"{self._name}: {shards} differ in their kind of labels or values in '{printable(name)}'. Open them "
                 "apart, or pass label_field= with a field that is alike in all, or [] for no labels."
             )
         if len({parts[i].type for i in filled}) > 1:
-            parts = [cells.as_labels(part, self._name) for part in parts]
+            parts = [column_types.as_labels(part, self._name) for part in parts]
         kind = parts[first].type
         parts = [part if part.type == kind else pa.nulls(len(part), kind) for part in parts]
         return as_array(pa.chunked_array(parts)), stated[first]
@@ -117,10 +119,12 @@ class Records:
 
     def _choose_image(self, wanted: str | None, mask: str | None) -> str:
         if wanted is not None:
-            return fields.find(self._name, self.fields, self.current_name(wanted), "image_field")
-        masks = fields.match(self.fields, self.current_name(mask)) if mask else []
+            return field_names.find(self._name, self.fields, self.current_name(wanted), "image_field")
+        masks = field_names.match(self.fields, self.current_name(mask)) if mask else []
         candidates = [name for name in self._of_kind("image") if name not in masks] or masks
-        chosen = [name for name in candidates if fields.normalise(name) in fields.IMAGE] or candidates
+        chosen = [
+            name for name in candidates if field_names.normalise(name) in field_names.IMAGE
+        ] or candidates
         if len(chosen) != 1:
             cause = f"{quote(chosen)} could each be the image" if chosen else "no field holds images"
             raise SourceError(
@@ -144,7 +148,7 @@ class Records:
         if not stated.null_count:
             return stated
         numbers = as_arrow(np.arange(shard.rows)).cast(pa.large_string())
-        path = shard.path or urls.split(shown := urls.shown(shard.entry.url))[1] or shown
+        path = shard.path or urls.split(shown := urls.for_display(shard.entry.url))[1] or shown
         made_up = pc.binary_join_element_wise(as_scalar(path), numbers, as_scalar("#"))
         return pc.coalesce(pc.if_else(pc.equal(stated, as_scalar("")), made_up, stated), made_up)
 
@@ -155,13 +159,13 @@ def _field(shard: RecordFile, name: str) -> Field | None:
 
 def _family(kind: pa.DataType) -> str:
     """Equal for types that differ only in their width."""
-    if cells.is_list(kind):
+    if column_types.is_list(kind):
         return f"list of {_family(kind.value_type)}"
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         return "integer"
     return (
         "text"
-        if cells.is_text(kind) or cells.is_binary(kind)
+        if column_types.is_text(kind) or column_types.is_binary(kind)
         else "float"
         if pa.types.is_floating(kind)
         else str(kind)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 
 from imagedata import _formats as formats
-from imagedata._formats import Columnar, Field, File, Renaming, ScanOptions, fields
+from imagedata._formats import ColumnarFormat, Field, File, RenamingFormat, ScanOptions, field_names
 from imagedata._formats.base import FIELD_PREFIX
-from imagedata._index import as_array, digest, metadata, rows_table, saved, with_metadata
+from imagedata._index import as_array, digest, load_or_build, make_rows_table, read_metadata, with_metadata
 from imagedata._parallel import parallel_map
 from imagedata._progress import progress
 from imagedata._source.access import Access
@@ -41,7 +41,7 @@ class SavedScan(NamedTuple):
 
     @classmethod
     def from_table(cls, rows: pa.Table) -> "SavedScan":
-        format, found, *facts = metadata(rows)
+        format, found, *facts = read_metadata(rows)
         return cls(rows, format, found and [Field(*field) for field in found], *facts)
 
 
@@ -56,7 +56,11 @@ class Scanner:
         def scan(entry: Entry) -> SavedScan:
             found = self.scan(entry, functools.partial(reach, entry))
             reach(entry, entry.size)
-            if found.format and found.fields and isinstance(format := formats.named(found.format), Renaming):
+            if (
+                found.format
+                and found.fields
+                and isinstance(format := formats.get_format(found.format), RenamingFormat)
+            ):
                 file = File(self._access.storage, entry, entry.url)
                 return found._replace(fields=format.rename_fields(file, found.fields))
             return found
@@ -83,7 +87,7 @@ class Scanner:
         for field in scan.fields or ():
             name = field.name.rpartition(".")[2]
             if field.kind != "image" and (
-                field.classes or fields.is_label(name) or fields.normalise(name) in fields.KEY
+                field.classes or field_names.is_label(name) or field_names.normalise(name) in field_names.KEY
             ):
                 self.read_field(entry, field, share=True)
         return scan
@@ -104,9 +108,9 @@ class Scanner:
         scan, stored = self.scan(entry), field.stored_as or field.name
         if FIELD_PREFIX + stored in scan.rows.column_names:
             return as_array(scan.rows[FIELD_PREFIX + stored])
-        format = formats.named(scan.format or "")
+        format = formats.get_format(scan.format or "")
         file = File(self._access.storage, entry, entry.url)
-        if not isinstance(format, Columnar):
+        if not isinstance(format, ColumnarFormat):
             raise file.error(f"'{field.name}' holds its images. Read them with read_bytes().")
 
         def build() -> pa.Table:
@@ -137,7 +141,7 @@ class Scanner:
         shared, key = self._access.shared, self._shared_key(entry, field)
         local_key = self._key(entry, field)
         if not (shared and key):
-            return saved(local_key, build, self._access.store)
+            return load_or_build(local_key, build, self._access.store)
 
         @functools.cache
         def through_shared(make: Callable[[], pa.Table]) -> pa.Table:
@@ -145,7 +149,7 @@ class Scanner:
                 shared.save(key, table := make())
             return table
 
-        table = saved(local_key, lambda: through_shared(build), self._access.store)
+        table = load_or_build(local_key, lambda: through_shared(build), self._access.store)
         if share and not through_shared.cache_info().currsize:
             through_shared(lambda: table)
         return table
@@ -179,10 +183,10 @@ class Scanner:
             file = self._decompress(file)
             head = bytes(file.at(0, 512))
         if (name := self._access.options.format or formats.identify(file, head)) is None:
-            return SavedScan(rows_table([]), None, cause=formats.explain_unknown(head))
+            return SavedScan(make_rows_table([]), None, cause=formats.explain_unknown(head))
         if name not in _SCANNED_IN_ORDER:
             file.find_size()
-        scan = formats.named(name).scan(file, self._options)
+        scan = formats.get_format(name).scan(file, self._options)
         return SavedScan(
             scan.rows, name, scan.fields, scan.unpacked_bytes or compressed * file.find_size(), compressed
         )
@@ -205,7 +209,7 @@ class Scanner:
 def _is_scan(table: pa.Table) -> bool:
     """Whether a table from the shared index has the form of a scan."""
     try:
-        format, expected = SavedScan.from_table(table).format, rows_table([]).schema
+        format, expected = SavedScan.from_table(table).format, make_rows_table([]).schema
         return format in (None, *formats.NAMES) and table.select(expected.names).schema.equals(expected)
     except (KeyError, TypeError, ValueError):
         return False

@@ -33,7 +33,7 @@ class SmallFile(NamedTuple):
 
     @property
     def name(self) -> str:
-        return urls.shown(urls.join(self.entry.url, self.member))
+        return urls.for_display(urls.join(self.entry.url, self.member))
 
     def blocks(self, access: Access) -> Iterator[bytes]:
         """Its content, piece by piece."""
@@ -44,7 +44,7 @@ class SmallFile(NamedTuple):
             else:
                 yield from (bytes(file.at(start, _BLOCK)) for start in range(0, file.size, _BLOCK))
             return
-        archive = urls.shown(self.entry.url)
+        archive = urls.for_display(self.entry.url)
         catalog = open_catalog(access.for_other_source(), Located(archive, [Part(self.entry)], []))
         rows = pc.indices_nonzero(pc.equal(catalog.names_in(0), as_scalar(self.member))).to_pylist()
         if not rows:
@@ -59,7 +59,9 @@ class SmallFile(NamedTuple):
         size, limits = 0, access.options.limits
         for block in decompress_stream(self.name, io.BufferedReader(io.BytesIO(content))):
             if (size := size + len(block)) > limits.member_bytes:
-                raise SourceError(f"{self.name}: {limits.refusal('member_bytes', 'it unpacks to more')}")
+                raise SourceError(
+                    f"{self.name}: {limits.explain_excess('member_bytes', 'it unpacks to more')}"
+                )
             yield block
 
 

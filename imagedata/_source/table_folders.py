@@ -22,7 +22,7 @@ def explain_table(storage: Storage, url: str, names: Iterable[str]) -> str | Non
     if (kind := _kind(names) or _kind_above(storage, url)) is None:
         return None
     return (
-        f"{urls.shown(url)} holds {kind} table files, which may include deleted and outdated rows. Pass "
+        f"{urls.for_display(url)} holds {kind} table files, which may include deleted and outdated rows. Pass "
         f"the list of live files as the source: {_KINDS[kind][1]}. If the table marks deleted rows inside live "
         "files, compact it first."
     )

@@ -15,7 +15,7 @@ from imagedata._source import copies
 from imagedata._source.compression import decompress
 from imagedata._source.streams import StreamedFile
 from imagedata._storage import Bytes, Entry, Storage
-from imagedata._store import OverLimitError, Store, size_text
+from imagedata._store import OverLimitError, Store, format_size
 
 Result = TypeVar("Result")
 
@@ -51,7 +51,7 @@ class Unpacked:
         first, self._announced = not self._announced, True
         if first:
             message = "%s has no random access: unpacking about %s into %s"
-            _log.warning(message, name, size_text(size), printable(self.store.folder))
+            _log.warning(message, name, format_size(size), printable(self.store.folder))
 
     def has(self, entry: Entry, group: str | None) -> bool:
         """Whether the copy of a row group, or without one of a compressed file, is there."""

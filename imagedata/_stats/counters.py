@@ -31,14 +31,15 @@ class Count(enum.IntEnum):
     # In nanoseconds. The first two leave out each pass's first batch, for which every job waits.
     CONSUMER_WAITED = 3
     CONSUMER_WORKED = 4
-    DECODERS_STARVED = 5  # on or waiting for reads
+    DECODERS_STARVED = 5  # the time that decoding threads spent reading, or waiting for a read
 
 
 STAGES = ("read", "decode", "transform", "wait")
 STEPS_PER_OCTAVE = 8  # quantiles are right to 4.5%
 BUCKETS = 44 * STEPS_PER_OCTAVE  # from a nanosecond to 4.9 hours
 SKIPPED_KEYS = 100
-ROUTES = 128  # different ones that are counted
+# A route says which steps ran in the kernel and which in Python. This many different ones are counted.
+ROUTES = 128
 
 _STAGE_WORDS = 1 + BUCKETS  # the sum in nanoseconds, then the histogram
 _READ, _DECODE, _TRANSFORM, _WAIT = (len(Count) + i * _STAGE_WORDS for i in range(len(STAGES)))
@@ -59,11 +60,11 @@ class Counters:
 
     def __init__(self, name: str | None = None, region: tuple[memory.SharedFile, int] | None = None) -> None:
         self._name = name or secrets.token_hex(8)
-        self._file, self._start = region or memory.new_region()
+        self._file, self._start = region or memory.allocate_region()
         self._descriptor = self._file.descriptor
         self._bytes = self._file.map(self._start)
         self._words = self._bytes.cast("q")
-        self._route_places: dict[tuple[str, str], int] = {}
+        self._route_numbers: dict[tuple[str, str], int] = {}
         self._leave_slot()
         _open[self._name] = self
 
@@ -86,11 +87,10 @@ class Counters:
             for decode, transform, route in samples:
                 _record(slot, _DECODE, decode)
                 _record(slot, _TRANSFORM, transform)
-                if (place := self._route_places.get((signature, route))) is None:
-                    place = self._route_places[signature, route] = self._place_of([signature, route], ROUTES)[
-                        0
-                    ]
-                slot[_ROUTES + place] += 1
+                if (position := self._route_numbers.get((signature, route))) is None:
+                    position, _ = self._find_or_add_line([signature, route], ROUTES)
+                    self._route_numbers[signature, route] = position
+                slot[_ROUTES + position] += 1
 
     def add_wait(self, seconds: float) -> None:
         """Count a batch by how long its consumer waited."""
@@ -99,35 +99,38 @@ class Counters:
 
     def add_skipped(self, key: str) -> bool:
         """List a skipped sample while there is room. False if it is listed already."""
-        return self._place_of(key, SKIPPED_KEYS)[1]
+        return self._find_or_add_line(key, SKIPPED_KEYS)[1]
 
     def skipped(self) -> list[str]:
-        return self._lines(str)
+        return self._read_lines(str)
 
     def totals(self) -> tuple[dict[Count, int], dict[str, np.ndarray]]:
         """The counts, and each stage's nanoseconds followed by its histogram, over all processes."""
-        total = self._total()
+        total = self._sum_slots()
         stages = total[len(Count) : _ROUTES].reshape(len(STAGES), -1)
         return {count: int(total[count]) for count in Count}, dict(zip(STAGES, stages, strict=True))
 
     def routes(self, signature: str) -> dict[str, int]:
         """How many samples took each route through the decoders that have these steps."""
-        counts = self._total()[_ROUTES:].tolist()
-        listed = zip(self._lines(list), counts, strict=False)
+        counts = self._sum_slots()[_ROUTES:].tolist()
+        listed = zip(self._read_lines(list), counts, strict=False)
         return {line: count for (steps, line), count in listed if steps == signature and count}
 
-    def _total(self) -> np.ndarray:
+    def _sum_slots(self) -> np.ndarray:
         slots = np.asarray(self._words)[1 : 1 + self._words[0] * _SLOT_WORDS]
         return slots.reshape(-1, _SLOT_WORDS).sum(axis=0)
 
-    def _lines(self, kind: type) -> list[Any]:
+    def _read_lines(self, kind: type) -> list[Any]:
         text = bytes(self._bytes[_LINES_AT:][: self._words[_LINES_LENGTH]])
         return [value for value in map(json.loads, text.split(b"\n")[:-1]) if isinstance(value, kind)]
 
-    def _place_of(self, value: Any, room: int) -> tuple[int, bool]:
-        """Where a value stands among the lines of its type, and whether it is new. It is added while there is room."""
+    def _find_or_add_line(self, value: Any, room: int) -> tuple[int, bool]:
+        """The number of a value among the shared lines of its type, and whether it is new.
+
+        A new value is added unless there are `room` of them already.
+        """
         with self._lock, self._host_lock():
-            values = self._lines(type(value))
+            values = self._read_lines(type(value))
             if value in values:
                 return values.index(value), False
             line, free = (
@@ -173,7 +176,7 @@ def _record(slot: memoryview, stage: int, seconds: float, count: int = 1) -> Non
 def _attach(name: str, file_name: str, link: str, start: int) -> Counters:
     if (counters := _open.get(name)) is not None:
         return counters
-    file = memory.find(file_name, link)
+    file = memory.attach_file(file_name, link)
     return Counters(name, (file, start) if file else None)
 
 

@@ -12,7 +12,7 @@ import os
 import secrets
 import weakref
 
-from imagedata._memfd import memfd
+from imagedata._memfd import create_memfd
 
 REGION_BYTES = 16 << 20  # pages that no process touches take no memory
 _REGIONS = 256  # of one file
@@ -43,23 +43,22 @@ class SharedFile:
         return memoryview(region).cast("B")
 
 
-def new_region() -> tuple[SharedFile, int]:
+def allocate_region() -> tuple[SharedFile, int]:
     """A file, and the start of a region of zeros in it."""
     for reference in _files.valuerefs():
         if (file := reference()) and file.owner == os.getpid() and (number := next(file.numbers)) < _REGIONS:
             break
     else:
         name = f"imagedata-stats-{secrets.token_hex(8)}"
-        file = SharedFile(name, memfd(name), os.getpid())
+        file = SharedFile(name, create_memfd(name), os.getpid())
         number = next(file.numbers)
-    os.pwrite(
-        file.descriptor, b"\0", (number + 1) * REGION_BYTES - 1
-    )  # unlike ftruncate, this never shortens it
+    # Grow the file by writing the region's last byte. Unlike ftruncate, that can never shorten it.
+    os.pwrite(file.descriptor, b"\0", (number + 1) * REGION_BYTES - 1)
     return file, number * REGION_BYTES
 
 
-def find(name: str, link: str) -> SharedFile | None:
-    """The file of that name, through a /proc link of another process, unless that is gone."""
+def attach_file(name: str, link: str) -> SharedFile | None:
+    """Open another process's shared file through its /proc `link`. None if that file is gone."""
     if file := _files.get(name):
         return file
     with contextlib.suppress(OSError):

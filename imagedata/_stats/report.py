@@ -9,7 +9,7 @@ import numpy as np
 from imagedata._errors import printable
 from imagedata._stats.counters import STEPS_PER_OCTAVE, Count, Counters
 
-_PATIENT_SHARE = 0.1  # a consumer that waits less than this part of its time is not held up by loading
+_NEGLIGIBLE_WAIT = 0.1  # a consumer that waits less than this part of its time is not held up by loading
 
 _ADVICE = {
     "read": "Storage limits the job: pass cache= with a local folder, or pack small files into one zip.",
@@ -69,8 +69,9 @@ class Stats:
             skipped=counters.skipped(),
             bytes_read=counts[Count.BYTES_READ],
             connects=counts[Count.CONNECTS],
-            pipeline=_pipeline(counters.routes(signature)) or f"{planned()} (as planned, before any sample)",
-            limit=_limit(counts, stages) if count else None,
+            pipeline=_describe_routes(counters.routes(signature))
+            or f"{planned()} (as planned, before any sample)",
+            limit=_find_bottleneck(counts, stages) if count else None,
             **stages,
         )
 
@@ -81,15 +82,15 @@ class Stats:
     def __iter__(self) -> Iterator[float]:
         return iter((self.read.mean + self.decode.mean, self.count))
 
-    def __getitem__(self, place: int) -> float:
-        return tuple(self)[place]
+    def __getitem__(self, position: int) -> float:
+        return tuple(self)[position]
 
     def __str__(self) -> str:
         stages = {"read": self.read, "decode": self.decode, "transform": self.transform}
         slowest = max(stages, key=lambda name: stages[name].total) if self.count else None
-        notes = {slowest: "  slowest stage", "wait": "  per batch, by the consumer"}
+        remarks = {slowest: "  slowest stage", "wait": "  per batch, by the consumer"}
         if slowest == "read" and self.limit != "read":
-            notes["read"] += ", but read ahead"
+            remarks["read"] += ", but read ahead"
         lines = [
             f"{self.count:,} samples, {self.errors:,} errors, {self.bytes_read / 1e6:,.1f} MB read, "
             f"{self.connects:,} connects",
@@ -97,22 +98,22 @@ class Stats:
         ]
         for name, stage in (stages | ({"wait": self.wait} if self.wait.total else {})).items():
             times = "".join(f"{seconds * 1e3:>10.3f}" for seconds in (stage.mean, stage.p50, stage.p99))
-            lines.append(f"{name:<10}{times}{notes.get(name, '')}")
+            lines.append(f"{name:<10}{times}{remarks.get(name, '')}")
         lines.append(self.pipeline)
         if self.skipped:
             more = ", ..." if len(self.skipped) > 3 else ""
             lines.append(f"skipped: {printable(', '.join(self.skipped[:3]))}{more}")
         if self.limit and self.wait.total:  # only a Loader sees whether anybody had to wait
-            lines.append(advice(self))
+            lines.append(advise(self))
         return "\n".join(lines)
 
 
-def advice(stats: Stats) -> str:
+def advise(stats: Stats) -> str:
     """One sentence: what limits the job, and what to change."""
     return _ADVICE.get(stats.limit or "", "")
 
 
-def _pipeline(routes: dict[str, int]) -> str:
+def _describe_routes(routes: dict[str, int]) -> str:
     if len(routes) == 1:
         return next(iter(routes))
     total = sum(routes.values())
@@ -120,11 +121,11 @@ def _pipeline(routes: dict[str, int]) -> str:
     return "\n".join(f"{count / total:.1%} {line}" for line, count in most_first)
 
 
-def _limit(counts: dict[Count, int], stages: dict[str, Stage]) -> str:
+def _find_bottleneck(counts: dict[Count, int], stages: dict[str, Stage]) -> str:
     cost = {name: stages[name].total for name in ("read", "decode", "transform")}
     if stages["wait"].total:
         waited = counts[Count.CONSUMER_WAITED]
-        if waited < _PATIENT_SHARE * (waited + counts[Count.CONSUMER_WORKED]):
+        if waited < _NEGLIGIBLE_WAIT * (waited + counts[Count.CONSUMER_WORKED]):
             return "training"
         # A Loader's reads overlap, so only those that kept a decoding thread idle count.
         cost["read"] = counts[Count.DECODERS_STARVED] / 1e9

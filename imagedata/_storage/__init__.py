@@ -3,6 +3,16 @@
 from imagedata._storage.base import Storage
 from imagedata._storage.local import portable_version
 from imagedata._storage.router import Router
-from imagedata._storage.spans import TO_END, UNKNOWN, Bytes, Entry, Span, changed
+from imagedata._storage.spans import TO_END, UNKNOWN, Bytes, Entry, Span, make_changed_error
 
-__all__ = ["TO_END", "UNKNOWN", "Bytes", "Entry", "Router", "Span", "Storage", "changed", "portable_version"]
+__all__ = [
+    "TO_END",
+    "UNKNOWN",
+    "Bytes",
+    "Entry",
+    "Router",
+    "Span",
+    "Storage",
+    "make_changed_error",
+    "portable_version",
+]

@@ -7,7 +7,7 @@ from imagedata._storage.urls import endpoint, scheme
 
 
 class Aliases:
-    """Remembers what it has taken out of URLs. That travels in pickles, and nowhere else."""
+    """Takes secrets out of URLs and puts them back. The secrets travel in pickles, but are never saved."""
 
     def __init__(self) -> None:
         self._endpoints: dict[str, str] = {}

@@ -33,7 +33,7 @@ class CachedStorage:
 
     def read(self, spans: Sequence[Span], *, most: int | None = None) -> Sequence[Bytes]:
         keys = [_key(span, most) for span in spans]
-        parts = [self._cached(span, key) for span, key in zip(spans, keys, strict=True)]
+        parts = [self._get_if_current(span, key) for span, key in zip(spans, keys, strict=True)]
         if missing := [number for number, part in enumerate(parts) if part is None]:
             # The time and versions are taken first, so that a file that changes meanwhile looks stale.
             now, wanted = time.time_ns(), [spans[number] for number in missing]
@@ -65,7 +65,7 @@ class CachedStorage:
         self._store.close()
         self._storage.close()
 
-    def _cached(self, span: Span, key: BlobKey) -> Bytes | None:
+    def _get_if_current(self, span: Span, key: BlobKey) -> Bytes | None:
         if (blob := self._store.get(key)) is None:
             return None
         if _is_versioned(span):
@@ -78,7 +78,7 @@ class CachedStorage:
         return blob.data[_VERSION_BYTES:]
 
     def _version(self, url: str) -> bytes:
-        """Of a local file. For a remote one, asking would cost about as much as reading."""
+        """A digest of a local file's version. A remote file gets none, since asking would cost as much as reading."""
         try:
             return _digest(repr(self._storage.stat(url))).encode() if url.startswith("/") else _NO_VERSION
         except Error:  # the read that follows reports it
@@ -90,7 +90,7 @@ def _is_versioned(span: Span) -> bool:
 
 
 def _key(span: Span, most: int | None) -> BlobKey:
-    """An archive's spans form a group, and so do the whole files of a folder."""
+    """The store's key for a span. The spans of one archive share a group, and so do the files of one folder."""
     url, size, stamp, offset, length, tag = span
     if length != TO_END:
         return _group(f"{url} {size} {stamp} {tag}"), f"{offset}+{length}"

@@ -14,7 +14,7 @@ _XINCLUDE = "{http://www.w3.org/2001/XInclude}"
 _DEEPEST = 20  # Hadoop's own limit on variables within variables
 
 
-def folder() -> str | None:
+def find_folder() -> str | None:
     """Where the environment says the configuration is."""
     home = os.environ.get("HADOOP_HOME")
     return os.environ.get("HADOOP_CONF_DIR") or (os.path.join(home, "etc", "hadoop") if home else None)
@@ -24,10 +24,10 @@ def load(changes: Mapping[str, str]) -> dict[str, str]:
     """The site's settings, with `changes` on top."""
     settings: dict[str, str] = {}
     for name in ("core-site.xml", "hdfs-site.xml"):
-        if (site := folder()) and os.path.exists(path := os.path.join(site, name)):
+        if (site := find_folder()) and os.path.exists(path := os.path.join(site, name)):
             settings.update(_read(path, _DEEPEST))
     settings.update(changes)
-    return {name: _expanded(value, settings, _DEEPEST) for name, value in settings.items()}
+    return {name: _expand_variables(value, settings, _DEEPEST) for name, value in settings.items()}
 
 
 def _read(path: str, depth: int) -> Iterator[tuple[str, str]]:
@@ -37,11 +37,11 @@ def _read(path: str, depth: int) -> Iterator[tuple[str, str]]:
         root = ElementTree.parse(path).getroot()
     except (OSError, ElementTree.ParseError) as error:
         raise SourceError(f"Hadoop's configuration {path} cannot be read: {error}. {OTHER_DRIVER}") from None
-    yield from _properties(root, path, depth)
+    yield from _read_properties(root, path, depth)
 
 
-def _properties(element: ElementTree.Element, path: str, depth: int) -> Iterator[tuple[str, str]]:
-    """ElementInclude would refuse the xi:fallback that optional files are included with."""
+def _read_properties(element: ElementTree.Element, path: str, depth: int) -> Iterator[tuple[str, str]]:
+    """Yield names and values, following includes. ElementInclude is not used, since it refuses xi:fallback."""
     if element.tag == "property":
         if (name := element.findtext("name")) and (value := element.findtext("value")):
             yield name.strip(), value.strip()
@@ -52,15 +52,17 @@ def _properties(element: ElementTree.Element, path: str, depth: int) -> Iterator
             yield from _read(included, depth - 1)
             return
     for child in element:
-        yield from _properties(child, path, depth)
+        yield from _read_properties(child, path, depth)
 
 
-def _expanded(value: str, settings: Mapping[str, str], depth: int) -> str:
+def _expand_variables(value: str, settings: Mapping[str, str], depth: int) -> str:
     def lookup(match: re.Match[str]) -> str:
         if variable := re.fullmatch(r"env\.(\w+)(?::?-(.*))?", match[1]):
             return os.environ.get(variable[1]) or variable[2] or match[0]
         if match[1] == "user.name":
             return getpass.getuser()
-        return _expanded(settings[match[1]], settings, depth - 1) if match[1] in settings else match[0]
+        return (
+            _expand_variables(settings[match[1]], settings, depth - 1) if match[1] in settings else match[0]
+        )
 
     return re.sub(r"\$\{([^}$ ]+)\}", lookup, value) if depth else value

@@ -22,7 +22,7 @@ from collections.abc import Callable
 from typing import Any
 
 from imagedata._errors import ArgumentError
-from imagedata._memfd import memfd
+from imagedata._memfd import create_memfd
 from imagedata._stats import Count, Counters
 from imagedata._storage.wire import Channel, Setup, is_same_user
 
@@ -50,7 +50,10 @@ _links: weakref.WeakSet["Link"] = weakref.WeakSet()
 
 
 class Link:
-    """Thread-safe and fork-safe. Links of one job with equal setups share a process."""
+    """A pool of connections to one client process. It is thread-safe and fork-safe.
+
+    Links of one job with equal setups share a process.
+    """
 
     def __init__(self, setup: Setup, counters: Counters) -> None:
         self.setup = setup
@@ -73,7 +76,7 @@ class Link:
         with _lock:
             _links.add(self)
 
-    def private(self) -> "Link":
+    def make_private(self) -> "Link":
         """A link to a process of its own, which no other can end."""
         link = Link(self.setup, self._counters)
         link._identities, link._address = self._identities, _address(secrets.token_bytes(16))
@@ -99,7 +102,7 @@ class Link:
         self._idle = []
 
     def close(self) -> None:
-        """The process ends with the last link that its owner has to it."""
+        """Drop the connections. The client process ends once its owner has closed all links to it."""
         self.drop_connections()
         self._process = None
 
@@ -135,7 +138,7 @@ class _Process:
 
     def __init__(self, listener: socket.socket, setup: Setup, environment: dict[str, str | None]) -> None:
         # The setup holds secrets, so it goes neither on the command line nor on a disk.
-        with open(memfd("imagedata-setup"), "w+b") as file:
+        with open(create_memfd("imagedata-setup"), "w+b") as file:
             pickle.dump([os.path.abspath(entry) for entry in sys.path], file)
             pickle.dump(setup, file)
             file.seek(0)

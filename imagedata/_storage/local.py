@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from imagedata._errors import Error, SourceError, SourceNotFoundError, SourcePermissionError, StorageError
 from imagedata._storage.base import LISTING
-from imagedata._storage.spans import TO_END, UNKNOWN, UNSTAMPED, Entry, Span, changed
-from imagedata._storage.urls import shown
+from imagedata._storage.spans import TO_END, UNKNOWN, UNSTAMPED, Entry, Span, make_changed_error
+from imagedata._storage.urls import for_display
 
 _FILE_VERSION = operator.itemgetter(0, 1, 2, 5)  # of a span: all but its range
 
@@ -22,12 +22,12 @@ class LocalStorage:
     """Opens the file for each call: a few microseconds, for no state to fork and no limit on shards."""
 
     def stat(self, url: str) -> Entry:
-        with _translated(url):
+        with _translate_errors(url):
             info = os.stat(url)
         return Entry(url, stat.S_ISDIR(info.st_mode), info.st_size, info.st_mtime_ns, _tag(info))
 
     def list(self, url: str, *, depth: int) -> pa.Table:
-        with _translated(url):
+        with _translate_errors(url):
             found = list(_walk(url, "", depth, frozenset()))
         unknown = pa.repeat(UNKNOWN, len(found))
         names, folders = [name for name, _ in found], [is_dir for _, is_dir in found]
@@ -35,7 +35,7 @@ class LocalStorage:
             return pa.table([names, folders, unknown, unknown], schema=LISTING)
         except UnicodeEncodeError as error:
             raise SourceError(
-                f"{shown(url)}: the name {shown(error.object)} is not UTF-8. Rename it, e.g. with convmv."
+                f"{for_display(url)}: the name {for_display(error.object)} is not UTF-8. Rename it, e.g. with convmv."
             ) from None
 
     def read(self, spans: Sequence[Span], *, most: int | None = None) -> Sequence[bytes]:
@@ -53,18 +53,18 @@ class LocalStorage:
                     if size != UNKNOWN:  # checked afterwards, to catch a writer that was at work meanwhile
                         info = os.fstat(descriptor)
                         if (info.st_size, info.st_mtime_ns) != (size, stamp) or _is_replaced(info, tag):
-                            raise changed(url)
+                            raise make_changed_error(url)
                 finally:
                     os.close(descriptor)
             except FileNotFoundError as error:
-                raise (_ours(url, error) if size == UNKNOWN else changed(url)) from None
+                raise (_translate_error(url, error) if size == UNKNOWN else make_changed_error(url)) from None
             except OSError as error:
-                raise _ours(url, error) from None
+                raise _translate_error(url, error) from None
         return parts
 
     @contextlib.contextmanager
     def create(self, url: str) -> Iterator[BinaryIO]:
-        with _translated(url):
+        with _translate_errors(url):
             os.makedirs(os.path.dirname(url), exist_ok=True)
             with open(url, "wb") as file:
                 yield file
@@ -72,11 +72,11 @@ class LocalStorage:
                 os.fsync(file.fileno())
 
     def rename(self, url: str, to: str) -> None:
-        with _translated(url):
+        with _translate_errors(url):
             os.replace(url, to)
 
     def remove(self, url: str) -> None:
-        with _translated(url):
+        with _translate_errors(url):
             (os.rmdir if os.path.isdir(url) else os.remove)(url)
 
     def close(self) -> None:
@@ -104,8 +104,8 @@ def _is_replaced(info: os.stat_result, tag: str) -> bool:
     """
     if not tag or (now := _tag(info)) == tag:
         return False
-    (inode, _, access), (old_inode, _, old_access) = now.split(":"), tag.split(":")
-    return inode != old_inode or access == old_access
+    (inode, _, permissions), (old_inode, _, old_permissions) = now.split(":"), tag.split(":")
+    return inode != old_inode or permissions == old_permissions
 
 
 def _read_fully(descriptor: int, offset: int, length: int) -> bytes:
@@ -129,20 +129,20 @@ def _walk(folder: str, prefix: str, depth: int, above: frozenset[str]) -> Iterat
 
 
 @contextlib.contextmanager
-def _translated(url: str) -> Iterator[None]:
+def _translate_errors(url: str) -> Iterator[None]:
     try:
         yield
     except Error:
         raise
     except OSError as error:
-        raise _ours(error.filename or url, error) from None
+        raise _translate_error(error.filename or url, error) from None
 
 
-def _ours(url: str, error: OSError) -> Error:
+def _translate_error(url: str, error: OSError) -> Error:
     if isinstance(error, FileNotFoundError | NotADirectoryError):
-        return SourceNotFoundError(f"{shown(url)} does not exist. Check the path.")
+        return SourceNotFoundError(f"{for_display(url)} does not exist. Check the path.")
     if isinstance(error, PermissionError):
-        return SourcePermissionError(f"{shown(url)}: permission denied. Check its owner and mode.")
+        return SourcePermissionError(f"{for_display(url)}: permission denied. Check its owner and mode.")
     if isinstance(error, IsADirectoryError):
-        return SourceError(f"{shown(url)} is a folder where a file is needed. Check the path.")
-    return StorageError(f"{shown(url)}: {error.strerror}. Check the disk or mount.")
+        return SourceError(f"{for_display(url)} is a folder where a file is needed. Check the path.")
+    return StorageError(f"{for_display(url)}: {error.strerror}. Check the disk or mount.")

@@ -8,19 +8,19 @@ import pyarrow as pa
 
 from imagedata._errors import SourceError, SourceNotFoundError
 from imagedata._storage.base import LISTING
-from imagedata._storage.spans import TO_END, UNKNOWN, Bytes, Entry, Span, changed
-from imagedata._storage.urls import shown
+from imagedata._storage.spans import TO_END, UNKNOWN, Bytes, Entry, Span, make_changed_error
+from imagedata._storage.urls import for_display
 
 
 class MemoryStorage:
     """A forked worker sees the files as they were at the fork, and any other process sees none."""
 
     def stat(self, url: str) -> Entry:
-        with _files(url) as fs:
+        with _open_file_system(url) as fs:
             return Entry(url, *_status(fs.info(url)))
 
     def list(self, url: str, *, depth: int) -> pa.Table:
-        with _files(url) as fs:
+        with _open_file_system(url) as fs:
             root, rows = fs.info(url)["name"].rstrip("/") + "/", []
             for path, info in fs.find(url, depth, withdirs=True, detail=True).items():
                 name = path[len(root) :]
@@ -33,29 +33,31 @@ class MemoryStorage:
     def read(self, spans: Sequence[Span], *, most: int | None = None) -> Sequence[Bytes]:
         parts = []
         for url, size, stamp, offset, length, _ in spans:
-            with _files(url) as fs:
+            with _open_file_system(url) as fs:
                 if size != UNKNOWN and (not fs.exists(url) or _status(fs.info(url)) != (False, size, stamp)):
-                    raise changed(url)
+                    raise make_changed_error(url)
                 if fs.isdir(url):
-                    raise SourceError(f"{shown(url)} is a folder where a file is needed. Check the path.")
+                    raise SourceError(
+                        f"{for_display(url)} is a folder where a file is needed. Check the path."
+                    )
                 count = most if length == TO_END else length
                 parts.append(fs.cat_file(url, offset, None if count is None else offset + count))
         return parts
 
     @contextlib.contextmanager
     def create(self, url: str) -> Iterator[BinaryIO]:
-        with _files(url) as fs:
+        with _open_file_system(url) as fs:
             file = fs.open(url, "wb")
         with file:
             yield file
 
     def rename(self, url: str, to: str) -> None:
-        with _files(url) as fs:
+        with _open_file_system(url) as fs:
             fs.cp_file(url, to)
             fs.rm_file(url)
 
     def remove(self, url: str) -> None:
-        with _files(url) as fs:
+        with _open_file_system(url) as fs:
             (fs.rmdir if fs.isdir(url) else fs.rm_file)(url)
 
     def close(self) -> None:
@@ -63,13 +65,15 @@ class MemoryStorage:
 
 
 @contextlib.contextmanager
-def _files(url: str) -> Iterator[Any]:
+def _open_file_system(url: str) -> Iterator[Any]:
     import fsspec
 
     try:
         yield fsspec.filesystem("memory")
     except FileNotFoundError:
-        raise SourceNotFoundError(f"{shown(url)} does not exist in this process. Check the path.") from None
+        raise SourceNotFoundError(
+            f"{for_display(url)} does not exist in this process. Check the path."
+        ) from None
 
 
 def _status(info: dict[str, Any]) -> tuple[bool, int, int]:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 from imagedata._storage.spans import TO_END, UNKNOWN, Bytes, Span
 
-_HEADER_BYTES = (
-    4096  # a gap of this size is always read across: a tar has headers and labels between its images
-)
-_MOST_WASTE = 0.2  # in larger gaps, as a share of the bytes that are wanted
+# A gap of up to this size is always read across, since a tar has headers and labels between its images.
+_HEADER_BYTES = 4096
+# Larger gaps are read across until together they make up this share of the bytes that are wanted.
+_MOST_WASTE = 0.2
 
 
 def read_merged(read: Callable[[Sequence[Span]], Sequence[Bytes]], spans: Sequence[Span]) -> Sequence[Bytes]:
@@ -47,6 +47,8 @@ def _measure_gap(first: Span, second: Span) -> int | None:
     return second.offset - first.offset - first.length
 
 
-def _cut(data: Bytes, whole: Span, span: Span) -> Bytes:
-    """A copy, so that a sample that waits in a buffer does not keep its neighbours in memory."""
-    return data if span == whole else bytes(memoryview(data)[span.offset - whole.offset :][: span.length])
+def _cut(data: Bytes, combined: Span, span: Span) -> Bytes:
+    """Copy one span out of a merged read, so that a sample in a buffer does not keep its neighbours in memory."""
+    return (
+        data if span == combined else bytes(memoryview(data)[span.offset - combined.offset :][: span.length])
+    )

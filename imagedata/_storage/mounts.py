@@ -28,7 +28,7 @@ class MountTable:
                 continue
             if kind in ("link", "linkFallback", "linkMergeSlash"):
                 self._links[path.rstrip("/")] = re.sub(
-                    "^hdfs://(?!/)", lambda hdfs: hdfs[0] + user, urls.absolute(target)
+                    "^hdfs://(?!/)", lambda hdfs: hdfs[0] + user, urls.make_absolute(target)
                 )
             elif kind == "linkRegex":
                 self._patterns.append(re.sub(r"\(\?<(?=\w)", "(?P<", path.rpartition("#.")[2]))
@@ -36,7 +36,7 @@ class MountTable:
                 self._links["/" + path.partition("/")[2].rstrip("/")] = None
         if not self._links and not self._patterns:
             raise SourceError(
-                f"{urls.shown(endpoint)}: the configuration has no mount table {prefix}*. "
+                f"{urls.for_display(endpoint)}: the configuration has no mount table {prefix}*. "
                 "Check the name, and point HADOOP_CONF_DIR at the cluster's configuration."
             )
 
@@ -52,11 +52,13 @@ class MountTable:
             or any(re.search(p, path) for p in self._patterns)
         ):
             raise SourceError(
-                f"{urls.shown(url)} lies in a mount that the native client lacks. {OTHER_DRIVER}"
+                f"{urls.for_display(url)} lies in a mount that the native client lacks. {OTHER_DRIVER}"
             )
         if not target:
-            mounts = urls.shown(", ".join(sorted(self._links)[:8]))
-            raise SourceNotFoundError(f"{urls.shown(url)} does not exist. The table's mounts are {mounts}.")
+            mounts = urls.for_display(", ".join(sorted(self._links)[:8]))
+            raise SourceNotFoundError(
+                f"{urls.for_display(url)} does not exist. The table's mounts are {mounts}."
+            )
         return urls.join(target, path[len(mount) + 1 :])
 
     def children(self, url: str) -> Sequence[str]:
@@ -67,7 +69,7 @@ class MountTable:
         )
 
     def list(self, storage: Storage, url: str, depth: int) -> pa.Table:
-        """The listing of a folder that has `children`, which hide what lies behind it under their names."""
+        """List a folder that contains mounts. A mount hides any real entry of the same name."""
         names = self.children(url)
         try:
             behind = storage.list(self.resolve(url), depth=depth)
@@ -89,6 +91,6 @@ class MountTable:
         return pa.concat_tables(tables).combine_chunks()
 
     def _may_be_foreign(self, url: str) -> bool:
-        """Whether a mount lies outside HDFS and this machine. A look at its name must not need its login."""
+        """Whether a mount lies outside HDFS and this machine, so that describing it might need a login."""
         target = self._links.get(urls.path_of(url), "")
         return target is None or urls.scheme(target) not in ("", "hdfs")

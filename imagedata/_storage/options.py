@@ -12,8 +12,8 @@ _HDFS_ONLY = ("driver", "kerberos_principal", "kerberos_keytab")
 _HDFS = ("user", "config", *_HDFS_ONLY)
 
 
-class Options:
-    """Values may be secrets, so no message or repr shows one.
+class StorageOptions:
+    """The checked ``storage_options``. Their values may be secrets, so no message or repr shows one.
 
     As in fsspec, an entry named after a scheme holds options for that scheme alone.
     """
@@ -28,22 +28,22 @@ class Options:
         if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout > 0:
             raise ArgumentError(f"storage_options['timeout'] must be seconds above 0, not {timeout!r}")
         self.timeout = float(timeout)
-        _checked({name: value for name, value in self._values.items() if name in _HDFS_ONLY})
+        _check_hdfs_options({name: value for name, value in self._values.items() if name in _HDFS_ONLY})
 
     def for_hdfs(self) -> dict[str, Any]:
         """The options that are set, with ``driver`` and ``config`` always among them."""
-        values = self._of("hdfs")
+        values = self._for_scheme("hdfs")
         if unknown := [name for name in values if name not in _HDFS]:
             raise ArgumentError(
                 f"storage_options has no entry {unknown[0]!r} for HDFS; choose from timeout, "
                 f"{', '.join(_HDFS)}. Put another storage's options under its scheme: {{'s3': {{...}}}}"
             )
-        return _checked(values)
+        return _check_hdfs_options(values)
 
     def for_fsspec(self, scheme: str) -> dict[str, Any]:
-        return {name: value for name, value in self._of(scheme).items() if name not in _HDFS_ONLY}
+        return {name: value for name, value in self._for_scheme(scheme).items() if name not in _HDFS_ONLY}
 
-    def _of(self, scheme: str) -> dict[str, Any]:
+    def _for_scheme(self, scheme: str) -> dict[str, Any]:
         import fsspec  # only remote sources pay for this import
 
         schemes = {*fsspec.available_protocols(), "viewfs"}
@@ -56,7 +56,7 @@ class Options:
         return shared | dict(own) if isinstance(own, Mapping) else shared
 
 
-def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
+def _check_hdfs_options(given: Mapping[str, Any]) -> dict[str, Any]:
     values = {"driver": "native", "config": {}} | {k: v for k, v in given.items() if v is not None}
     if values["driver"] not in ("native", "libhdfs"):
         raise ArgumentError(f"storage_options['driver'] is 'native' or 'libhdfs', not {values['driver']!r}")

@@ -9,9 +9,9 @@ from imagedata._storage import hadoop_config, mounts
 from imagedata._storage.base import Storage
 from imagedata._storage.local import LocalStorage
 from imagedata._storage.memory import MemoryStorage
-from imagedata._storage.options import Options
+from imagedata._storage.options import StorageOptions
 from imagedata._storage.remote import RemoteStorage
-from imagedata._storage.urls import endpoint, path_of, scheme, shown
+from imagedata._storage.urls import endpoint, for_display, path_of, scheme
 from imagedata._storage.wire import Setup
 
 # Classes in drivers/, by name because only client processes import them.
@@ -31,7 +31,7 @@ _HDFS_SCHEMES = ("hdfs", "viewfs")
 _CORES_PER_PROCESS = 4  # one client process reads about as fast as that many cores decode
 
 
-def storage(name: str, options: Options, counters: Counters) -> Storage:
+def make_storage(name: str, options: StorageOptions, counters: Counters) -> Storage:
     """The storage for the endpoint `name`."""
     if not name:
         return LocalStorage()
@@ -43,7 +43,10 @@ def storage(name: str, options: Options, counters: Counters) -> Storage:
         if values["driver"] == "libhdfs":
             processes = 1  # a JVM takes hundreds of megabytes
         setup = Setup(
-            _HDFS_DRIVERS[values["driver"]], endpoint(resolve(f"{name}/", options)), values, processes
+            _HDFS_DRIVERS[values["driver"]],
+            endpoint(add_default_cluster(f"{name}/", options)),
+            values,
+            processes,
         )
     else:
         if kind in ("sftp", "ssh", "ftp"):
@@ -52,14 +55,16 @@ def storage(name: str, options: Options, counters: Counters) -> Storage:
     return RemoteStorage(setup, options.timeout, counters)
 
 
-def mount_table(name: str, options: Options) -> mounts.MountTable | None:
+def load_mount_table(name: str, options: StorageOptions) -> mounts.MountTable | None:
     """The table of a ``viewfs://`` endpoint, unless Hadoop's own client is to read it."""
     if (values := options.for_hdfs())["driver"] == "libhdfs":
         return None
-    return mounts.MountTable(endpoint(resolve(f"{name}/", options)), hadoop_config.load(values["config"]))
+    return mounts.MountTable(
+        endpoint(add_default_cluster(f"{name}/", options)), hadoop_config.load(values["config"])
+    )
 
 
-def resolve(url: str, options: Options) -> str:
+def add_default_cluster(url: str, options: StorageOptions) -> str:
     """The URL with the default cluster in place of none."""
     if scheme(url) not in _HDFS_SCHEMES or not endpoint(url).endswith("://"):
         return url
@@ -72,10 +77,10 @@ def resolve(url: str, options: Options) -> str:
     ):
         default = f"viewfs://{table}"
     if scheme(default) not in _HDFS_SCHEMES or endpoint(default).endswith("://"):
-        folder = hadoop_config.folder()
+        folder = hadoop_config.find_folder()
         cause = f"fs.defaultFS in {folder} names none either" if folder else "HADOOP_CONF_DIR is not set"
         raise SourceError(
-            f"{shown(url)} names no cluster, and {cause}. "
+            f"{for_display(url)} names no cluster, and {cause}. "
             "Write hdfs://host:port/..., or point HADOOP_CONF_DIR at the cluster's configuration."
         )
     return endpoint(default) + path_of(url)

@@ -11,9 +11,9 @@ import pyarrow as pa
 from imagedata._errors import Error
 from imagedata._stats import Counters
 from imagedata._storage.base import LISTING
-from imagedata._storage.caller import Caller
 from imagedata._storage.link import Link
 from imagedata._storage.merging import read_merged
+from imagedata._storage.retries import RetryingCaller
 from imagedata._storage.spans import TO_END, UNKNOWN, UNSTAMPED, Bytes, Entry, Span
 from imagedata._storage.upload import Upload
 from imagedata._storage.urls import join
@@ -30,7 +30,7 @@ class RemoteStorage:
     """One endpoint, through any of the drivers."""
 
     def __init__(self, setup: Setup, timeout: float, counters: Counters) -> None:
-        self._caller = Caller(Link(setup, counters), timeout)
+        self._caller = RetryingCaller(Link(setup, counters), timeout)
         self._upload_link: Link | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -80,7 +80,7 @@ class RemoteStorage:
     @contextlib.contextmanager
     def create(self, url: str) -> Iterator[BinaryIO]:
         # A write cannot be tried again, so it must not hang on a process that its owner may end.
-        self._upload_link = self._upload_link or self._caller.link.private()
+        self._upload_link = self._upload_link or self._caller.link.make_private()
         file = io.BufferedWriter(Upload(url, self._upload_link, self._caller), _PIECE)
         try:
             yield file
@@ -114,12 +114,12 @@ class RemoteStorage:
 
     def _fetch_long(self, span: Span) -> memoryview:
         url, size, stamp, offset, length, _ = span
-        whole = memoryview(bytearray(length))
+        combined = memoryview(bytearray(length))
         for start in range(0, length, _BYTES):
             end = min(start + _BYTES, length)
             pieces = [
                 (url, size, stamp, offset + at, min(_PIECE, end - at)) for at in range(start, end, _PIECE)
             ]
             for at, part in zip(range(start, end, _PIECE), self._fetch(pieces, None), strict=True):
-                whole[at : at + len(part)] = part
-        return whole.toreadonly()
+                combined[at : at + len(part)] = part
+        return combined.toreadonly()

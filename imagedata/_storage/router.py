@@ -13,9 +13,9 @@ from imagedata._storage.aliases import Aliases
 from imagedata._storage.base import Storage
 from imagedata._storage.cache import CachedStorage
 from imagedata._storage.mounts import MountTable
-from imagedata._storage.options import Options
+from imagedata._storage.options import StorageOptions
 from imagedata._storage.spans import Bytes, Entry, Span
-from imagedata._storage.urls import endpoint, shown
+from imagedata._storage.urls import endpoint, for_display
 from imagedata._store import Store
 
 
@@ -23,7 +23,7 @@ class Router:
     """Hands each call to the storage that its URL's scheme and authority name."""
 
     def __init__(self, options: Mapping[str, Any] | None, counters: Counters) -> None:
-        self._options = Options(options)
+        self._options = StorageOptions(options)
         self._counters = counters
         self._aliases = Aliases()
         self._storages: dict[str, Storage] = {}
@@ -35,33 +35,34 @@ class Router:
         What the environment supplies is spelled out, such as the cluster of ``hdfs:///``, and a
         password or signature is left with the router.
         """
-        self._mount_table(url := registry.resolve(url, self._options))  # as the environment has it now
+        # Load any mount table now, so that later changes to the environment do not reach it.
+        self._mount_table(url := registry.add_default_cluster(url, self._options))
         return self._aliases.hide(url)
 
     def is_remote(self, url: str) -> bool:
         """Whether reads wait for a network, so that it pays to have many under way."""
         return bool(endpoint(url))
 
-    def cached(self, store: Store) -> Storage:
+    def with_cache(self, store: Store) -> Storage:
         """This storage, with what it reads kept in `store`."""
         return CachedStorage(self, store)
 
     def stat(self, url: str) -> Entry:
         if (table := self._mount_table(url)) and table.children(url):
             return Entry(url, True, 0, 0)
-        real = self._real(url)
+        real = self._resolve_for_storage(url)
         return self._storage(endpoint(real)).stat(real)._replace(url=url)
 
     def list(self, url: str, *, depth: int) -> pa.Table:
         if (table := self._mount_table(url)) and table.children(url):
             return table.list(self, url, depth)
-        url = self._real(url)
+        url = self._resolve_for_storage(url)
         return self._storage(endpoint(url)).list(url, depth=depth)
 
     def read(self, spans: Sequence[Span], *, most: int | None = None) -> Sequence[Bytes]:
         endpoints = {endpoint(url) for url in {span[0] for span in spans}}
         if self._aliases or any(map(self._mount_table, endpoints)):
-            spans = [Span(self._real(span[0]), *span[1:]) for span in spans]
+            spans = [Span(self._resolve_for_storage(span[0]), *span[1:]) for span in spans]
             endpoints = {endpoint(span[0]) for span in spans}
         if len(endpoints) == 1:
             parts = self._storage(endpoints.pop()).read(spans, most=most)
@@ -75,24 +76,26 @@ class Router:
         return parts
 
     def create(self, url: str) -> AbstractContextManager[BinaryIO]:
-        url = self._real(url)
+        url = self._resolve_for_storage(url)
         return self._storage(endpoint(url)).create(url)
 
     def rename(self, url: str, to: str) -> None:
-        url, to = self._real(url), self._real(to)
+        url, to = self._resolve_for_storage(url), self._resolve_for_storage(to)
         if endpoint(url) != endpoint(to):
-            raise SourceError(f"{shown(url)} cannot be moved to another storage, {shown(to)}. Copy it.")
+            raise SourceError(
+                f"{for_display(url)} cannot be moved to another storage, {for_display(to)}. Copy it."
+            )
         self._storage(endpoint(url)).rename(url, to)
 
     def remove(self, url: str) -> None:
-        url = self._real(url)
+        url = self._resolve_for_storage(url)
         self._storage(endpoint(url)).remove(url)
 
     def close(self) -> None:
         for storage in [*self._storages.values()]:
             storage.close()
 
-    def _real(self, url: str) -> str:
+    def _resolve_for_storage(self, url: str) -> str:
         """The URL that a storage takes: with its secrets, and outside any mount table."""
         url = self._aliases.reveal(url)
         return table.resolve(url) if (table := self._mount_table(url)) else url
@@ -101,10 +104,10 @@ class Router:
         if url[:9].lower() != "viewfs://":
             return None
         if (name := endpoint(url)) not in self._mount_tables:
-            self._mount_tables[name] = registry.mount_table(name, self._options)
+            self._mount_tables[name] = registry.load_mount_table(name, self._options)
         return self._mount_tables[name]
 
     def _storage(self, name: str) -> Storage:
         if name not in self._storages:
-            self._storages.setdefault(name, registry.storage(name, self._options, self._counters))
+            self._storages.setdefault(name, registry.make_storage(name, self._options, self._counters))
         return self._storages[name]

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from imagedata._errors import SourceError
-from imagedata._storage.urls import shown
+from imagedata._storage.urls import for_display
 
 Bytes = bytes | memoryview
 
@@ -36,8 +36,8 @@ class Span(NamedTuple):
     tag: str = ""
 
 
-def changed(url: str) -> SourceError:
+def make_changed_error(url: str) -> SourceError:
     """The error for a file that is no longer the version that was opened."""
     return SourceError(
-        f"{shown(url)} has changed (replaced or deleted) since the dataset was opened. Open it again."
+        f"{for_display(url)} has changed (replaced or deleted) since the dataset was opened. Open it again."
     )

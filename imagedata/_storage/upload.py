@@ -4,9 +4,9 @@ import io
 from typing import Any
 
 from imagedata._errors import Error, StorageError
-from imagedata._storage.caller import Caller, Wait, exchange
 from imagedata._storage.link import Link
-from imagedata._storage.urls import shown
+from imagedata._storage.retries import Deadline, RetryingCaller, exchange
+from imagedata._storage.urls import for_display
 from imagedata._storage.wire import Channel, UnavailableError
 
 _PIECE = 8 << 20
@@ -15,7 +15,7 @@ _PIECE = 8 << 20
 class Upload(io.RawIOBase):
     """Keeps one connection from start to end. After a failure every call fails, so no gap goes unseen."""
 
-    def __init__(self, url: str, link: Link, caller: Caller) -> None:
+    def __init__(self, url: str, link: Link, caller: RetryingCaller) -> None:
         self._url, self._link, self._caller = url, link, caller
         self._channel: Channel | None = None
         self._failure: Error | None = None
@@ -49,16 +49,18 @@ class Upload(io.RawIOBase):
     def _call(self, request: tuple[str, str], *payload: memoryview) -> None:
         if self._failure:
             raise self._failure
-        wait = Wait(self._caller, self._url, self._caller.timeout)
+        deadline = Deadline(self._caller, self._url, self._caller.timeout)
         try:
-            self._channel = self._channel or self._link.take(wait.tick)
-            reply, _ = exchange(self._channel, request, payload, wait)
+            self._channel = self._channel or self._link.take(deadline.tick)
+            reply, _ = exchange(self._channel, request, payload, deadline)
             if reply is not None:
                 raise reply
         except Error as error:
             self._failure = error
         except (UnavailableError, OSError) as error:
             cause = error.args[1] if isinstance(error, UnavailableError) else "its client process ended"
-            self._failure = StorageError(f"{shown(self._url)}: writing failed: {cause}. Write it again.")
+            self._failure = StorageError(
+                f"{for_display(self._url)}: writing failed: {cause}. Write it again."
+            )
         if self._failure:
             raise self._failure

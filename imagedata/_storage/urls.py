@@ -28,7 +28,7 @@ def path_of(url: str) -> str:
     return url[len(endpoint(url)) :] or "/"
 
 
-def absolute(path: str | os.PathLike[str]) -> str:
+def make_absolute(path: str | os.PathLike[str]) -> str:
     """A user's path or URL in the form that storages take."""
     url = os.fspath(path)
     url = re.sub(r"^file:(//(localhost)?)?(?=/)", "", url)
@@ -51,7 +51,7 @@ def split(url: str) -> tuple[str, str]:
 
 
 @functools.lru_cache(1 << 14)  # each read of an unpacked copy names its shard
-def shown(url: str) -> str:
+def for_display(url: str) -> str:
     """The URL for a message, log or repr: without a password or a signed query."""
     url = re.sub(r"(?<=://)[^/]*@", "", url)
     if scheme(url) in ("http", "https"):

@@ -68,8 +68,8 @@ class Channel:
 
     def receive(self, tick: Callable[[], Any] = int) -> tuple[Any, memoryview]:
         """The next message and its payload."""
-        length, pickled = _HEADER.unpack(self._exactly(_HEADER.size, tick))
-        body = memoryview(self._exactly(length + pickled, tick))
+        length, pickled = _HEADER.unpack(self._receive_exactly(_HEADER.size, tick))
+        body = memoryview(self._receive_exactly(length + pickled, tick))
         return pickle.loads(body[length:]), body[:length]
 
     def close(self) -> None:
@@ -77,7 +77,7 @@ class Channel:
 
     __del__ = close
 
-    def _exactly(self, count: int, tick: Callable[[], Any]) -> bytes:
+    def _receive_exactly(self, count: int, tick: Callable[[], Any]) -> bytes:
         parts = []
         while True:
             try:

@@ -1,4 +1,4 @@
-"""One dataset's hold on the store's folder: it makes the folder, pins entries and takes the ledger's lock."""
+"""The store's folder as one dataset uses it: this makes the folder, pins entries and takes the ledger's lock."""
 
 import contextlib
 import fcntl
@@ -16,10 +16,10 @@ from imagedata._store.locks import locked, open_private
 
 Result = TypeVar("Result")
 
-# Waits for the ledger's lock end, since its holder may be a stopped job.
+# Every wait for the ledger's lock has a limit, since its holder may be a job that was stopped.
 _LOCK_SECONDS = 5.0
 _REQUIRED_LOCK_SECONDS = 120.0  # long enough for another process to evict a million blobs
-_ATTEMPTS = 20  # at a change, while the folder is being deleted
+_ATTEMPTS = 20  # how often a change is tried while somebody is deleting the folder
 
 
 class StoreFolder:
@@ -121,7 +121,7 @@ class StoreFolder:
 
 
 def _make_folder(path: str) -> bool:
-    """False if it was there."""
+    """Make a folder, and return whether it was missing."""
     try:
         os.mkdir(path, 0o700)
     except FileExistsError:

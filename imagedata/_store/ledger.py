@@ -44,7 +44,7 @@ class OverLimitError(NoRoomError):
     """The store's limit does not allow this, even after eviction."""
 
 
-class _Entry(NamedTuple):
+class _StoreEntry(NamedTuple):
     last_use: float
     name: str
     cost: int
@@ -53,7 +53,7 @@ class _Entry(NamedTuple):
 
 
 class Ledger:
-    """The accounts, for as long as their lock is held. `descriptor` is that of the locked "total"."""
+    """The store's byte counts. It is valid only while `descriptor`, that of the file "total", is locked."""
 
     def __init__(self, root: str, limit: float | None, descriptor: int) -> None:
         self._root, self._limit, self._descriptor = root, limit, descriptor
@@ -85,7 +85,7 @@ class Ledger:
         """Evict entries whose names start with `prefix` until `cost` more bytes keep them within `bound`."""
         entries = [entry for entry in self._recount() if entry.name.startswith(prefix)]
         if cost + sum(entry.cost for entry in entries if entry.pinned) > bound:
-            raise OverLimitError(errno.EDQUOT, f"they would hold more than {size_text(bound)}")
+            raise OverLimitError(errno.EDQUOT, f"they would hold more than {format_size(bound)}")
         excess = cost + sum(entry.cost for entry in entries) - bound
         for entry in entries:
             if excess > 0 and not entry.pinned:
@@ -123,9 +123,11 @@ class Ledger:
 
     def _require(self, cost: int, required: bool, evictable: int = 0) -> None:
         if self._limit and (total := self._total + cost - evictable) > self._limit:
-            raise OverLimitError(errno.EDQUOT, f"it would hold {size_text(total)} or more, over cache_limit")
+            raise OverLimitError(
+                errno.EDQUOT, f"it would hold {format_size(total)} or more, over cache_limit"
+            )
         if cost > (room := self._room_on_disk(required) + evictable):
-            cause = f"{size_text(cost)} are needed and {size_text(max(room, 0))} free"
+            cause = f"{format_size(cost)} are needed and {format_size(max(room, 0))} free"
             raise NoRoomError(errno.ENOSPC, f"the disk is nearly full ({cause})")
 
     def _evict(self, cost: int, required: bool) -> None:
@@ -137,7 +139,7 @@ class Ledger:
             if self._shortfall(cost if entry.pinned else cost + spare, required) > 0:
                 self._delete(entry)
 
-    def _recount(self) -> list[_Entry]:
+    def _recount(self) -> list[_StoreEntry]:
         """All entries, least recently used first. This also corrects the total after a crash or deletion."""
         pinned = {name for folder in self.live_pins() for name in os.listdir(folder)}
         entries = []
@@ -147,12 +149,12 @@ class Ledger:
                     info, is_group = item.stat(), item.is_dir()
                     cost = read_number(f"{item.path}/used") if is_group else cost_of(info.st_size)
                     in_use = is_locked(item.path) if item.name.endswith(DRAFT) else item.name + PIN in pinned
-                    entries.append(_Entry(info.st_mtime, item.name, cost, is_group, in_use))
+                    entries.append(_StoreEntry(info.st_mtime, item.name, cost, is_group, in_use))
         self._total = _BASE_BYTES + sum(entry.cost for entry in entries)
         self.add(0)
         return sorted(entries)
 
-    def _delete(self, entry: _Entry) -> None:
+    def _delete(self, entry: _StoreEntry) -> None:
         path = f"{self._root}/entries/{entry.name}"
         with contextlib.suppress(FileNotFoundError):
             if entry.is_group:
@@ -184,5 +186,5 @@ def write_number(path: str, number: int) -> None:
         file.write(number.to_bytes(8))
 
 
-def size_text(count: float) -> str:
+def format_size(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"

@@ -29,9 +29,8 @@ def locked(descriptor: int, timeout: float | None = None) -> Iterator[None]:
     try:
         yield
     finally:
-        fcntl.flock(
-            descriptor, fcntl.LOCK_UN
-        )  # closing would not do: a child forked meanwhile shares the lock
+        # Unlock explicitly. Closing is not enough, since a child that was forked meanwhile shares the lock.
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
 def is_locked(path: str) -> bool:

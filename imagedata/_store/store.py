@@ -28,8 +28,8 @@ from imagedata._store.locks import is_at, locked, open_private
 
 _log = logging.getLogger("imagedata")
 
-_WRITE_BYTES = 1 << 20  # of a file, for each turn at the ledger
-_EVICT_SECONDS = 30.0  # between searches for room for blobs, once one has found none
+_WRITE_BYTES = 1 << 20  # a file is written in pieces of this size, and the ledger counts each
+_EVICT_SECONDS = 30.0  # once a search for room for blobs has failed, the next one waits this long
 
 BlobKey = tuple[str, str]  # the group, which is evicted as a whole, and the name in it
 
@@ -84,7 +84,7 @@ class Store:
         return io.FileIO(descriptor) if (descriptor := self.open_descriptor(name, pin=pin)) >= 0 else None
 
     def open_descriptor(self, name: str, *, pin: bool = True) -> int:
-        """As `open`, or -1."""
+        """Like `open`, but this gives a bare descriptor, or -1 if the file is missing."""
         try:
             return os.open(self._path(name), os.O_RDONLY) if self._use(name if pin else None) else -1
         except OSError:
@@ -180,7 +180,7 @@ class Store:
         def append(ledger: Ledger) -> None:
             used = read_number(f"{folder}/used")
             cost = GROUP_BYTES + cost_of(most)
-            # Listing the store takes long, so it is done for each 256th of the bound, and makes room for as much.
+            # Listing the store is slow. So evict only when the log has grown by 1/256 of the bound, and free as much.
             if bound and (not used or (used + cost) // (step := bound[1] / 256) != used // step):
                 ledger.make_room_among(*bound, max(cost, int(bound[1] / 256)))
             ledger.reserve(cost, required=False)
@@ -203,7 +203,7 @@ class Store:
         return f"{self._folder.root}/entries/{name}"
 
     def _use(self, pinned: str | None) -> bool:
-        """Whether the folder may be read: one that cannot be written to still serves its owner."""
+        """Pin an entry if one is named, and return whether the folder may be read. A read-only one of our own may."""
         if pinned:
             try:
                 self._folder.pin(pinned)

@@ -41,11 +41,12 @@ class Iterator(chainer.dataset.Iterator):
         self._example: Callable[..., Any] = whole._example if isinstance(whole, ChainerDataset) else _example
         if chosen is not None:
             whole = unwrapped(whole, "Iterator").subset(chosen)
+            # A SubDataset may be this rank's share already, so do not warn that it is not sharded.
             if not options.keys() & {
                 "distributed",
                 "rank",
                 "world_size",
-            }:  # it may be this rank's share already
+            }:
                 options |= {"rank": 0, "world_size": 1}
         self._loader = Loader(whole, batch_size, shuffle=shuffle is None or shuffle, **options)
         self._epochs = self._loader._epochs

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from imagedata import _loader
-from imagedata._callers import find_caller, module_of, warn_user
+from imagedata._call_stack import find_caller, module_of, warn_user
 
 
 class _Placement(NamedTuple):

@@ -13,7 +13,7 @@ import torch
 from imagedata import _opening
 from imagedata._dataset import advise_on_dataset, overrides, pipeline_of
 from imagedata._errors import ArgumentError, SourceNotFoundError, printable
-from imagedata._formats.fields import quote
+from imagedata._formats.field_names import quote
 from imagedata.torch._datasets import TorchDataset
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")

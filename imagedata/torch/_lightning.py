@@ -1,6 +1,6 @@
 """What Lightning gets wrong with any loader that resumes or shards exactly. It has no hooks for these."""
 
-from imagedata._callers import find_in_lightning, frames, warn_user
+from imagedata._call_stack import find_in_lightning, walk_stack, warn_user
 from imagedata._sampling import Epochs
 
 
@@ -26,7 +26,7 @@ def set_epoch(epochs: Epochs, epoch: int) -> None:
 
 
 def _is_starting_epoch() -> bool:
-    names = {frame.f_code.co_qualname for frame in frames()}
+    names = {frame.f_code.co_qualname for frame in walk_stack()}
     return names >= {"_FitLoop.on_advance_start", "_set_sampler_epoch"}
 
 

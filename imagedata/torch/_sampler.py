@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from imagedata._callers import find_caller, find_in_lightning
+from imagedata._call_stack import find_caller, find_in_lightning
 from imagedata._dataset import Adapter, Dataset, WarnsOfAssignments, advise_on_option, pipeline_of
 from imagedata._index import digest
 from imagedata._sampling import Cursor, Epochs

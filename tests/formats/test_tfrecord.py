@@ -15,7 +15,7 @@ from tests.test_corpus import CORPUS
 
 
 def written(path, records):
-    path.write_bytes(b"".join(framing.framed(examples.serialised(record)) for record in records))
+    path.write_bytes(b"".join(framing.frame_record(examples.serialise_example(record)) for record in records))
     return path
 
 

@@ -133,7 +133,7 @@ def test_a_records_field_is_the_mask(tmp_path, format):
         pq.write_table(pa.Table.from_pylist(records), tmp_path / "set")
     else:
         (tmp_path / "set").write_bytes(
-            b"".join(framing.framed(examples.serialised(each)) for each in records)
+            b"".join(framing.frame_record(examples.serialise_example(each)) for each in records)
         )
     dataset = imagedata.open(tmp_path / "set", mask_field="annotation")
     assert drawing.has_masks(dataset, range(3)) and dataset.columns == ["scene"]
@@ -214,7 +214,7 @@ def test_a_raw_mask_has_its_images_height_and_width(tmp_path, format, stored):
     if format == "parquet":
         pq.write_table(pa.Table.from_pylist([record]), tmp_path / "set")
     else:
-        (tmp_path / "set").write_bytes(framing.framed(examples.serialised(record)))
+        (tmp_path / "set").write_bytes(framing.frame_record(examples.serialise_example(record)))
 
     def first(field):
         return imagedata.open(tmp_path / "set", mask_field=field, raw_shape=None if stored else shape)[0]

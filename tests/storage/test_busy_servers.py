@@ -9,7 +9,7 @@ import time
 import pytest
 
 import imagedata
-from imagedata._storage.drivers.backoff import busy
+from imagedata._storage.drivers.backoff import make_busy_error
 from tests.storage.jobs import check, check_all, opened, write_zip
 
 pytestmark = pytest.mark.cluster
@@ -97,8 +97,8 @@ def test_a_pause_longer_than_the_timeout_is_an_error_at_once(server):
 
 
 def test_retry_after_may_be_a_date_or_nonsense():
-    assert 28 < busy("", 503, email.utils.formatdate(time.time() + 30, usegmt=True)).args[2] <= 30
-    assert busy("", 503, "soon").args[2:] == (0, False)
+    assert 28 < make_busy_error("", 503, email.utils.formatdate(time.time() + 30, usegmt=True)).args[2] <= 30
+    assert make_busy_error("", 503, "soon").args[2:] == (0, False)
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ class Reader:
 
     def __init__(self, path, cache, limit=None):
         self.counters, self.data = Counters(), path.read_bytes()
-        self.storage = Router(None, self.counters).cached(Store(cache, limit))
+        self.storage = Router(None, self.counters).with_cache(Store(cache, limit))
         self.entry = self.storage.stat(str(path))
 
     def epoch(self):
@@ -128,12 +128,12 @@ def test_a_lower_limit_is_kept_by_later_jobs(source, cache):
 def test_a_file_of_unknown_version_is_checked_by_each_later_open(tmp_path, cache):
     (path := tmp_path / "image").write_bytes(b"old")
     span, router = Span(str(path), UNKNOWN, UNKNOWN, 0, TO_END), Router(None, Counters())
-    first = router.cached(Store(cache))
+    first = router.with_cache(Store(cache))
     assert first.read([span]) == [b"old"]
     time.sleep(0.02)  # past a tick of the file system's clock
     path.write_bytes(b"new")
     assert pickle.loads(pickle.dumps(first)).read([span]) == [b"old"]
-    assert router.cached(Store(cache)).read([span]) == [b"new"]
+    assert router.with_cache(Store(cache)).read([span]) == [b"new"]
 
 
 @pytest.mark.parametrize("damage", ["cut", "empty", "flipped", "swapped"])

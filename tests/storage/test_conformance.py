@@ -94,7 +94,7 @@ def _make_site(request, folder):
 
     storage = Router({**options, "timeout": 60}, Counters())
     if kind == "cache":
-        storage = storage.cached(Store(folder / "cache"))
+        storage = storage.with_cache(Store(folder / "cache"))
     return types.SimpleNamespace(storage=storage, root=root, write=write)
 
 
@@ -209,9 +209,8 @@ def test_a_replaced_file_gives_its_old_bytes_or_says_that_it_changed(site, was_r
     old = span_of(site, site.put("file", DATA), 0, 1000)
     if was_read:
         read(site, old)
-    time.sleep(
-        1.1 if site.kind.endswith(("libhdfs", "ftp")) else 0.02
-    )  # these tell the time in whole seconds
+    # These servers tell the time in whole seconds.
+    time.sleep(1.1 if site.kind.endswith(("libhdfs", "ftp")) else 0.02)
     url = site.put("file", DATA[::-1])
     try:
         assert read(site, old._replace(offset=200_000)) == [DATA[200_000:201_000]]

@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 import imagedata
-from imagedata._storage.drivers.native_writing import umask
+from imagedata._storage.drivers.native_writing import parse_umask
 from tests.cluster.hadoop import running_hdfs
 from tests.storage.jobs import BLOCK, DRIVERS, check_all, opened, write_zip
 
@@ -52,4 +52,4 @@ def test_late_reports_of_blocks_are_waited_for(dataset):
     [("022", 0o22), ("0077", 0o77), ("27", 0o27), ("u=rwx,g=rx,o=", 0o27), ("a+rwx,go-w", 0o22)],
 )
 def test_a_umask_is_octal_or_symbolic(text, mask):
-    assert umask(text) == mask
+    assert parse_umask(text) == mask

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from imagedata._formats import manifest
-from imagedata._formats.base import Shard
+from imagedata._formats.base import OutputShard
 from imagedata._formats.parquet.images import extract, unpack
 from imagedata._formats.parquet.schema import read_field, scan
 
@@ -26,14 +26,14 @@ def sniff(head: bytes) -> bool:
     return head.startswith((b"PAR1", b"PARE"))
 
 
-def write(out: BinaryIO, shard: Shard, images: Iterable[bytes]) -> None:
+def write(out: BinaryIO, shard: OutputShard, images: Iterable[bytes]) -> None:
     others = {"key": shard.keys} | ({} if shard.labels is None else {"label": shard.labels})
     schema = pa.table(others).schema.insert(1, pa.field("image", pa.large_binary()))
-    schema = schema.with_metadata({manifest.FIELD: manifest.header(shard)})
+    schema = schema.with_metadata({manifest.FIELD: manifest.make_header(shard)})
     # Images neither repeat nor compress, and their least and greatest would only swell the footer.
     plain = {"use_dictionary": False, "write_statistics": False, "compression": "none"}
     with pq.ParquetWriter(
-        _Counted(out), schema, write_page_checksum=True, write_batch_size=8, **plain
+        _PositionedWriter(out), schema, write_page_checksum=True, write_batch_size=8, **plain
     ) as writer:
         group: list[bytes] = []
         done = size = 0
@@ -47,8 +47,8 @@ def write(out: BinaryIO, shard: Shard, images: Iterable[bytes]) -> None:
                 size += len(image)
 
 
-class _Counted:
-    """pyarrow asks where it is, which a stream to a cluster cannot say."""
+class _PositionedWriter:
+    """Counts what is written, since pyarrow calls ``tell`` and a stream to a cluster cannot answer that."""
 
     closed = False
 

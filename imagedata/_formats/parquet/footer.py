@@ -21,7 +21,7 @@ _READ_BYTES = 1 << 24  # for each request, unless a column ends sooner
 def open_parquet(file: File) -> Iterator[pq.ParquetFile]:
     """The file for pyarrow, whose errors become ours."""
     try:
-        footer = _footers.get(file.entry) or _footer(file)
+        footer = _footers.get(file.entry) or _read_footer(file)
         yield pq.ParquetFile(
             file, metadata=footer, pre_buffer=False, buffer_size=_READ_BYTES, page_checksum_verification=True
         )
@@ -31,7 +31,7 @@ def open_parquet(file: File) -> Iterator[pq.ParquetFile]:
         raise file.error(f"the Parquet file is damaged ({printable(str(error))}). Copy it again.") from None
 
 
-def _footer(file: File) -> pq.FileMetaData:
+def _read_footer(file: File) -> pq.FileMetaData:
     tail = bytes(file.at(max(file.find_size() - 8, 0), 8))
     if tail.endswith(b"PARE"):
         raise file.error("the Parquet file is encrypted. Write it again without encryption.")

@@ -6,45 +6,58 @@ from typing import Any
 import numpy as np
 
 from imagedata._errors import SampleError, printable
-from imagedata._formats import fields, raw
+from imagedata._formats import field_names, raw
 from imagedata._formats.base import ImageOptions, Payload
 from imagedata._formats.file import File
 from imagedata._formats.parquet.footer import open_parquet
-from imagedata._index import Row
+from imagedata._index import CatalogRow
 from imagedata._storage import Bytes
 
 _IMAGE, _ERROR = b"I", b"E"  # a cell's first byte: a bad row must not spoil its group
-_LAYOUT = (*fields.HEIGHT, *fields.WIDTH, *fields.CHANNELS, *fields.SHAPE, *fields.DTYPE)
+_RAW_LAYOUT_FIELDS = (
+    *field_names.HEIGHT,
+    *field_names.WIDTH,
+    *field_names.CHANNELS,
+    *field_names.SHAPE,
+    *field_names.DTYPE,
+)
 
 
 def unpack(file: File, group: int, options: ImageOptions) -> Iterator[bytes]:
     with open_parquet(file) as parquet:
         image = options.field
-        columns = [image, *(name for name in parquet.schema_arrow.names if fields.normalise(name) in _LAYOUT)]
+        columns = [
+            image,
+            *(
+                name
+                for name in parquet.schema_arrow.names
+                if field_names.normalise(name) in _RAW_LAYOUT_FIELDS
+            ),
+        ]
         for batch in parquet.iter_batches(32, [group], columns, use_threads=False):
             shape = getattr(batch.schema.field(image).type, "shape", None)  # of Arrow's tensor type
             for record in batch.to_pylist():
                 try:
-                    yield _IMAGE + _image(
+                    yield _IMAGE + _read_image(
                         record.pop(image), record | ({"shape": shape} if shape else {}), options
                     )
                 except SampleError as error:
                     yield _ERROR + str(error).encode()
 
 
-def extract(data: Bytes, row: Row, options: ImageOptions) -> Payload:
+def extract(data: Bytes, row: CatalogRow, options: ImageOptions) -> Payload:
     content = memoryview(data)[1:]
     if data[:1] == _ERROR:
         raise SampleError(str(content, "utf-8"))
     if len(content) > options.limits.member_bytes:
-        raise SampleError(options.limits.refusal("member_bytes", f"it has {len(content):,} bytes"))
+        raise SampleError(options.limits.explain_excess("member_bytes", f"it has {len(content):,} bytes"))
     return raw.load(content, options.limits) if content[:4] == raw.NPZ else content
 
 
-def _image(value: Any, record: dict[str, Any], options: ImageOptions) -> bytes:
+def _read_image(value: Any, record: dict[str, Any], options: ImageOptions) -> bytes:
     if isinstance(value, dict):
         if "nChannels" in value:
-            return raw.as_npy(_spark_image(value, options))
+            return raw.as_npy(_read_spark_image(value, options))
         record, value = record | value, value.get("bytes", value.get("data"))
         if value is None and record.get("path"):
             raise SampleError(
@@ -55,20 +68,20 @@ def _image(value: Any, record: dict[str, Any], options: ImageOptions) -> bytes:
             array = np.array(value, options.raw_dtype)
         except (ValueError, TypeError, OverflowError):
             raise SampleError("its lists of pixels differ in length or type. Write it again.") from None
-        return raw.as_npy(array if array.ndim > 1 else raw.reshape(array, raw.layout(record, options)))
+        return raw.as_npy(array if array.ndim > 1 else raw.reshape(array, raw.find_layout(record, options)))
     if not isinstance(value, bytes):
         found = "empty (null)" if value is None else f"of type {type(value).__name__}, not binary"
         raise SampleError(f"the image is {found}. Check {options.field_option}=, or write the row again.")
-    payload = raw.file_or_pixels(value, raw.layout(record, options))
+    payload = raw.to_payload(value, raw.find_layout(record, options))
     return raw.as_npy(payload) if isinstance(payload, np.ndarray) else value
 
 
-def _spark_image(image: dict[str, Any], options: ImageOptions) -> np.ndarray:
+def _read_spark_image(image: dict[str, Any], options: ImageOptions) -> np.ndarray:
     """Spark's image source keeps OpenCV's order of channels: BGR or BGRA."""
     if not image.get("data"):
         origin = printable(str(image.get("origin")))
         raise SampleError(
             f"Spark could not decode {origin}. Read with the option dropInvalid to leave it out."
         )
-    pixels = raw.reshape(image["data"], raw.layout(image, options))
+    pixels = raw.reshape(image["data"], raw.find_layout(image, options))
     return pixels[:, :, [2, 1, 0, 3][: pixels.shape[2]]] if pixels.shape[2] in (3, 4) else pixels

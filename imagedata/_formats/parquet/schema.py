@@ -6,11 +6,11 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from imagedata._formats import cells, fields, manifest
+from imagedata._formats import column_types, field_names, manifest
 from imagedata._formats.base import Field, Scan, ScanOptions
 from imagedata._formats.file import File
 from imagedata._formats.parquet.footer import open_parquet
-from imagedata._index import as_array, rows_table
+from imagedata._index import as_array, make_rows_table
 
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 
@@ -20,17 +20,19 @@ def scan(file: File, options: ScanOptions) -> Scan:
         schema, footer = parquet.schema_arrow, parquet.metadata
         groups = [footer.row_group(group) for group in range(footer.num_row_groups)]
     if (count := footer.num_rows) > options.limits.members:
-        raise file.error(options.limits.refusal("members", f"it has {count:,} rows"))
+        raise file.error(options.limits.explain_excess("members", f"it has {count:,} rows"))
     if not count:
-        return Scan(rows_table([]), [])
+        return Scan(make_rows_table([]), [])
     sizes = [group.num_rows for group in groups]
     if sum(sizes) != count or min(sizes) < 0:
         raise file.error("its row groups do not add up to its rows. Write it again.")
     largest = max(group.total_byte_size // max(group.num_rows, 1) for group in groups)
     if largest > options.limits.member_bytes:
-        raise file.error(options.limits.refusal("member_bytes", f"some rows unpack to {largest:,} bytes"))
+        raise file.error(
+            options.limits.explain_excess("member_bytes", f"some rows unpack to {largest:,} bytes")
+        )
     group = np.repeat(np.arange(len(sizes)), sizes)
-    rows = rows_table(count, offset=np.arange(count) - (np.cumsum(sizes) - sizes)[group], codec=group)
+    rows = make_rows_table(count, offset=np.arange(count) - (np.cumsum(sizes) - sizes)[group], codec=group)
     return Scan(rows, fields_of(file, schema), sum(group.total_byte_size for group in groups))
 
 
@@ -39,12 +41,12 @@ def read_field(file: File, field: Field, options: ScanOptions) -> pa.Array:
         column = parquet.read([field.name], use_threads=False).column(0)
         column = column if field.name in parquet.schema_arrow.names else column.flatten()[0]
         column.validate(full=True)
-        return cells.simplify(as_array(column))
+        return column_types.simplify(as_array(column))
 
 
 def fields_of(file: File, schema: pa.Schema) -> list[Field]:
     """The columns without pandas' index, and the path that Spark and Hugging Face keep in an image's struct."""
-    classes, found = _class_names(file, schema), []
+    classes, found = _read_class_names(file, schema), []
     for column in schema:
         name, kind = column.name, column.type
         if re.fullmatch(r"__index_level_\d+__", name):
@@ -52,26 +54,26 @@ def fields_of(file: File, schema: pa.Schema) -> list[Field]:
         if _holds_images(column):
             parts = [part.name for part in kind] if pa.types.is_struct(kind) else []
             found.append(Field(name, "image"))
-            found += [Field(f"{name}.{part}", "other") for part in parts if part in fields.IMAGE_PATHS]
+            found += [Field(f"{name}.{part}", "other") for part in parts if part in field_names.IMAGE_PATHS]
         else:
-            found.append(cells.describe(name, kind)._replace(classes=classes.get(name)))
+            found.append(column_types.describe(name, kind)._replace(classes=classes.get(name)))
     return found
 
 
 def _holds_images(field: pa.Field) -> bool:
     kind = getattr(field.type, "storage_type", field.type)
     if pa.types.is_struct(kind):
-        return any(part.name in ("bytes", "data") and cells.is_binary(part.type) for part in kind)
-    if cells.is_list(kind):
-        return fields.normalise(field.name) in fields.IMAGE
-    return cells.is_binary(kind) and not fields.is_label(field.name)
+        return any(part.name in ("bytes", "data") and column_types.is_binary(part.type) for part in kind)
+    if column_types.is_list(kind):
+        return field_names.normalise(field.name) in field_names.IMAGE
+    return column_types.is_binary(kind) and not field_names.is_label(field.name)
 
 
-def _class_names(file: File, schema: pa.Schema) -> dict[str, list[str]]:
+def _read_class_names(file: File, schema: pa.Schema) -> dict[str, list[str]]:
     """By column, the class names that ``pack``, Hugging Face or our Spark source stored."""
     metadata = schema.metadata or {}
     if (ours := metadata.get(manifest.FIELD.encode())) is not None:
-        return {"label": names} if (names := manifest.classes(file, ours)) else {}
+        return {"label": names} if (names := manifest.read_classes(file, ours)) else {}
     try:
         features = json.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features") or {}
         named = {}

@@ -7,10 +7,10 @@ from typing import BinaryIO
 
 from imagedata._errors import SampleError
 from imagedata._formats import manifest
-from imagedata._formats.base import ImageOptions, Scan, ScanOptions, Shard
+from imagedata._formats.base import ImageOptions, OutputShard, Scan, ScanOptions
 from imagedata._formats.file import File
-from imagedata._formats.tar.members import BROKEN_LINK, SPARSE, is_header, members
-from imagedata._index import Row
+from imagedata._formats.tar.members import BROKEN_LINK, SPARSE, is_header, scan_members
+from imagedata._index import CatalogRow
 from imagedata._storage import Bytes
 
 SUFFIXES = (".tar",)
@@ -21,15 +21,17 @@ def sniff(head: bytes) -> bool:
 
 
 def scan(file: File, options: ScanOptions) -> Scan:
-    return manifest.apply(members(file, options), file, extract, options)
+    return manifest.apply_manifest(scan_members(file, options), file, extract, options)
 
 
-def extract(data: Bytes, row: Row, options: ImageOptions) -> Bytes:
+def extract(data: Bytes, row: CatalogRow, options: ImageOptions) -> Bytes:
     if row.codec == BROKEN_LINK:
         raise SampleError("it is a link to a file that is not in the tar. Pack it again with tar -h.")
     if row.codec == SPARSE:
         if row.size > options.limits.member_bytes:
-            raise SampleError(options.limits.refusal("member_bytes", f"it unpacks to {row.size:,} bytes"))
+            raise SampleError(
+                options.limits.explain_excess("member_bytes", f"it unpacks to {row.size:,} bytes")
+            )
         try:
             with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
                 return archive.extractfile(archive.next()).read()  # type: ignore[arg-type, union-attr]
@@ -38,8 +40,8 @@ def extract(data: Bytes, row: Row, options: ImageOptions) -> Bytes:
     return data
 
 
-def write(out: BinaryIO, shard: Shard, images: Iterable[bytes]) -> None:
-    for name, data in manifest.members(shard, images, paired=True):
+def write(out: BinaryIO, shard: OutputShard, images: Iterable[bytes]) -> None:
+    for name, data in manifest.make_members(shard, images, paired=True):
         # Block by block, since a TarFile keeps an object for every member that it has written.
         member = tarfile.TarInfo(name)
         member.size = len(data)

@@ -11,8 +11,8 @@ import pyarrow as pa
 from imagedata._errors import Error, printable
 from imagedata._formats.base import CONTENT, ScanOptions
 from imagedata._formats.file import File
-from imagedata._formats.zip.directory import undecodable
-from imagedata._index import paths, rows_table
+from imagedata._formats.zip.directory import make_encoding_error
+from imagedata._index import make_rows_table, paths
 
 PLAIN, SPARSE, BROKEN_LINK = range(3)
 
@@ -29,26 +29,26 @@ def is_header(block: bytes) -> bool:
     return True
 
 
-def members(file: File, options: ScanOptions) -> pa.Table:
+def scan_members(file: File, options: ScanOptions) -> pa.Table:
     """The rows, with the contents of small text members, since those may be labels."""
     names: list[str] = []
-    places = array("q")  # offset, length, size and codec of each row
+    extents = array("q")  # offset, length, size and codec of each row
     links: dict[int, str] = {}
     contents: dict[int, bytes] = {}
     stream = file.buffered()
     for folder, member, end in _walk(file, stream, options, "", 0, file.size, 0):
         if len(names) >= options.limits.members:
-            raise file.error(options.limits.refusal("members", f"it has over {len(names):,} members"))
-        name = folder + _inside(member.name)
+            raise file.error(options.limits.explain_excess("members", f"it has over {len(names):,} members"))
+        name = folder + _clean_name(member.name)
         if member.issym() or member.islnk():
             start = posixpath.dirname(name) if member.issym() else folder
-            target = member.linkname if member.issym() else _inside(member.linkname)
+            target = member.linkname if member.issym() else _clean_name(member.linkname)
             links[len(names)] = posixpath.normpath(posixpath.join(start, target))
-            places.extend((0, 0, 0, BROKEN_LINK))
+            extents.extend((0, 0, 0, BROKEN_LINK))
         elif member.issparse():
-            places.extend((member.offset, end - member.offset, member.size, SPARSE))
+            extents.extend((member.offset, end - member.offset, member.size, SPARSE))
         elif member.isreg() or member.isdir():
-            places.extend((member.offset_data, member.size, member.size, PLAIN))
+            extents.extend((member.offset_data, member.size, member.size, PLAIN))
             if member.isreg() and member.size <= _LARGEST_CONTENT and not paths.is_image(name):
                 stream.seek(member.offset_data)
                 if b"\0" not in (content := stream.read(member.size)):
@@ -56,18 +56,18 @@ def members(file: File, options: ScanOptions) -> pa.Table:
         else:
             continue
         names.append(name + "/" if member.isdir() else name)
-    _follow(links, names, places, contents, file, options)
+    _follow_links(links, names, extents, contents, file, options)
     try:
         column = paths.normalise(pa.array(names, pa.large_string()))
     except UnicodeEncodeError as error:
         name_bytes = error.object.encode(options.metadata_encoding, "surrogateescape")
-        raise undecodable(file, name_bytes, options.metadata_encoding) from None
-    fields = {field: places[i::4] for i, field in enumerate(("offset", "length", "size", "codec"))}
-    table = rows_table(column, **fields)
+        raise make_encoding_error(file, name_bytes, options.metadata_encoding) from None
+    fields = {field: extents[i::4] for i, field in enumerate(("offset", "length", "size", "codec"))}
+    table = make_rows_table(column, **fields)
     return table.append_column(CONTENT, pa.array(map(contents.get, range(len(names))), pa.large_binary()))
 
 
-def _inside(name: str) -> str:
+def _clean_name(name: str) -> str:
     return posixpath.normpath("/" + name).lstrip("/")
 
 
@@ -82,28 +82,32 @@ def _walk(
 ) -> Iterator[tuple[str, tarfile.TarInfo, int]]:
     """Each member between two offsets, with the tar that holds it as a folder, and where it ends."""
     if depth > options.limits.nesting:
-        raise file.error(options.limits.refusal("nesting", f"it nests tars {depth} deep"))
-    for member, end in _headers(file, stream, options, start, stop):
+        raise file.error(options.limits.explain_excess("nesting", f"it nests tars {depth} deep"))
+    for member, end in _read_headers(file, stream, options, start, stop):
         if (
             member.isreg()
             and member.name.lower().endswith(".tar")
-            and not paths.is_hidden(_inside(member.name))
+            and not paths.is_hidden(_clean_name(member.name))
         ):
-            inner = f"{folder}{_inside(member.name)}/"
+            inner = f"{folder}{_clean_name(member.name)}/"
             yield from _walk(file, stream, options, inner, member.offset_data, end, depth + 1)
         else:
             yield folder, member, end
 
 
-def _headers(
+def _read_headers(
     file: File, stream: io.BufferedReader, options: ScanOptions, start: int, stop: int
 ) -> Iterator[tuple[tarfile.TarInfo, int]]:
-    """``tarfile`` takes a cut or a damaged header for the end, so the end is checked here."""
+    """Yield each member and its end. ``tarfile`` takes a truncated or damaged header for the end, so that is checked
+    here.
+    """
     last = "its start"
     while start < min(stop, file.size):  # more than once where tars were joined with cat
         stream.seek(start)
         try:
-            archive = tarfile.TarFile(fileobj=stream, encoding=options.metadata_encoding, tarinfo=_Bounded)
+            archive = tarfile.TarFile(
+                fileobj=stream, encoding=options.metadata_encoding, tarinfo=_BoundedTarInfo
+            )
             while (member := archive.next()) is not None:
                 archive.members.clear()  # type: ignore[attr-defined]
                 last = printable(member.name)
@@ -117,7 +121,7 @@ def _headers(
             raise
         except (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError) as error:
             raise file.error(f"the tar is truncated or damaged after {last} ({error}). {_AGAIN}") from None
-        start = _after_zeros(stream, archive.offset, stop)
+        start = _skip_zeros(stream, archive.offset, stop)
         if start < archive.offset + tarfile.BLOCKSIZE:
             raise file.error(f"the tar is truncated or damaged after {last}: it has no end mark. {_AGAIN}")
         if _is_junk_to_fill_the_record(stream, archive.offset, start, min(stop, file.size)):
@@ -125,13 +129,13 @@ def _headers(
 
 
 def _is_junk_to_fill_the_record(stream: io.BufferedReader, mark: int, start: int, stop: int) -> bool:
-    """AIX fills the last record with whatever is in memory. Anything longer may be members after a hole."""
+    """Whether the bytes after the end mark only pad the last record, which AIX fills with whatever is in memory."""
     stream.seek(start)
     in_last_record = start >= mark + 2 * tarfile.BLOCKSIZE and stop - start < tarfile.RECORDSIZE
     return in_last_record and not is_header(stream.read(tarfile.BLOCKSIZE))
 
 
-def _after_zeros(stream: io.BufferedReader, at: int, stop: int) -> int:
+def _skip_zeros(stream: io.BufferedReader, at: int, stop: int) -> int:
     stream.seek(at)
     while block := stream.read(min(1 << 16, stop - at)):
         if rest := len(block.lstrip(b"\0")):
@@ -140,7 +144,7 @@ def _after_zeros(stream: io.BufferedReader, at: int, stop: int) -> int:
     return at
 
 
-class _Bounded(tarfile.TarInfo):
+class _BoundedTarInfo(tarfile.TarInfo):
     """Refuses an extended header of absurd length, which ``tarfile`` would read into memory."""
 
     def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
@@ -156,15 +160,15 @@ class _Bounded(tarfile.TarInfo):
         return super()._proc_member(archive)  # type: ignore[misc]
 
 
-def _follow(
+def _follow_links(
     links: dict[int, str],
     names: list[str],
-    places: "array[int]",
+    extents: "array[int]",
     contents: dict[int, bytes],
     file: File,
     options: ScanOptions,
 ) -> None:
-    """Give each link its target's place. A link to a folder gains a row for each file in that."""
+    """Point each link's row at its target's bytes. A link to a folder gains a row for each file in that folder."""
     rows = {name: row for row, name in enumerate(names)} if links else {}
     folders: dict[str, list[str]] = {}
     for row, target in links.items():
@@ -173,7 +177,7 @@ def _follow(
         if (found := rows.get(target)) is None:
             folders.setdefault(target, []).append(names[row])
         else:
-            places[4 * row : 4 * row + 4] = places[4 * found : 4 * found + 4]
+            extents[4 * row : 4 * row + 4] = extents[4 * found : 4 * found + 4]
             if found in contents:
                 contents[row] = contents[found]
     for row in range(len(names) if folders else 0):
@@ -181,6 +185,8 @@ def _follow(
         while folder := folder.rpartition("/")[0]:
             for link in folders.get(folder, ()):
                 names.append(link + names[row][len(folder) :])
-                places.extend(places[4 * row : 4 * row + 4])
+                extents.extend(extents[4 * row : 4 * row + 4])
         if len(names) > options.limits.members:
-            raise file.error(options.limits.refusal("members", f"its links give {len(names):,} members"))
+            raise file.error(
+                options.limits.explain_excess("members", f"its links give {len(names):,} members")
+            )

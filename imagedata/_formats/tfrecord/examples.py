@@ -48,7 +48,7 @@ _STRING = 7
 _TENSOR_START = re.compile(rb"\x08[\x01-\x16]\x12")
 
 
-def _declare() -> descriptor_pool.DescriptorPool:
+def _declare_messages() -> descriptor_pool.DescriptorPool:
     """In a pool of our own, so that it cannot clash with TensorFlow's."""
     kinds = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="records.proto", syntax="proto3")
@@ -66,7 +66,7 @@ def _declare() -> descriptor_pool.DescriptorPool:
     return pool
 
 
-_pool = _declare()
+_pool = _declare_messages()
 _Example: Any = message_factory.GetMessageClass(_pool.FindMessageTypeByName("Example"))
 _Tensor: Any = message_factory.GetMessageClass(_pool.FindMessageTypeByName("Tensor"))
 
@@ -76,13 +76,15 @@ def parse(data: bytes) -> Features:
         example = _Example.FromString(data)
     except DecodeError:
         raise SampleError("it is not a tf.train.Example or SequenceExample. Write it as one.") from None
-    features = {pair.name: _value(_values(pair.feature)) for pair in example.context.pairs}
+    features = {pair.name: _to_python(_values(pair.feature)) for pair in example.context.pairs}
     for pair in example.lists.pairs:
-        features.setdefault(pair.name, _value([one for step in pair.steps.features for one in _values(step)]))
+        features.setdefault(
+            pair.name, _to_python([one for step in pair.steps.features for one in _values(step)])
+        )
     return features
 
 
-def serialised(features: dict[str, Any]) -> bytes:
+def serialise_example(features: dict[str, Any]) -> bytes:
     example = _Example()
     for name, value in features.items():
         values = [value.encode()] if isinstance(value, str) else value if isinstance(value, list) else [value]
@@ -95,14 +97,14 @@ def _values(feature: Any) -> Any:
     return feature.bytes.value or feature.integers.value or feature.floats.value
 
 
-def _value(values: Any) -> Any:
+def _to_python(values: Any) -> Any:
     if len(values) != 1:
         return None if not values else list(values) if isinstance(values[0], bytes) else np.array(values)
     value = values[0]
-    return _tensor(value) if isinstance(value, bytes) and _TENSOR_START.match(value) else value
+    return _parse_tensor(value) if isinstance(value, bytes) and _TENSOR_START.match(value) else value
 
 
-def _tensor(data: bytes) -> Any:
+def _parse_tensor(data: bytes) -> Any:
     """What ``tf.io.serialize_tensor`` was given. Bytes that only start like a tensor stay as they are."""
     try:
         tensor = _Tensor.FromString(data)

@@ -22,7 +22,7 @@ def sniff(head: bytes) -> bool:
     return _crc(head[:8]) == head[8:_HEAD]
 
 
-def records(file: File, limits: Limits) -> Iterator[tuple[int, bytes]]:
+def read_records(file: File, limits: Limits) -> Iterator[tuple[int, bytes]]:
     """Each record, in its frame, with its offset."""
     stream, offset, number = file.buffered(), 0, 0
     while head := stream.read(_HEAD):
@@ -34,9 +34,9 @@ def records(file: File, limits: Limits) -> Iterator[tuple[int, bytes]]:
         if offset + _HEAD + length + _TAIL > file.size:
             raise _make_truncation_error(file, number)
         if length > limits.member_bytes:
-            raise file.error(limits.refusal("member_bytes", f"record {number} has {length:,} bytes"))
+            raise file.error(limits.explain_excess("member_bytes", f"record {number} has {length:,} bytes"))
         if number >= limits.members:
-            raise file.error(limits.refusal("members", f"it has over {number:,} records"))
+            raise file.error(limits.explain_excess("members", f"it has over {number:,} records"))
         record = head + stream.read(length + _TAIL)
         if len(record) < _HEAD + length + _TAIL:  # in a compressed file, whose size was not known yet
             raise _make_truncation_error(file, number)
@@ -50,13 +50,13 @@ def _make_truncation_error(file: File, number: int) -> SourceError:
     )
 
 
-def content(record: Bytes) -> bytes:
+def unframe_record(record: Bytes) -> bytes:
     data = bytes(record[_HEAD:-_TAIL])
     if _crc(data) != record[-_TAIL:]:
         raise SampleError("its CRC is wrong. The file is damaged: copy it again.")
     return data
 
 
-def framed(data: bytes) -> bytes:
+def frame_record(data: bytes) -> bytes:
     length = struct.pack("<Q", len(data))
     return b"".join([length, _crc(length), data, _crc(data)])

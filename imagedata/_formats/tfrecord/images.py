@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from imagedata._errors import SampleError, printable
-from imagedata._formats import fields, raw
+from imagedata._formats import field_names, raw
 from imagedata._formats.base import ImageOptions, Payload
 from imagedata._formats.tfrecord.examples import Features
 
-INFLATED = (
+STORED_AS_TEXT = (
     "The images were stored as text: each byte was taken for Latin-1 and written as UTF-8. They are "
     "repaired as they are read. To avoid it, give Spark a schema in which the column is binary."
 )
@@ -19,18 +19,22 @@ _LOST = (
     "read with an explicit schema such as 'image binary, label int'."
 )
 _REPLACEMENT = "\ufffd"
-_SMALLEST_PICTURE = 192  # bytes or values; shorter ones are taken for labels, boxes and names
+_SMALLEST_IMAGE = 192  # bytes or values; shorter ones are taken for labels, boxes and names
 
 
-def is_picture(name: str, value: Any) -> bool:
+def may_be_image(name: str, value: Any) -> bool:
     """Whether a feature may be the image."""
     if isinstance(value, np.ndarray):
-        return (value.ndim > 1 and value.size >= 16) or fields.normalise(name) in fields.IMAGE
-    if not isinstance(value, bytes) or fields.is_label(name) or fields.normalise(name) in fields.KEY:
+        return (value.ndim > 1 and value.size >= 16) or field_names.normalise(name) in field_names.IMAGE
+    if (
+        not isinstance(value, bytes)
+        or field_names.is_label(name)
+        or field_names.normalise(name) in field_names.KEY
+    ):
         return False
-    if fields.normalise(name) in fields.IMAGE or value.startswith((b"\xff\xd8\xff", b"\x89PNG")):
+    if field_names.normalise(name) in field_names.IMAGE or value.startswith((b"\xff\xd8\xff", b"\x89PNG")):
         return True
-    return len(value) >= _SMALLEST_PICTURE and not _is_prose(value)
+    return len(value) >= _SMALLEST_IMAGE and not _is_prose(value)
 
 
 def _is_prose(value: bytes) -> bool:
@@ -38,11 +42,11 @@ def _is_prose(value: bytes) -> bool:
     return text is not None and "".join(text.split()).isprintable() and _REPLACEMENT not in text
 
 
-def payload(features: Features, options: ImageOptions) -> Payload:
+def extract_payload(features: Features, options: ImageOptions) -> Payload:
     value = features.get(options.field)
     if isinstance(value, np.ndarray) and value.ndim > 1:
         return value
-    layout = raw.layout(features, options)
+    layout = raw.find_layout(features, options)
     if isinstance(value, np.ndarray):
         return raw.reshape(value, layout)
     if not isinstance(value, bytes):
@@ -50,21 +54,22 @@ def payload(features: Features, options: ImageOptions) -> Payload:
         raise SampleError(
             f"'{printable(options.field)}' holds {found}, not one image. Check {options.field_option}=."
         )
-    return raw.file_or_pixels(_repair(value, layout), layout)
+    return raw.to_payload(_repair(value, layout), layout)
 
 
-def is_inflated(features: Features, name: str) -> bool:
+def is_stored_as_text(features: Features, name: str) -> bool:
     """Whether a feature's bytes will have to be repaired."""
     value = features[name]
     if not isinstance(value, bytes) or _as_text(value) is None:
         return False
     try:
-        return _repair(value, raw.layout(features, ImageOptions())) is not value
+        return _repair(value, raw.find_layout(features, ImageOptions())) is not value
     except SampleError:
         return False
 
 
 def _repair(value: bytes, layout: raw.RawLayout) -> bytes:
+    """Undo a trip through text, in which each byte was taken for Latin-1 and written as UTF-8."""
     exact = layout.fits(len(value)) and -1 not in (layout.shape or ())
     text = None if exact or value.isascii() else _as_text(value)
     if text and _REPLACEMENT in text:
@@ -73,7 +78,7 @@ def _repair(value: bytes, layout: raw.RawLayout) -> bytes:
 
 
 def _as_text(value: bytes) -> str | None:
-    """Real images are never valid UTF-8."""
+    """The bytes as text, or None if they are not UTF-8, which real images never are."""
     try:
         return value.decode()
     except UnicodeDecodeError:

@@ -8,18 +8,18 @@ import json
 from collections.abc import Sequence
 
 from imagedata._formats.base import Field
-from imagedata._formats.fields import IMAGE, KEY, is_label, normalise
+from imagedata._formats.field_names import IMAGE, KEY, is_label, normalise
 from imagedata._formats.file import File
 
 _LARGEST = 1 << 16
 
 
 def rename_fields(file: File, fields: Sequence[Field]) -> Sequence[Field]:
-    """With the names that they had in the structure of the dataset that was written."""
+    """Give the fields the names that they had in the dataset that was written, if the .json file tells them."""
     if all(field.name != "feature0" for field in fields) or (text := file.sidecar(".json", _LARGEST)) is None:
         return fields
     try:
-        leaves = _leaves(ast.parse(json.loads(text)["output_types"], mode="eval").body, None)
+        leaves = _flatten_names(ast.parse(json.loads(text)["output_types"], mode="eval").body, None)
     except (ValueError, KeyError, TypeError, SyntaxError, RecursionError, MemoryError):
         raise file.error(
             "the .json file beside it does not describe its tensors. Mend or remove that."
@@ -34,15 +34,15 @@ def _rename(field: Field, name: str) -> Field:
     return field._replace(name=name, kind=kind, stored_as=field.name)
 
 
-def _leaves(node: ast.expr, name: str | None) -> list[str | None]:
-    """In TensorFlow's order of flattening: sequences as they stand, and dictionaries by sorted key."""
+def _flatten_names(node: ast.expr, name: str | None) -> list[str | None]:
+    """The name of each tensor, in TensorFlow's order: sequences as they stand, and dictionaries by sorted key."""
     if isinstance(node, ast.Tuple | ast.List):
-        return [leaf for part in node.elts for leaf in _leaves(part, None)]
+        return [leaf for part in node.elts for leaf in _flatten_names(part, None)]
     if isinstance(node, ast.Dict):
         parts = {
             str(getattr(key, "value", "")): part for key, part in zip(node.keys, node.values, strict=True)
         }
-        return [leaf for key in sorted(parts) for leaf in _leaves(parts[key], key)]
+        return [leaf for key in sorted(parts) for leaf in _flatten_names(parts[key], key)]
     if isinstance(node, ast.Attribute | ast.Name):
         return [name]
     raise ValueError("not a dtype")

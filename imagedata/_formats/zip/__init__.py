@@ -3,7 +3,7 @@
 from imagedata._formats import manifest
 from imagedata._formats.base import Scan, ScanOptions
 from imagedata._formats.file import File
-from imagedata._formats.zip.directory import members
+from imagedata._formats.zip.directory import scan_members
 from imagedata._formats.zip.member import extract
 from imagedata._formats.zip.writer import write
 
@@ -17,4 +17,4 @@ def sniff(head: bytes) -> bool:
 
 
 def scan(file: File, options: ScanOptions) -> Scan:
-    return manifest.apply(members(file, options), file, extract, options)
+    return manifest.apply_manifest(scan_members(file, options), file, extract, options)

@@ -13,7 +13,7 @@ from isal import isal_zlib
 
 from imagedata._errors import SampleError
 from imagedata._formats.base import ImageOptions
-from imagedata._index import Row
+from imagedata._index import CatalogRow
 from imagedata._storage import Bytes
 
 LOCAL_HEADER = struct.Struct("<4s22xHH")
@@ -24,31 +24,32 @@ _DAMAGE: Any = (isal_zlib.error, lzma.LZMAError, OSError, ValueError, EOFError)
 _AGAIN = "The archive is damaged: copy it again."
 
 
-def extract(data: Bytes, row: Row, options: ImageOptions) -> Bytes:
+def extract(data: Bytes, row: CatalogRow, options: ImageOptions) -> Bytes:
     if len(data) < LOCAL_HEADER.size or (header := LOCAL_HEADER.unpack_from(data))[0] != b"PK\x03\x04":
         raise SampleError(f"its header is not where the directory says. {_AGAIN}")
     body = memoryview(data)[LOCAL_HEADER.size + header[1] + header[2] :]
-    content = _decompressed(body, row, options) if row.codec else body[: row.size]
+    content = _decompress(body, row, options) if row.codec else body[: row.size]
     if len(content) != row.size or isal_zlib.crc32(content) != row.check:
         raise SampleError(f"its CRC is wrong. {_AGAIN}")
     return content
 
 
-def _decompressed(body: memoryview, row: Row, options: ImageOptions) -> bytes:
+def _decompress(body: memoryview, row: CatalogRow, options: ImageOptions) -> bytes:
     if row.codec == ENCRYPTED:
         raise SampleError(f"it {LOCKED}")
     if row.codec not in _METHODS:
         raise SampleError(f"compression method {row.codec} is not supported. Pack it again with zip -0 -r.")
     if row.size > options.limits.member_bytes:
-        raise SampleError(options.limits.refusal("member_bytes", f"it unpacks to {row.size:,} bytes"))
+        raise SampleError(options.limits.explain_excess("member_bytes", f"it unpacks to {row.size:,} bytes"))
     try:
         return _METHODS[row.codec](body, row.size) if row.size else b""
     except _DAMAGE as error:
         raise SampleError(f"it does not decompress ({error}), so its CRC cannot match. {_AGAIN}") from None
 
 
-class _Feed(threading.local):
-    """inflate64 never frees what it is given, nor its copy of what follows the stream.
+class _InputBuffers(threading.local):
+    """Reusable input buffers for inflate64, which never frees what it is given, nor its copy of what follows the
+    stream.
 
     So each thread gives it the same few buffers, each filled exactly. They are small, because the library
     also takes no limit on its output.
@@ -58,19 +59,19 @@ class _Feed(threading.local):
         self.buffers = [bytearray(1 << power) for power in range(10, -1, -1)]
 
 
-_feed = _Feed()
+_input_buffers = _InputBuffers()
 
 
-def _deflate64(body: memoryview, size: int) -> bytes:
+def _decompress_deflate64(body: memoryview, size: int) -> bytes:
     inflater, content = inflate64.Inflater(), bytearray()
-    for buffer in _feed.buffers:
+    for buffer in _input_buffers.buffers:
         while len(body) >= len(buffer) and not inflater.eof and len(content) <= size:
             buffer[:], body = body[: len(buffer)], body[len(buffer) :]
             content += inflater.inflate(buffer)
     return bytes(content)
 
 
-def _lzma(body: memoryview, size: int) -> bytes:
+def _decompress_lzma(body: memoryview, size: int) -> bytes:
     # A zip keeps the five bytes of properties after four of its own, and leaves out the length.
     stream = b"".join([body[4:9], b"\xff" * 8, body[9:]])
     return lzma.LZMADecompressor(lzma.FORMAT_ALONE, memlimit=1 << 31).decompress(stream, size)
@@ -79,9 +80,9 @@ def _lzma(body: memoryview, size: int) -> bytes:
 # None of these gives much more than `size` bytes, whatever the stream holds.
 _METHODS: dict[int, Callable[[memoryview, int], bytes]] = {
     8: lambda body, size: isal_zlib.decompressobj(-15).decompress(body, size),
-    9: _deflate64,
+    9: _decompress_deflate64,
     12: lambda body, size: bz2.BZ2Decompressor().decompress(body, size),
-    14: _lzma,
+    14: _decompress_lzma,
     93: lambda body, size: pa.CompressedInputStream(pa.BufferReader(body), "zstd").read(size),
     95: lambda body, size: lzma.LZMADecompressor(memlimit=1 << 31).decompress(body, size),
 }

@@ -12,7 +12,7 @@ from typing import BinaryIO
 from isal import isal_zlib
 
 from imagedata._formats import manifest
-from imagedata._formats.base import Shard
+from imagedata._formats.base import OutputShard
 from imagedata._formats.zip.directory import END, END64, LOCATOR, SEE_ZIP64, UTF8_FLAG
 
 _SHARED = struct.Struct("<HHHHHIIIH")  # the fields that the local and the central header have in common
@@ -21,18 +21,18 @@ _UNIX = 3 << 8
 _FIRST_OF_1980 = 0x21
 
 
-def write(out: BinaryIO, shard: Shard, images: Iterable[bytes]) -> None:
+def write(out: BinaryIO, shard: OutputShard, images: Iterable[bytes]) -> None:
     offset = count = 0
     with tempfile.TemporaryFile() as directory:
-        for member, data in manifest.members(shard, images, paired=False):
+        for member, data in manifest.make_members(shard, images, paired=False):
             name, crc = member.encode(), isal_zlib.crc32(data)
             shared = _SHARED.pack(
                 _VERSION, UTF8_FLAG, 0, 0, _FIRST_OF_1980, crc, len(data), len(data), len(name)
             )
             extra = struct.pack("<HHQ", 1, 8, offset) if offset >= SEE_ZIP64 else b""
-            place = struct.pack("<HHHHII", len(extra), 0, 0, 0, 0o100644 << 16, min(offset, SEE_ZIP64))
+            attributes = struct.pack("<HHHHII", len(extra), 0, 0, 0, 0o100644 << 16, min(offset, SEE_ZIP64))
             directory.write(
-                b"PK\x01\x02" + struct.pack("<H", _UNIX | _VERSION) + shared + place + name + extra
+                b"PK\x01\x02" + struct.pack("<H", _UNIX | _VERSION) + shared + attributes + name + extra
             )
             local = b"PK\x03\x04" + shared + b"\0\0" + name
             out.write(local + data)

@@ -27,7 +27,7 @@ def read(
     for i in np.flatnonzero(np.diff(Texts(lines).bounds) > limits.line_length):
         if (length := len(lines[i].as_py())) > limits.line_length:
             raise SourceError(
-                f"{name}: {limits.refusal('line_length', f'line {i + 1} has {length:,} characters')}"
+                f"{name}: {limits.explain_excess('line_length', f'line {i + 1} has {length:,} characters')}"
             )
     layout = layout_of(name, text, finder, rules, image_field)
     as_text = rules.dtype == "str" and not (layout.by_spaces and len(layout.header or ()) > 2)
@@ -36,7 +36,7 @@ def read(
     if not len(grid.lines):
         raise SourceError(f"{name}: the list names no images. Check that it is the right file.")
     if len(grid.lines) > limits.members:
-        raise SourceError(f"{name}: {limits.refusal('members', f'it has {len(grid.lines):,} lines')}")
+        raise SourceError(f"{name}: {limits.explain_excess('members', f'it has {len(grid.lines):,} lines')}")
 
     def where(i: int) -> str:
         return f"{name}, line {grid.lines[i]}"

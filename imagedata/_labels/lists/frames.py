@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from imagedata._errors import ArgumentError, SourceError, printable
-from imagedata._formats import cells, fields
+from imagedata._formats import column_types, field_names
 from imagedata._index import as_array, as_numpy, digest
 from imagedata._index.paths import is_image
 from imagedata._labels.doubts import LAST_RESORT
@@ -73,14 +73,14 @@ class Frame:
 
         @functools.cache
         def read(place: int) -> Cells:
-            values = cells.simplify(as_array(table.column(place)))
+            values = column_types.simplify(as_array(table.column(place)))
             return Cells(values if self.is_pairs else blanks_as_nulls(values))
 
         paths = read(image).values
         if not _may_be_paths(paths.type) or paths.null_count:
             place = where(int(as_numpy(paths.is_null()).argmax()))
             raise SourceError(
-                f"{place}: it has no path in {fields.quote([names[image]])}. Remove the row, or pass image_field= "
+                f"{place}: it has no path in {field_names.quote([names[image]])}. Remove the row, or pass image_field= "
                 "with the column of paths."
             )
         source = "the pairs" if self.is_pairs else "the table" if self.name == "labels" else self.name
@@ -93,7 +93,7 @@ class Frame:
         others = [
             name
             for place, (name, kind) in enumerate(zip(names, table.schema.types, strict=True))
-            if place != image and cells.describe(name, kind).kind != "other"
+            if place != image and column_types.describe(name, kind).kind != "other"
         ]
         listing = Listing(
             self.name,
@@ -108,14 +108,16 @@ class Frame:
         is_pair = self.name == "labels" and others == names[1:] and len(names) == 2
         if (
             is_pair
-            and fields.normalise(names[1]) not in fields.BOOKKEEPING
+            and field_names.normalise(names[1]) not in field_names.BOOKKEEPING
             and table.column(1).null_count < len(table)
         ):
             return listing._replace(label_field=names[1])
         return listing
 
     def _path_column(self, names: list[str], finder: Finder | None, rules: Rules, wanted: str | None) -> int:
-        tops = [cells.simplify(as_array(column[:LOOK_AT])) for column in self.table.columns[:MOST_COLUMNS]]
+        tops = [
+            column_types.simplify(as_array(column[:LOOK_AT])) for column in self.table.columns[:MOST_COLUMNS]
+        ]
         texts = [
             set(map(str, top.drop_null().to_pylist())) if _may_be_paths(top.type) else set() for top in tops
         ]
@@ -161,8 +163,8 @@ def from_json(name: str, text: str, limits: Limits) -> Frame:
         cause = "" if any(map(_may_be_paths, table.schema.types)) else "no field holds paths"
         if (
             len(table) == 1
-            and not any(map(fields.is_label, table.column_names))
-            and not fields.first_named(table.column_names, (*fields.KEY, *fields.IMAGE))
+            and not any(map(field_names.is_label, table.column_names))
+            and not field_names.find_by_usual_name(table.column_names, (*field_names.KEY, *field_names.IMAGE))
         ):
             cause = "it is one object"
     except pa.ArrowException as error:
@@ -182,11 +184,11 @@ def _check_rows(name: str, count: int, limits: Limits) -> None:
     if not count:
         raise SourceError(f"{name}: the list names no images. Check that it is the right file.")
     if count > limits.members:
-        raise SourceError(f"{name}: {limits.refusal('members', f'it has {count:,} rows')}")
+        raise SourceError(f"{name}: {limits.explain_excess('members', f'it has {count:,} rows')}")
 
 
 def _may_be_paths(kind: pa.DataType) -> bool:
-    return cells.is_text(kind) or pa.types.is_integer(kind)
+    return column_types.is_text(kind) or pa.types.is_integer(kind)
 
 
 def _check_index(labels: Any) -> None:
@@ -216,7 +218,7 @@ def _from_pandas(column: Any) -> pa.Array | pa.ChunkedArray:
 def _simplify(column: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
     """A digest would miss what a dictionary holds, and a pickle would carry all that a view points into."""
     chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
-    return pa.chunked_array(list(map(cells.simplify, chunks)), None if chunks else column.type)
+    return pa.chunked_array(list(map(column_types.simplify, chunks)), None if chunks else column.type)
 
 
 def _from_stream(labels: Any) -> pa.Table | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from imagedata._formats import fields
+from imagedata._formats import field_names
 from imagedata._index import as_scalar
 from imagedata._index.paths import is_image
 from imagedata._labels.finder import Finder
@@ -97,7 +97,9 @@ def layout_of(name: str, text: str, finder: Finder | None, rules: Rules, image_f
 
     start = [names_image(row) for _, row in top].index(True)
     asked = {
-        fields.normalise(word) for word in (image_field, *rules.label_names) if word and not word.isdigit()
+        field_names.normalise(word)
+        for word in (image_field, *rules.label_names)
+        if word and not word.isdigit()
     }
     header, first_line = _header(top, start, image, is_stray, asked)
     layout = Layout(separator, header, image, first_line, np.inf if best.paths_found else top[start][0])
@@ -113,15 +115,14 @@ def _header(
     """The header above the row `start`, and the line after it. A row whose image is missing is never a title."""
 
     def has_headings(row: list[str]) -> bool:
-        words = map(fields.normalise, row)
-        return any(word in asked or HEADING.fullmatch(word) or fields.is_label(word) for word in words)
+        words = map(field_names.normalise, row)
+        return any(word in asked or HEADING.fullmatch(word) or field_names.is_label(word) for word in words)
 
     line, data = top[start][0], [row for _, row in top[start:]]
     width = collections.Counter(map(len, data)).most_common(1)[0][0]
     above, has_suffix = top[:start], is_image(data[0][image])
-    if (
-        above and not image and width > 4 and len(above[-1][1]) == width - 1
-    ):  # CelebA gives the path no heading
+    # CelebA gives the path no heading.
+    if above and not image and width > 4 and len(above[-1][1]) == width - 1:
         above[-1] = (above[-1][0], ["path", *above[-1][1]])
     # A comment is the header only if it fits the columns, as NumPy writes it.
     above = [

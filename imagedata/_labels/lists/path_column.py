@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from imagedata._errors import SourceError
-from imagedata._formats import fields
+from imagedata._formats import field_names
 from imagedata._index.paths import is_image
 from imagedata._labels.rules import Rules
 
@@ -39,12 +39,12 @@ def choose_path_column(
     wanted: str | None,
 ) -> int:
     if wanted is not None:
-        return names.index(fields.find(where, names, wanted, "image_field"))
+        return names.index(field_names.find(where, names, wanted, "image_field"))
     places = [place for place, score in enumerate(scores[: len(names)]) if any(score)]
-    plain = [fields.normalise(name) for name in names]
+    plain = [field_names.normalise(name) for name in names]
     if has_header:
-        other = {*_ROW_NUMBERS, *map(fields.normalise, rules.label_names)}
-        places = [p for p in places if plain[p] not in other and not fields.is_label(plain[p])] or places
+        other = {*_ROW_NUMBERS, *map(field_names.normalise, rules.label_names)}
+        places = [p for p in places if plain[p] not in other and not field_names.is_label(plain[p])] or places
         if not any(scores[place].paths_found for place in places):  # so ids, perhaps beside URLs
             places = [p for p in places if scores[p].found and HEADING.fullmatch(plain[p])] or places
     if any(scores[place].paths for place in places):
@@ -52,10 +52,14 @@ def choose_path_column(
         places = [place for place in places if scores[place][:2] == best]
     elif places and all(scores[places[0]].distinct > scores[place].distinct for place in places[1:]):
         places = places[:1]  # ids, before labels that happen to fit some images too
-    usual = [place for place in places or range(len(names)) if plain[place] in (*fields.KEY, *fields.IMAGE)]
+    usual = [
+        place
+        for place in places or range(len(names))
+        if plain[place] in (*field_names.KEY, *field_names.IMAGE)
+    ]
     if len(places) > 1 and len(usual) != 1:
         raise SourceError(
-            f"{where}: the columns {fields.quote([names[place] for place in places])} each name images. "
+            f"{where}: the columns {field_names.quote([names[place] for place in places])} each name images. "
             "Pass image_field= with one of them."
         )
     return (usual or places or [0])[0]

@@ -52,7 +52,7 @@ def decode(name: str, blocks: Iterable[bytes], encoding: str, limits: Limits) ->
         # Stop before a file without lines fills the memory. JSON often has none, and is told that it is JSON.
         if unbroken > _WIDEST_CHARACTER * limits.line_length and not data.startswith((b"{", b"[")):
             raise SourceError(
-                f"{name}: {limits.refusal('line_length', f'a line has {unbroken:,} bytes or more')}"
+                f"{name}: {limits.explain_excess('line_length', f'a line has {unbroken:,} bytes or more')}"
             )
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise SourceError(

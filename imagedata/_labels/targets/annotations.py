@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from imagedata._formats import cells
+from imagedata._formats import column_types
 from imagedata._index import as_arrow, take
 from imagedata._labels.classes import encode
 from imagedata._labels.rules import Rules
@@ -41,9 +41,9 @@ class Annotations(NamedTuple):
 
         per_box = {"labels": labels} | {name: as_arrow(values) for name, values in self.per_box.items()}
         columns = {
-            "corners": by_image(cells.nest(as_arrow(self.corners.astype(np.float32).ravel()), [4])),
+            "corners": by_image(column_types.nest(as_arrow(self.corners.astype(np.float32).ravel()), [4])),
             "annotated": as_arrow((chosen != UNPAIRED).astype(np.uint8)),
-            "size": cells.nest(as_arrow(self.sizes.astype(np.int32)[chosen].ravel()), [2]),
+            "size": column_types.nest(as_arrow(self.sizes.astype(np.int32)[chosen].ravel()), [2]),
         }
         columns |= {PER_BOX + name: by_image(values) for name, values in per_box.items()}
         return columns | {

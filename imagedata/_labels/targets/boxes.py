@@ -13,8 +13,8 @@ import numpy as np
 
 from imagedata._errors import SampleError, SourceError, printable
 from imagedata._formats import folder
-from imagedata._formats.fields import quote
-from imagedata._index import Rows, as_arrow, digest, paths
+from imagedata._formats.field_names import quote
+from imagedata._index import RowLookup, as_arrow, digest, paths
 from imagedata._labels.rules import Rules
 from imagedata._labels.table import Table
 from imagedata._labels.targets.annotations import Annotations
@@ -65,12 +65,12 @@ class BoxFiles:
     @functools.cached_property
     def version(self) -> list[object]:
         """With the time of each file that its listing gave none for, so that an edit shows."""
-        files, table = self._files, Rows(self._files.table)
+        files, table = self._files, RowLookup(self._files.table)
         unstamped = [
             row for row in self._rows.values() if table[row].check == UNKNOWN and files.format == "folder"
         ]
         urls = (
-            folder.span(files.entries[table[row].file].url, files.names[row], table[row]).url
+            folder.make_span(files.entries[table[row].file].url, files.names[row], table[row]).url
             for row in unstamped
         )
         return [files.saved_as, files.affixes, digest([files.access.storage.stat(url)[2:] for url in urls])]
@@ -87,9 +87,8 @@ class BoxFiles:
         )
         spare = np.setdiff1d(np.arange(len(keys)), found).tolist()
         paired, warnings = found != UNPAIRED, []
-        if (
-            not self._is_xml and rules.missing is None and paired.any()
-        ):  # YOLO needs no file for an image without objects
+        # YOLO needs no file for an image without objects.
+        if not self._is_xml and rules.missing is None and paired.any():
             if paired.mean() < 0.5:
                 warnings.append(
                     f"{images.name}: {np.count_nonzero(~paired):,} of {len(found):,} images have no file in {name}, "
@@ -221,9 +220,8 @@ def _parse_xml(text: str) -> ElementTree.Element:
 
 def _number(text: str | None, where: str) -> float:
     try:
-        if math.isfinite(
-            value := float((text or "").replace(",", "."))
-        ):  # some locales write a decimal comma
+        # Some locales write a decimal comma.
+        if math.isfinite(value := float((text or "").replace(",", "."))):
             return value
     except ValueError:
         pass

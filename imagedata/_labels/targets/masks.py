@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._errors import SourceError, printable
-from imagedata._formats import fields
+from imagedata._formats import field_names
 from imagedata._index import as_arrow, as_numpy, as_scalar, paths, take
 from imagedata._labels.rules import Rules
 from imagedata._labels.table import Table
@@ -35,7 +35,7 @@ class MaskField:
 
     def index(self, images: Catalog, table: Table, rules: Rules, is_listed: bool) -> Targets:
         records, options = images.records, self._options
-        name = fields.find(
+        name = field_names.find(
             images.name, records.fields, records.current_name(options.field or ""), "mask_field"
         )
         if images.roles and (name == images.roles.image or images.is_packed_archive):
@@ -107,7 +107,7 @@ class MaskFiles:
         if not found:
             wanted = f"no image whose name ends in mask_field={field!r}" if field else "no images"
             raise SourceError(
-                f"{masks.name} holds {wanted}, only such as {fields.quote(keys[-3:]) or 'none'}. Check the path."
+                f"{masks.name} holds {wanted}, only such as {field_names.quote(keys[-3:]) or 'none'}. Check the path."
             )
         return np.array(list(found.values())), list(found), [stem_of(ending.sub(".x", key)) for key in found]
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from imagedata._errors import SourceError, printable
-from imagedata._formats.fields import quote
+from imagedata._formats.field_names import quote
 from imagedata._labels.targets.base import UNPAIRED
 
 _PROBE = 200  # images, which decide what is cut off the paths
@@ -65,9 +65,8 @@ def _match(mine: Sequence[str], theirs: Sequence[str]) -> tuple[np.ndarray, list
 
     def fitting(cuts: tuple[Cut, Cut]) -> int:
         own, (folder, ending) = cuts
-        if (
-            re.match(r".\d+\b", own[1].replace("_", ".")) and ending
-        ):  # a number that differs makes another image
+        # Never swap a numbered ending for another ending, since a_1 and a_2 are different images.
+        if re.match(r".\d+\b", own[1].replace("_", ".")) and ending:
             return 0
         return sum(folder + _cut(path, own) + ending in known for path in probe)
 

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from imagedata._storage.client.reading import Reading
+from imagedata._storage.client.span_reader import SpanReader
 from imagedata._storage.client.threads import request_all
 from imagedata._storage.drivers import Driver, Writer
 from imagedata._storage.spans import Bytes
@@ -31,7 +31,7 @@ class _Server:
         module, _, name = setup.driver.partition(":")
         driver = getattr(importlib.import_module(f"imagedata._storage.drivers.{module}"), name)
         self._driver: Driver = driver(setup.endpoint, setup.options)
-        self._reading = Reading(self._driver)
+        self._reading = SpanReader(self._driver)
         self._lock = threading.Lock()
         self._started = False
 
@@ -45,7 +45,7 @@ class _Server:
 
     def _start(self) -> Exception | None:
         try:
-            with self._lock, self._driver.explaining(self._driver.endpoint):
+            with self._lock, self._driver.translate_errors(self._driver.endpoint):
                 if not self._started:
                     self._driver.start()
                     self._started = True
@@ -63,14 +63,14 @@ class _Server:
                 case ("list", urls):
                     return request_all(self._list, urls), ()
                 case (verb, url, *arguments):
-                    with self._driver.explaining(url):
+                    with self._driver.translate_errors(url):
                         return self._do(verb, url, arguments, data, writers), ()
             raise ValueError(f"unknown request {request!r}")
         except Exception as error:
             return error, ()
 
     def _list(self, url: str) -> Any:
-        with self._driver.explaining(url):
+        with self._driver.translate_errors(url):
             return self._driver.list(url)
 
     def _do(self, verb: str, url: str, arguments: Any, data: Bytes, writers: dict[str, Writer]) -> Any:

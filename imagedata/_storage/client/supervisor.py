@@ -15,7 +15,7 @@ from typing import NamedTuple
 from imagedata._storage.client.server import serve
 from imagedata._storage.wire import Setup, is_same_user
 
-_CONNECTIONS_PER_SERVER = 4  # before the next server is worth starting
+_CONNECTIONS_PER_SERVER = 4  # a further server is started once each has this many
 
 # A pipe would stay open while any forked worker lives, and PR_SET_PDEATHSIG fires when the thread
 # that started us ends. So look for the owner this often, in seconds.
@@ -39,23 +39,25 @@ def supervise(owner: int, listener: socket.socket, setup: Setup) -> None:
             for watched in (listener, *(server.control for server in servers.values())):
                 poll.register(watched, select.POLLIN)
             ready = dict(poll.poll(_WATCH * 1000))
-            for place in [place for place, server in servers.items() if server.control.fileno() in ready]:
-                _end(servers.pop(place))
+            for position in [
+                position for position, server in servers.items() if server.control.fileno() in ready
+            ]:
+                _end(servers.pop(position))
             if listener.fileno() not in ready:
                 continue
             with listener.accept()[0] as connection:
                 if not is_same_user(connection):
                     continue
-                place = accepted // _CONNECTIONS_PER_SERVER % setup.processes
+                position = accepted // _CONNECTIONS_PER_SERVER % setup.processes
                 accepted += 1
-                if place not in servers:
-                    servers[place] = _fork(
+                if position not in servers:
+                    servers[position] = _fork(
                         setup, listener, connection, *(s.control for s in servers.values())
                     )
                 try:
-                    socket.send_fds(servers[place].control, [b"."], [connection.fileno()])
+                    socket.send_fds(servers[position].control, [b"."], [connection.fileno()])
                 except OSError:  # dead or stuck; the caller connects again
-                    _end(servers.pop(place))
+                    _end(servers.pop(position))
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     listener.close()
     for server in servers.values():

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Protocol
 
 from imagedata._errors import Error, SourceError, SourceNotFoundError, SourcePermissionError, printable
 from imagedata._storage.drivers.redaction import redact
-from imagedata._storage.spans import Bytes, changed
-from imagedata._storage.urls import shown
+from imagedata._storage.spans import Bytes, make_changed_error
+from imagedata._storage.urls import for_display
 from imagedata._storage.wire import UnavailableError
 
-Reader = Callable[[int, int | None], Bytes]  # (offset, length or None for all) to bytes, cut at the end
+RangeReader = Callable[[int, int | None], Bytes]  # (offset, length or None for all) to bytes, cut at the end
 Status = tuple[bool, int, int]  # is_dir, size, stamp
 Child = tuple[str, bool, int, int]  # a name, then its Status
 
@@ -31,9 +31,9 @@ class Writer(Protocol):
 class Driver(abc.ABC):
     """Called from many threads. Methods raise whatever their library does, and `explain` translates."""
 
-    # Seconds for which a reader is believed to deliver the version that was opened. After that the
-    # version is checked again, between reading and handing the bytes over.
-    trust = math.inf
+    # An open file may start to deliver a newer version. So when the last check is this many seconds old, the
+    # version is checked again after a read, before the bytes are handed over.
+    recheck_seconds = math.inf
 
     def __init__(self, endpoint: str, options: dict[str, Any]) -> None:
         self.endpoint = endpoint
@@ -50,8 +50,8 @@ class Driver(abc.ABC):
     def list(self, url: str) -> Sequence[Child]: ...
 
     @abc.abstractmethod
-    def open(self, url: str, version: Version | None) -> Reader:
-        """A thread-safe reader. Unless `trust` is 0, it must be one of `version`."""
+    def open(self, url: str, version: Version | None) -> RangeReader:
+        """A thread-safe reader. Unless `recheck_seconds` is 0, it must be one of `version`."""
 
     @abc.abstractmethod
     def create(self, url: str) -> Writer: ...
@@ -65,19 +65,21 @@ class Driver(abc.ABC):
     def check(self, url: str, version: Version) -> None:
         """Raise unless `version` is there now."""
         if self.stat(url) != (False, *version):
-            raise changed(url)
+            raise make_changed_error(url)
 
     def explain(self, url: str, error: BaseException) -> Exception:
-        """One of our errors if asking again cannot help, or else an UnavailableError."""
+        """Translate a library's error: into one of ours if retrying cannot help, and otherwise into
+        UnavailableError.
+        """
         if isinstance(error, Error | UnavailableError):
             return error
         if isinstance(error, FileNotFoundError | NotADirectoryError):
-            return SourceNotFoundError(f"{shown(url)} does not exist. Check the path.")
+            return SourceNotFoundError(f"{for_display(url)} does not exist. Check the path.")
         if isinstance(error, IsADirectoryError):
-            return SourceError(f"{shown(url)} is a folder where a file is needed. Check the path.")
+            return SourceError(f"{for_display(url)} is a folder where a file is needed. Check the path.")
         if isinstance(error, PermissionError):
             return SourcePermissionError(
-                f"{shown(url)}: permission denied ({self.cause(error)}). "
+                f"{for_display(url)}: permission denied ({self.cause(error)}). "
                 "Check its owner and mode, and the user or credentials in storage_options."
             )
         return UnavailableError(url, self.cause(error))
@@ -88,7 +90,7 @@ class Driver(abc.ABC):
         return printable(text.partition("\n")[0][:300].rstrip(". \r")) or type(error).__name__
 
     @contextlib.contextmanager
-    def explaining(self, url: str) -> Iterator[None]:
+    def translate_errors(self, url: str) -> Iterator[None]:
         try:
             yield
         except BaseException as error:  # a Rust panic is no Exception

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from imagedata._errors import ArgumentError, SourceError
-from imagedata._storage.drivers import Child, Driver, Reader, Status, Version, Writer
+from imagedata._storage.drivers import Child, Driver, RangeReader, Status, Version, Writer
 from imagedata._storage.spans import UNKNOWN, UNSTAMPED, Bytes
-from imagedata._storage.urls import join, scheme, shown
+from imagedata._storage.urls import for_display, join, scheme
 
 # What back ends call a file's version, the best evidence first.
 _STAMPS = (
@@ -24,14 +24,14 @@ _STAMPS = (
     "modify",
 )
 
-_BLOCK = 16 << 20  # of an upload; object stores take at most 10,000
+_BLOCK = 16 << 20  # the size of an upload's parts, of which object stores take at most 10,000
 
 
 class AnyFsspec(Driver):
-    trust = 0.0  # fsspec has no way to read one given version
+    recheck_seconds = 0.0  # fsspec has no way to read one given version
 
     def start(self) -> None:
-        with self._setting_up():
+        with self._translate_setup_errors():
             self.fs = self._file_system(self._backend_options())
         if not isinstance(self.fs.dircache, dict):
             self.fs.dircache.use_listings_cache = False
@@ -53,7 +53,7 @@ class AnyFsspec(Driver):
             raise NotADirectoryError
         return children
 
-    def open(self, url: str, version: Version | None) -> Reader:
+    def open(self, url: str, version: Version | None) -> RangeReader:
         path = self._path(url)
         size = version.size if version else None
 
@@ -89,27 +89,31 @@ class AnyFsspec(Driver):
 
     def remove(self, url: str) -> None:
         if (is_dir := self.stat(url)[0]) and self.list(url):
-            raise SourceError(f"{shown(url)} is a folder that is not empty. Check the path.")
+            raise SourceError(f"{for_display(url)} is a folder that is not empty. Check the path.")
         self._remove(self._path(url), is_dir)
 
     def explain(self, url: str, error: BaseException) -> Exception:
         if type(error).__name__ in ("NoCredentialsError", "PartialCredentialsError"):
             error = PermissionError(str(error))
         if isinstance(error, NotImplementedError):
-            return SourceError(f"{shown(url)}: its fsspec back end cannot do this. Use another storage.")
+            return SourceError(
+                f"{for_display(url)}: its fsspec back end cannot do this. Use another storage."
+            )
         if type(error) is TypeError:  # many back ends look at their options only on first use
-            return ArgumentError(f"{shown(url)}: {self.cause(error)}. Check storage_options.")
+            return ArgumentError(f"{for_display(url)}: {self.cause(error)}. Check storage_options.")
         return super().explain(url, error)
 
     @contextlib.contextmanager
-    def _setting_up(self) -> Iterator[None]:
+    def _translate_setup_errors(self) -> Iterator[None]:
         try:
             yield
         except ImportError as error:  # fsspec's text says what to install
-            raise SourceError(f"{shown(self.endpoint)} needs another package: {self.cause(error)}.") from None
+            raise SourceError(
+                f"{for_display(self.endpoint)} needs another package: {self.cause(error)}."
+            ) from None
         except (TypeError, ValueError) as error:
             raise ArgumentError(
-                f"{shown(self.endpoint)}: {self.cause(error)}. Check the URL and storage_options."
+                f"{for_display(self.endpoint)}: {self.cause(error)}. Check the URL and storage_options."
             ) from None
 
     def _backend_options(self) -> dict[str, Any]:

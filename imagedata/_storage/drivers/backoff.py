@@ -23,7 +23,7 @@ class Backoff:
 
     @contextlib.contextmanager
     def request(self, url: str) -> Iterator[None]:
-        """Around one request, which raises `busy` if it is refused."""
+        """Wrap one request to the server. The request must raise BusyError if the server refuses it."""
         with contextlib.ExitStack() as probe:
             if self._pause and self._probing.acquire(timeout=_PROBE_SECONDS):
                 probe.callback(self._probing.release)
@@ -53,7 +53,7 @@ def is_busy(status: int) -> bool:
     return status in (408, 429) or status >= 500
 
 
-def busy(url: str, status: int, retry_after: str | None) -> BusyError:
+def make_busy_error(url: str, status: int, retry_after: str | None) -> BusyError:
     """The error for an HTTP status that `is_busy`. Retry-After holds seconds or a date."""
     seconds = 0.0
     if retry_after and retry_after.strip().isdecimal():

@@ -11,23 +11,25 @@ from typing import Any
 from imagedata._errors import SourceError, SourcePermissionError
 from imagedata._storage.drivers import Child, Status, Writer
 from imagedata._storage.drivers.any_fsspec import stamp_of
-from imagedata._storage.drivers.pooled import Connection, Pooled, ancestors
+from imagedata._storage.drivers.pooled import Connection, PooledDriver, ancestors
 from imagedata._storage.spans import UNKNOWN, UNSTAMPED, Bytes
-from imagedata._storage.urls import shown
+from imagedata._storage.urls import for_display
 
 _UNKNOWN_COMMAND = ("500", "502", "504")
 _LS_LINE = re.compile(r"([-dl])\S{9,}\s+(?:\S+\s+){6}\S+ (.+)")
 
 
-class Ftp(Pooled):
+class Ftp(PooledDriver):
     def explain(self, url: str, error: BaseException) -> Exception:
         if isinstance(error, ftplib.error_perm) and str(error).startswith("530"):
             return SourcePermissionError(
-                f"{shown(url)}: the server refused the login ({self.cause(error)}). Check the user and "
+                f"{for_display(url)}: the server refused the login ({self.cause(error)}). Check the user and "
                 "password in the URL, or username and password in storage_options."
             )
         if isinstance(error, ftplib.error_perm):
-            return SourceError(f"{shown(url)}: the server answered {self.cause(error)}. Check its settings.")
+            return SourceError(
+                f"{for_display(url)}: the server answered {self.cause(error)}. Check its settings."
+            )
         return super().explain(url, error)
 
     def _connection(self, fs: Any) -> Connection:
@@ -35,8 +37,8 @@ class Ftp(Pooled):
 
 
 @contextlib.contextmanager
-def _about_a_path() -> Iterator[None]:
-    """FTP has one code for a missing file and a forbidden one, so only its words tell them apart."""
+def _translate_path_errors() -> Iterator[None]:
+    """Raise FileNotFoundError or PermissionError. FTP has one code for both, so the reply's text decides."""
     try:
         yield
     except ftplib.error_perm as error:
@@ -54,10 +56,10 @@ class _Connection:
 
     def stat(self, path: str) -> Status:
         try:
-            with _about_a_path():
+            with _translate_path_errors():
                 size = self._ftp.size(path) or 0
         except (FileNotFoundError, PermissionError):
-            with _about_a_path():
+            with _translate_path_errors():
                 self._ftp.cwd(path)
             return True, 0, UNSTAMPED
         try:
@@ -66,10 +68,10 @@ class _Connection:
             return False, size, UNSTAMPED
 
     def list(self, path: str) -> Sequence[Child]:
-        with _about_a_path():
+        with _translate_path_errors():
             self._ftp.cwd(path)
         try:
-            with _about_a_path():
+            with _translate_path_errors():
                 entries = self._entries()
         finally:
             self._ftp.voidcmd("TYPE I")
@@ -93,7 +95,7 @@ class _Connection:
         return children
 
     def read(self, path: str, start: int, end: int) -> Bytes:
-        with _about_a_path():
+        with _translate_path_errors():
             transfer = self._ftp.transfercmd(f"RETR {path}", start or None)
         with transfer, transfer.makefile("rb") as stream:
             data = stream.read(end - start)
@@ -105,19 +107,19 @@ class _Connection:
         return data
 
     def create(self, path: str) -> Writer:
-        with _about_a_path():
+        with _translate_path_errors():
             return _Writer(self._ftp, self._ftp.transfercmd(f"STOR {path}"))
 
     def make_folder(self, path: str) -> None:
-        with _about_a_path():
+        with _translate_path_errors():
             self._ftp.mkd(path)
 
     def rename(self, path: str, to: str) -> None:
-        with _about_a_path():
+        with _translate_path_errors():
             self._ftp.rename(path, to)
 
     def remove(self, path: str, is_dir: bool) -> None:
-        with _about_a_path():
+        with _translate_path_errors():
             (self._ftp.rmd if is_dir else self._ftp.delete)(path)
 
     def close(self) -> None:

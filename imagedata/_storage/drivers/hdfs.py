@@ -7,18 +7,24 @@ from typing import Any
 
 from imagedata._errors import Error, SourceError, SourcePermissionError, printable
 from imagedata._storage.drivers import Driver
-from imagedata._storage.urls import shown
+from imagedata._storage.urls import for_display
 from imagedata._storage.wire import UnavailableError
 
 # Hadoop waits a minute for a frozen DataNode before it tries the next replica. One read can wait
 # for it up to four times, on kept connections and a new one, and should take under 15 s.
 READ_SETTINGS = {"dfs.client.socket-timeout": "3000"}
 
+# Try each NameNode briefly and then report the failure, since the caller owns the deadline and does the retrying.
+FAILOVER_SETTINGS = {
+    "dfs.client.failover.max.attempts": "4",
+    "dfs.client.failover.sleep.base.millis": "20",
+    "dfs.client.failover.sleep.max.millis": "100",
+}
 TOKEN_FILE = "HADOOP_TOKEN_FILE_LOCATION"
 
 _OBSERVER_PROVIDERS = (".ObserverReadProxyProvider", ".RouterObserverReadConfiguredFailoverProxyProvider")
 
-_PASSING = {
+_TRANSIENT_ERRORS = {
     "Cannot contact any KDC|Cannot get a KDC reply|PortUnreachable": "the Kerberos server does not answer",
     "All DataNodes failed|BlockMissingException|[Nn]ot enough (valid )?shards|missing blocks": (
         "no DataNode delivers its blocks"
@@ -48,7 +54,7 @@ class Hdfs(Driver):
     def check_keytab(self) -> None:
         if (keytab := self.options.get("kerberos_keytab")) and not os.access(keytab, os.R_OK):
             raise SourcePermissionError(
-                f"{shown(self.endpoint)}: the keytab {keytab} cannot be read. Check kerberos_keytab."
+                f"{for_display(self.endpoint)}: the keytab {keytab} cannot be read. Check kerberos_keytab."
             )
 
     def explain(self, url: str, error: BaseException) -> Exception:
@@ -63,51 +69,58 @@ class Hdfs(Driver):
             return super().explain(url, PermissionError(denied[1]))
         if isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError):
             return super().explain(url, error)
-        for pattern, cause in _PASSING.items():
+        for pattern, cause in _TRANSIENT_ERRORS.items():
             if re.search(pattern, text):
                 return UnavailableError(url, cause)
         if "SIMPLE authentication is not enabled" in text:
             return SourcePermissionError(
-                f"{shown(url)}: the cluster demands Kerberos. Set HADOOP_CONF_DIR to its configuration, "
+                f"{for_display(url)}: the cluster demands Kerberos. Set HADOOP_CONF_DIR to its configuration, "
                 "and run kinit or pass a keytab."
             )
         if "InvalidToken" in text or re.search(
             r"(?s)token \(.*\) (is expired|can't be found in cache)", text
         ):
-            cause = "it has expired or was cancelled" if "HDFS_DELEG" in text else self.cause(_remark(text))
+            cause = (
+                "it has expired or was cancelled"
+                if "HDFS_DELEG" in text
+                else self.cause(_extract_message(text))
+            )
             return SourcePermissionError(
-                f"{shown(url)}: HDFS refused the delegation token in {_token_file() or 'use'}: {cause}. "
+                f"{for_display(url)}: HDFS refused the delegation token in {_token_file() or 'use'}: {cause}. "
                 "Fetch a new one, or pass kerberos_principal and kerberos_keytab without the token file."
             )
         if re.search("GSS|Kerberos|KERBEROS|LoginException", text):
-            return self._no_ticket(url, text)
+            return self._explain_missing_ticket(url, text)
         if re.search("AccessControlException|AuthorizationException", text):
-            return super().explain(url, PermissionError(_remark(text)))
+            return super().explain(url, PermissionError(_extract_message(text)))
         if "QuotaExceeded" in text:
             quota = re.search(r"The [^\n]*quota[^\n]*", text)
             return SourceError(
-                f"{shown(url)}: an HDFS quota is used up ({self.cause(quota[0] if quota else _remark(text))}). "
-                "Delete files there, write to another folder, or ask for a larger quota."
+                f"{for_display(url)}: an HDFS quota is used up "
+                f"({self.cause(quota[0] if quota else _extract_message(text))}). Delete files there, write to "
+                "another folder, or ask for a larger quota."
             )
         if re.search("AlreadyExists|IsNotEmpty|PathComponentTooLong|IllegalArgument", text):
-            return SourceError(f"{shown(url)}: HDFS refused: {self.cause(_remark(text))}. Check the path.")
-        return UnavailableError(url, self.cause(_remark(text) or error))
+            return SourceError(
+                f"{for_display(url)}: HDFS refused: {self.cause(_extract_message(text))}. Check the path."
+            )
+        return UnavailableError(url, self.cause(_extract_message(text) or error))
 
-    def _no_ticket(self, url: str, text: str) -> Exception:
-        cause = self.cause(_remark(text))
+    def _explain_missing_ticket(self, url: str, text: str) -> Exception:
+        cause = self.cause(_extract_message(text))
         if principal := self.options.get("kerberos_principal"):
             return SourcePermissionError(
-                f"{shown(url)}: Kerberos did not accept {principal} ({cause}). "
+                f"{for_display(url)}: Kerberos did not accept {principal} ({cause}). "
                 "Check kerberos_principal and kerberos_keytab."
             )
         if tokens := _token_file():
             lack = "holds no valid one for this NameNode" if os.access(tokens, os.R_OK) else "cannot be read"
             return SourcePermissionError(
-                f"{shown(url)}: the file of delegation tokens, {tokens}, {lack}, and there is no valid Kerberos "
+                f"{for_display(url)}: the file of delegation tokens, {tokens}, {lack}, and there is no valid Kerberos "
                 f"ticket ({cause}). Have the job fetch a token for this cluster, or run kinit."
             )
         return SourcePermissionError(
-            f"{shown(url)}: there is no valid Kerberos ticket ({cause}). Run kinit, or pass "
+            f"{for_display(url)}: there is no valid Kerberos ticket ({cause}). Run kinit, or pass "
             "kerberos_principal and kerberos_keytab in storage_options, which lasts for any length of job."
         )
 
@@ -128,7 +141,7 @@ def _token_file() -> str:
     return printable(os.environ.get(TOKEN_FILE, ""))
 
 
-def _remark(text: str) -> str:
-    """The sentence within Rust's dump of an error."""
+def _extract_message(text: str) -> str:
+    """The readable message inside an error that Rust has formatted for debugging."""
     match = re.match(r'\w+\((?:"[\w.$]+", |[^"]*)"(.*?)(?:"\)$|$)', text, re.MULTILINE)
     return match[1] if match else text

@@ -12,11 +12,11 @@ from typing import Any, NoReturn
 from urllib.parse import quote, unquote, urlsplit
 
 from imagedata._errors import SourceError, SourcePermissionError
-from imagedata._storage.drivers import Child, Driver, Reader, Status, Version, index_page
+from imagedata._storage.drivers import Child, Driver, RangeReader, Status, Version, index_page
 from imagedata._storage.drivers.any_fsspec import stamp_of
-from imagedata._storage.drivers.backoff import Backoff, busy, is_busy
-from imagedata._storage.spans import UNKNOWN, Bytes, changed
-from imagedata._storage.urls import shown
+from imagedata._storage.drivers.backoff import Backoff, is_busy, make_busy_error
+from imagedata._storage.spans import UNKNOWN, Bytes, make_changed_error
+from imagedata._storage.urls import for_display
 
 _REASON_BYTES = 8192  # of an error page
 
@@ -30,11 +30,13 @@ class Http(Driver):
         try:
             self._fs = fsspec.filesystem("http", **options | {"encoded": True})
         except ImportError:
-            raise SourceError(f"{shown(self.endpoint)} needs another package: pip install aiohttp") from None
+            raise SourceError(
+                f"{for_display(self.endpoint)} needs another package: pip install aiohttp"
+            ) from None
 
     def stat(self, url: str) -> Status:
         async def describe(reply: Any) -> tuple[bool, Version]:
-            return reply.content_type == "text/html", _version(reply)
+            return reply.content_type == "text/html", _parse_version(reply)
 
         is_page, version = self._get(url, "0-0", describe)
         if is_page:
@@ -42,29 +44,29 @@ class Http(Driver):
                 self._index_page(url)
                 return True, 0, 0
         if version.size == UNKNOWN:
-            _refuse(url)
+            _raise_no_range_support(url)
         return False, version.size, version.stamp
 
     def list(self, url: str) -> Sequence[Child]:
-        children = index_page.children(*self._index_page(url))
+        children = index_page.parse_children(*self._index_page(url))
         return [(name, is_dir, UNKNOWN, UNKNOWN) for name, is_dir in children.items()]
 
-    def open(self, url: str, version: Version | None) -> Reader:
+    def open(self, url: str, version: Version | None) -> RangeReader:
         def read(offset: int, length: int | None) -> Bytes:
             async def body(reply: Any) -> Bytes | None:
                 if reply.content_type == "text/html" and not is_file:
                     return None
-                found = _version(reply)
+                found = _parse_version(reply)
                 if version and found != version:
-                    raise changed(url)
+                    raise make_changed_error(url)
                 if reply.status == 416:
                     return b""
                 end = found.size if length is None else min(offset + length, found.size)
                 if reply.status == 206:
                     if not reply.headers.get("Content-Range", "").startswith(f"bytes {offset}-{end - 1}/"):
-                        _refuse(url)
+                        _raise_no_range_support(url)
                 elif offset or end != found.size:  # a whole file will do where that is what is wanted
-                    _refuse(url)
+                    _raise_no_range_support(url)
                 return (await reply.read())[:length]
 
             wanted, is_file = f"{offset}-{'' if length is None else offset + length - 1}", version is not None
@@ -76,7 +78,7 @@ class Http(Driver):
         return read
 
     def create(self, url: str) -> NoReturn:
-        raise SourceError(f"{shown(url)}: a web server cannot be written to. Use another storage.")
+        raise SourceError(f"{for_display(url)}: a web server cannot be written to. Use another storage.")
 
     def rename(self, url: str, to: str) -> None:
         self.create(url)
@@ -86,10 +88,10 @@ class Http(Driver):
 
     def explain(self, url: str, error: BaseException) -> Exception:
         if isinstance(error, _RefusalError):
-            return SourceError(f"{shown(url)}: the server answered {self.cause(error)}. Check the URL.")
+            return SourceError(f"{for_display(url)}: the server answered {self.cause(error)}. Check the URL.")
         if isinstance(error, PermissionError) and "?" in url:
             return SourcePermissionError(
-                f"{shown(url)}: permission denied ({self.cause(error)}). If the URL is signed, sign it again."
+                f"{for_display(url)}: permission denied ({self.cause(error)}). If the URL is signed, sign it again."
             )
         return super().explain(url, error)
 
@@ -113,7 +115,7 @@ class Http(Driver):
             if wanted:
                 headers["Range"] = f"bytes={wanted}"
             session = await self._fs.set_session()
-            address = self._fs.encode_url(_escaped(url))
+            address = self._fs.encode_url(_escape(url))
             async with session.get(address, headers=headers, auto_decompress=False, **options) as reply:
                 await _raise_for_status(url, reply)
                 return await consume(reply)
@@ -127,9 +129,9 @@ async def _raise_for_status(url: str, reply: Any) -> None:
     if status in (404, 410):
         raise FileNotFoundError
     if is_busy(status):
-        raise busy(url, status, reply.headers.get("Retry-After"))
+        raise make_busy_error(url, status, reply.headers.get("Retry-After"))
     if status not in (200, 206, 416):
-        answer = f"HTTP {status} {await _reason(url, reply)}"
+        answer = f"HTTP {status} {await _read_reason(url, reply)}"
         if status in (401, 403):
             raise PermissionError(answer)
         raise _RefusalError(answer)
@@ -139,7 +141,7 @@ class _RefusalError(Exception):
     """A status that asking again will not change."""
 
 
-async def _reason(url: str, reply: Any) -> str:
+async def _read_reason(url: str, reply: Any) -> str:
     """The server's own words, without the signature or credentials that an error page may repeat."""
     body = b""
     while len(body) < _REASON_BYTES and (more := await reply.content.read(_REASON_BYTES - len(body))):
@@ -156,7 +158,7 @@ async def _reason(url: str, reply: Any) -> str:
     return " ".join(f"{reply.reason or ''}: {text}".split()).strip(": ")
 
 
-def _version(reply: Any) -> Version:
+def _parse_version(reply: Any) -> Version:
     if reply.status == 200:
         size = reply.headers.get("Content-Length", "")
     else:
@@ -165,13 +167,13 @@ def _version(reply: Any) -> Version:
     return Version(int(size) if size.isdecimal() else UNKNOWN, stamp_of(evidence))
 
 
-def _refuse(url: str) -> NoReturn:
+def _raise_no_range_support(url: str) -> NoReturn:
     raise SourceError(
-        f"{shown(url)}: the server ignores Range requests, so parts of the file cannot be read. "
+        f"{for_display(url)}: the server ignores Range requests, so parts of the file cannot be read. "
         "Download it, or use a server that honours them, such as nginx."
     )
 
 
-def _escaped(url: str) -> str:
+def _escape(url: str) -> str:
     """Escapes that are there already stay as they are, as a signed URL needs."""
     return quote(re.sub("%(?![0-9A-Fa-f]{2})", "%25", url), safe="%/:?=&@+,;[]!$'()*~")

@@ -6,7 +6,7 @@ from typing import Any
 
 from imagedata._storage.drivers import Status
 from imagedata._storage.drivers.any_fsspec import AnyFsspec, stamp_of, status_of
-from imagedata._storage.drivers.backoff import Backoff, busy, is_busy
+from imagedata._storage.drivers.backoff import Backoff, is_busy, make_busy_error
 from imagedata._storage.spans import Bytes
 
 
@@ -57,7 +57,7 @@ class HuggingFace(AnyFsspec):
             except HfHubHTTPError as error:
                 status = error.response.status_code
                 if is_busy(status):
-                    raise busy(url, status, error.response.headers.get("Retry-After")) from None
+                    raise make_busy_error(url, status, error.response.headers.get("Retry-After")) from None
                 if status in (401, 403):
                     raise PermissionError(
                         f"HTTP {status}: {error.server_message or 'no reason given'}"

@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 from urllib.parse import unquote, urljoin
 
 
-def children(page: str, address: str) -> dict[str, bool]:
+def parse_children(page: str, address: str) -> dict[str, bool]:
     """Whether each name is a folder's, for the links that lead just one step down from `address`."""
     links = _Links()
     links.feed(page)

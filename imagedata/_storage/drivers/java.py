@@ -17,7 +17,7 @@ def prepare() -> None:
     """Set this process's environment up for pyarrow's HadoopFileSystem."""
     _load_java()
     _load_libhdfs()
-    os.environ["CLASSPATH"] = _class_path()
+    os.environ["CLASSPATH"] = _find_class_path()
     # The JVM would take a quarter of the node's memory, and leave a file in /tmp when it is killed.
     flags = ["-Xmx1g", "-XX:-UsePerfData"]
     if krb5 := os.environ.get("KRB5_CONFIG"):
@@ -50,20 +50,22 @@ def _load_libhdfs() -> None:
         ) from None
 
 
-def _class_path() -> str:
-    entries = _expanded(os.environ.get("CLASSPATH", ""))
+def _find_class_path() -> str:
+    entries = _expand_wildcards(os.environ.get("CLASSPATH", ""))
     home = os.environ.get("HADOOP_HOME")
     if not _has_hdfs(entries) and (hadoop := shutil.which("hadoop", path=home and f"{home}/bin")):
-        entries += _expanded(subprocess.run([hadoop, "classpath"], capture_output=True, text=True).stdout)
+        entries += _expand_wildcards(
+            subprocess.run([hadoop, "classpath"], capture_output=True, text=True).stdout
+        )
     if not _has_hdfs(entries):
         raise SourceError(
             "driver='libhdfs' finds no Hadoop jars on the class path. "
             f"Set HADOOP_HOME, or CLASSPATH to the output of `hadoop classpath`. {_NATIVE}"
         )
-    return ":".join(filter(None, [hadoop_config.folder(), *entries]))
+    return ":".join(filter(None, [hadoop_config.find_folder(), *entries]))
 
 
-def _expanded(class_path: str) -> list[str]:
+def _expand_wildcards(class_path: str) -> list[str]:
     """A JVM that is started as a library does not expand ``*`` itself."""
     return [
         path

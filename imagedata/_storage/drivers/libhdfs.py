@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from imagedata._errors import Error, SourceError
-from imagedata._memfd import memfd
+from imagedata._memfd import create_memfd
 from imagedata._storage import hadoop_config
-from imagedata._storage.drivers import Child, Reader, Status, Version, Writer, java
-from imagedata._storage.drivers.hdfs import READ_SETTINGS, Hdfs, without_observers
+from imagedata._storage.drivers import Child, RangeReader, Status, Version, Writer, java
+from imagedata._storage.drivers.hdfs import FAILOVER_SETTINGS, READ_SETTINGS, Hdfs, without_observers
 from imagedata._storage.spans import Bytes
-from imagedata._storage.urls import path_of, shown
+from imagedata._storage.urls import for_display, path_of
 from imagedata._storage.wire import UnavailableError
 
 _SETTINGS = {
@@ -24,22 +24,20 @@ _SETTINGS = {
     "dfs.client.read.prefetch.size": str(1 << 60),
     "dfs.client.max.block.acquire.failures": "0",
     "fs.viewfs.mount.links.as.symlinks": "false",  # or a listing would take a mounted folder for a file
-    # Try each NameNode briefly and report: the caller has the deadline, and does the waiting.
+    # Give up on a NameNode quickly, since the caller owns the deadline and does the retrying.
     "ipc.client.rpc-timeout.ms": "7000",
     "ipc.client.connect.timeout": "4000",
     "ipc.client.connect.max.retries": "0",
     "ipc.client.connect.max.retries.on.timeouts": "0",
     "ipc.client.connect.max.retries.on.sasl": "1",
-    "dfs.client.failover.max.attempts": "4",
-    "dfs.client.failover.sleep.base.millis": "20",
-    "dfs.client.failover.sleep.max.millis": "100",
+    **FAILOVER_SETTINGS,
 }
 
 _KEPT_OUTPUT = 1 << 20
 
 
 class Libhdfs(Hdfs):
-    trust = 1.0  # when a block's token expires, a stream looks it up by path whatever the settings
+    recheck_seconds = 1.0  # when a block's token expires, a stream looks it up by path whatever the settings
 
     def start(self) -> None:
         from pyarrow import fs
@@ -49,7 +47,7 @@ class Libhdfs(Hdfs):
             os.environ.update(KRB5KEYTAB=keytab, KRB5PRINCIPAL=self.options["kerberos_principal"])
         java.prepare()
         # libhdfs tells why a call failed only on standard error, in a page of stack trace.
-        os.dup2(os.open(f"/proc/self/fd/{memfd('java')}", os.O_RDWR | os.O_APPEND), 2)
+        os.dup2(os.open(f"/proc/self/fd/{create_memfd('java')}", os.O_RDWR | os.O_APPEND), 2)
         settings = _SETTINGS | self.options["config"]
         with contextlib.suppress(SourceError):  # Java may read a configuration that we cannot
             settings |= without_observers(hadoop_config.load(self.options["config"]))
@@ -79,7 +77,7 @@ class Libhdfs(Hdfs):
         children = self._fs.get_file_info(fs.FileSelector(path_of(url)))
         return [(info.base_name, *_status(info)) for info in children]
 
-    def open(self, url: str, version: Version | None) -> Reader:
+    def open(self, url: str, version: Version | None) -> RangeReader:
         file = self._fs.open_input_file(path_of(url))
         if version:
             self.check(url, version)
@@ -103,7 +101,7 @@ class Libhdfs(Hdfs):
         if not self.stat(url)[0]:
             self._fs.delete_file(path_of(url))
         elif self.list(url):
-            raise SourceError(f"{shown(url)} is a folder that is not empty. Check the path.")
+            raise SourceError(f"{for_display(url)} is a folder that is not empty. Check the path.")
         else:
             self._fs.delete_dir(path_of(url))
 
@@ -112,7 +110,7 @@ class Libhdfs(Hdfs):
             return super().explain(url, error)
         trace = _last_trace()
         if re.search("NoClassDefFoundError|ClassNotFoundException|No FileSystem for scheme", trace):
-            return SourceError(f"{shown(url)}: a jar is missing: {self.cause(trace)}. Check CLASSPATH.")
+            return SourceError(f"{for_display(url)}: a jar is missing: {self.cause(trace)}. Check CLASSPATH.")
         # The trace may be another thread's, so only errno can say that a file is missing or forbidden.
         if error.errno == errno.ENOENT:
             return super().explain(

@@ -12,25 +12,33 @@ from typing import Any, TypeVar
 
 from imagedata._errors import SourceError
 from imagedata._storage import hadoop_config
-from imagedata._storage.drivers import Child, Reader, Status, Version, Writer
-from imagedata._storage.drivers.hdfs import READ_SETTINGS, TOKEN_FILE, Hdfs, without_observers
+from imagedata._storage.drivers import Child, RangeReader, Status, Version, Writer
+from imagedata._storage.drivers.hdfs import (
+    FAILOVER_SETTINGS,
+    READ_SETTINGS,
+    TOKEN_FILE,
+    Hdfs,
+    without_observers,
+)
 from imagedata._storage.drivers.native_writing import NativeWriter
-from imagedata._storage.spans import Bytes, changed
-from imagedata._storage.urls import path_of, shown
+from imagedata._storage.spans import Bytes, make_changed_error
+from imagedata._storage.urls import for_display, path_of
 from imagedata._storage.wire import UnavailableError
 
 Answer = TypeVar("Answer")
 
 _DEFAULT_PORT = 8020
 _METHODS = ("simple", "kerberos")
-_PATIENCE = (4, 4, 4, 8, 8, 16)  # seconds of a NameNode's silence before the next one is asked as well
+# After this many seconds without an answer from one NameNode, the next is asked as well.
+_FAILOVER_SECONDS = (
+    4,
+    4,
+    4,
+    8,
+    8,
+    16,
+)
 
-# Go round the NameNodes once and report: the caller has the deadline, and does the waiting.
-_FAILOVER_SETTINGS = {
-    "dfs.client.failover.max.attempts": "4",
-    "dfs.client.failover.sleep.base.millis": "20",
-    "dfs.client.failover.sleep.max.millis": "100",
-}
 
 _UNSUPPORTED = "Unsupported|NoSASLMechanism|InvalidArgument|UrlParseError|encryption zone|libgssapi"
 
@@ -79,14 +87,14 @@ class Native(Hdfs):
 
         return self._ask(url, children)
 
-    def open(self, url: str, version: Version | None) -> Reader:
+    def open(self, url: str, version: Version | None) -> RangeReader:
         def checked_file(session: _Session) -> Any:
             # Blocks are never reused, so a file that has the version after opening keeps its bytes for good.
             file = session.client.read(path_of(url))
             if version:
                 info = session.client.get_file_info(path_of(url))
                 if (info.length, info.modification_time) != version:
-                    raise changed(url)
+                    raise make_changed_error(url)
             return file
 
         file = self._ask(url, checked_file)
@@ -113,15 +121,17 @@ class Native(Hdfs):
         if isinstance(error, NotImplementedError) or re.match(rf'(\w+\(")?[^/]*({_UNSUPPORTED})', str(error)):
             hint = " Kerberos needs the package libgssapi-krb5-2." if "libgssapi" in str(error) else ""
             return SourceError(
-                f"{shown(url)}: the native HDFS client cannot use this: {self.cause(error)}.{hint} "
+                f"{for_display(url)}: the native HDFS client cannot use this: {self.cause(error)}.{hint} "
                 f"{hadoop_config.OTHER_DRIVER}"
             )
         return super().explain(url, error)
 
     def _ask(self, url: str, question: Callable[[_Session], Answer]) -> Answer:
-        """The first answer of any NameNode: hdfs-native would wait for a frozen one forever."""
+        """Run a request, and also send it to the next NameNode if the first is silent. hdfs-native alone would wait
+        forever.
+        """
         asked: dict[_Session, Future[Answer]] = {}
-        for patience in _PATIENCE:
+        for patience in _FAILOVER_SECONDS:
             if (session := self._session) not in asked:
                 asked[session] = session.threads.submit(session.run, question)
             while True:
@@ -135,14 +145,14 @@ class Native(Hdfs):
         raise UnavailableError(url, "the NameNode does not answer")
 
     def _live_session(self, url: str) -> _Session:
-        """For changes, which must not be sent to two NameNodes."""
+        """A session whose NameNode answers. Changes use one, since they must not be sent to two NameNodes."""
         return self._ask(url, lambda session: (session.client.get_file_info("/"), session)[1])
 
     def _client(self, turn: int, tuning: dict[str, str]) -> Any:
         """A client that begins with the `turn`-th NameNode of each name service."""
         from hdfs_native import Client
 
-        config = self._site | _FAILOVER_SETTINGS | tuning
+        config = self._site | FAILOVER_SETTINGS | tuning
         config |= {name: self._site[name] for name in self.options["config"]}
         for name, value in config.items():
             if name.startswith("dfs.ha.namenodes."):

@@ -11,7 +11,7 @@ _RECOVERY_PAUSES = (0.25, 0.5, 1, 2, 4, 4, 8, 8, 16, 16)  # seconds; a DataNode 
 
 
 class NativeWriter:
-    """Goes on after "Not replicated yet", which a NameNode says while a DataNode's report is late.
+    """A writer that survives "Not replicated yet", which a NameNode answers while a DataNode's report is late.
 
     hdfs-native forgets its last block then, so the call cannot be repeated. All that came before is on
     the DataNodes, however: have the NameNode close the file, and append the rest.
@@ -41,7 +41,7 @@ class NativeWriter:
         self._file.close()
 
     def _reopen(self) -> int:
-        """Returns the file's length."""
+        """Have the NameNode close the file, open it for appending, and return its length."""
         self._file = None
         for pause in _RECOVERY_PAUSES:
             try:
@@ -60,14 +60,14 @@ def _write_options(settings: Mapping[str, str]) -> Any:
     from hdfs_native import WriteOptions
 
     return WriteOptions(
-        block_size=_number(settings, "dfs.blocksize") or _number(settings, "dfs.block.size"),
-        replication=_number(settings, "dfs.replication"),
-        permission=0o666 & ~umask(settings.get("fs.permissions.umask-mode", "022")),
+        block_size=_parse_number(settings, "dfs.blocksize") or _parse_number(settings, "dfs.block.size"),
+        replication=_parse_number(settings, "dfs.replication"),
+        permission=0o666 & ~parse_umask(settings.get("fs.permissions.umask-mode", "022")),
         overwrite=True,
     )
 
 
-def _number(settings: Mapping[str, str], name: str) -> int | None:
+def _parse_number(settings: Mapping[str, str], name: str) -> int | None:
     if name not in settings:
         return None
     if not (match := re.fullmatch("([0-9]+)([kmgt]?)", settings[name].strip().lower())):
@@ -75,8 +75,10 @@ def _number(settings: Mapping[str, str], name: str) -> int | None:
     return int(match[1]) << 10 * (" kmgt".index(match[2] or " "))
 
 
-def umask(text: str) -> int:
-    """Of Hadoop's two forms, the octal one names what is denied and the symbolic one what is allowed."""
+def parse_umask(text: str) -> int:
+    """Parse a umask in either of Hadoop's forms. The octal one names what is denied, and the symbolic one what is
+    allowed.
+    """
     if re.fullmatch("0?[0-7]{1,3}", text := text.strip()):
         return int(text, 8)
     allowed = 0

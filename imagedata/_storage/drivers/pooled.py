@@ -18,7 +18,7 @@ _CONNECTIONS = 4  # servers limit the logins of one user or address
 _FULL_SECONDS = 30.0  # between tries for a further connection, once the server has refused one
 
 # These are the server's answer about a path, and leave the connection fit for use.
-_ANSWERS = (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError)
+_PATH_ERRORS = (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError)
 
 
 class Connection(Protocol):
@@ -41,11 +41,15 @@ class Connection(Protocol):
     def close(self) -> None: ...
 
 
-class Pooled(AnyFsspec):
-    """fsspec only logs in, so that its options hold. Its calls would take a lost connection for a missing file."""
+class PooledDriver(AnyFsspec):
+    """A driver with a pool of connections.
+
+    fsspec is used only to log in, so that its options apply. Its other calls would take a lost connection for a
+    missing file.
+    """
 
     def start(self) -> None:
-        with self._setting_up():
+        with self._translate_setup_errors():
             self._login_options = self._backend_options()
         self._changed = threading.Condition()
         self._idle: list[Connection] = []
@@ -63,7 +67,7 @@ class Pooled(AnyFsspec):
     def create(self, url: str) -> Writer:
         with contextlib.ExitStack() as stack:
             connection = self._ask(lambda connection: (connection.stat("/"), connection)[1], keep=True)
-            stack.enter_context(self._lent(connection))
+            stack.enter_context(self._lend(connection))
             for folder in ancestors(path_of(url))[1:-1]:
                 try:
                     connection.stat(folder)
@@ -89,23 +93,26 @@ class Pooled(AnyFsspec):
         self._ask(lambda connection: connection.remove(path, is_dir))
 
     def _ask(self, question: Callable[[Connection], Answer], keep: bool = False) -> Answer:
-        """With `keep`, the connection stays out of the pool after an answer."""
+        """Run a request on a pooled connection, and retry if an idle one has dropped. With `keep`, the caller gives
+        it back.
+        """
         for _ in range(_CONNECTIONS):
             connection, is_new = self._take()
             try:
-                with self._lent(connection, keep):
+                with self._lend(connection, keep):
                     return question(connection)
             except Exception as error:
-                if is_new or isinstance(error, _ANSWERS):  # otherwise it may have dropped while it was idle
+                # Retry only on a reused connection, which may have dropped while it was idle.
+                if is_new or isinstance(error, _PATH_ERRORS):
                     raise
-        with self._lent(connection := self._take()[0], keep):
+        with self._lend(connection := self._take()[0], keep):
             return question(connection)
 
     @contextlib.contextmanager
-    def _lent(self, connection: Connection, keep: bool = False) -> Iterator[None]:
+    def _lend(self, connection: Connection, keep: bool = False) -> Iterator[None]:
         try:
             yield
-        except _ANSWERS:
+        except _PATH_ERRORS:
             self._give_back(connection)
             raise
         except BaseException:
@@ -139,7 +146,7 @@ class Pooled(AnyFsspec):
         return self._count < (_CONNECTIONS if time.monotonic() >= self._full_until else 1)
 
     def _give_back(self, connection: Connection | None) -> None:
-        """None stands for one that is closed."""
+        """Return a connection to the pool. None reports that one was closed."""
         with self._changed:
             if connection:
                 self._idle.append(connection)

@@ -13,14 +13,14 @@ def redact(text: str, endpoint: str, options: Mapping[str, Any]) -> str:
     """`text` without the passwords and queries of URLs, and without the values of secret options."""
     text = re.sub(r"(?<=://)[^/\s]*@", "", text)
     text = re.sub(r"(/[^\s?'\"]*)\?[^\s'\"]*=[^\s'\"]*", r"\1", text)
-    for secret in [*_secrets(options, False), *re.findall(r"://[^/:]*:([^/]+)@", endpoint)]:
+    for secret in [*_find_secrets(options, False), *re.findall(r"://[^/:]*:([^/]+)@", endpoint)]:
         text = text.replace(secret, "***")
     return text
 
 
-def _secrets(value: Any, is_secret: bool) -> Iterator[str]:
+def _find_secrets(value: Any, is_secret: bool) -> Iterator[str]:
     if isinstance(value, Mapping):
         for name, inner in value.items():
-            yield from _secrets(inner, is_secret or bool(_SECRET_NAME.search(str(name))))
+            yield from _find_secrets(inner, is_secret or bool(_SECRET_NAME.search(str(name))))
     elif is_secret and isinstance(value, str) and len(value) > 3:
         yield value

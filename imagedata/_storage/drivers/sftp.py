@@ -10,23 +10,23 @@ from typing import Any
 from imagedata._errors import SourceError, SourcePermissionError
 from imagedata._storage.drivers import Child, Status, Writer
 from imagedata._storage.drivers.any_fsspec import stamp_of
-from imagedata._storage.drivers.pooled import Connection, Pooled, ancestors
+from imagedata._storage.drivers.pooled import Connection, PooledDriver, ancestors
 from imagedata._storage.spans import UNKNOWN, Bytes
-from imagedata._storage.urls import shown
+from imagedata._storage.urls import for_display
 
 _SILENCE_SECONDS = 30.0  # after which a connection counts as dropped
 
 
-class Sftp(Pooled):
+class Sftp(PooledDriver):
     def explain(self, url: str, error: BaseException) -> Exception:
         kinds = {kind.__name__ for kind in type(error).__mro__}  # by name, since paramiko may be missing
         if "AuthenticationException" in kinds or "No authentication methods" in str(error):
             return SourcePermissionError(
-                f"{shown(url)}: the server refused the login ({self.cause(error)}). Check the user and "
+                f"{for_display(url)}: the server refused the login ({self.cause(error)}). Check the user and "
                 "password in the URL, or username, password and key_filename in storage_options."
             )
         if "BadHostKeyException" in kinds or "not found in known_hosts" in str(error):
-            return SourceError(f"{shown(url)}: {self.cause(error)}. Check the server's host key.")
+            return SourceError(f"{for_display(url)}: {self.cause(error)}. Check the server's host key.")
         return super().explain(url, error)
 
     def _backend_options(self) -> dict[str, Any]:

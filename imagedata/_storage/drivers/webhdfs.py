@@ -1,4 +1,4 @@
-"""WebHDFS through fsspec, with that back end's traps closed."""
+"""WebHDFS through fsspec, with workarounds for the faults of that back end."""
 
 from typing import Any
 

@@ -35,8 +35,8 @@ def normalise(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
-def first_named(names: Collection[str], words: Sequence[str]) -> str | None:
-    """The name that stands earliest among `words`."""
+def find_by_usual_name(names: Collection[str], words: Sequence[str]) -> str | None:
+    """The name that matches the earliest of `words`, whatever its case and punctuation."""
     by_word = {normalise(name): name for name in names}
     return next((by_word[word] for word in words if word in by_word), None)
 
@@ -60,8 +60,8 @@ def is_label(name: str) -> bool:
     return normalise(name) in (*_LABEL, *_LIKE_A_LABEL)
 
 
-def label_candidates(names: Sequence[str]) -> list[str]:
-    """Those with the most usual names, or else all that are not plainly something else."""
+def find_label_candidates(names: Sequence[str]) -> list[str]:
+    """The names that may be the label's: the most usual ones, or else all that are not plainly something else."""
     for words in (_LABEL, _LIKE_A_LABEL):
         if named := [name for name in names if normalise(name) in words]:
             return named

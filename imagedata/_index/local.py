@@ -1,4 +1,4 @@
-"""Tables built once per node, under a lock. Only a cache: a damaged one is built again."""
+"""Tables in the node's store. Each is built once, under a lock, and again if it is damaged."""
 
 import contextlib
 import hashlib
@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from imagedata._errors import Error, printable
-from imagedata._index import files
+from imagedata._index import table_file
 from imagedata._index.columns import Texts, as_array, as_numpy
 from imagedata._store import Store
 
@@ -45,24 +45,26 @@ def _buffers(thing: Any) -> list[Any]:
     return [as_numpy(thing.fill_null(0) if thing.null_count else thing)]
 
 
-def load(key: str, store: Store | None = None) -> pa.Table | None:
+def load_table(key: str, store: Store | None = None) -> pa.Table | None:
     """The saved table, memory-mapped, or None if there is no sound one."""
-    store, name = store or Store(), _name(key)
+    store, name = store or Store(), _file_name(key)
     if (file := store.open(name)) is None:
         return None
     with file, contextlib.suppress(OSError):
-        if files.is_sound(file):
-            return files.map_table(file)
+        if table_file.has_valid_checksum(file):
+            return table_file.map_table(file)
         store.discard(name, file)
     return None
 
 
-def saved(key: str, build: Callable[[], pa.Table | files.LongTable], store: Store | None = None) -> pa.Table:
-    """The table for `key`. One process builds it while the others wait."""
+def load_or_build(
+    key: str, build: Callable[[], pa.Table | table_file.LongTable], store: Store | None = None
+) -> pa.Table:
+    """The table that is saved under `key`. If there is none, one process builds it while the others wait."""
     store = store or Store()
-    if (table := load(key, store)) is not None:
+    if (table := load_table(key, store)) is not None:
         return table
-    built: list[pa.Table | files.LongTable] = []
+    built: list[pa.Table | table_file.LongTable] = []
     building = False
 
     def write(out: BinaryIO) -> None:
@@ -70,18 +72,18 @@ def saved(key: str, build: Callable[[], pa.Table | files.LongTable], store: Stor
         building = True
         built.append(build())
         building = False
-        files.write(built[0], out)
+        table_file.write(built[0], out)
 
     try:
-        with store.create(_name(key), write) as file:
-            if not built and not files.is_sound(file):
+        with store.create(_file_name(key), write) as file:
+            if not built and not table_file.has_valid_checksum(file):
                 raise OSError(0, "it is damaged")
-            table = files.map_table(file)
+            table = table_file.map_table(file)
     except OSError as error:
         if building or isinstance(error, Error):
             raise
         _warn_unsaved(store, error)
-        return files.in_memory(built[0] if built else build())
+        return table_file.load_into_memory(built[0] if built else build())
     built.clear()
     pa.default_memory_pool().release_unused()  # or every forked worker would inherit what the build used
     return table
@@ -97,5 +99,5 @@ def _warn_unsaved(store: Store, error: OSError) -> None:
         _log.warning(message, printable(store.folder), error.strerror or error, remedy)
 
 
-def _name(key: str) -> str:
+def _file_name(key: str) -> str:
     return f"index{VERSION}-{key}.arrow"

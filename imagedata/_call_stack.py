@@ -1,4 +1,6 @@
-"""Who called us. Trainers and wrappers often treat a dataset or a loader specially without telling it."""
+"""Finds callers on the stack, since trainers and wrappers often treat a dataset or a loader specially without
+telling it.
+"""
 
 import sys
 import warnings
@@ -9,8 +11,8 @@ from typing import Any
 _LIGHTNING = ("lightning.", "lightning_fabric.", "pytorch_lightning.")
 
 
-def frames() -> Iterator[FrameType]:
-    """The stack, from whoever iterates over this outwards."""
+def walk_stack() -> Iterator[FrameType]:
+    """Yield the frames of the stack, from the caller outwards."""
     frame: FrameType | None = sys._getframe(1)
     while frame:
         yield frame
@@ -22,8 +24,8 @@ def module_of(frame: FrameType) -> str:
 
 
 def find_caller(modules: str | tuple[str, ...], *classes: str) -> Any:
-    """The nearest object with a method under way, if it is of one of these classes of these modules. Else None."""
-    for frame in frames():
+    """The nearest object on the stack that is of one of these classes of these modules, or None."""
+    for frame in walk_stack():
         owner = frame.f_code.co_qualname.partition(".")[0]
         if owner in classes and module_of(frame).startswith(modules) and "self" in frame.f_locals:
             return frame.f_locals["self"]
@@ -36,7 +38,7 @@ def find_in_lightning(*classes: str) -> Any:
 
 def warn_user(text: str) -> None:
     """A Python warning that points at the first line outside this library."""
-    for level, frame in enumerate(frames(), 1):
+    for level, frame in enumerate(walk_stack(), 1):
         if not (frame.f_back and module_of(frame).startswith("imagedata.")):
             warnings.warn(text, stacklevel=level)
             return

@@ -1,4 +1,4 @@
-"""The many types that writers use for a column, as the few that the rest of the library handles."""
+"""Converts the many Arrow types that writers use for a column into the few that the rest of the library handles."""
 
 from collections.abc import Callable
 
@@ -67,7 +67,7 @@ def _label_type(kind: pa.DataType) -> pa.DataType | None:
     return pa.large_string() if is_text(kind) or is_binary(kind) else None
 
 
-def for_storing(labels: pa.Array, where: str) -> pa.Array:
+def to_stored_labels(labels: pa.Array, where: str) -> pa.Array:
     """Labels in the types that a packed set has: int64, float64, text, or vectors of float64."""
     labels = as_labels(labels, where)
     if not is_list(labels.type):

@@ -28,7 +28,7 @@ class LongTable(NamedTuple):
     metadata: Any
 
 
-def in_memory(table: pa.Table | LongTable) -> pa.Table:
+def load_into_memory(table: pa.Table | LongTable) -> pa.Table:
     if isinstance(table, LongTable):
         columns = [pa.chunked_array(table.chunks(field.name), field.type) for field in table.schema]
         table = with_metadata(pa.table(columns, table.schema), table.metadata)
@@ -36,15 +36,15 @@ def in_memory(table: pa.Table | LongTable) -> pa.Table:
 
 
 def write(table: pa.Table | LongTable, out: BinaryIO) -> None:
-    summed = _Summed(out)
+    summed = _ChecksumWriter(out)
     table = _write_buffers(table, summed) if isinstance(table, LongTable) else table.combine_chunks()
     with pa.ipc.new_file(summed, table.schema) as writer:
         writer.write_table(table)
     out.write(summed.crc.to_bytes(4, "little"))
 
 
-def is_sound(file: io.FileIO) -> bool:
-    """The file is read rather than mapped, so that checking does not make the whole table resident."""
+def has_valid_checksum(file: io.FileIO) -> bool:
+    """Check the file's CRC. It is read rather than mapped, so that the check does not make the whole table resident."""
     crc, size = 0, os.fstat(file.fileno()).st_size - 4
     for offset in range(0, size, _CHECKED_AT_ONCE):
         crc = crc32(os.pread(file.fileno(), min(size - offset, _CHECKED_AT_ONCE), offset), crc)
@@ -66,7 +66,7 @@ def map_table(file: io.FileIO) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=table.schema)
 
 
-class _Summed:
+class _ChecksumWriter:
     """Takes the CRC of what is written through it."""
 
     closed = False
@@ -79,7 +79,7 @@ class _Summed:
         self._out.write(data)
 
     def write_buffer(self, parts: Iterable[np.ndarray]) -> tuple[int, int]:
-        """Gives where it starts and ends."""
+        """Write arrays as one aligned buffer, and return its start and end."""
         start = self._out.tell()
         for part in parts:
             self.write(part.view(np.uint8).data)
@@ -88,8 +88,8 @@ class _Summed:
         return start, end
 
 
-def _write_buffers(table: LongTable, out: _Summed) -> pa.Table:
-    """Gives the empty table that describes them."""
+def _write_buffers(table: LongTable, out: _ChecksumWriter) -> pa.Table:
+    """Write all columns, and return an empty table whose metadata says where they are."""
     columns, rows = [], 0
     for field in table.schema:
         if field.type == pa.large_string():
