@@ -61,10 +61,10 @@ def fill(folder: Path, kind: str, shards: int, each: int) -> None:
         with (folder / f"shards/{shard:06d}.{kind}").open("wb") as file:
             file.truncate(each * PHOTO_BYTES)
     indexer = Indexer(folder / "shards", folder / "index")
-    access = indexer._access
-    scanner = Scanner(access, "", indexer.entries)
+    context = indexer._context
+    scanner = Scanner(context, "", indexer.entries)
     for shard, entry in enumerate(indexer.entries):
-        access.shared.save(scanner._shared_key(entry), make_up_scan(kind, shard, each))
+        context.shared_index.save(scanner._shared_key(entry), make_up_scan(kind, shard, each))
 
 
 def open_once(folder: Path) -> tuple[int, measuring.Cost, measuring.Cost, float, float]:

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 import imagedata
 from imagedata import transforms as T
 from imagedata._sampling import buffered, runs
-from imagedata._source import Reader
+from imagedata._source import CatalogReader
 from tests import drawing, sets
 
 COUNT, SIZE = 240, (24, 32)
@@ -141,9 +141,9 @@ def test_the_same_ranks_resume_the_very_order_and_read_only_what_is_left(sources
     resumed.load_state_dict(stopped.state_dict())
     stopped.close()
     resumed.set_epoch(0)
-    read, fetch = [], Reader.fetch
+    read, fetch = [], CatalogReader.fetch
     monkeypatch.setattr(
-        Reader, "fetch", lambda self, rows, *more: read.extend(rows) or fetch(self, rows, *more)
+        CatalogReader, "fetch", lambda self, rows, *more: read.extend(rows) or fetch(self, rows, *more)
     )
     rest = list(resumed)
     assert all(np.array_equal(a[0], b[0]) for a, b in zip(rest, whole[9:], strict=True))
@@ -163,9 +163,9 @@ def test_a_state_fits_only_the_same_buffer(plain):
 
 
 def test_the_buffer_is_bounded(plain, monkeypatch):
-    read, fetch = [], Reader.fetch
+    read, fetch = [], CatalogReader.fetch
     monkeypatch.setattr(
-        Reader, "fetch", lambda self, rows, *more: read.extend(rows) or fetch(self, rows, *more)
+        CatalogReader, "fetch", lambda self, rows, *more: read.extend(rows) or fetch(self, rows, *more)
     )
     loader = make(plain, 2, shuffle_buffer=32, threads=1)
     assert max(len(read) - 2 * step for step, _ in enumerate(loader)) < 32 * 1.6

@@ -8,16 +8,16 @@ import pyarrow.compute as pc
 
 from imagedata._errors import SourceError
 from imagedata._formats import column_types
-from imagedata._labels import FOLDER, Table, numbers
+from imagedata._labels import FOLDER, SampleTable, numbers
 
 
-def read(table: Table, name: str, option: str) -> pa.Array:
+def read(table: SampleTable, name: str, option: str) -> pa.Array:
     """Text that spells numbers is numbers, unless that would lose zeros in front, as of the id 007."""
     name, column = table.find(name, option)
     values, classes, untyped, decimal_comma, _ = column.read()
     if classes and name == FOLDER:
         return column_types.to_names(values, classes, table.name)
-    if untyped and not numbers.matching(pc.unique(values), r"^0[0-9]|^[0-9]{19,}$").any():
+    if untyped and not numbers.match_pattern(pc.unique(values), r"^0[0-9]|^[0-9]{19,}$").any():
         with contextlib.suppress(SourceError):  # words among numbers: it is text, then
             return numbers.parse_numbers(numbers.gaps_as_nulls(values), str, decimal_comma=decimal_comma)
     return values

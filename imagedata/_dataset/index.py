@@ -8,7 +8,7 @@ import pyarrow as pa
 from imagedata._dataset.targets import Boxes, Masks
 from imagedata._index import CatalogRow, Texts, as_array, as_numpy, digest, load_table, read_metadata
 from imagedata._labels.targets import TargetInfo
-from imagedata._source import Access, Catalog, Reader
+from imagedata._source import Catalog, CatalogReader, ReadContext
 
 
 class IndexInfo(NamedTuple):
@@ -34,7 +34,7 @@ class Index:
         self.table = table
         self.catalog = catalog
         self.info = IndexInfo(*read_metadata(table))
-        self.reader = Reader(catalog)
+        self.reader = CatalogReader(catalog)
         self.rows = as_numpy(table["row"])
         self.target_info = self.info.targets and TargetInfo(*self.info.targets)
         self.targets: Masks | Boxes | None = None
@@ -58,14 +58,14 @@ class Index:
                 self.numbers = as_numpy(labels)
 
     @classmethod
-    def load(cls, key: str, access: Access) -> "Index | None":
+    def load(cls, key: str, context: ReadContext) -> "Index | None":
         """From the saved tables, if all are there."""
-        if (table := load_table(key, access.store)) is None:
+        if (table := load_table(key, context.store)) is None:
             return None
         info = IndexInfo(*read_metadata(table))
-        catalog = _load_catalog(info.catalog, info.name, info.affixes, access)
+        catalog = _load_catalog(info.catalog, info.name, info.affixes, context)
         other = info.targets and TargetInfo(*info.targets).catalog
-        masks = other and _load_catalog(other[0], other[1], other[2], access.for_other_source())
+        masks = other and _load_catalog(other[0], other[1], other[2], context.for_other_source())
         return (
             None if catalog is None or (other and masks is None) else cls(table, key, catalog, masks or None)
         )
@@ -81,6 +81,8 @@ class Index:
         return digest(*parts)
 
 
-def _load_catalog(key: str, name: str, affixes: list[tuple[str, str]], access: Access) -> Catalog | None:
-    table = load_table(key, access.store)
-    return None if table is None else Catalog(table, key, name, affixes, access)
+def _load_catalog(
+    key: str, name: str, affixes: list[tuple[str, str]], context: ReadContext
+) -> Catalog | None:
+    table = load_table(key, context.store)
+    return None if table is None else Catalog(table, key, name, affixes, context)

@@ -15,8 +15,8 @@ from imagedata._errors import SourceError
 from imagedata._formats import Payload
 from imagedata._images import StoredTarget
 from imagedata._index import as_numpy, take
-from imagedata._labels import Table
-from imagedata._source import Access, Locations, Streams
+from imagedata._labels import SampleTable
+from imagedata._source import Locations, ReadContext, Streams
 from imagedata._storage import portable_version
 
 NO_LABEL = np.int64(-1)
@@ -25,9 +25,9 @@ NO_LABEL = np.int64(-1)
 class Recipe(Protocol):
     """``open``'s arguments, from which a copy on another host makes the same samples."""
 
-    def index(self, access: Access) -> Index: ...
+    def load_or_build_index(self, context: ReadContext) -> Index: ...
 
-    def table(self, index: Index) -> Table:
+    def rebuild_table(self, index: Index) -> SampleTable:
         """The columns that the index was made from."""
 
 
@@ -46,16 +46,16 @@ class Summary(NamedTuple):
 class Samples:
     """Each is named by its place, from 0. Pickles as the recipe and the index's key, never as the index."""
 
-    def __init__(self, recipe: Recipe, access: Access) -> None:
-        self._access = access
+    def __init__(self, recipe: Recipe, context: ReadContext) -> None:
+        self._context = context
         self._recipe = recipe
-        self._index = recipe.index(access)
+        self._index = recipe.load_or_build_index(context)
         self._saved = (socket.gethostname(), self._index.saved_as)
         self._columns: dict[str, pa.Array] = {}
         self.name = self._index.catalog.name
         self.count = len(self._index.rows)
-        self.limits = access.options.limits
-        self.counters = access.counters
+        self.limits = context.options.limits
+        self.counters = context.counters
         targets = self._index.target_info
         self.target_kind: str | None = targets and targets.kind  # "masks" or "boxes", if the labels are such
         self.mask_fill: float = targets.fill if targets else 255
@@ -164,11 +164,11 @@ class Samples:
         return self._columns[name]
 
     def close(self) -> None:
-        self._access.close()
+        self._context.close()
 
     @functools.cached_property
-    def _table(self) -> Table:
-        return self._recipe.table(self._index)
+    def _table(self) -> SampleTable:
+        return self._recipe.rebuild_table(self._index)
 
     @functools.cached_property
     def _identity(self) -> str:
@@ -183,9 +183,9 @@ class Samples:
         if name != "_index":
             raise AttributeError(name)
         host, key = self._saved
-        index = Index.load(key, self._access) if host == socket.gethostname() else None
+        index = Index.load(key, self._context) if host == socket.gethostname() else None
         if index is None:
-            index = self._recipe.index(self._access)
+            index = self._recipe.load_or_build_index(self._context)
             if index.identity() != self._identity:
                 raise SourceError(
                     f"{self.name} or its labels have changed since it was opened. Open it again."

@@ -12,7 +12,7 @@ from imagedata._index import Texts, as_array, as_numpy
 from imagedata._labels.targets import TargetInfo
 from imagedata._labels.targets.annotations import PER_BOX, PER_IMAGE
 from imagedata._labels.targets.base import UNPAIRED
-from imagedata._source import Catalog, Fetched, Reader, Streams
+from imagedata._source import Catalog, CatalogReader, Fetched, Streams
 
 
 class WithMask(NamedTuple):
@@ -22,12 +22,12 @@ class WithMask(NamedTuple):
 
 class Masks:
     def __init__(self, table: pa.Table, info: TargetInfo, catalog: Catalog) -> None:
-        self.reader = Reader(catalog, info.field, is_mask=True)
+        self.reader = CatalogReader(catalog, info.field, is_mask=True)
         self._rows = as_numpy(table["mask"])
         self._info, self._dtype = info, np.dtype(info.dtype)
 
     def fetch(
-        self, images: Reader, rows: list[int], places: Sequence[int], streams: Streams | None
+        self, images: CatalogReader, rows: list[int], places: Sequence[int], streams: Streams | None
     ) -> list[WithMask]:
         """The images in these rows together with their masks."""
         own = list(map(self._rows.item, places))

@@ -21,6 +21,7 @@ SHAPE = ("shape", "imageshape", "datashape")
 DTYPE = ("dtype", "imagedtype", "datadtype")
 BOOKKEEPING = ("", "id", "index", "idx", "unnamed0", "indexlevel0", "split", "fold", "kfold", "subset", "set")
 
+PANDAS_INDEX = re.compile(r"__index_level_\d+__")  # the column in which Arrow keeps a DataFrame's index
 _LABEL = ("label", "labels", "imageclasslabel", "imagelabel")
 _LIKE_A_LABEL = ("class", "cls", "target", "category", "classid", "classname", "labelid", "labelname")
 _NO_LABEL = (

@@ -10,17 +10,17 @@ import pyarrow.compute as pc
 from imagedata._errors import SourceError, printable
 from imagedata._formats import column_types, field_names
 from imagedata._index import as_numpy, take
-from imagedata._labels import doubts, numbers, vectors
-from imagedata._labels.classes import Encoded, encode
-from imagedata._labels.rules import LabelField, Rules
-from imagedata._labels.table import Cells, Column, Table
+from imagedata._labels import label_checks, numbers, vectors
+from imagedata._labels.classes import EncodedLabels, encode_labels
+from imagedata._labels.rules import LabelField, LabelRules
+from imagedata._labels.table import Column, ColumnValues, SampleTable
 
 
-class Labelled(NamedTuple):
+class BoundLabels(NamedTuple):
     kept: np.ndarray | None  # the table's samples that were not dropped; None for all
     labels: pa.Array | None
     classes: list[str] | None
-    columns: dict[str, Column]  # that the labels came from
+    columns: dict[str, Column]  # those that the labels came from
     warnings: list[str]
     are_sorted: bool = False  # whether the classes are merely the names that occur
 
@@ -35,14 +35,16 @@ class Labelled(NamedTuple):
         return any(column.unversioned for column in self.columns.values())
 
 
-def bind(table: Table, rules: Rules, elsewhere: Collection[str] = ()) -> Labelled:
-    """`elsewhere` are the class names of sibling splits."""
-    chosen = _choose(table)
+def bind_labels(table: SampleTable, rules: LabelRules, sibling_classes: Collection[str] = ()) -> BoundLabels:
+    """Pick and encode the labels of a table's samples. `sibling_classes` are the class names in the other splits."""
+    chosen = _choose_label_field(table)
     wanted = [chosen] if isinstance(chosen, str) else chosen
     found = [table.find(name, "label_field") for name in wanted]
     if not found:
-        return Labelled(None, None, list(rules.classes or ()) or None, {}, _unused_options(table, rules))
-    read = [_read(table, column, rules) for _, column in found]
+        return BoundLabels(
+            None, None, list(rules.classes or ()) or None, {}, _find_unused_options(table, rules)
+        )
+    read = [_read_labels(table, column, rules) for _, column in found]
     warnings = [text for each in read for text in each.warnings]
     kept = _check_missing(table, found, read, rules, warnings)
     if kept is not None:
@@ -52,8 +54,8 @@ def bind(table: Table, rules: Rules, elsewhere: Collection[str] = ()) -> Labelle
         return table.where(i if kept is None else int(kept[i]))
 
     if isinstance(chosen, str):
-        encoded = _encode_column(read[0], rules, elsewhere, table.name, where)
-        warnings += doubts.about_label(table, found[0][0], read[0], encoded, rules)
+        encoded = _encode_column(read[0], rules, sibling_classes, table.name, where)
+        warnings += label_checks.check_label(table, found[0][0], read[0], encoded, rules)
     elif rules.separator:
         raise SourceError(
             f"{table.name}: label_separator= splits one column, but the label has {len(found)}."
@@ -61,12 +63,12 @@ def bind(table: Table, rules: Rules, elsewhere: Collection[str] = ()) -> Labelle
     else:
         parts = [_as_numbers(each, where) for each in read]
         encoded = vectors.from_columns(parts, [name for name, _ in found], read[0].classes, rules, table.name)
-    warnings += doubts.about_repeats(table, kept, encoded.labels)
-    return Labelled(kept, encoded.labels, encoded.classes, dict(found), warnings, encoded.are_sorted)
+    warnings += label_checks.check_repeats(table, kept, encoded.labels)
+    return BoundLabels(kept, encoded.labels, encoded.classes, dict(found), warnings, encoded.are_sorted)
 
 
-def _choose(table: Table) -> LabelField:
-    """A column is chosen unasked only where there is one candidate, or one with a usual name."""
+def _choose_label_field(table: SampleTable) -> LabelField:
+    """The column that the user named, or else the only candidate or the one with a usual name."""
     if table.label_field is not None:
         return table.label_field
     if len(chosen := field_names.find_label_candidates(table.candidates)) > 1:
@@ -77,7 +79,7 @@ def _choose(table: Table) -> LabelField:
     return chosen[0] if chosen else ()
 
 
-def _unused_options(table: Table, rules: Rules) -> list[str]:
+def _find_unused_options(table: SampleTable, rules: LabelRules) -> list[str]:
     stated = {"label_separator": rules.separator, "missing_label": rules.missing, "label_dtype": rules.dtype}
     return [
         f"{table.name} gives no labels, so {name}= has no effect. Leave it out, or name them with label_field=."
@@ -86,7 +88,7 @@ def _unused_options(table: Table, rules: Rules) -> list[str]:
     ]
 
 
-def _read(table: Table, column: Column, rules: Rules) -> Cells:
+def _read_labels(table: SampleTable, column: Column, rules: LabelRules) -> ColumnValues:
     found = column.read()
     values = column_types.as_labels(found.values, table.name)
     if rules.missing is not None:
@@ -97,17 +99,17 @@ def _read(table: Table, column: Column, rules: Rules) -> Cells:
 
 
 def _check_missing(
-    table: Table,
+    table: SampleTable,
     found: Sequence[tuple[str, Column]],
-    read: Sequence[Cells],
-    rules: Rules,
+    read: Sequence[ColumnValues],
+    rules: LabelRules,
     warnings: list[str],
 ) -> np.ndarray | None:
-    """Refuse samples without a label, unless the rules say what to do. Gives those to keep if some are dropped."""
+    """Refuse samples without a label, unless the rules say what to do. If some are dropped, return those to keep."""
     dropped = np.zeros(len(table.rows), bool)
     for (name, column), each in zip(found, read, strict=True):
         missing = _is_missing(each.values)
-        # Whatever was opened before missing_label= existed still opens, and is told of it.
+        # Sets with gaps that opened before missing_label= existed must still open, so they only get a warning.
         is_class = (
             len(read) == 1 and each.values.type in (pa.int64(), pa.large_string()) and not rules.separator
         )
@@ -143,25 +145,29 @@ def _is_missing(values: pa.Array) -> np.ndarray:
 
 
 def _encode_column(
-    column: Cells, rules: Rules, elsewhere: Collection[str], name: str, where: Callable[[int], str]
-) -> Encoded:
+    column: ColumnValues,
+    rules: LabelRules,
+    sibling_classes: Collection[str],
+    name: str,
+    where: Callable[[int], str],
+) -> EncodedLabels:
     values = column.values
     if rules.separator:
         if column_types.is_list(values.type):
             raise SourceError(f"{name}: the labels are lists already. Leave label_separator= out.")
         texts = column_types.to_names(values, column.classes, name) if column.classes else values
-        return vectors.from_texts(texts.cast(pa.large_string()), rules, elsewhere, name)
+        return vectors.from_texts(texts.cast(pa.large_string()), rules, sibling_classes, name)
     if column_types.is_list(values.type):
-        return vectors.from_lists(values, column.classes, rules, elsewhere, name)
+        return vectors.from_lists(values, column.classes, rules, sibling_classes, name)
     if column.untyped and rules.dtype != "str":
         # Beside classes=, only plain integers may be indices: 007 is a name.
         distinct = pc.unique(values).drop_null() if rules.classes else None
-        if distinct is None or numbers.matching(distinct, "^-?(0|[1-9][0-9]*)$").all():
+        if distinct is None or numbers.match_pattern(distinct, "^-?(0|[1-9][0-9]*)$").all():
             values = numbers.parse_numbers(values, where, decimal_comma=column.decimal_comma)
-    return encode(values, column.classes, rules, elsewhere, name)
+    return encode_labels(values, column.classes, rules, sibling_classes, name)
 
 
-def _as_numbers(column: Cells, where: Callable[[int], str]) -> pa.Array:
+def _as_numbers(column: ColumnValues, where: Callable[[int], str]) -> pa.Array:
     if not column.untyped:
         return column.values
     texts = numbers.truths_as_digits(column.values)

@@ -28,31 +28,31 @@ def is_number(text: str) -> bool:
     return re.match(_DECIMAL, text) is not None
 
 
-def matching(texts: pa.Array, pattern: str) -> np.ndarray:
+def match_pattern(texts: pa.Array, pattern: str) -> np.ndarray:
     """Which texts match. A null does not."""
     return as_numpy(pc.and_kleene(texts.is_valid(), pc.match_substring_regex(texts, pattern)))
 
 
 def are_numbers(texts: pa.Array) -> bool:
-    return bool(matching(pc.unique(texts).drop_null(), _DECIMAL).all())
+    return bool(match_pattern(pc.unique(texts).drop_null(), _DECIMAL).all())
 
 
 def are_bits(values: pa.Array) -> bool:
     """Whether all values that are there are 0 or 1, or words for them."""
     if pa.types.is_nested(values.type) or values.type == pa.large_binary():
         return False
-    return bool(matching(pc.unique(values).drop_null().cast(pa.large_string()), _BIT).all())
+    return bool(match_pattern(pc.unique(values).drop_null().cast(pa.large_string()), _BIT).all())
 
 
 def truths_as_digits(texts: pa.Array) -> pa.Array:
     """With 1 and 0 for words such as TRUE and no."""
-    places = pc.index_in(pc.utf8_lower(texts), as_arrow(list(_TRUTHS)))
-    return pc.coalesce(as_arrow(list(_TRUTHS.values())).take(places), texts)
+    positions = pc.index_in(pc.utf8_lower(texts), as_arrow(list(_TRUTHS)))
+    return pc.coalesce(as_arrow(list(_TRUTHS.values())).take(positions), texts)
 
 
 def gaps_as_nulls(texts: pa.Array) -> pa.Array:
-    """Among numbers, words such as NA mark a missing one."""
-    marked = pc.if_else(as_arrow(matching(texts, _NO_VALUE)), pa.nulls(len(texts), texts.type), texts)
+    """Replace words such as NA with nulls, if all other cells are numbers."""
+    marked = pc.if_else(as_arrow(match_pattern(texts, _NO_VALUE)), pa.nulls(len(texts), texts.type), texts)
     return marked if marked.null_count < len(marked) and are_numbers(marked) else texts
 
 
@@ -67,15 +67,15 @@ def parse_numbers(texts: pa.Array, where: Callable[[int], str], *, decimal_comma
 
     numbers = pc.replace_substring(distinct, "\u2212", "-")
     for grouped, mark in _GROUPED.items():
-        if (marked := matching(numbers, grouped)).any():
+        if (marked := match_pattern(numbers, grouped)).any():
             numbers = pc.if_else(as_arrow(marked), pc.replace_substring_regex(numbers, mark, ""), numbers)
-    if matching(numbers, _INTEGER).all():
+    if match_pattern(numbers, _INTEGER).all():
         return pc.utf8_ltrim(numbers, "+").cast(pa.int64()).take(coded.indices)
-    decimal = matching(numbers, _DECIMAL)
+    decimal = match_pattern(numbers, _DECIMAL)
     if decimal.all():
-        commas = matching(numbers, ",")
-        doubtful = commas.any() and (not decimal_comma or matching(numbers, r"\.").any())
-        if doubtful and matching(numbers, _THOUSANDS)[commas].all():
+        commas = match_pattern(numbers, ",")
+        doubtful = commas.any() and (not decimal_comma or match_pattern(numbers, r"\.").any())
+        if doubtful and match_pattern(numbers, _THOUSANDS)[commas].all():
             raise SourceError(
                 "{}: the comma in the label {} may mark decimals or thousands. "
                 "Write it with a decimal point, or without the comma.".format(*first(commas))
@@ -83,15 +83,15 @@ def parse_numbers(texts: pa.Array, where: Callable[[int], str], *, decimal_comma
         numbers = pc.utf8_ltrim(pc.replace_substring(numbers, ",", "."), "+")
         return numbers.cast(pa.float64()).take(coded.indices)
     # Taken as class names, the numbers would all shift.
-    if decimal.any() and matching(distinct, _NO_VALUE)[~decimal].all():
+    if decimal.any() and match_pattern(distinct, _NO_VALUE)[~decimal].all():
         remedy = 'If it marks a missing label, pass missing_label= with "drop" or a number'
     elif decimal[as_numpy(coded.indices.drop_null())].mean() > 0.5:
         remedy = "Mend the line; or, if it holds several labels, pass label_separator="
     else:
         return texts
-    place, text = first(~decimal)
+    line, text = first(~decimal)
     raise SourceError(
-        f"{place}: the label '{text}' stands among numbers. {remedy}. If the labels are names, pass classes= "
+        f"{line}: the label '{text}' stands among numbers. {remedy}. If the labels are names, pass classes= "
         "or label_dtype=str."
     )
 

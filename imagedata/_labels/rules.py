@@ -8,7 +8,7 @@ LabelField = str | tuple[str, ...]  # several give a vector, and () gives no lab
 
 
 @dataclasses.dataclass(frozen=True)
-class Rules:
+class LabelRules:
     labelled: bool = True  # False takes every image, without labels
     label_field: LabelField | None = None
     separator: str | None = None

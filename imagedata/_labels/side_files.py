@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagedata._errors import SampleError, SourceError, printable
+from imagedata._errors import SourceError, printable
 from imagedata._formats import column_types, field_names
 from imagedata._formats.base import CONTENT
 from imagedata._index import as_array, as_arrow, as_numpy, lookup, paths, take
-from imagedata._labels.rules import Rules
-from imagedata._labels.table import Cells, Column
-from imagedata._source import Catalog, Reader
+from imagedata._labels.rules import LabelRules
+from imagedata._labels.table import Column, ColumnValues
+from imagedata._source import Catalog, CatalogReader
 from imagedata._storage.spans import UNKNOWN, UNSTAMPED
 
 CLASS_SUFFIXES = ("cls", "class", "label")  # WebDataset's, whose text is a number or a name
@@ -30,19 +30,21 @@ _READ_AT_ONCE = 1 << 14  # files
 
 
 class SideFiles:
-    """Those of the images in the catalog's `rows`."""
+    """The side files of the images in the catalog's `rows`."""
 
-    def __init__(self, catalog: Catalog, rows: np.ndarray, rules: Rules) -> None:
+    def __init__(self, catalog: Catalog, rows: np.ndarray, rules: LabelRules) -> None:
         self._catalog, self._rows, self._rules = catalog, rows, rules
         self._names = as_array(catalog.table["name"])
         self._pairs: dict[str, np.ndarray] = {}
 
     def first(self, count: int) -> "SideFiles":
-        """Those of the first images, for a look that reads few files."""
+        """The side files of only the first `count` images, for a quick look."""
         return SideFiles(self._catalog, self._rows[:count], self._rules)
 
     def columns(self, wanted: str | None = None) -> dict[str, Column]:
-        """All of them, or perhaps only the one `wanted`. A suffix wins over a field of the same name."""
+        """All columns, or only the one `wanted` if that is a suffix. A suffix wins over a JSON field of the same
+        name.
+        """
         if wanted is not None and self.has(suffix := wanted.lower().lstrip(".")):
             return {wanted: self._column(suffix, suffix)}
         if wanted is not None:
@@ -56,7 +58,7 @@ class SideFiles:
 
     @functools.cached_property
     def suffixes(self) -> list[str]:
-        """Of the files that are no images, in the order in which they first occur."""
+        """The suffixes of the files that are no images, in the order in which they first occur."""
         found: dict[str, None] = {}
         for start in range(0, len(self._is_other), _AT_ONCE):
             names = self._names.slice(start, _AT_ONCE).filter(
@@ -83,18 +85,18 @@ class SideFiles:
         if suffix not in self._pairs:
             catalog = self._catalog
             found = np.full(len(self._rows), _NONE, catalog.row_type)
-            for file, places in self._by_file():
+            for file, positions in self._by_file():
                 start, names = catalog.starts[file], catalog.names_in(file)
                 is_side = as_numpy(pc.ends_with(names, f".{suffix}", ignore_case=True))
                 sides = np.flatnonzero(is_side & self._is_other[start : start + len(names)])
                 stems = paths.shorten(take(names, sides), len(suffix.encode()) + 1)
-                matched = _match(take(names, self._rows[places] - start), stems)
-                found[places] = np.append(start + sides, _NONE)[matched]
+                matched = _match(take(names, self._rows[positions] - start), stems)
+                found[positions] = np.append(start + sides, _NONE)[matched]
             self._pairs[suffix] = found
         return self._pairs[suffix]
 
     def suffix_of(self, name: str) -> str:
-        """Of the files that hold a column."""
+        """The suffix of the files that hold a column."""
         return suffix if self.has(suffix := name.lower().lstrip(".")) else _JSON
 
     @functools.cached_property
@@ -114,24 +116,21 @@ class SideFiles:
                 yield file, np.arange(start, stop) if order is None else np.sort(order[start:stop])
 
     def _contents(self, suffix: str) -> Iterator[tuple[np.ndarray, np.ndarray, pa.Array]]:
-        """Some at a time: the places of the images that have such a file, and those files' rows and bytes."""
-        catalog, reader, pairs = self._catalog, Reader(self._catalog), self.pair(suffix)
+        """Yield in batches the positions of the images that have such a file, with those files' rows and bytes."""
+        catalog, reader, pairs = self._catalog, CatalogReader(self._catalog), self.pair(suffix)
         for file, of_file in self._by_file():
             paired = of_file[pairs[of_file] != _NONE]
             scan = None if catalog.format == "folder" else catalog.scanner.scan(catalog.entries[file]).rows
-            for places in (paired[at : at + _READ_AT_ONCE] for at in range(0, len(paired), _READ_AT_ONCE)):
-                rows, contents = pairs[places], pa.nulls(len(places), pa.large_binary())
+            for positions in (paired[at : at + _READ_AT_ONCE] for at in range(0, len(paired), _READ_AT_ONCE)):
+                rows, contents = pairs[positions], pa.nulls(len(positions), pa.large_binary())
                 if scan is not None and CONTENT in scan.column_names:
                     contents = take(scan[CONTENT], rows - catalog.starts[file])
                 if contents.null_count:
-                    try:
-                        fetched = list(reader.read_members(rows[as_numpy(contents.is_null())].tolist()))
-                    except SampleError as error:
-                        raise SourceError(str(error)) from None
+                    fetched = list(reader.read_members(rows[as_numpy(contents.is_null())].tolist()))
                     contents = pc.replace_with_mask(
                         contents, contents.is_null(), pa.array(fetched, contents.type)
                     )
-                yield places, rows, contents
+                yield positions, rows, contents
 
     def _column(self, suffix: str, name: str) -> Column:
         origin = f"the .{suffix} file beside each image"
@@ -141,8 +140,8 @@ class SideFiles:
         )
         return Column(functools.partial(self._read, suffix, name), origin, unversioned=unversioned)
 
-    def _read(self, suffix: str, name: str) -> Cells:
-        """Equal files are parsed once, and equal names and numbers held once, since a set has few classes."""
+    def _read(self, suffix: str, name: str) -> ColumnValues:
+        """Read one column. Equal files are parsed once and equal values held once, since a set has few classes."""
         is_class = name.rpartition(".")[2] in CLASS_SUFFIXES
         values: list[Any] = []
         known: dict[str | int, int] = {}  # places in `values`
@@ -157,7 +156,7 @@ class SideFiles:
                 values.append(value)
             return code
 
-        for places, rows, contents in self._contents(suffix):
+        for positions, rows, contents in self._contents(suffix):
             coded, found = contents.dictionary_encode(), list[int]()
             try:
                 for content in coded.dictionary.to_pylist():
@@ -168,14 +167,14 @@ class SideFiles:
                     f"{self._catalog.name}: {printable(self._catalog.names[row])} cannot be read ({error}). Mend it, "
                     "or pass encoding= if its text is not UTF-8, or labels=False for no labels."
                 ) from None
-            codes[places] = np.array(found)[as_numpy(coded.indices)]
+            codes[positions] = np.array(found)[as_numpy(coded.indices)]
         try:
             column = take(column_types.simplify(pa.array(values)), codes)
         except (pa.ArrowException, OverflowError, UnicodeError):
             raise SourceError(
                 f"{self._catalog.name}: the values of {field_names.quote([name])} are of mixed types. Write them alike."
             ) from None
-        return Cells(column, untyped=is_class and column.type == pa.large_string())
+        return ColumnValues(column, untyped=is_class and column.type == pa.large_string())
 
     def _parse(self, content: bytes, suffix: str, name: str) -> Any:
         if suffix == _JSON:
@@ -202,7 +201,7 @@ def _match(images: pa.Array, sides: pa.Array) -> np.ndarray:
 
 
 def _match_further(images: list[str], sides: dict[str, int]) -> list[int]:
-    """Name by name, for a file in which some images match only with more than their suffix left out."""
+    """The slow path of `_match`, for images that match only once more than their suffix is cut off."""
     found = []
     for name in images:
         while name not in sides and "." in name.rpartition("/")[2]:

@@ -12,18 +12,18 @@ from imagedata._formats import field_names
 from imagedata._labels.rules import FOLDER, LabelField
 
 
-class Cells(NamedTuple):
+class ColumnValues(NamedTuple):
     """A column's values, with a null where a sample has none."""
 
     values: pa.Array
     classes: list[str] | None = None  # the names that its integers stand for, in the source's order
     untyped: bool = False  # whether it is text that may spell numbers
     decimal_comma: bool = False  # whether a comma in such a number surely marks decimals
-    warnings: Sequence[str] = ()  # for whoever takes it as the label
+    warnings: Sequence[str] = ()  # shown only if this column is chosen as the label
 
 
 class Column(NamedTuple):
-    read: Callable[[], Cells]
+    read: Callable[[], ColumnValues]
     origin: str  # for people, such as "the column 'breed' of train.csv"
     nullable: bool = False  # whether a null class is -1, unless missing_label= says otherwise
     unversioned: bool = False  # whether its values may change without any sign in the catalog
@@ -34,7 +34,7 @@ class NoSuchColumnError(SourceError):
 
 
 @dataclasses.dataclass(frozen=True)
-class Table:
+class SampleTable:
     name: str  # for messages
     rows: np.ndarray  # each sample's row in the catalog
     where: Callable[[int], str]  # a sample's line, row or record, for a message

@@ -10,10 +10,10 @@ from imagedata._call_stack import warn_user
 from imagedata._dataset import Dataset, Pipeline, Samples
 from imagedata._formats import raw
 from imagedata._images import Decoder, SeekIndex
-from imagedata._labels import Frame, Rules
+from imagedata._labels import Frame, LabelRules
 from imagedata._opening import arguments
-from imagedata._opening.access import make_access
 from imagedata._opening.arguments import DEFAULT_ERROR, Location
+from imagedata._opening.context import make_read_context
 from imagedata._opening.indexing import NOTHING_TO_SHARE, Indexer
 from imagedata._opening.recipe import Recipe, Walk
 from imagedata._opening.targets import MASK_FILL, target_options
@@ -23,7 +23,7 @@ __all__ = ["AdapterOptions", "Indexer", "open"]
 
 
 class AdapterOptions(NamedTuple):
-    """Where the frameworks' classes differ from ``open``. `Rules` explains those about labels."""
+    """Where the frameworks' classes differ from ``open``. `LabelRules` explains those about labels."""
 
     walk: Walk = "always"
     under: str = ""
@@ -105,9 +105,9 @@ def open(
     arguments.check_choice("on_error", on_error, ("raise", "skip"))
     arguments.check_choice("exif", exif, (None, True, False))
     shape = arguments.parse_shape(raw_shape)
-    access = make_access(index, storage_options, format, metadata_encoding, limits, cache, cache_limit)
+    context = make_read_context(index, storage_options, format, metadata_encoding, limits, cache, cache_limit)
     options = dataclasses.replace(
-        access.options,
+        context.options,
         image_field=None if image_field is None else str(image_field),
         key_field=None if key_field is None else str(key_field),
         raw_shape=shape,
@@ -115,8 +115,8 @@ def open(
         channels_first=mode is not None and raw.is_channels_first(shape or ()),
         mask_field=None if mask_field is None or masks is not None else str(mask_field),
     )
-    access, storage = access._replace(options=options), access.storage
-    rules = Rules(
+    context, storage = context._replace(options=options), context.storage
+    rules = LabelRules(
         labels is not False,
         arguments.parse_label_field(label_field, labels),
         arguments.parse_separator(label_separator),
@@ -142,7 +142,7 @@ def open(
         mode=mode,
         dtype=dtype,
         limits=options.limits,
-        seek_index=SeekIndex.of(access.store, sources),
+        seek_index=SeekIndex.of(context.store, sources),
         **{**adapter.decoder, **({} if exif is None else {"exif": exif})},
     )
     decoder = decoder_for(transform)
@@ -152,9 +152,9 @@ def open(
         listed = None if labels is None or labels is False else Frame.of(labels)
     recipe = Recipe(sources, listed, rules, adapter.walk, targets)
     try:
-        samples = Samples(recipe, access)
+        samples = Samples(recipe, context)
     except BaseException:
-        access.close()
+        context.close()
         raise
     turned = (
         f"raw_shape={shape} is read as (channels, height, width), since as (height, width, channels) it is no "

@@ -8,10 +8,10 @@ from typing import Any
 from imagedata._call_stack import warn_user
 from imagedata._errors import ArgumentError, SourceError
 from imagedata._opening import arguments
-from imagedata._opening.access import make_access
 from imagedata._opening.arguments import Location
+from imagedata._opening.context import make_read_context
 from imagedata._progress import progress
-from imagedata._source import Access, Scanner, locate
+from imagedata._source import ReadContext, Scanner, locate_source
 from imagedata._storage import Entry, portable_version, urls
 
 SCAN_OPTIONS = ("storage_options", "format", "metadata_encoding", "limits")
@@ -26,14 +26,14 @@ class Indexer:
     def __init__(self, source: Location | Sequence[Location], folder: Location, **options: Any) -> None:
         if unknown := sorted(options.keys() - set(SCAN_OPTIONS)):
             raise ArgumentError(f"a scan depends only on {', '.join(SCAN_OPTIONS)}. Leave {unknown[0]}= out.")
-        self._access = access = make_access(folder, **options, requires_index=True)
+        self._context = context = make_read_context(folder, **options, requires_index=True)
         self._folder = urls.for_display(urls.make_absolute(folder))
         try:
-            located = locate(
-                access.storage, arguments.parse_sources("source", source, access.storage), access.options
+            located = locate_source(
+                context.storage, arguments.parse_sources("source", source, context.storage), context.options
             )
         finally:
-            access.close()
+            context.close()
         self._name, entries = located.name, (part.entry for part in located.parts)
         self.entries = [entry for entry in entries if not entry.is_dir and portable_version(entry)]
         if not self.entries:
@@ -45,12 +45,12 @@ class Indexer:
 
     def scan_file(self, number: int) -> int:
         """Gives how many members or records it has. A sound entry that is there already is left as it is."""
-        return _scan(self._access, self.entries[number])
+        return _scan(self._context, self.entries[number])
 
     def run_in_processes(self, count: int) -> dict[str, Any]:
         """Not threads, since Python parses the headers of tars and records."""
-        rows, context = 0, multiprocessing.get_context("spawn")
-        pool = ProcessPoolExecutor(min(count, len(self.entries)), context, _keep, (self._access,))
+        rows, spawn = 0, multiprocessing.get_context("spawn")
+        pool = ProcessPoolExecutor(min(count, len(self.entries)), spawn, _keep, (self._context,))
         try:
             total = sum(entry.size for entry in self.entries)
             with progress(f"Indexing {self._name}", total, "Finished shards are kept.") as advance:
@@ -65,15 +65,15 @@ class Indexer:
         return {"folder": self._folder, "files": len(self.entries), "rows": rows}
 
 
-def _scan(access: Access, entry: Entry) -> int:
-    return len(Scanner(access, urls.for_display(entry.url), [entry]).share(entry).rows)
+def _scan(context: ReadContext, entry: Entry) -> int:
+    return len(Scanner(context, urls.for_display(entry.url), [entry]).share(entry).rows)
 
 
-_kept: list[Access] = []  # in a worker process, so that its connections serve all its files
+_kept: list[ReadContext] = []  # in a worker process, so that its connections serve all its files
 
 
-def _keep(access: Access) -> None:
-    _kept.append(access)
+def _keep(context: ReadContext) -> None:
+    _kept.append(context)
 
 
 def _scan_with_kept(entry: Entry) -> int:

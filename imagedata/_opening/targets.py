@@ -5,14 +5,19 @@ from typing import Any
 import numpy as np
 
 from imagedata._errors import ArgumentError
-from imagedata._labels import Rules
-from imagedata._labels.targets import TargetOptions
+from imagedata._labels import LabelRules
+from imagedata._labels.targets import TargetOptions, is_coco_url
 
 MASK_FILL = 255
 
 
 def target_options(
-    masks: list[str] | None, field: Any, fill: Any, boxes: list[str] | None, rules: Rules, keep_unpaired: bool
+    masks: list[str] | None,
+    field: Any,
+    fill: Any,
+    boxes: list[str] | None,
+    rules: LabelRules,
+    keep_unpaired: bool,
 ) -> TargetOptions | None:
     """`masks` and `boxes` are URLs."""
     has_masks = masks is not None or field is not None
@@ -34,7 +39,7 @@ def target_options(
     }
     if option := next((name for name, is_given in unfit.items() if is_given), None):
         raise ArgumentError(f"the {kind} are the labels, so {option} does not fit them. Leave it out.")
-    if boxes and len(boxes) > 1 and any(url.lower().endswith((".json", ".json.gz")) for url in boxes):
+    if boxes and len(boxes) > 1 and any(map(is_coco_url, boxes)):
         raise ArgumentError(
             "boxes= takes one COCO file. Open each by itself, and join them with imagedata.concat."
         )

@@ -1,29 +1,29 @@
 """From what a user names to rows, and from a row to its payload: the same for every storage and format."""
 
-from imagedata._source.access import Access, SourceOptions
 from imagedata._source.catalog import Catalog
-from imagedata._source.cataloguing import open_catalog, unwalked_catalog
-from imagedata._source.locating import Located, find, locate
-from imagedata._source.reader import Fetched, Locations, Reader
+from imagedata._source.cataloguing import make_unwalked_catalog, open_catalog
+from imagedata._source.context import ReadContext, SourceOptions
+from imagedata._source.locating import LocatedSource, locate_path, locate_source
+from imagedata._source.reader import CatalogReader, Fetched, Locations
 from imagedata._source.scanning import Scanner
 from imagedata._source.small_files import SmallFile
 from imagedata._source.streams import Streams
-from imagedata._source.unpacked import Unpacked
+from imagedata._source.unpacked import UnpackedCopies
 
 __all__ = [
-    "Access",
     "Catalog",
+    "CatalogReader",
     "Fetched",
-    "Located",
+    "LocatedSource",
     "Locations",
-    "Reader",
+    "ReadContext",
     "Scanner",
     "SmallFile",
     "SourceOptions",
     "Streams",
-    "Unpacked",
-    "find",
-    "locate",
+    "UnpackedCopies",
+    "locate_path",
+    "locate_source",
+    "make_unwalked_catalog",
     "open_catalog",
-    "unwalked_catalog",
 ]

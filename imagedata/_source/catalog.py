@@ -14,8 +14,8 @@ from imagedata._errors import SourceNotFoundError, printable
 from imagedata._formats import Field
 from imagedata._formats.field_names import quote
 from imagedata._index import Texts, as_array, as_arrow, as_numpy, as_scalar, read_metadata, take
-from imagedata._source.access import Access
-from imagedata._source.records import RecordFile, Records, Roles
+from imagedata._source.context import ReadContext
+from imagedata._source.records import FieldRoles, RecordFile, Records
 from imagedata._source.scanning import Scanner
 from imagedata._storage import Entry, urls
 
@@ -26,43 +26,48 @@ class CatalogFile(NamedTuple):
     entry: Entry
     rows: int
     path: str = ""  # inside the source; empty if it is the whole source
-    schema: int = 0  # its place in `Contents.schemas`
+    schema: int = 0  # its index in `CatalogInfo.schemas`
     unpacked_bytes: int = 0
     compressed: bool = False
 
 
-class Contents(NamedTuple):
-    """What is saved with a catalog's rows."""
+class CatalogInfo(NamedTuple):
+    """The description that is saved with a catalog's rows."""
 
     format: str
     files: list[CatalogFile]
     schemas: list[Sequence[Field]]  # the distinct ones among the files
-    roles: Roles | None  # None unless the rows are records
+    roles: FieldRoles | None  # None unless the rows are records
     warnings: list[str]
-    is_scan: bool = False  # whether the rows are those of its only file's scan, which are not saved twice
+    is_scan: bool = (
+        False  # True if the rows are just those of its one file's scan, and so are not saved again
+    )
 
     @classmethod
-    def from_json(cls, saved: list[Any]) -> "Contents":
+    def from_json(cls, saved: list[Any]) -> "CatalogInfo":
         format, files, schemas, roles, *rest = saved
         files = [CatalogFile(Entry(*entry), *facts) for entry, *facts in files]
         schemas = [[Field(*field) for field in schema] for schema in schemas]
-        return cls(format, files, schemas, roles and Roles(*roles), *rest)
+        return cls(format, files, schemas, roles and FieldRoles(*roles), *rest)
 
 
 class Catalog:
-    """The rows of all files, and for each file the (prefix, inner) that turn its names into keys.
+    """The rows of all files of a source.
+
+    `affixes` holds a pair (prefix, inner) for each file. A row's key is its name without `inner`, the folder that
+    was opened inside the archive, and with `prefix`, which tells the source's files apart.
 
     The rows do not depend on the folder inside an archive, so train and val share them.
     """
 
     def __init__(
-        self, table: pa.Table, key: str, name: str, affixes: list[tuple[str, str]], access: Access
+        self, table: pa.Table, key: str, name: str, affixes: list[tuple[str, str]], context: ReadContext
     ) -> None:
-        contents = Contents.from_json(read_metadata(table))
-        self.saved_as, self.name, self.access = key, name, access
+        contents = CatalogInfo.from_json(read_metadata(table))
+        self.saved_as, self.name, self.context = key, name, context
         self.format, self.files, self.warnings = contents.format, contents.files, contents.warnings
         self.entries = [file.entry for file in self.files]
-        self.scanner = Scanner(access, name, self.entries)
+        self.scanner = Scanner(context, name, self.entries)
         self.table = self.scanner.scan(self.entries[0]).rows if contents.is_scan else table
         self.roles, self._schemas = contents.roles, contents.schemas
         self.affixes = [("" if self.roles else prefix, inner) for prefix, inner in affixes]
@@ -107,8 +112,8 @@ class Catalog:
     def names_in(self, file: int) -> pa.Array:
         return as_array(self.table["name"])[self.starts[file] : self.starts[file + 1]]
 
-    def inside(self) -> np.ndarray:
-        """The rows that lie in the source: all, unless it goes on inside an archive."""
+    def rows_in_source(self) -> np.ndarray:
+        """The rows that belong to the source: all of them, unless it names a folder inside an archive."""
         if not any(inner for _, inner in self.affixes):
             return np.arange(len(self.table), dtype=self.row_type)
         within = np.ones(len(self.table), bool)

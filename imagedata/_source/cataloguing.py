@@ -1,4 +1,4 @@
-"""Join the scans of a source's files into its catalog."""
+"""Merges the scans of a source's files into its catalog."""
 
 import dataclasses
 import json
@@ -22,10 +22,10 @@ from imagedata._index import (
     make_rows_table,
     with_metadata,
 )
-from imagedata._source.access import Access
-from imagedata._source.catalog import Catalog, CatalogFile, Contents
-from imagedata._source.locating import Located
-from imagedata._source.parts import Part
+from imagedata._source.catalog import Catalog, CatalogFile, CatalogInfo
+from imagedata._source.context import ReadContext
+from imagedata._source.locating import LocatedSource
+from imagedata._source.parts import SourcePart
 from imagedata._source.records import RecordFile, Records
 from imagedata._source.scanning import SavedScan, Scanner
 from imagedata._storage import UNKNOWN, Entry, urls
@@ -36,49 +36,51 @@ _NOT_A_CONTAINER = (
 )
 
 
-def open_catalog(access: Access, located: Located) -> Catalog:
-    """The saved catalog, which is joined again if any file is new."""
+def open_catalog(context: ReadContext, located: LocatedSource) -> Catalog:
+    """Load the saved catalog, or build it if any file is new or has changed."""
     first = located.parts[0]
     if first.listing is None:
-        # Whoever may no longer read the file must not get past this on the strength of a saved index.
-        access.storage.read([first.entry.span(0, min(first.entry.size, 1))])
-        Scanner(access, located.name, [part.entry for part in located.parts]).share_all()
+        # Read one byte, so that a user who has lost access to the file is refused even if its index is saved.
+        context.storage.read([first.entry.span(0, min(first.entry.size, 1))])
+        Scanner(context, located.name, [part.entry for part in located.parts]).share_all()
         versions: list[Any] = [[(part.entry, part.path) for part in located.parts]]
     else:
         versions = [[part.entry.url for part in located.parts]]
         versions += [column for part in located.parts for column in part.listing or ()]
-    key = digest("joined", dataclasses.asdict(access.options), *versions)
-    table = load_or_build(key, lambda: _join(access, located), access.store)
-    catalog = Catalog(table, key, located.name, [(part.prefix, part.inner) for part in located.parts], access)
+    key = digest("joined", dataclasses.asdict(context.options), *versions)
+    table = load_or_build(key, lambda: _merge_scans(context, located), context.store)
+    catalog = Catalog(
+        table, key, located.name, [(part.prefix, part.inner) for part in located.parts], context
+    )
     catalog.spell_inner_as_stored()
     return catalog
 
 
-def unwalked_catalog(access: Access, root: Entry, names: pa.Array) -> Catalog:
+def make_unwalked_catalog(context: ReadContext, root: Entry, names: pa.Array) -> Catalog:
     """The catalog of a folder that is taken to hold the listed files, and is never walked."""
     unknown = as_arrow(np.full(len(names), UNKNOWN))
     is_dir = as_arrow(np.zeros(len(names), bool))
     listing = pa.table({"name": names, "is_dir": is_dir, "size": unknown, "stamp": unknown})
-    located = Located(urls.for_display(root.url), [Part(root, listing=listing)], [])
+    located = LocatedSource(urls.for_display(root.url), [SourcePart(root, listing=listing)], [])
     key = digest("unwalked", root.url, names)
     return Catalog(
-        load_or_build(key, lambda: _join(access, located), access.store),
+        load_or_build(key, lambda: _merge_scans(context, located), context.store),
         key,
         located.name,
         [("", "")],
-        access,
+        context,
     )
 
 
-def _join(access: Access, located: Located) -> pa.Table | LongTable:
+def _merge_scans(context: ReadContext, located: LocatedSource) -> pa.Table | LongTable:
     name, parts, _ = located
-    scanner = Scanner(access, name, [part.entry for part in parts])
+    scanner = Scanner(context, name, [part.entry for part in parts])
     if parts[0].listing is None:
-        scans = _without_metadata_files(scanner.scan_all())
+        scans = _drop_metadata_files(scanner.scan_all())
     else:
         scans = [SavedScan(folder.scan(part.listing).rows, "folder") for part in parts]
-    format, warnings = _one_format(located, scans), _empty_shards(parts, scans)
-    counts, limits = [len(scan.rows) for scan in scans], access.options.limits
+    format, warnings = _choose_format(located, scans), _check_empty_shards(parts, scans)
+    counts, limits = [len(scan.rows) for scan in scans], context.options.limits
     if sum(counts) > limits.members:
         raise SourceError(f"{name}: {limits.explain_excess('members', f'it has {sum(counts):,} members')}")
 
@@ -89,7 +91,7 @@ def _join(access: Access, located: Located) -> pa.Table | LongTable:
         files.append(
             CatalogFile(part.entry, len(scan.rows), part.path, schema, scan.unpacked_bytes, scan.compressed)
         )
-    contents = Contents(format, files, list(map(json.loads, schemas)), None, warnings)
+    contents = CatalogInfo(format, files, list(map(json.loads, schemas)), None, warnings)
     has_records = _has_records(located, scans)
     if len(parts) == 1 and format != "folder" and not has_records:
         return with_metadata(make_rows_table([]), contents._replace(is_scan=True))
@@ -101,7 +103,7 @@ def _join(access: Access, located: Located) -> pa.Table | LongTable:
             for part, scan in zip(parts, scans, strict=True)
         ]
         records = Records(name, format, shards, scanner)
-        roles = records.choose_roles(access.options)
+        roles = records.choose_roles(context.options)
         keys = records.keys(roles.key)
         contents = contents._replace(roles=roles, warnings=warnings + records.warnings(roles.image))
 
@@ -113,8 +115,10 @@ def _join(access: Access, located: Located) -> pa.Table | LongTable:
     return LongTable(make_rows_table([]).schema, chunks, contents)
 
 
-def _without_metadata_files(scans: list[SavedScan]) -> list[SavedScan]:
-    """Records without images that lie beside archives only describe them, as img2dataset's do."""
+def _drop_metadata_files(scans: list[SavedScan]) -> list[SavedScan]:
+    """Empty the scans of imageless record files that lie beside archives. They only describe those, as img2dataset's
+    do.
+    """
     archive = next((scan for scan in scans if scan.format and scan.fields is None), None)
     if archive is None:
         return scans
@@ -125,12 +129,12 @@ def _without_metadata_files(scans: list[SavedScan]) -> list[SavedScan]:
     ]
 
 
-def _one_format(located: Located, scans: list[SavedScan]) -> str:
-    """A file of no known format is passed over only if nothing suggests that it is a shard."""
+def _choose_format(located: LocatedSource, scans: list[SavedScan]) -> str:
+    """The one format of all scans. A file of unknown format is refused if it looks like a shard, and else ignored."""
     names = sorted({scan.format for scan in scans if scan.format})
     if len(names) > 1:
         raise SourceError(f"{located.name}: it mixes the formats {quote(names)}. Select one with a pattern.")
-    for part, scan in _likely_shards(located.parts, scans):
+    for part, scan in _find_likely_shards(located.parts, scans):
         # TensorFlow writes a shard without records as an empty file.
         if not scan.format and (part.entry.size or names != ["tfrecord"]):
             raise SourceError(f"{urls.for_display(part.entry.url)}: {scan.cause or _NOT_A_CONTAINER}")
@@ -141,7 +145,9 @@ def _one_format(located: Located, scans: list[SavedScan]) -> str:
     return names[0]
 
 
-def _likely_shards(parts: list[Part], scans: list[SavedScan]) -> list[tuple[Part, SavedScan]]:
+def _find_likely_shards(
+    parts: list[SourcePart], scans: list[SavedScan]
+) -> list[tuple[SourcePart, SavedScan]]:
     """The files that were named, that have a shard's suffix, or whose names differ from a shard's in digits."""
     shapes = [re.sub(r"[0-9]+", "", part.entry.url) for part in parts]
     of_shards = {shape for shape, scan in zip(shapes, scans, strict=True) if scan.format}
@@ -149,9 +155,12 @@ def _likely_shards(parts: list[Part], scans: list[SavedScan]) -> list[tuple[Part
     return [(part, scan) for part, scan, shape in each if part.certain or shape in of_shards]
 
 
-def _empty_shards(parts: list[Part], scans: list[SavedScan]) -> list[str]:
+def _check_empty_shards(parts: list[SourcePart], scans: list[SavedScan]) -> list[str]:
+    """A warning if any shard is an empty file."""
     empty = [
-        part.entry for part, _ in _likely_shards(parts, scans) if not (part.entry.size or part.entry.is_dir)
+        part.entry
+        for part, _ in _find_likely_shards(parts, scans)
+        if not (part.entry.size or part.entry.is_dir)
     ]
     if not empty:
         return []
@@ -161,7 +170,7 @@ def _empty_shards(parts: list[Part], scans: list[SavedScan]) -> list[str]:
     ]
 
 
-def _has_records(located: Located, scans: list[SavedScan]) -> bool:
+def _has_records(located: LocatedSource, scans: list[SavedScan]) -> bool:
     kinds = {
         scan.fields is not None: part
         for part, scan in zip(located.parts, scans, strict=True)

@@ -11,34 +11,34 @@ from fsspec.utils import glob_translate
 from imagedata._errors import SourceError, SourceNotFoundError
 from imagedata._index import paths
 from imagedata._limits import Limits
-from imagedata._source.access import SourceOptions
+from imagedata._source.context import SourceOptions
 from imagedata._source.parts import (
     CONTAINER,
     MOST_SHARDS,
-    Part,
-    by_name,
-    entry_of,
+    SourcePart,
+    drop_unfinished,
     explain_table_of,
+    find_parts,
     is_marker,
     is_unfinished,
-    listing_of,
-    parts_in,
+    list_folder,
+    make_entry,
     require_complete,
-    without_unfinished,
+    sort_by_name,
 )
 from imagedata._storage import Entry, Storage, urls
 
 
-class Located(NamedTuple):
+class LocatedSource(NamedTuple):
     name: str  # for messages
-    parts: list[Part]
+    parts: list[SourcePart]
     warnings: list[str]
 
 
-def find(storage: Storage, url: str) -> Part:
-    """The file or folder at `url`, or the archive that `url` goes on inside."""
+def locate_path(storage: Storage, url: str) -> SourcePart:
+    """The file or folder at `url`. If `url` leads into an archive, that archive with the path inside it."""
     try:
-        return Part(storage.stat(url))
+        return SourcePart(storage.stat(url))
     except SourceNotFoundError as missing:
         above, name = urls.split(url)
         while name and urls.split(above)[1]:
@@ -50,14 +50,18 @@ def find(storage: Storage, url: str) -> Part:
             # A web server answers for its folders with pages.
             if entry.is_dir or (urls.scheme(url).startswith("http") and not re.search(CONTAINER, above)):
                 break
-            return Part(entry, url[len(above) + 1 :] + "/")
+            return SourcePart(entry, url[len(above) + 1 :] + "/")
         raise missing from None
 
 
-def locate(
+def locate_source(
     storage: Storage, sources: Sequence[str], options: SourceOptions, list_url: str | None = None
-) -> Located:
-    """`list_url` is None without labels=, and empty for a list in memory."""
+) -> LocatedSource:
+    """Expand a source into its files or folders.
+
+    `list_url` is the URL of the list file, which is no shard. It is None without labels=, and empty for a list in
+    memory.
+    """
     name = urls.for_display(sources[0]) + (f" and {len(sources) - 1:,} more" if len(sources) > 1 else "")
     warnings: list[str] = []
     named = [part for url in sources for part in _expand(storage, url, options.limits, warnings)]
@@ -73,21 +77,23 @@ def locate(
         columns = [[entry.url[len(root) :] for entry in entries], [False] * len(entries)]
         columns += [[entry.size for entry in entries], [entry.stamp for entry in entries]]
         listing = pa.table(columns, ["name", "is_dir", "size", "stamp"])
-        return Located(name, [Part(Entry(root, True, 0, 0), listing=by_name(listing))], warnings)
+        return LocatedSource(
+            name, [SourcePart(Entry(root, True, 0, 0), listing=sort_by_name(listing))], warnings
+        )
     parts = []
     for part in named:
         own = f"{part.entry.url[len(root) :]}/{part.inner}" if len(named) > 1 else ""
-        found = parts_in(storage, part.entry, options, list_url, warnings) if part.entry.is_dir else [part]
+        found = find_parts(storage, part.entry, options, list_url, warnings) if part.entry.is_dir else [part]
         parts += [each._replace(prefix=own + each.prefix) for each in found]
     if len({part.entry.is_dir for part in parts}) > 1:
         raise SourceError(f"{name}: it mixes folders of images with archives. Open each kind by itself.")
-    return Located(name, parts, warnings)
+    return LocatedSource(name, parts, warnings)
 
 
-def _expand(storage: Storage, url: str, limits: Limits, warnings: list[str]) -> list[Part]:
-    """A name that exists is never a pattern, whatever its characters."""
+def _expand(storage: Storage, url: str, limits: Limits, warnings: list[str]) -> list[SourcePart]:
+    """The parts that one path or pattern names. A path that exists is never taken for a pattern."""
     try:
-        return [find(storage, url)]
+        return [locate_path(storage, url)]
     except SourceNotFoundError:
         if not re.search(r"[*?\[{]", urls.for_display(url)):
             raise
@@ -100,9 +106,9 @@ def _expand(storage: Storage, url: str, limits: Limits, warnings: list[str]) -> 
     parts = []
     for pattern in patterns:
         if not re.search(r"[*?\[]", urls.for_display(pattern)):
-            parts.append(find(storage, pattern))
+            parts.append(locate_path(storage, pattern))
             continue
-        parts += [Part(entry) for entry in _glob(storage, pattern, limits, warnings)]
+        parts += [SourcePart(entry) for entry in _glob(storage, pattern, limits, warnings)]
     return parts
 
 
@@ -113,16 +119,16 @@ def _glob(storage: Storage, pattern: str, limits: Limits, warnings: list[str]) -
         if not name:
             break
         rest = f"{name}/{rest}"
-    listing = listing_of(storage, base, limits, limits.nesting if "**" in rest else rest.count("/") + 1)
+    listing = list_folder(storage, base, limits, limits.nesting if "**" in rest else rest.count("/") + 1)
     matches = re.compile(glob_translate(rest)).match
-    # A shard that the pattern will match once it is whole is missing just as much.
+    # Also match shards that are still being written under a temporary name, in order to warn of them.
     found = [
         row
         for row in listing.to_pylist()
         if not is_marker(row["name"])
         and (matches(row["name"]) or (is_unfinished(row["name"]) and matches(row["name"].rpartition(".")[0])))
     ]
-    found = without_unfinished(base, found, warnings)
+    found = drop_unfinished(base, found, warnings)
     if "**" in rest:  # its folders would bring their files a second time
         found = [row for row in found if not row["is_dir"]]
     if not found:
@@ -130,7 +136,7 @@ def _glob(storage: Storage, pattern: str, limits: Limits, warnings: list[str]) -
     if text := explain_table_of(storage, base, listing):
         warnings.append(text)
     require_complete(pattern, [row["name"] for row in found], matches)
-    return [entry_of(storage, base, row) for row in found]
+    return [make_entry(storage, base, row) for row in found]
 
 
 def _exists(storage: Storage, url: str) -> bool:
@@ -142,7 +148,7 @@ def _exists(storage: Storage, url: str) -> bool:
 
 
 def _common_folder(names: list[str]) -> str:
-    """With its slash; empty if they are on different storages."""
+    """The folder that holds all these URLs, with its slash. It is empty if they are on different storages."""
     least, greatest = min(names), max(names)
     same = next((i for i, (a, b) in enumerate(zip(least, greatest, strict=False)) if a != b), len(least))
     return least[: least.rfind("/", 0, same) + 1]

@@ -14,8 +14,8 @@ from imagedata._errors import SourceError, printable
 from imagedata._formats.field_names import quote
 from imagedata._index import as_arrow, as_numpy, paths
 from imagedata._limits import Limits
-from imagedata._source.access import SourceOptions
 from imagedata._source.compression import is_compressed
+from imagedata._source.context import SourceOptions
 from imagedata._source.splits import SPLITS
 from imagedata._source.table_folders import explain_table
 from imagedata._storage import UNKNOWN, Entry, Storage, urls
@@ -35,7 +35,7 @@ _NUMBERED = re.compile(r"(.*-)([0-9]+)-of-([0-9]+)([^/]*)")
 MOST_SHARDS = 1_000_000
 
 
-class Part(NamedTuple):
+class SourcePart(NamedTuple):
     """One container file, or one folder of loose images."""
 
     entry: Entry
@@ -50,15 +50,15 @@ class Part(NamedTuple):
         return self.prefix.removesuffix(self.inner).removesuffix("/")
 
 
-def parts_in(
+def find_parts(
     storage: Storage, entry: Entry, options: SourceOptions, list_url: str | None, warnings: list[str]
-) -> list[Part]:
+) -> list[SourcePart]:
     """A folder of images as one part, or a folder of shards as a part for each.
 
     `list_url` is None without labels=, and empty for a list in memory.
     """
     name, format, limits = urls.for_display(entry.url), options.format, options.limits
-    listing = listing_of(storage, entry.url, limits, limits.nesting + 1)
+    listing = list_folder(storage, entry.url, limits, limits.nesting + 1)
     folders = listing.filter(listing["is_dir"])["name"]
     if (pc.max(pc.count_substring(folders, "/")).as_py() or 0) >= limits.nesting:
         raise SourceError(
@@ -71,7 +71,7 @@ def parts_in(
     others = [
         row for row in others if not is_marker(row["name"]) and urls.join(entry.url, row["name"]) != list_url
     ]
-    others = without_unfinished(entry.url, others, warnings)
+    others = drop_unfinished(entry.url, others, warnings)
     containers = [row["name"] for row in others if re.search(CONTAINER, row["name"], re.IGNORECASE)]
     images = int(np.count_nonzero(image))
     loose = format == "folder" if format else images > len(containers) or not others
@@ -84,7 +84,7 @@ def parts_in(
             f"{left} are not. Pass format= to choose."
         )
     if loose:
-        return [Part(entry, listing=listing)]
+        return [SourcePart(entry, listing=listing)]
     if format:
         foreign = tuple(
             end for each in formats.NAMES if each != format for end in formats.get_format(each).SUFFIXES
@@ -100,7 +100,9 @@ def parts_in(
     _refuse_splits(name, containers)
     certain = set(containers)
     return [
-        Part(entry_of(storage, entry.url, row), prefix=row["name"] + "/", certain=row["name"] in certain)
+        SourcePart(
+            make_entry(storage, entry.url, row), prefix=row["name"] + "/", certain=row["name"] in certain
+        )
         for row in others
     ]
 
@@ -110,7 +112,7 @@ def explain_table_of(storage: Storage, url: str, listing: pa.Table) -> str | Non
     return explain_table(storage, url, listing["name"].to_pylist()) if has_parquet else None
 
 
-def without_unfinished(folder: str, rows: list[dict], warnings: list[str]) -> list[dict]:
+def drop_unfinished(folder: str, rows: list[dict], warnings: list[str]) -> list[dict]:
     unfinished = {row["name"] for row in rows if is_unfinished(row["name"])}
     if unfinished:
         warnings.append(
@@ -125,7 +127,7 @@ def is_unfinished(name: str) -> bool:
 
 
 def _is_container(storage: Storage, folder: str, row: dict) -> bool:
-    entry = entry_of(storage, folder, row)
+    entry = make_entry(storage, folder, row)
     head = bytes(formats.File(storage, entry, entry.url).at(0, 512))
     return bool(formats.sniff(head)) or is_compressed(head)
 
@@ -173,20 +175,20 @@ def is_marker(name: str) -> bool:
     return paths.is_hidden(name) or (marked and not paths.is_image(name))
 
 
-def listing_of(storage: Storage, url: str, limits: Limits, depth: int) -> pa.Table:
+def list_folder(storage: Storage, url: str, limits: Limits, depth: int) -> pa.Table:
     listing = storage.list(url, depth=depth)
     if len(listing) > limits.members:
         raise SourceError(
             f"{urls.for_display(url)}: {limits.explain_excess('members', f'it has {len(listing):,} files')}"
         )
-    return by_name(listing)
+    return sort_by_name(listing)
 
 
-def by_name(listing: pa.Table) -> pa.Table:
+def sort_by_name(listing: pa.Table) -> pa.Table:
     return listing.set_column(0, "name", listing["name"].cast(pa.large_string())).sort_by("name")
 
 
-def entry_of(storage: Storage, folder: str, row: dict) -> Entry:
+def make_entry(storage: Storage, folder: str, row: dict) -> Entry:
     url = urls.join(folder, row["name"])
     return (
         storage.stat(url) if row["size"] == UNKNOWN else Entry(url, row["is_dir"], row["size"], row["stamp"])

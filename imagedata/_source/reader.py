@@ -1,4 +1,4 @@
-"""A row's way to its payload: one positional read, then the format's check."""
+"""Reads a catalog's rows: one positional read for each, and then the format's check."""
 
 import contextlib
 import copy
@@ -10,17 +10,26 @@ from typing import NamedTuple
 import numpy as np
 
 from imagedata import _formats as formats
-from imagedata._errors import Error, SampleError, SampleNotFoundError, SourceNotFoundError, printable
+from imagedata._errors import (
+    Error,
+    SampleError,
+    SampleNotFoundError,
+    SourceError,
+    SourceNotFoundError,
+    printable,
+)
 from imagedata._formats import File, GroupedFormat, ImageOptions, Payload, folder, raw
 from imagedata._index import CatalogRow, RowLookup, as_numpy, digest
 from imagedata._source.catalog import Catalog
 from imagedata._source.streams import Stream, Streams
 from imagedata._storage import Bytes, Span, urls
 
-Fetched = Bytes | SampleError  # a bad sample must not spoil those that were read with it
+Fetched = (
+    Bytes | SampleError
+)  # errors are returned, so that the samples that were read with a bad one survive
 
 _MEMBERS_AT_ONCE = 256
-_USUAL_BYTES = 1 << 17  # of an image whose size no listing gave
+_USUAL_BYTES = 1 << 17  # assumed for an image whose size the listing did not give
 
 
 class Locations(NamedTuple):
@@ -32,14 +41,20 @@ class Locations(NamedTuple):
     size: np.ndarray  # in bytes
 
 
-class Reader:
-    """Thread-safe and fork-safe."""
+class CatalogReader:
+    """Reads the rows of one catalog. It is thread-safe and fork-safe."""
 
     def __init__(self, catalog: Catalog, field: str | None = None, *, is_mask: bool = False) -> None:
-        """Of records it reads `field`, which by default is the image."""
+        """If the rows are records, `field` names the one to read. By default that is the image."""
         self.catalog = catalog
         self.rows = RowLookup(catalog.table)
-        self._storage, self._cached, self._unpacked, options, *_ = catalog.access
+        context = catalog.context
+        self._storage, self._cached, self._unpacked = (
+            context.storage,
+            context.cached_storage,
+            context.unpacked,
+        )
+        options = context.options
         if field:
             field = catalog.records.fields[field].stored_as or field
         else:
@@ -51,7 +66,7 @@ class Reader:
         self._format = None if catalog.format == "folder" else formats.get_format(catalog.format)
         self._grouped = self._format if isinstance(self._format, GroupedFormat) else None
         self._direct = not self._grouped and not any(file.compressed for file in catalog.files)
-        # Unpacked groups hold what these choices made of a row.
+        # What an unpacked row group holds depends on these options, so they are part of its name in the store.
         self._variant = digest("mask" if is_mask else "cells", field, layout[:2])[:8]
         self.remote = any(self._storage.is_remote(entry.url) for entry in self._entries)
         self._of_thread = threading.local()
@@ -70,20 +85,24 @@ class Reader:
 
         A caller that reads in stored order passes its `streams`. No copy is then made, unless a cache was asked for.
         """
-        if (spans := self._spans(numbers)) is not None:
+        if (spans := self._make_spans(numbers)) is not None:
             # If a folder's file is missing, they are read one by one, to learn which it is.
             with contextlib.suppress(SourceNotFoundError):
                 return self._cached.read(spans, most=self._most + 1)
         return [self._fetch_one(number, self.rows[number], streams) for number in numbers]
 
     def fetch_with(
-        self, numbers: Sequence[int], other: "Reader", others: Sequence[int], streams: Streams | None
+        self, numbers: Sequence[int], other: "CatalogReader", others: Sequence[int], streams: Streams | None
     ) -> tuple[Sequence[Fetched], Sequence[Fetched]]:
-        """These rows, and those of another reader of the same ``open`` in the same call."""
+        """Fetch these rows and some of another reader's, such as their masks, in one call to the storage if
+        possible.
+        """
         is_same_source = other.catalog is self.catalog
         if is_same_source and others == numbers and not self._grouped:  # two fields of each record
             return (found := self.fetch(numbers, streams)), found
-        if (mine := self._spans(numbers)) is not None and (theirs := other._spans(others)) is not None:
+        if (mine := self._make_spans(numbers)) is not None and (
+            theirs := other._make_spans(others)
+        ) is not None:
             with contextlib.suppress(SourceNotFoundError):
                 found = self._cached.read(mine + theirs, most=self._most + 1)
                 return found[: len(mine)], found[len(mine) :]
@@ -100,12 +119,12 @@ class Reader:
             return Locations(rows, files << 24 | column("codec"), np.ones(count, bool), np.zeros(count))
         if self._format is None:
             return Locations(rows, files, np.zeros(count, bool), np.full(count, _USUAL_BYTES))
-        starts, compressed = self._layout
+        starts, compressed = self._file_starts
         return Locations(starts[files] + column("offset"), files, compressed[files], column("length"))
 
     def extract(self, number: int, data: Fetched) -> Payload:
         """The image in what `fetch` gave for a row: encoded, or as HW or HWC pixels."""
-        payload = self._content(number, data)
+        payload = self._extract_content(number, data)
         if not isinstance(payload, np.ndarray):
             if payload[:6] != raw.NPY:
                 return payload
@@ -113,39 +132,39 @@ class Reader:
         return raw.as_image(payload, self._options)
 
     def read_members(self, numbers: Sequence[int]) -> Iterator[bytes]:
-        """The contents of files that are not images. An error names its file."""
+        """The contents of files that are not images. A bad one raises SourceError, since it cannot be skipped."""
         for start in range(0, len(numbers), _MEMBERS_AT_ONCE):
             chunk = numbers[start : start + _MEMBERS_AT_ONCE]
             for number, data in zip(chunk, self.fetch(chunk), strict=True):
                 try:
-                    yield bytes(self._content(number, data))
+                    yield bytes(self._extract_content(number, data))
                 except SampleError as error:
-                    raise SampleError(f"{self.where(number)}: {error}") from None
+                    raise SourceError(f"{self.where(number)}: {error}") from None
 
     def where(self, number: int) -> str:
         """The file and the member, for a message."""
         url = self._entries[self.rows[number].file].url
         return f"{urls.for_display(url)}: {printable(self.catalog.names[number])}"
 
-    def _content(self, number: int, data: Fetched) -> Payload:
+    def _extract_content(self, number: int, data: Fetched) -> Payload:
         if isinstance(data, SampleError):
             raise data
         if self._format:
             return self._format.extract(data, self.rows[number], self._options)
         if len(data) > self._most:
-            raise self._too_large(f"it has more than {self._most:,} bytes")
+            raise self._make_size_error(f"it has more than {self._most:,} bytes")
         return data
 
-    def _spans(self, numbers: Sequence[int]) -> list[Span] | None:
-        """None unless all these rows can be read straight from the storage."""
+    def _make_spans(self, numbers: Sequence[int]) -> list[Span] | None:
+        """The spans of these rows, or None unless all can be read straight from the storage."""
         if not self._direct:
             return None
         rows = [self.rows[number] for number in numbers]
         if any(row.length > self._most for row in rows):
             return None
-        return [self._span(number, row) for number, row in zip(numbers, rows, strict=True)]
+        return [self._make_span(number, row) for number, row in zip(numbers, rows, strict=True)]
 
-    def _span(self, number: int, row: CatalogRow) -> Span:
+    def _make_span(self, number: int, row: CatalogRow) -> Span:
         entry = self._entries[row.file]
         if self._format is None:
             return folder.make_span(entry.url, self.catalog.names[number], row)
@@ -153,11 +172,11 @@ class Reader:
 
     def _fetch_one(self, number: int, row: CatalogRow, streams: Streams | None) -> Fetched:
         if row.length > self._most:
-            return self._too_large(f"it has {row.length:,} bytes")
+            return self._make_size_error(f"it has {row.length:,} bytes")
         if self._grouped or self.catalog.files[row.file].compressed:
             return self._fetch_sequential(row, streams)
         try:
-            return self._cached.read([self._span(number, row)], most=self._most + 1)[0]
+            return self._cached.read([self._make_span(number, row)], most=self._most + 1)[0]
         except SourceNotFoundError:
             if self._format:
                 raise
@@ -180,18 +199,22 @@ class Reader:
         wants_no_copy = streams is not None and self._unpacked.store.is_default
         if (self.must_stream or wants_no_copy) and not self._unpacked.has(file.entry, group):
             streams = streams or vars(self._of_thread).setdefault("streams", Streams())
-            if (data := self._stream(file, row, streams)) is not None:
+            if (data := self._read_from_stream(file, row, streams)) is not None:
                 return data
             self.require_random_access()
         if group:
-            return self._unpacked.cell(file, group, row.offset, lambda: self._cells(row), self._announce)
+            return self._unpacked.read_cell(
+                file, group, row.offset, lambda: self._unpack_group(row), self._announce
+            )
         return self._unpacked.read(file, row.offset, row.length, self._announce)
 
-    def _stream(self, file: File, row: CatalogRow, streams: Streams) -> bytes | None:
-        """None if the reads are not in order."""
+    def _read_from_stream(self, file: File, row: CatalogRow, streams: Streams) -> bytes | None:
+        """Read a row by decompressing up to it. None if the reads have turned out not to be in order."""
 
         def start() -> Stream:
-            return Stream.of_cells(lambda: self._cells(row)) if self._grouped else Stream.of_bytes(file)
+            return (
+                Stream.of_cells(lambda: self._unpack_group(row)) if self._grouped else Stream.of_bytes(file)
+            )
 
         group = (row.file, row.codec if self._grouped else 0)
         if (stream := streams.get(self, group, row.offset, start)) is None:
@@ -203,7 +226,7 @@ class Reader:
             return cells[0][1]
         raise file.error("it unpacks to less than its index says. Write the file again.")
 
-    def _cells(self, row: CatalogRow) -> Iterable[bytes]:
+    def _unpack_group(self, row: CatalogRow) -> Iterable[bytes]:
         assert self._grouped
         return self._grouped.unpack(self._file(row), row.codec, self._options)
 
@@ -216,11 +239,11 @@ class Reader:
         return None if self._direct else self._unpacked.find_shortage(self.catalog.name, sizes)
 
     @functools.cached_property
-    def _layout(self) -> tuple[np.ndarray, np.ndarray]:
+    def _file_starts(self) -> tuple[np.ndarray, np.ndarray]:
         """Where each file would start if all lay end to end, and whether it is compressed."""
         files = self.catalog.files
         sizes = [max(file.entry.size, file.unpacked_bytes) for file in files]
         return np.cumsum([0, *sizes]), np.array([file.compressed for file in files])
 
-    def _too_large(self, found: str) -> SampleError:
+    def _make_size_error(self, found: str) -> SampleError:
         return SampleError(self._options.limits.explain_excess("member_bytes", found))

@@ -13,7 +13,7 @@ from imagedata._errors import SourceError, printable
 from imagedata._formats import Field, column_types, field_names
 from imagedata._formats.field_names import quote
 from imagedata._index import as_array, as_arrow, as_scalar
-from imagedata._source.access import SourceOptions
+from imagedata._source.context import SourceOptions
 from imagedata._source.keys import DistinctKeys
 from imagedata._source.scanning import Scanner, map_files
 from imagedata._storage import Entry, urls
@@ -26,7 +26,7 @@ class RecordFile(NamedTuple):
     fields: Sequence[Field]
 
 
-class Roles(NamedTuple):
+class FieldRoles(NamedTuple):
     image: str
     key: str | None
     image_stored_as: str
@@ -41,15 +41,17 @@ class Records:
             self.fields |= {field.name: field for field in shard.fields if field.name not in self.fields}
         self.partitions: set[str] = set()  # the fields that are folders' names, and so are written as text
         for shard in self._shards if format == "parquet" else ():
-            for name in _partitions(shard.entry.url):
+            for name in _parse_partitions(shard.entry.url):
                 # A folder that was opened, or one above it, has one value for all, which is no label.
-                kind = "value" if name in _partitions(shard.path) else "other"
+                kind = "value" if name in _parse_partitions(shard.path) else "other"
                 if name not in self.fields:
                     self.fields[name] = Field(name, kind)  # type: ignore[arg-type]
                     self.partitions.add(name)
 
-    def choose_roles(self, options: SourceOptions) -> Roles:
-        """A field is chosen unasked only where there is one candidate, or one with a usual name."""
+    def choose_roles(self, options: SourceOptions) -> FieldRoles:
+        """Choose the image and key fields. Unless the user names one, it must be the only candidate or have a usual
+        name.
+        """
         image = self._choose_image(options.image_field, options.mask_field)
         if lacking := self.shard_without(image):
             raise SourceError(
@@ -62,11 +64,11 @@ class Records:
             texts = [name for name in self._of_kind("text") if name != image]
             inner = (name for part in field_names.IMAGE_PATHS if (name := f"{image}.{part}") in self.fields)
             key = field_names.find_by_usual_name(texts, field_names.KEY) or next(inner, None)
-        return Roles(image, key, self.fields[image].stored_as or image)
+        return FieldRoles(image, key, self.fields[image].stored_as or image)
 
     def shard_without(self, name: str) -> str | None:
         """The first shard that lacks a field, for a message."""
-        lacking = (shard for shard in self._shards if _field(shard, name) is None)
+        lacking = (shard for shard in self._shards if _find_field(shard, name) is None)
         return (
             None if name in self.partitions else next((urls.for_display(s.entry.url) for s in lacking), None)
         )
@@ -76,17 +78,17 @@ class Records:
         return self._format != "tfrecord" and not self.shard_without(name)
 
     def current_name(self, name: str) -> str:
-        """A field that another file renames still answers to the name that it is stored under."""
+        """The name of the field that is stored as `name`, which differs if a sidecar file has renamed it."""
         return next((field.name for field in self.fields.values() if field.stored_as == name), name)
 
     def warnings(self, name: str) -> list[str]:
-        found = (_field(shard, name) for shard in self._shards)
+        found = (_find_field(shard, name) for shard in self._shards)
         return list({field.warning for field in found if field and field.warning})
 
     def read(self, name: str) -> tuple[pa.Array, list[str] | None]:
         """A field's value or null for each row, and the class names that its integers stand for."""
         parts = map_files(lambda shard: self._read_shard(shard, name), self._shards)
-        stated = [field.classes if (field := _field(shard, name)) else None for shard in self._shards]
+        stated = [field.classes if (field := _find_field(shard, name)) else None for shard in self._shards]
         filled = [i for i, part in enumerate(parts) if part.null_count < len(part)] or [0]
         if all(stated[i] for i in filled) and any(stated[i] != stated[filled[0]] for i in filled):
             # The shards were made apart, so their class names hold and their numbers do not.
@@ -96,7 +98,7 @@ class Records:
             ]
             stated = [None] * len(parts)
         first = filled[0]
-        kinds = {i: (_family(parts[i].type), stated[i]) for i in filled}
+        kinds = {i: (_type_family(parts[i].type), stated[i]) for i in filled}
         if other := next((i for i in filled if kinds[i] != kinds[first]), None):
             shards = quote([urls.for_display(self._shards[i].entry.url) for i in (first, other)])
             raise SourceError(
@@ -134,9 +136,9 @@ class Records:
         return chosen[0]
 
     def _read_shard(self, shard: RecordFile, name: str) -> pa.Array:
-        if field := _field(shard, name):
+        if field := _find_field(shard, name):
             return self._scanner.read_field(shard.entry, field)
-        value = _partitions(shard.entry.url).get(name)
+        value = _parse_partitions(shard.entry.url).get(name)
         return pa.nulls(shard.rows) if value is None else pa.repeat(as_scalar(value), shard.rows)
 
     def _keys(self, shard: RecordFile, name: str | None) -> pa.Array:
@@ -153,14 +155,14 @@ class Records:
         return pc.coalesce(pc.if_else(pc.equal(stated, as_scalar("")), made_up, stated), made_up)
 
 
-def _field(shard: RecordFile, name: str) -> Field | None:
+def _find_field(shard: RecordFile, name: str) -> Field | None:
     return next((field for field in shard.fields if field.name == name), None)
 
 
-def _family(kind: pa.DataType) -> str:
+def _type_family(kind: pa.DataType) -> str:
     """Equal for types that differ only in their width."""
     if column_types.is_list(kind):
-        return f"list of {_family(kind.value_type)}"
+        return f"list of {_type_family(kind.value_type)}"
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         return "integer"
     return (
@@ -172,7 +174,7 @@ def _family(kind: pa.DataType) -> str:
     )
 
 
-def _partitions(path: str) -> dict[str, str | None]:
+def _parse_partitions(path: str) -> dict[str, str | None]:
     """The columns that Spark moved into the names of a file's folders, such as ``label=3``."""
     found: dict[str, str | None] = {}
     for folder in reversed(path.split("/")[:-1]):

@@ -14,8 +14,8 @@ from imagedata._formats.base import FIELD_PREFIX
 from imagedata._index import as_array, digest, load_or_build, make_rows_table, read_metadata, with_metadata
 from imagedata._parallel import parallel_map
 from imagedata._progress import progress
-from imagedata._source.access import Access
 from imagedata._source.compression import is_compressed
+from imagedata._source.context import ReadContext
 from imagedata._source.streams import StreamedFile
 from imagedata._storage import Entry, portable_version
 
@@ -46,11 +46,11 @@ class SavedScan(NamedTuple):
 
 
 class Scanner:
-    """For the files of one source, which messages call `name`. It pickles."""
+    """Scans the files of one source, and saves the results. `name` is the source's, for messages. It pickles."""
 
-    def __init__(self, access: Access, name: str, entries: Sequence[Entry]) -> None:
-        self._access, self._name, self._entries = access, name, entries
-        self._options = ScanOptions(access.options.limits, access.options.metadata_encoding)
+    def __init__(self, context: ReadContext, name: str, entries: Sequence[Entry]) -> None:
+        self._context, self._name, self._entries = context, name, entries
+        self._options = ScanOptions(context.options.limits, context.options.metadata_encoding)
 
     def scan_all(self) -> list[SavedScan]:
         def scan(entry: Entry) -> SavedScan:
@@ -61,19 +61,19 @@ class Scanner:
                 and found.fields
                 and isinstance(format := formats.get_format(found.format), RenamingFormat)
             ):
-                file = File(self._access.storage, entry, entry.url)
+                file = File(self._context.storage, entry, entry.url)
                 return found._replace(fields=format.rename_fields(file, found.fields))
             return found
 
-        with self._progress() as reach:
+        with self._show_progress() as reach:
             return map_files(scan, self._entries)
 
     def share_all(self) -> None:
         """Add the scans that the shared index lacks, together with the other processes that want them."""
-        if not (shared := self._access.shared):
+        if not (shared := self._context.shared_index):
             return
         entries = {key: entry for entry in self._entries if (key := self._shared_key(entry))}
-        with self._progress() as reach:
+        with self._show_progress() as reach:
             shared.fill(
                 entries,
                 lambda key: self.share(entries[key], functools.partial(reach, entries[key])),
@@ -95,21 +95,23 @@ class Scanner:
     def scan(
         self, entry: Entry, reach: Callable[[int], None] | None = None, *, share: bool = False
     ) -> SavedScan:
-        """`reach` hears how far into the file the scan has come."""
+        """The saved scan of a file, which is made if it is missing. `reach` is called with the offset that a scan
+        has reached.
+        """
 
         def build() -> pa.Table:
             rows, *facts = self._scan(entry, reach)
             return with_metadata(rows, facts)
 
-        return SavedScan.from_table(self._saved(entry, None, build, _is_scan, share))
+        return SavedScan.from_table(self._load_or_build(entry, None, build, _is_scan, share))
 
     def read_field(self, entry: Entry, field: Field, *, share: bool = False) -> pa.Array:
-        """From the scan if that holds the values. Otherwise they are read from the file, once."""
+        """A field's value for each record of a file: from its scan if that holds them, or else read once and saved."""
         scan, stored = self.scan(entry), field.stored_as or field.name
         if FIELD_PREFIX + stored in scan.rows.column_names:
             return as_array(scan.rows[FIELD_PREFIX + stored])
         format = formats.get_format(scan.format or "")
-        file = File(self._access.storage, entry, entry.url)
+        file = File(self._context.storage, entry, entry.url)
         if not isinstance(format, ColumnarFormat):
             raise file.error(f"'{field.name}' holds its images. Read them with read_bytes().")
 
@@ -124,9 +126,9 @@ class Scanner:
         def fits(table: pa.Table) -> bool:
             return table.column_names == ["values"] and len(table) == len(scan.rows)
 
-        return as_array(self._saved(entry, stored, build, fits, share)["values"])
+        return as_array(self._load_or_build(entry, stored, build, fits, share)["values"])
 
-    def _saved(
+    def _load_or_build(
         self,
         entry: Entry,
         field: str | None,
@@ -134,14 +136,14 @@ class Scanner:
         fits: Callable[[pa.Table], bool],
         share: bool,
     ) -> pa.Table:
-        """From the node's store, or from the shared index, or else built and put into both.
+        """A scan or a field's values: from the node's store, from the shared index, or else built and put into both.
 
         With `share`, the shared index also gets what only the node's store has.
         """
-        shared, key = self._access.shared, self._shared_key(entry, field)
+        shared, key = self._context.shared_index, self._shared_key(entry, field)
         local_key = self._key(entry, field)
         if not (shared and key):
-            return load_or_build(local_key, build, self._access.store)
+            return load_or_build(local_key, build, self._context.store)
 
         @functools.cache
         def through_shared(make: Callable[[], pa.Table]) -> pa.Table:
@@ -149,21 +151,21 @@ class Scanner:
                 shared.save(key, table := make())
             return table
 
-        table = load_or_build(local_key, lambda: through_shared(build), self._access.store)
+        table = load_or_build(local_key, lambda: through_shared(build), self._context.store)
         if share and not through_shared.cache_info().currsize:
             through_shared(lambda: table)
         return table
 
     def _key(self, version: Any, field: str | None) -> str:
-        return digest("scan", version, self._access.options.format, dataclasses.asdict(self._options), field)
+        return digest("scan", version, self._context.options.format, dataclasses.asdict(self._options), field)
 
     def _shared_key(self, entry: Entry, field: str | None = None) -> str | None:
         version = portable_version(entry)
         return None if version is None else self._key(version, field)
 
     @contextlib.contextmanager
-    def _progress(self) -> Iterator[Callable[[Entry, int], None]]:
-        """Gives a function that takes a file, and the offset up to which it is done."""
+    def _show_progress(self) -> Iterator[Callable[[Entry, int], None]]:
+        """Show a progress bar, and yield a function that takes a file and the offset up to which it is done."""
         reached: dict[Entry, int] = {}
 
         def reach(entry: Entry, offset: int) -> None:
@@ -172,17 +174,17 @@ class Scanner:
                 advance(more)
 
         total = sum(entry.size for entry in self._entries)
-        advice = "Finished shards are kept in index=." if self._access.shared else _ADVICE
+        advice = "Finished shards are kept in index=." if self._context.shared_index else _ADVICE
         with progress(f"Indexing {self._name}", total, advice) as advance:
             yield reach
 
     def _scan(self, entry: Entry, reach: Callable[[int], None] | None) -> SavedScan:
-        file = File(self._access.storage, entry, entry.url, reach)
+        file = File(self._context.storage, entry, entry.url, reach)
         head = bytes(file.at(0, 512))
         if compressed := is_compressed(head) and not formats.sniff(head):
             file = self._decompress(file)
             head = bytes(file.at(0, 512))
-        if (name := self._access.options.format or formats.identify(file, head)) is None:
+        if (name := self._context.options.format or formats.identify(file, head)) is None:
             return SavedScan(make_rows_table([]), None, cause=formats.explain_unknown(head))
         if name not in _SCANNED_IN_ORDER:
             file.find_size()
@@ -192,18 +194,22 @@ class Scanner:
         )
 
     def _decompress(self, file: File) -> File:
-        """Through a copy, which the first epoch will use, unless the set is too large or its scans are shared."""
-        storage, unpacked = self._access.storage, self._access.unpacked
-        if self._access.shared or not self._has_room:
+        """The content of a compressed file.
+
+        It is unpacked into a copy that the first epoch can use, unless the set is too large or its scans are
+        shared.
+        """
+        storage, unpacked = self._context.storage, self._context.unpacked
+        if self._context.shared_index or not self._has_room:
             return StreamedFile(storage, file)
         if not unpacked.has(file.entry, None):
             unpacked.announce(self._name, sum(entry.size for entry in self._entries))
-        return unpacked.content(storage, file)
+        return unpacked.open_content(storage, file)
 
     @functools.cached_property
     def _has_room(self) -> bool:
         sizes = {entry: entry.size for entry in self._entries}
-        return self._access.unpacked.find_shortage(self._name, sizes) is None
+        return self._context.unpacked.find_shortage(self._name, sizes) is None
 
 
 def _is_scan(table: pa.Table) -> bool:

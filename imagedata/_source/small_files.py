@@ -6,57 +6,56 @@ from typing import NamedTuple
 
 import pyarrow.compute as pc
 
-from imagedata._errors import SampleError, SourceError, SourceNotFoundError, printable
+from imagedata._errors import SourceError, SourceNotFoundError, printable
 from imagedata._formats import File
 from imagedata._index import as_scalar
-from imagedata._source.access import Access
 from imagedata._source.cataloguing import open_catalog
 from imagedata._source.compression import decompress, decompress_stream, is_compressed
-from imagedata._source.locating import Located, find
-from imagedata._source.parts import Part
-from imagedata._source.reader import Reader
+from imagedata._source.context import ReadContext
+from imagedata._source.locating import LocatedSource, locate_path
+from imagedata._source.parts import SourcePart
+from imagedata._source.reader import CatalogReader
 from imagedata._storage import Entry, urls
 
 _BLOCK = 1 << 22
 
 
 class SmallFile(NamedTuple):
-    """One version of it."""
+    """One version of a small file."""
 
     entry: Entry  # the file, or the archive that holds it
     member: str = ""
 
     @classmethod
-    def at(cls, access: Access, url: str) -> "SmallFile":
-        part = find(access.storage, url)
+    def at(cls, context: ReadContext, url: str) -> "SmallFile":
+        part = locate_path(context.storage, url)
         return cls(part.entry, part.inner.removesuffix("/"))
 
     @property
     def name(self) -> str:
         return urls.for_display(urls.join(self.entry.url, self.member))
 
-    def blocks(self, access: Access) -> Iterator[bytes]:
+    def blocks(self, context: ReadContext) -> Iterator[bytes]:
         """Its content, piece by piece."""
         if not self.member:
-            file = File(access.storage, self.entry, self.entry.url)
+            file = File(context.storage, self.entry, self.entry.url)
             if _is_compressed(bytes(file.at(0, 16))):
                 yield from decompress(file)
             else:
                 yield from (bytes(file.at(start, _BLOCK)) for start in range(0, file.size, _BLOCK))
             return
         archive = urls.for_display(self.entry.url)
-        catalog = open_catalog(access.for_other_source(), Located(archive, [Part(self.entry)], []))
+        catalog = open_catalog(
+            context.for_other_source(), LocatedSource(archive, [SourcePart(self.entry)], [])
+        )
         rows = pc.indices_nonzero(pc.equal(catalog.names_in(0), as_scalar(self.member))).to_pylist()
         if not rows:
             raise SourceNotFoundError(f"{archive} holds no file '{printable(self.member)}'. Check the path.")
-        try:
-            (content,) = Reader(catalog).read_members(rows[-1:])
-        except SampleError as error:
-            raise SourceError(str(error)) from None
+        (content,) = CatalogReader(catalog).read_members(rows[-1:])
         if not _is_compressed(content[:16]):
             yield content
             return
-        size, limits = 0, access.options.limits
+        size, limits = 0, context.options.limits
         for block in decompress_stream(self.name, io.BufferedReader(io.BytesIO(content))):
             if (size := size + len(block)) > limits.member_bytes:
                 raise SourceError(

@@ -8,12 +8,14 @@ from imagedata._formats import File
 from imagedata._source.compression import decompress
 from imagedata._storage import Bytes, Storage
 
-_BYTES_KEPT = 8 << 20  # behind the last read, since scans step back a little
-_MOST_RESTARTS, _WITHIN_READS = 4, 64  # more often than that, the reads are not in order
+_BYTES_KEPT = 8 << 20  # this much is kept behind the last read, since scans step back a little
+_MOST_RESTARTS, _WITHIN_READS = 4, 64  # a stream that restarts this often is being read out of order
 
 
 class Stream:
-    """Parts that can only be made one after the other. Going back behind the last few starts it again."""
+    """Data that can only be produced in order, as a series of parts. A read from before the parts it keeps restarts
+    it.
+    """
 
     def __init__(
         self, start: Callable[[], Iterable[bytes]], extent: Callable[[bytes], int], kept: int
@@ -62,7 +64,7 @@ class Stream:
 
 
 class Streams:
-    """Where one sequence of reads stands in each source. Only one thread may use it at a time."""
+    """The open stream in each source, for one sequence of reads. Only one thread may use it at a time."""
 
     def __init__(self) -> None:
         self._current: dict[Hashable, tuple[tuple[int, int], Stream]] = {}

@@ -19,7 +19,7 @@ _KINDS = {
 
 def explain_table(storage: Storage, url: str, names: Iterable[str]) -> str | None:
     """The warning for a folder of Parquet files that lists these names, if it holds a table or lies in one."""
-    if (kind := _kind(names) or _kind_above(storage, url)) is None:
+    if (kind := _detect_kind(names) or _detect_kind_above(storage, url)) is None:
         return None
     return (
         f"{urls.for_display(url)} holds {kind} table files, which may include deleted and outdated rows. Pass "
@@ -28,27 +28,27 @@ def explain_table(storage: Storage, url: str, names: Iterable[str]) -> str | Non
     )
 
 
-def _kind(names: Iterable[str]) -> str | None:
+def _detect_kind(names: Iterable[str]) -> str | None:
     names = list(names)
     return next(
         (kind for kind, (path, _) in _KINDS.items() if any(map(re.compile(path).search, names))), None
     )
 
 
-def _kind_above(storage: Storage, url: str) -> str | None:
+def _detect_kind_above(storage: Storage, url: str) -> str | None:
     """Only partitions and Iceberg's data folder lie between a table's top and its files."""
     above, name = urls.split(url)
     while "=" in name or name == "data":
-        names = _children(storage, above)
+        names = _list_names(storage, above)
         if "metadata" in names:
-            names += [f"metadata/{each}" for each in _children(storage, urls.join(above, "metadata"))]
-        if kind := _kind(names):
+            names += [f"metadata/{each}" for each in _list_names(storage, urls.join(above, "metadata"))]
+        if kind := _detect_kind(names):
             return kind
         above, name = urls.split(above)
     return None
 
 
-def _children(storage: Storage, url: str) -> list[str]:
+def _list_names(storage: Storage, url: str) -> list[str]:
     try:
         return storage.list(url, depth=1)["name"].to_pylist()
     except SourceError:  # a user may read a folder without the right to list those above it

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, TypeVar
 from imagedata._errors import Error, SourceError, StorageError, printable
 from imagedata._formats import File
 from imagedata._index import digest
-from imagedata._source import copies
+from imagedata._source import copy_files
 from imagedata._source.compression import decompress
 from imagedata._source.streams import StreamedFile
 from imagedata._storage import Bytes, Entry, Storage
@@ -27,7 +27,7 @@ _WITHOUT_COPY = (
 )
 
 
-class Unpacked:
+class UnpackedCopies:
     """Makes each copy once per node, in the store, and again if it is missing or damaged."""
 
     def __init__(self, store: Store) -> None:
@@ -35,7 +35,7 @@ class Unpacked:
         self._announced = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Unpacked, (self.store,)
+        return UnpackedCopies, (self.store,)
 
     def find_shortage(self, name: str, sizes: dict[Entry, int]) -> Error | None:
         """The error that refuses a source whose copies would not all fit. None if they would."""
@@ -58,10 +58,10 @@ class Unpacked:
         with self.store.open(_copy_name(entry, group), pin=False) or contextlib.nullcontext() as copy:
             return copy is not None
 
-    def content(self, storage: Storage, file: File) -> File:
+    def open_content(self, storage: Storage, file: File) -> File:
         """What a compressed file on `storage` holds, for a scan. It is streamed if the copy cannot be made."""
         try:
-            return _Content(self, storage, file)
+            return _UnpackedFile(self, storage, file)
         except Error as error:
             if not isinstance(error.__cause__, OSError):  # then the fault is the source's, and not the disk's
                 raise
@@ -72,7 +72,7 @@ class Unpacked:
         if (descriptor := self.store.open_descriptor(_copy_name(entry))) < 0:
             return None
         try:
-            return copies.read_stream(descriptor, offset, length)
+            return copy_files.read_stream(descriptor, offset, length)
         except OSError:
             return None
         finally:
@@ -86,9 +86,11 @@ class Unpacked:
             _write_stream(file, out)
 
         name = _copy_name(file.entry)
-        return self._read(file, name, lambda copy: copies.read_stream(copy.fileno(), offset, length), write)
+        return self._read(
+            file, name, lambda copy: copy_files.read_stream(copy.fileno(), offset, length), write
+        )
 
-    def cell(
+    def read_cell(
         self,
         file: File,
         group: str,
@@ -100,10 +102,10 @@ class Unpacked:
 
         def write(out: BinaryIO) -> None:
             before()
-            copies.write_cells(out, name, cells())
+            copy_files.write_cells(out, name, cells())
 
         name = _copy_name(file.entry, group)
-        return self._read(file, name, lambda copy: copies.read_cell(copy.fileno(), name, number), write)
+        return self._read(file, name, lambda copy: copy_files.read_cell(copy.fileno(), name, number), write)
 
     def _read(
         self,
@@ -114,7 +116,7 @@ class Unpacked:
         *,
         pin: bool = True,
     ) -> Result:
-        """What `read` finds in a copy. If that is None, the copy is damaged and is made again."""
+        """Call `read` on a copy, which `write` makes if it is missing. If `read` gives None, the copy is made again."""
         try:
             for _ in range(2):
                 with self.store.create(name, write, pin=pin) as copy:
@@ -143,13 +145,13 @@ class Unpacked:
         )
 
 
-class _Content(File):
-    """Reads one copy, and keeps it open, so that a scan goes on if the copy is deleted."""
+class _UnpackedFile(File):
+    """An unpacked copy as a file to scan. It is kept open, so that the scan goes on if the copy is deleted."""
 
-    def __init__(self, unpacked: Unpacked, storage: Storage, file: File) -> None:
+    def __init__(self, unpacked: UnpackedCopies, storage: Storage, file: File) -> None:
         self._unpacked, self._file, self._name = unpacked, file, _copy_name(file.entry)
         self._descriptor = -1
-        size = self._reopen(lambda descriptor: copies.stream_size(descriptor, self._name))
+        size = self._reopen(lambda descriptor: copy_files.stream_size(descriptor, self._name))
         super().__init__(storage, file.entry._replace(url=unpacked.store.folder, size=size), file.url)
 
     def __del__(self) -> None:
@@ -159,7 +161,7 @@ class _Content(File):
     def at(self, offset: int, length: int) -> Bytes:
         if (length := min(length, self.size - offset)) <= 0:
             return b""
-        read = functools.partial(copies.read_stream, offset=offset, length=length)
+        read = functools.partial(copy_files.read_stream, offset=offset, length=length)
         return data if (data := read(self._descriptor)) is not None else self._reopen(read)
 
     def _reopen(self, read: Callable[[int], Result | None]) -> Result:
@@ -183,4 +185,4 @@ def _copy_name(entry: Entry, group: str | None = None) -> str:
 
 
 def _write_stream(file: File, out: BinaryIO) -> None:
-    copies.write_stream(out, _copy_name(file.entry), decompress(file))
+    copy_files.write_stream(out, _copy_name(file.entry), decompress(file))

@@ -204,7 +204,7 @@ def test_the_sorted_lookup_finds_the_last_equal_key(monkeypatch, names, keys, ha
 
 @pytest.mark.parametrize("few", [0, 100])
 def test_a_bare_name_finds_its_image_unless_two_folders_hold_it(holding, monkeypatch, few):
-    monkeypatch.setattr("imagedata._labels.finder._FEW", few)
+    monkeypatch.setattr("imagedata._labels.path_matcher._FEW", few)
     path = holding("x/a.png", "x/twin.png", "y/z/b.png", "y/twin.png")
     assert sets.keys(imagedata.open(path, ["b.png", "a", "y/twin.png"])) == [
         "y/z/b.png",

@@ -11,7 +11,7 @@ from PIL import Image
 
 import imagedata
 from imagedata._formats.tfrecord import examples, framing
-from imagedata._labels.targets.pairing import pair, stem_of
+from imagedata._labels.targets.pairing import pair_by_path, stem_of
 from tests import drawing, sets
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -103,7 +103,7 @@ def test_two_masks_or_two_images_of_one_name_are_refused(tmp_path):
 def test_only_files_of_one_number_pair(images, masks, own, other):
     keys = [f"b/x_{n}{other}.png" for n in masks]
     found = (
-        pair("set", [f"a/x_{n}{own}.jpg" for n in images], keys, list(map(stem_of, keys)), "")
+        pair_by_path("set", [f"a/x_{n}{own}.jpg" for n in images], keys, list(map(stem_of, keys)), "")
         if images & masks or len(masks) == 1
         else None
     )

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import imagedata
-from imagedata._source import compression, copies
+from imagedata._source import compression, copy_files
 from imagedata._store import Blob, OverLimitError, Store
 
 COUNT = 12
@@ -159,7 +159,7 @@ def test_a_copy_takes_the_room_of_cached_samples_but_not_of_an_open_sets_copy(tm
 
 @pytest.mark.parametrize(("name", "writer"), [("set.tgz", "write_stream"), ("set.parquet", "write_cells")])
 def test_the_folder_may_be_deleted_during_every_unpack(tmp_path, cache, monkeypatch, name, writer):
-    real = getattr(copies, writer)
+    real = getattr(copy_files, writer)
 
     def write_and_delete(out, copy, parts):
         def deleting():
@@ -171,7 +171,7 @@ def test_the_folder_may_be_deleted_during_every_unpack(tmp_path, cache, monkeypa
         real(out, copy, deleting())
 
     monkeypatch.setattr(compression, "_BLOCK", 100_000)
-    monkeypatch.setattr(copies, writer, write_and_delete)
+    monkeypatch.setattr(copy_files, writer, write_and_delete)
     check(opened(write(tmp_path / name), cache=cache))
 
 
@@ -286,7 +286,7 @@ def test_any_range_of_a_stream_reads_back(tmp_path_factory, sizes, data):
     offset = data.draw(st.integers(0, len(content)))
     length = data.draw(st.integers(0, len(content) - offset))
     with (tmp_path_factory.mktemp("copy") / "copy").open("w+b", buffering=0) as file:
-        copies.write_stream(file, "name", chunks)
-        assert copies.stream_size(file.fileno(), "name") == len(content)
-        assert copies.read_stream(file.fileno(), offset, length) == content[offset : offset + length]
-        assert copies.read_stream(file.fileno(), offset, len(content) - offset + 1) is None
+        copy_files.write_stream(file, "name", chunks)
+        assert copy_files.stream_size(file.fileno(), "name") == len(content)
+        assert copy_files.read_stream(file.fileno(), offset, length) == content[offset : offset + length]
+        assert copy_files.read_stream(file.fileno(), offset, len(content) - offset + 1) is None

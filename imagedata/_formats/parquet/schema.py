@@ -1,7 +1,6 @@
 """A Parquet file's rows and columns, as its footer describes them."""
 
 import json
-import re
 
 import numpy as np
 import pyarrow as pa
@@ -49,7 +48,7 @@ def fields_of(file: File, schema: pa.Schema) -> list[Field]:
     classes, found = _read_class_names(file, schema), []
     for column in schema:
         name, kind = column.name, column.type
-        if re.fullmatch(r"__index_level_\d+__", name):
+        if field_names.PANDAS_INDEX.fullmatch(name):
             continue
         if _holds_images(column):
             parts = [part.name for part in kind] if pa.types.is_struct(kind) else []

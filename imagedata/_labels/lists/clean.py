@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from imagedata._errors import SourceError
 from imagedata._labels.numbers import parse_numbers
 from imagedata._labels.rules import LabelField
-from imagedata._labels.table import Cells
+from imagedata._labels.table import ColumnValues
 
 _MARK = "# imagedata "
 _VERSION = 1
@@ -27,13 +27,15 @@ class FirstLine(NamedTuple):
     text: bool
     label_field: LabelField
 
-    def restore(self, name: str, cells: Cells, where: Callable[[int], str]) -> Cells:
+    def restore(self, name: str, cells: ColumnValues, where: Callable[[int], str]) -> ColumnValues:
         """A label's column as it was before it was written."""
         if name not in ([self.label_field] if isinstance(self.label_field, str) else self.label_field):
             return cells
         if self.text:
-            return Cells(pc.utf8_slice_codeunits(cells.values, 1, -1))
-        return Cells(parse_numbers(cells.values, where, decimal_comma=cells.decimal_comma), self.classes)
+            return ColumnValues(pc.utf8_slice_codeunits(cells.values, 1, -1))
+        return ColumnValues(
+            parse_numbers(cells.values, where, decimal_comma=cells.decimal_comma), self.classes
+        )
 
 
 def write(out: TextIO, keys: Iterable[str], labels: np.ndarray | None, classes: list[str] | None) -> None:

@@ -8,20 +8,25 @@ import pyarrow.compute as pc
 
 from imagedata._errors import SourceError
 from imagedata._index import Texts, as_arrow, as_numpy, as_scalar, take
-from imagedata._labels.finder import Finder
-from imagedata._labels.listing import Listing
 from imagedata._labels.lists import clean
-from imagedata._labels.lists.layout import Layout, layout_of
+from imagedata._labels.lists.image_list import ImageList, check_row_count
+from imagedata._labels.lists.layout import TextLayout, detect_layout
 from imagedata._labels.lists.text import Grid, split, split_lines
 from imagedata._labels.numbers import blanks_as_nulls, is_number
-from imagedata._labels.rules import Rules
-from imagedata._labels.table import Cells, Column
+from imagedata._labels.path_matcher import PathMatcher
+from imagedata._labels.rules import LabelRules
+from imagedata._labels.table import Column, ColumnValues
 from imagedata._limits import Limits
 
 
 def read(
-    name: str, text: str, finder: Finder | None, rules: Rules, image_field: str | None, limits: Limits
-) -> Listing:
+    name: str,
+    text: str,
+    matcher: PathMatcher | None,
+    rules: LabelRules,
+    image_field: str | None,
+    limits: Limits,
+) -> ImageList:
     ours, text = clean.read_first_line(name, text)
     lines = split_lines(text)
     for i in np.flatnonzero(np.diff(Texts(lines).bounds) > limits.line_length):
@@ -29,14 +34,13 @@ def read(
             raise SourceError(
                 f"{name}: {limits.explain_excess('line_length', f'line {i + 1} has {length:,} characters')}"
             )
-    layout = layout_of(name, text, finder, rules, image_field)
+    layout = detect_layout(name, text, matcher, rules, image_field)
     as_text = rules.dtype == "str" and not (layout.by_spaces and len(layout.header or ()) > 2)
-    grid = layout.body(split(name, text, lines, layout.separator, verbatim=as_text or ours is not None))
+    grid = layout.select_body(
+        split(name, text, lines, layout.separator, verbatim=as_text or ours is not None)
+    )
     del lines  # so that their memory serves the columns
-    if not len(grid.lines):
-        raise SourceError(f"{name}: the list names no images. Check that it is the right file.")
-    if len(grid.lines) > limits.members:
-        raise SourceError(f"{name}: {limits.explain_excess('members', f'it has {len(grid.lines):,} lines')}")
+    check_row_count(name, len(grid.lines), limits, "lines")
 
     def where(i: int) -> str:
         return f"{name}, line {grid.lines[i]}"
@@ -48,11 +52,15 @@ def read(
         raise SourceError(f"{where(wide[0])}: {cause}. Quote a text that holds the separator.")
 
     @functools.cache
-    def cells(place: int) -> Cells:
+    def cells(column_index: int) -> ColumnValues:
         joiner = " " if layout.by_spaces else layout.separator
-        values = _rest(grid, place, joiner) if has_phrases and place > layout.image else grid.column(place)
-        found = Cells(blanks_as_nulls(values), untyped=True, decimal_comma=layout.separator == ";")
-        return ours.restore(names[place], found, where) if ours else found
+        values = (
+            _join_rest_of_row(grid, column_index, joiner)
+            if has_phrases and column_index > layout.image
+            else grid.column(column_index)
+        )
+        found = ColumnValues(blanks_as_nulls(values), untyped=True, decimal_comma=layout.separator == ";")
+        return ours.restore(names[column_index], found, where) if ours else found
 
     paths = blanks_as_nulls(
         pc.utf8_trim_whitespace(grid.column(layout.image)) if as_text else grid.column(layout.image)
@@ -61,24 +69,24 @@ def read(
         line = where(int(as_numpy(paths.is_null()).argmax()))
         raise SourceError(f"{line}: it has no path, though other lines have. Add it, or remove the line.")
     columns = {
-        heading: Column(functools.partial(cells, place), f"the column '{heading}' of {name}")
-        for place, heading in enumerate(names)
+        heading: Column(functools.partial(cells, column_index), f"the column '{heading}' of {name}")
+        for column_index, heading in enumerate(names)
     }
     others = [
         heading
-        for place, heading in enumerate(names)
-        if place != layout.image and not heading.startswith("#")
+        for column_index, heading in enumerate(names)
+        if column_index != layout.image and not heading.startswith("#")
     ]
-    listing = Listing(name, paths, where, columns, names[layout.image], others, bool(layout.header))
+    image_list = ImageList(name, paths, where, columns, names[layout.image], others, bool(layout.header))
     if ours:
-        return listing._replace(
+        return image_list._replace(
             paths=pc.replace_substring_regex(paths, r"^\./", "", max_replacements=1),
             label_field=ours.label_field,
         )
-    return listing
+    return image_list
 
 
-def _has_phrases(grid: Grid, layout: Layout, rules: Rules) -> bool:
+def _has_phrases(grid: Grid, layout: TextLayout, rules: LabelRules) -> bool:
     """Whether all that follows the path is one cell. Between spaces, words in varying numbers are a name."""
     image, header = layout.image, layout.header
     if len(header) != image + 2 if header else image:
@@ -94,8 +102,10 @@ def _has_phrases(grid: Grid, layout: Layout, rules: Rules) -> bool:
     return rules.dtype == "str" or (bool(header or varying) and not any(map(is_number, firsts)))
 
 
-def _rest(grid: Grid, place: int, joiner: str) -> pa.Array:
-    counts = np.maximum(grid.widths - place, 0)
+def _join_rest_of_row(grid: Grid, column_index: int, joiner: str) -> pa.Array:
+    counts = np.maximum(grid.widths - column_index, 0)
     offsets = np.append(0, np.cumsum(counts))
-    cells = take(grid.cells, np.arange(offsets[-1]) + np.repeat(grid.starts + place - offsets[:-1], counts))
+    cells = take(
+        grid.cells, np.arange(offsets[-1]) + np.repeat(grid.starts + column_index - offsets[:-1], counts)
+    )
     return pc.binary_join(pa.LargeListArray.from_arrays(as_arrow(offsets), cells), as_scalar(joiner))

@@ -11,19 +11,25 @@ import pyarrow.compute as pc
 from imagedata._formats import field_names
 from imagedata._index import as_scalar
 from imagedata._index.paths import is_image
-from imagedata._labels.finder import Finder
-from imagedata._labels.lists.path_column import HEADING, LOOK_AT, MOST_COLUMNS, Score, choose_path_column
+from imagedata._labels.lists.path_column import (
+    HEADING,
+    MOST_COLUMNS,
+    SNIFFED_ROWS,
+    PathScore,
+    choose_path_column,
+)
 from imagedata._labels.lists.text import AFTER_SUFFIX, SEPARATORS, Grid, split, split_lines
 from imagedata._labels.numbers import is_number
-from imagedata._labels.rules import Rules
+from imagedata._labels.path_matcher import PathMatcher
+from imagedata._labels.rules import LabelRules
 
-Rows = list[tuple[int, list[str]]]  # each line's number and cells
+NumberedRows = list[tuple[int, list[str]]]  # each line's number and cells
 
-_HEAD = re.compile(rf"(?:[\r\n]*[^\r\n]+){{0,{4 * LOOK_AT}}}")
+_HEAD = re.compile(rf"(?:[\r\n]*[^\r\n]+){{0,{4 * SNIFFED_ROWS}}}")
 _LIKE_A_PATH = re.compile(r"\S*/\S*\.\w{2,5}|\S+\.(?!name|path|id)[A-Za-z]\w{1,3}")
 
 
-class Layout(NamedTuple):
+class TextLayout(NamedTuple):
     separator: str
     header: list[str] | None = None
     image: int = 0  # the column of paths
@@ -37,12 +43,15 @@ class Layout(NamedTuple):
     def names(self, width: int) -> list[str]:
         """What options call the columns: their headings, or else "1", "2"..."""
         if self.header is None:
-            return [str(place + 1) for place in range(width)]
+            return [str(column_index + 1) for column_index in range(width)]
         uses = collections.Counter(self.header)
-        return [name if uses[name] == 1 else f"{name}#{place + 1}" for place, name in enumerate(self.header)]
+        return [
+            name if uses[name] == 1 else f"{name}#{column_index + 1}"
+            for column_index, name in enumerate(self.header)
+        ]
 
-    def body(self, grid: Grid) -> Grid:
-        """Without what stands above the samples, comments, and the header again where lists were joined."""
+    def select_body(self, grid: Grid) -> Grid:
+        """The rows that are samples: not titles, comments or the header, which recurs where lists were concatenated."""
         kept, firsts = grid.lines >= self.first_line, grid.column(0)
         for i in pc.indices_nonzero(pc.starts_with(firsts, "#")).to_pylist():
             row = grid.row(i)
@@ -57,43 +66,52 @@ class Layout(NamedTuple):
 
 
 def _is_comment(row: list[str]) -> bool:
-    """Not every # starts one: a file's name may."""
+    """Whether a row is a comment. A leading # is not enough, since a file's name may start with one."""
     return (
         row[0].startswith("#") and not any(map(is_image, row)) and (len(row) == 1 or not row[0][1:2].strip())
     )
 
 
-def layout_of(name: str, text: str, finder: Finder | None, rules: Rules, image_field: str | None) -> Layout:
+def detect_layout(
+    name: str, text: str, matcher: PathMatcher | None, rules: LabelRules, image_field: str | None
+) -> TextLayout:
     head = text[: _HEAD.match(text, 0, 1 << 22).end()]  # type: ignore[union-attr]
     grids = {separator: split(None, head, split_lines(head), separator) for separator in SEPARATORS}
-    tops: dict[str, Rows] = {
-        separator: [(int(line), grid.row(i)) for i, line in enumerate(grid.lines[:LOOK_AT])]
+    tops: dict[str, NumberedRows] = {
+        separator: [(int(line), grid.row(i)) for i, line in enumerate(grid.lines[:SNIFFED_ROWS])]
         for separator, grid in grids.items()
     }
     seen = {cell for top in tops.values() for _, row in top for cell in row[:MOST_COLUMNS] if cell}
-    known = finder.known(seen) if finder else set()
+    known = matcher.select_known(seen) if matcher else set()
 
-    def score(top: Rows) -> list[Score]:
+    def score(top: NumberedRows) -> list[PathScore]:
         rows = [row for _, row in top if not _is_comment(row)]
-        places = range(min(max((len(row) for _, row in top), default=1), MOST_COLUMNS))
-        return [Score.of({row[place] for row in rows if place < len(row)}, known) for place in places]
+        column_indices = range(min(max((len(row) for _, row in top), default=1), MOST_COLUMNS))
+        return [
+            PathScore.of({row[column_index] for row in rows if column_index < len(row)}, known)
+            for column_index in column_indices
+        ]
 
     scores = {separator: score(top) for separator, top in tops.items()}
     separator = max(SEPARATORS, key=lambda each: max(scores[each])[:3])
     if not any(best := max(scores[separator])):
-        return Layout(next((each for each in "\t,;" if each in text[:1000]), AFTER_SUFFIX))
+        return TextLayout(next((each for each in "\t,;" if each in text[:1000]), AFTER_SUFFIX))
     top, image = tops[separator], scores[separator].index(best)
 
     def names_image(row: list[str]) -> bool:
-        """A count of lines above a table, as CelebA has, may be some image's name too."""
+        """Whether a row names an image. A count of lines above the table, as CelebA has, does not, even if an image
+        has that name.
+        """
         if image >= len(row) or _is_comment(row):
             return False
         is_count = best.paths and len(row) == 1 and row[0].isdigit()
         return is_image(row[image]) or (row[image] in known and not is_count)
 
     def is_stray(row: list[str]) -> bool:
-        """Without the source's names to go by, a row that ends in a label may name a file without a suffix."""
-        return bool(_LIKE_A_PATH.fullmatch(row[image])) or (finder is None and is_number(row[-1]))
+        """Whether a row looks like a sample although it names no known image. Without a matcher, ending in a number
+        is enough.
+        """
+        return bool(_LIKE_A_PATH.fullmatch(row[image])) or (matcher is None and is_number(row[-1]))
 
     start = [names_image(row) for _, row in top].index(True)
     asked = {
@@ -101,16 +119,16 @@ def layout_of(name: str, text: str, finder: Finder | None, rules: Rules, image_f
         for word in (image_field, *rules.label_names)
         if word and not word.isdigit()
     }
-    header, first_line = _header(top, start, image, is_stray, asked)
-    layout = Layout(separator, header, image, first_line, np.inf if best.paths_found else top[start][0])
+    header, first_line = _find_header(top, start, image, is_stray, asked)
+    layout = TextLayout(separator, header, image, first_line, np.inf if best.paths_found else top[start][0])
     names = layout.names(len(scores[separator]))
     return layout._replace(
         image=choose_path_column(name, names, scores[separator], bool(header), rules, image_field)
     )
 
 
-def _header(
-    top: Rows, start: int, image: int, is_stray: Callable[[list[str]], bool], asked: set[str]
+def _find_header(
+    top: NumberedRows, start: int, image: int, is_stray: Callable[[list[str]], bool], asked: set[str]
 ) -> tuple[list[str] | None, int]:
     """The header above the row `start`, and the line after it. A row whose image is missing is never a title."""
 

@@ -7,16 +7,16 @@ from typing import NamedTuple
 from imagedata._errors import SourceError
 from imagedata._formats import field_names
 from imagedata._index.paths import is_image
-from imagedata._labels.rules import Rules
+from imagedata._labels.rules import LabelRules
 
-LOOK_AT = 200  # rows, from the top
-MOST_COLUMNS = 64  # in which paths are looked for
+SNIFFED_ROWS = 200  # the layout is guessed from this many rows at the top
+MOST_COLUMNS = 64  # paths are looked for in this many columns
 HEADING = re.compile(r"(.*(id|file|path|name|image|img|photo|picture|key|url)s?)")
 
 _ROW_NUMBERS = ("", "unnamed0", "index")  # pandas' index, which may look like ids
 
 
-class Score(NamedTuple):
+class PathScore(NamedTuple):
     """How well a column names images. Bare ids count last, since labels such as 0 and 1 may fit some too."""
 
     paths_found: int
@@ -25,7 +25,7 @@ class Score(NamedTuple):
     distinct: int
 
     @classmethod
-    def of(cls, cells: set[str], known: Collection[str]) -> "Score":
+    def of(cls, cells: set[str], known: Collection[str]) -> "PathScore":
         suffixed, found = set(filter(is_image, cells)), cells.intersection(known)
         return cls(len(suffixed & found), len(suffixed), len(found), len(cells) * bool(found))
 
@@ -33,33 +33,42 @@ class Score(NamedTuple):
 def choose_path_column(
     where: str,
     names: Sequence[str],
-    scores: Sequence[Score],
+    scores: Sequence[PathScore],
     has_header: bool,
-    rules: Rules,
+    rules: LabelRules,
     wanted: str | None,
 ) -> int:
     if wanted is not None:
         return names.index(field_names.find(where, names, wanted, "image_field"))
-    places = [place for place, score in enumerate(scores[: len(names)]) if any(score)]
+    column_indices = [column_index for column_index, score in enumerate(scores[: len(names)]) if any(score)]
     plain = [field_names.normalise(name) for name in names]
     if has_header:
         other = {*_ROW_NUMBERS, *map(field_names.normalise, rules.label_names)}
-        places = [p for p in places if plain[p] not in other and not field_names.is_label(plain[p])] or places
-        if not any(scores[place].paths_found for place in places):  # so ids, perhaps beside URLs
-            places = [p for p in places if scores[p].found and HEADING.fullmatch(plain[p])] or places
-    if any(scores[place].paths for place in places):
-        best = max(scores[place][:2] for place in places)
-        places = [place for place in places if scores[place][:2] == best]
-    elif places and all(scores[places[0]].distinct > scores[place].distinct for place in places[1:]):
-        places = places[:1]  # ids, before labels that happen to fit some images too
+        column_indices = [
+            p for p in column_indices if plain[p] not in other and not field_names.is_label(plain[p])
+        ] or column_indices
+        if not any(
+            scores[column_index].paths_found for column_index in column_indices
+        ):  # so ids, perhaps beside URLs
+            column_indices = [
+                p for p in column_indices if scores[p].found and HEADING.fullmatch(plain[p])
+            ] or column_indices
+    if any(scores[column_index].paths for column_index in column_indices):
+        best = max(scores[column_index][:2] for column_index in column_indices)
+        column_indices = [column_index for column_index in column_indices if scores[column_index][:2] == best]
+    elif column_indices and all(
+        scores[column_indices[0]].distinct > scores[column_index].distinct
+        for column_index in column_indices[1:]
+    ):
+        column_indices = column_indices[:1]  # ids, before labels that happen to fit some images too
     usual = [
-        place
-        for place in places or range(len(names))
-        if plain[place] in (*field_names.KEY, *field_names.IMAGE)
+        column_index
+        for column_index in column_indices or range(len(names))
+        if plain[column_index] in (*field_names.KEY, *field_names.IMAGE)
     ]
-    if len(places) > 1 and len(usual) != 1:
+    if len(column_indices) > 1 and len(usual) != 1:
         raise SourceError(
-            f"{where}: the columns {field_names.quote([names[place] for place in places])} each name images. "
-            "Pass image_field= with one of them."
+            f"{where}: the columns {field_names.quote([names[column_index] for column_index in column_indices])} "
+            "each name images. Pass image_field= with one of them."
         )
-    return (usual or places or [0])[0]
+    return (usual or column_indices or [0])[0]

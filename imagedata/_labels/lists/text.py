@@ -21,7 +21,7 @@ AFTER_SUFFIX = "suffix"  # Caffe's way: spaces separate, but not before the end 
 SEPARATORS = (WHOLE_LINE, "\t", ",", ";", "|", AFTER_SUFFIX, " ")
 
 _PATH = rf"(?i)^(?P<path>(?:.*?(?:{'|'.join(map(re.escape, paths.IMAGE_SUFFIXES))})(?:[\s\p{{Z}}]|$))?)(?P<rest>.*)"
-_ROWS_AT_ONCE = 1 << 16  # as Python objects, which take ten times the memory
+_ROWS_AT_ONCE = 1 << 16  # only this many are Python objects at a time, which take ten times the memory
 _WIDEST_CHARACTER = 4
 
 
@@ -33,8 +33,8 @@ class Grid(NamedTuple):
     widths: np.ndarray
     cells: pa.Array
 
-    def column(self, place: int) -> pa.Array:
-        return take(self.cells, np.where(self.widths > place, self.starts + place, -1))
+    def column(self, column_index: int) -> pa.Array:
+        return take(self.cells, np.where(self.widths > column_index, self.starts + column_index, -1))
 
     def row(self, i: int) -> list[str]:
         return self.cells.slice(self.starts[i], self.widths[i]).to_pylist()
@@ -80,7 +80,8 @@ def split_lines(text: str) -> pa.Array:
 
 
 def split(name: str | None, text: str, lines: pa.Array, separator: str, *, verbatim: bool = False) -> Grid:
-    """`verbatim` keeps the spaces in and after a cell, and all that follows a Caffe path as one cell.
+    """Split lines into cells. `verbatim` keeps the spaces in and after a cell, and all that follows a Caffe path as
+    one cell.
 
     Without a `name` for the message, a wrong quote only ends the rows.
     """
@@ -118,7 +119,7 @@ def _split_after_suffix(lines: pa.Array, verbatim: bool) -> pa.Array:
 
 
 def _split_simply(lines: pa.Array, separator: str, has_quotes: bool) -> pa.Array | None:
-    """None if any quotes hold a separator, a line break or a quote."""
+    """Split with Arrow, which is quick. None if any quotes hold a separator, a line break or a quote."""
     rows = pc.split_pattern(lines, separator)
     cells = pc.ascii_ltrim(rows.values, " ")
     if has_quotes:

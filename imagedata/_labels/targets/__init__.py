@@ -1,20 +1,20 @@
 """Labels that follow the image through its steps: masks and boxes. This finds and indexes them."""
 
-from imagedata._labels.targets.base import Located, TargetInfo, TargetOptions, Targets
+from imagedata._labels.targets.base import PairedTargets, TargetInfo, TargetOptions, TargetSource
 from imagedata._labels.targets.boxes import BoxFiles
-from imagedata._labels.targets.coco import CocoFile
+from imagedata._labels.targets.coco import CocoFile, is_coco_url
 from imagedata._labels.targets.masks import MaskField, MaskFiles
-from imagedata._source import Catalog, SmallFile, locate, open_catalog
+from imagedata._source import Catalog, SmallFile, locate_source, open_catalog
 
-__all__ = ["Located", "TargetInfo", "TargetOptions", "Targets", "locate_targets"]
+__all__ = ["PairedTargets", "TargetInfo", "TargetOptions", "TargetSource", "is_coco_url", "locate_targets"]
 
 
-def locate_targets(options: TargetOptions, images: Catalog) -> Located:
-    """Where they are now. That is cheap enough for every ``open``, and reads none of them."""
+def locate_targets(options: TargetOptions, images: Catalog) -> TargetSource:
+    """Find the source of the masks or boxes. This reads none of them, so it is cheap enough for every ``open``."""
     if not options.sources:
         return MaskField(images, options) if images.roles else MaskFiles(images, options)
-    access = images.access.for_other_source()
-    if options.kind == "boxes" and options.sources[0].lower().endswith((".json", ".json.gz")):
-        return CocoFile(SmallFile.at(access, options.sources[0]), access, options)
-    catalog = open_catalog(access, locate(access.storage, options.sources, access.options, ""))
+    context = images.context.for_other_source()
+    if options.kind == "boxes" and is_coco_url(options.sources[0]):
+        return CocoFile(SmallFile.at(context, options.sources[0]), context, options)
+    catalog = open_catalog(context, locate_source(context.storage, options.sources, context.options, ""))
     return MaskFiles(catalog, options) if options.kind == "masks" else BoxFiles(catalog, options)

@@ -7,15 +7,17 @@ import pyarrow as pa
 
 from imagedata._formats import column_types
 from imagedata._index import as_arrow, take
-from imagedata._labels.classes import encode
-from imagedata._labels.rules import Rules
+from imagedata._labels.classes import encode_labels
+from imagedata._labels.rules import LabelRules
 from imagedata._labels.targets.base import UNPAIRED
 
-PER_BOX, PER_IMAGE = "box:", "image:"  # before the names of the index's columns that samples carry
+# A coordinate this large counts pixels. As a fraction of the image it may pass 1, but not this far.
+NOT_A_FRACTION = 2
+PER_BOX, PER_IMAGE = "box:", "image:"  # prefixes of the index columns that go into a sample's dict
 
 
 class Annotations(NamedTuple):
-    """One for each image that a COCO file lists, or for each XML or text file."""
+    """The boxes of many images. There is one annotation for each image of a COCO file, or for each XML or text file."""
 
     owners: np.ndarray  # for each box, the place of its annotation
     corners: np.ndarray  # (n, 4): x0, y0, x1, y1
@@ -26,13 +28,13 @@ class Annotations(NamedTuple):
     per_image: dict[str, pa.Array] = {}  # noqa: RUF012
 
     def as_columns(
-        self, chosen: np.ndarray, rules: Rules, where: str
+        self, chosen: np.ndarray, rules: LabelRules, where: str
     ) -> tuple[dict[str, pa.Array], list[str] | None]:
         """The columns for the annotations at these places, and the classes. UNPAIRED has no boxes.
 
         The classes come from all annotations, so lists that choose among them number their classes alike.
         """
-        labels, classes, _ = encode(self.labels, self.classes, rules, (), where)
+        labels, classes, _ = encode_labels(self.labels, self.classes, rules, (), where)
         order = np.argsort(self.owners, kind="stable")
         offsets = as_arrow(np.searchsorted(self.owners[order], np.arange(len(self.sizes) + 1)))
 

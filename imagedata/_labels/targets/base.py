@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from imagedata._errors import SourceError
-from imagedata._labels.rules import Rules
-from imagedata._labels.table import Table
+from imagedata._labels.rules import LabelRules
+from imagedata._labels.table import SampleTable
 from imagedata._source import Catalog
 
 Kind = Literal["masks", "boxes"]
 
 UNPAIRED = -1  # in place of a sample's mask or annotation
-MOST_NAMED = 1000  # of the masks or annotations that have no image
+MOST_NAMED = 1000  # at most this many masks or annotations without an image are listed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +43,7 @@ class TargetInfo(NamedTuple):
     in_fractions: bool = False  # whether the boxes' corners are fractions of the image's size
 
 
-class Targets(NamedTuple):
+class PairedTargets(NamedTuple):
     kept: np.ndarray  # the table's samples that stay
     columns: dict[str, pa.Array]  # for the index, with a value for each of those
     info: TargetInfo
@@ -51,28 +51,39 @@ class Targets(NamedTuple):
     warnings: Sequence[str] = ()
 
 
-class Located(Protocol):
+class TargetSource(Protocol):
+    """Where a set's masks or boxes come from."""
+
     @property
     def version(self) -> Any:
         """JSON that changes when the masks' places or the annotations do."""
 
     @property
     def catalog(self) -> Catalog | None:
-        """Of the masks, if they lie in another source than the images."""
+        """The catalog of the masks, if they lie in another source than the images."""
 
-    def index(self, images: Catalog, table: Table, rules: Rules, is_listed: bool) -> Targets:
-        """`is_listed` says that a list chose the samples, so that others may well be left over."""
+    def pair_with_samples(
+        self, images: Catalog, table: SampleTable, rules: LabelRules, is_listed: bool
+    ) -> PairedTargets:
+        """Find each sample's mask or boxes. `is_listed` says that a list chose the samples, so left-over targets are
+        expected.
+        """
 
 
 def keep_paired(
-    paired: np.ndarray, table: Table, places: np.ndarray, rules: Rules, options: TargetOptions, lacks: str
+    paired: np.ndarray,
+    table: SampleTable,
+    positions: np.ndarray,
+    rules: LabelRules,
+    options: TargetOptions,
+    lacks: str,
 ) -> np.ndarray:
-    """Which of the samples at `places` stay. One that is not `paired` is an error unless the rules drop it."""
+    """Which of the samples at `positions` stay. One that is not `paired` is an error unless the rules drop it."""
     if paired.any() and (paired.all() or rules.missing == "drop"):
         return paired
     if paired.any() and options.keep_unpaired:
         return np.ones(len(paired), bool)
-    first, count = int(places[paired.argmin()]), np.count_nonzero(~paired)
+    first, count = int(positions[paired.argmin()]), np.count_nonzero(~paired)
     others = f", nor have {count - 1:,} more of the {len(paired):,} images" if count > 1 else ""
     remedy = (
         'Add what is missing, or pass missing_label="drop" to leave such images out'

@@ -11,31 +11,30 @@ from xml.parsers import expat
 
 import numpy as np
 
-from imagedata._errors import SampleError, SourceError, printable
+from imagedata._errors import SourceError, printable
 from imagedata._formats import folder
 from imagedata._formats.field_names import quote
 from imagedata._index import RowLookup, as_arrow, digest, paths
-from imagedata._labels.rules import Rules
-from imagedata._labels.table import Table
-from imagedata._labels.targets.annotations import Annotations
+from imagedata._labels.rules import LabelRules
+from imagedata._labels.table import SampleTable
+from imagedata._labels.targets.annotations import NOT_A_FRACTION, Annotations
 from imagedata._labels.targets.base import (
     MOST_NAMED,
     UNPAIRED,
+    PairedTargets,
     TargetInfo,
     TargetOptions,
-    Targets,
     keep_paired,
 )
-from imagedata._labels.targets.pairing import pair, stem_of
-from imagedata._source import Catalog, Reader
+from imagedata._labels.targets.pairing import pair_by_path, stem_of
+from imagedata._source import Catalog, CatalogReader
 from imagedata._storage import UNKNOWN
 
 _NAMES = "classes.txt"  # as labelImg writes it among YOLO's files
 _DECLARED = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
-_NOT_A_FRACTION = 2  # a box may reach past the edge, but not this far
 
 
-class _Parsed(NamedTuple):
+class _ParsedBoxes(NamedTuple):
     labels: list[str]
     corners: list[tuple[float, ...]]
     size: tuple[float, float] = (0, 0)
@@ -46,7 +45,7 @@ class BoxFiles:
 
     def __init__(self, files: Catalog, options: TargetOptions) -> None:
         self._files, self._options = files, options
-        rows = files.inside()
+        rows = files.rows_in_source()
         found = {
             key: row
             for key, row in zip(files.keys(rows).to_pylist(), rows.tolist(), strict=True)
@@ -64,7 +63,7 @@ class BoxFiles:
 
     @functools.cached_property
     def version(self) -> list[object]:
-        """With the time of each file that its listing gave none for, so that an edit shows."""
+        """The catalog's key, and the time of each file for which the listing gave none, so that an edit is noticed."""
         files, table = self._files, RowLookup(self._files.table)
         unstamped = [
             row for row in self._rows.values() if table[row].check == UNKNOWN and files.format == "folder"
@@ -73,12 +72,14 @@ class BoxFiles:
             folder.make_span(files.entries[table[row].file].url, files.names[row], table[row]).url
             for row in unstamped
         )
-        return [files.saved_as, files.affixes, digest([files.access.storage.stat(url)[2:] for url in urls])]
+        return [files.saved_as, files.affixes, digest([files.context.storage.stat(url)[2:] for url in urls])]
 
-    def index(self, images: Catalog, table: Table, rules: Rules, is_listed: bool) -> Targets:
+    def pair_with_samples(
+        self, images: Catalog, table: SampleTable, rules: LabelRules, is_listed: bool
+    ) -> PairedTargets:
         name, options = self._files.name, self._options
         keys = [key for key in self._rows if key.rpartition("/")[2] != _NAMES]
-        found = pair(
+        found = pair_by_path(
             name,
             images.keys(table.rows).to_pylist(),
             keys,
@@ -100,7 +101,7 @@ class BoxFiles:
         annotations = self._read(keys, () if self._is_xml else set(spare), rules)
         columns, classes = annotations.as_columns(found[kept], rules, name)
         unpaired = [] if is_listed else [keys[at] for at in spare[:MOST_NAMED]]
-        return Targets(
+        return PairedTargets(
             np.flatnonzero(kept),
             columns,
             TargetInfo("boxes", name, unpaired, in_fractions=not self._is_xml),
@@ -108,38 +109,38 @@ class BoxFiles:
             warnings,
         )
 
-    def _read(self, keys: list[str], unread: Iterable[int], rules: Rules) -> Annotations:
-        """One for each key, and a last one without boxes."""
+    def _read(self, keys: list[str], unread: Iterable[int], rules: LabelRules) -> Annotations:
+        """The annotation of each key, followed by an empty one for images that have no file."""
         wanted = np.setdiff1d(np.arange(len(keys)), list(unread)).tolist()
         owners, labels, corners, sizes = [], [], [], np.zeros((len(keys) + 1, 2))
-        for place, content in zip(wanted, self._contents([keys[at] for at in wanted]), strict=True):
+        for position, content in zip(wanted, self._read_files([keys[at] for at in wanted]), strict=True):
             try:
                 parsed = (_parse_voc if self._is_xml else _parse_yolo)(
-                    self._text(keys[place], content, rules)
+                    self._decode(keys[position], content, rules)
                 )
             except SourceError:
                 raise
             except (ValueError, LookupError, expat.ExpatError) as error:
                 raise SourceError(
-                    f"{self._files.name}: {printable(keys[place])}: {printable(str(error))}. Mend it."
+                    f"{self._files.name}: {printable(keys[position])}: {printable(str(error))}. Mend it."
                 ) from None
-            owners += [place] * len(parsed.labels)
+            owners += [position] * len(parsed.labels)
             labels += parsed.labels
             corners += parsed.corners
-            sizes[place] = parsed.size
+            sizes[position] = parsed.size
         are_numbers = all(label.isascii() and label.isdigit() and len(label) < 19 for label in labels)
         column = as_arrow(np.array(list(map(int, labels)), np.int64) if are_numbers else labels)
-        names = None if rules.classes or not are_numbers else self._class_names(rules)
+        names = None if rules.classes or not are_numbers else self._read_class_names(rules)
         return Annotations(np.array(owners, np.int64), np.array(corners).reshape(-1, 4), column, sizes, names)
 
-    def _class_names(self, rules: Rules) -> list[str] | None:
+    def _read_class_names(self, rules: LabelRules) -> list[str] | None:
         if not (key := next((key for key in self._rows if key.rpartition("/")[2] == _NAMES), None)):
             return None
-        (content,) = self._contents([key])
-        return [line.strip() for line in self._text(key, content, rules).strip().splitlines()] or None
+        (content,) = self._read_files([key])
+        return [line.strip() for line in self._decode(key, content, rules).strip().splitlines()] or None
 
-    def _text(self, key: str, content: bytes, rules: Rules) -> str:
-        """XML may state its own encoding. Expat knows too few of those, so it gets the text."""
+    def _decode(self, key: str, content: bytes, rules: LabelRules) -> str:
+        """Decode a file. XML may declare its own encoding, which is applied here since expat knows too few."""
         declared = _DECLARED.match(content) if self._is_xml and rules.encoding == "utf-8-sig" else None
         is_wide = self._is_xml and content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         try:
@@ -152,16 +153,13 @@ class BoxFiles:
                 'Pass encoding= with what it is, such as "cp1252" or "gbk".'
             ) from None
 
-    def _contents(self, keys: list[str]) -> Iterable[bytes]:
-        try:
-            yield from Reader(self._files).read_members([self._rows[key] for key in keys])
-        except SampleError as error:
-            raise SourceError(str(error)) from None
+    def _read_files(self, keys: list[str]) -> Iterable[bytes]:
+        return CatalogReader(self._files).read_members([self._rows[key] for key in keys])
 
 
-def _parse_yolo(text: str) -> _Parsed:
+def _parse_yolo(text: str) -> _ParsedBoxes:
     """A line is a class, and the box's centre, width and height as fractions of the image's."""
-    parsed = _Parsed([], [])
+    parsed = _ParsedBoxes([], [])
     for number, line in enumerate(text.splitlines(), 1):
         if not (words := line.split()):
             continue
@@ -169,10 +167,10 @@ def _parse_yolo(text: str) -> _Parsed:
             raise ValueError(
                 f"line {number} has {len(words)} values, but a box has a class, a centre, a width and a height"
             )
-        label, x, y, width, height = (_number(word, f"line {number}") for word in words)
+        label, x, y, width, height = (_parse_number(word, f"line {number}") for word in words)
         if label < 0 or not label.is_integer():
             raise ValueError(f"line {number} starts with {words[0]}, which is no class's number")
-        if max(map(abs, (x, y, width, height))) >= _NOT_A_FRACTION:
+        if max(map(abs, (x, y, width, height))) >= NOT_A_FRACTION:
             raise ValueError(
                 f"line {number} seems to count pixels, but YOLO's boxes are fractions of the image's size"
             )
@@ -181,7 +179,7 @@ def _parse_yolo(text: str) -> _Parsed:
     return parsed
 
 
-def _parse_voc(text: str) -> _Parsed:
+def _parse_voc(text: str) -> _ParsedBoxes:
     """Pixels count from 1, and a box includes both its ends. The parts of an object are no boxes of their own."""
     root = _parse_xml(text)
     if root.tag != "annotation":
@@ -189,14 +187,14 @@ def _parse_voc(text: str) -> _Parsed:
             f"it is no Pascal VOC file, which starts with <annotation> and not with <{root.tag}>"
         )
     width, height = (
-        _number(root.findtext(f"size/{side}") or "0", f"<{side}>") for side in ("width", "height")
+        _parse_number(root.findtext(f"size/{side}") or "0", f"<{side}>") for side in ("width", "height")
     )
-    parsed = _Parsed([], [], (width, height))
+    parsed = _ParsedBoxes([], [], (width, height))
     for each in root.iterfind(".//object"):
         if not (name := (each.findtext("name") or "").strip()):
             raise ValueError("an <object> has no <name>")
         x0, y0, x1, y1 = (
-            _number(each.findtext(f"bndbox/{tag}"), f"<{tag}> of '{name}'")
+            _parse_number(each.findtext(f"bndbox/{tag}"), f"<{tag}> of '{name}'")
             for tag in ("xmin", "ymin", "xmax", "ymax")
         )
         parsed.labels.append(name)
@@ -205,7 +203,7 @@ def _parse_voc(text: str) -> _Parsed:
 
 
 def _parse_xml(text: str) -> ElementTree.Element:
-    """With expat itself, since ElementTree's parser cannot be told to refuse entities."""
+    """Parse with expat directly, since ElementTree's parser cannot be told to refuse entities."""
 
     def refuse(name: str, *_: object) -> NoReturn:
         raise ValueError(f"it uses the entity '{name}', and entities are never expanded")
@@ -218,7 +216,7 @@ def _parse_xml(text: str) -> ElementTree.Element:
     return builder.close()
 
 
-def _number(text: str | None, where: str) -> float:
+def _parse_number(text: str | None, where: str) -> float:
     try:
         # Some locales write a decimal comma.
         if math.isfinite(value := float((text or "").replace(",", "."))):

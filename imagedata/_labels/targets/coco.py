@@ -8,38 +8,44 @@ import numpy as np
 
 from imagedata._errors import SourceError, printable
 from imagedata._index import as_arrow
-from imagedata._labels.finder import AMBIGUOUS, Finder
-from imagedata._labels.rules import Rules
-from imagedata._labels.table import Table
-from imagedata._labels.targets.annotations import Annotations
+from imagedata._labels.path_matcher import AMBIGUOUS, PathMatcher
+from imagedata._labels.rules import LabelRules
+from imagedata._labels.table import SampleTable
+from imagedata._labels.targets.annotations import NOT_A_FRACTION, Annotations
 from imagedata._labels.targets.base import (
     MOST_NAMED,
     UNPAIRED,
+    PairedTargets,
     TargetInfo,
     TargetOptions,
-    Targets,
     keep_paired,
 )
-from imagedata._source import Access, Catalog, SmallFile
+from imagedata._source import Catalog, ReadContext, SmallFile
 
-_NOT_A_FRACTION = 2
 _LARGEST_NAMED_ID = 100_000  # `classes` has a place for every number up to the largest id
 _ELSEWHERE = re.compile(r"(\w+:|\.\.)?[/\\]")  # labelling tools write the paths of their own machine
+
+
+def is_coco_url(url: str) -> bool:
+    return url.lower().endswith((".json", ".json.gz"))
 
 
 class CocoFile:
     catalog = None
 
-    def __init__(self, file: SmallFile, access: Access, options: TargetOptions) -> None:
-        self.version, self._access, self._options = file, access, options
+    def __init__(self, file: SmallFile, context: ReadContext, options: TargetOptions) -> None:
+        self._file, self._context, self._options = file, context, options
+        self.version = file
 
-    def index(self, images: Catalog, table: Table, rules: Rules, is_listed: bool) -> Targets:
-        name, options = self.version.name, self._options
+    def pair_with_samples(
+        self, images: Catalog, table: SampleTable, rules: LabelRules, is_listed: bool
+    ) -> PairedTargets:
+        name, options = self._file.name, self._options
         names, annotations = self._read(rules)
-        finder = Finder(images, rules.under)
-        rows, warnings = finder.rows(as_arrow(names)), _doubts(name, annotations)
+        matcher = PathMatcher(images, rules.under)
+        rows, warnings = matcher.rows(as_arrow(names)), _check_annotations(name, annotations)
         if (rows < 0).all() and all(map(_ELSEWHERE.match, names)):
-            rows = finder.rows(as_arrow([re.split(r"[/\\]", each)[-1] for each in names]))
+            rows = matcher.rows(as_arrow([re.split(r"[/\\]", each)[-1] for each in names]))
             warnings.append(
                 f"{name}: its paths, such as '{printable(names[0])}', lead outside {images.name}, so only their "
                 "file names are compared. Check that these are the right images, with imagedata preview."
@@ -52,17 +58,17 @@ class CocoFile:
             more = f", like {len(lost) - 1:,} more of its {len(rows):,} images" if len(lost) > 1 else ""
             drop = ', or pass missing_label="drop" to leave them out' * (len(lost) < len(rows))
             raise SourceError(
-                f"{name}: '{printable(names[lost[0]])}' {cause} {images.name}{more}. {finder.hint(names[lost[0]])} "
-                f"Open the folder that its names start in{drop}."
+                f"{name}: '{printable(names[lost[0]])}' {cause} {images.name}{more}. "
+                f"{matcher.suggest_key(names[lost[0]])} Open the folder that its names start in{drop}."
             )
         present = np.flatnonzero(rows >= 0)
-        places = np.full(len(images.table), UNPAIRED)
-        places[rows[present]] = present
-        if len(twice := present[places[rows[present]] != present]):
+        positions = np.full(len(images.table), UNPAIRED)
+        positions[rows[present]] = present
+        if len(twice := present[positions[rows[present]] != present]):
             raise SourceError(
                 f"{name}: it lists the image '{printable(names[twice[0]])}' twice. Give it one id."
             )
-        found = places[table.rows]
+        found = positions[table.rows]
         if is_listed or rules.missing is not None or options.keep_unpaired:
             kept = keep_paired(
                 found != UNPAIRED, table, np.arange(len(found)), rules, options, f"entry in {name}"
@@ -75,16 +81,18 @@ class CocoFile:
             )
         columns, classes = annotations.as_columns(found[kept], rules, name)
         unpaired = [] if is_listed else [names[at] for at in lost[:MOST_NAMED]]
-        return Targets(np.flatnonzero(kept), columns, TargetInfo("boxes", name, unpaired), classes, warnings)
+        return PairedTargets(
+            np.flatnonzero(kept), columns, TargetInfo("boxes", name, unpaired), classes, warnings
+        )
 
-    def _read(self, rules: Rules) -> tuple[list[str], Annotations]:
+    def _read(self, rules: LabelRules) -> tuple[list[str], Annotations]:
         """The images' names, and their annotations."""
         try:
             content = json.loads(
-                b"".join(self.version.blocks(self._access)).decode(rules.encoding),
-                object_hook=_without_outlines,
+                b"".join(self._file.blocks(self._context)).decode(rules.encoding),
+                object_hook=_drop_outlines,
             )
-            return _annotations(content, bool(rules.classes))
+            return _parse_annotations(content, bool(rules.classes))
         except UnicodeError as error:
             cause = f"its text cannot be decoded ({error}). Pass encoding= with what it is"
         except json.JSONDecodeError as error:
@@ -95,37 +103,39 @@ class CocoFile:
             raise
         except (TypeError, ValueError, OverflowError, AttributeError, RecursionError) as error:
             cause = f"it is not a sound COCO file ({printable(str(error))}). Mend it"
-        raise SourceError(f"{self.version.name}: {cause}.")
+        raise SourceError(f"{self._file.name}: {cause}.")
 
 
-def _doubts(name: str, annotations: Annotations) -> list[str]:
+def _check_annotations(name: str, annotations: Annotations) -> list[str]:
     if not len(annotations.corners):
         return [
             f'{name} holds no "annotations", so no image has boxes. For inference, pass labels=False alone.'
         ]
-    if annotations.corners.max() < _NOT_A_FRACTION:
+    if annotations.corners.max() < NOT_A_FRACTION:
         return [
             f"{name}: its boxes seem to be fractions of the image's size, but COCO's count pixels. Scale them."
         ]
     return []
 
 
-def _without_outlines(entry: dict[str, Any]) -> dict[str, Any]:
-    """Polygons are most of the file. Dropping each at once saves their memory, and the collector's time."""
+def _drop_outlines(entry: dict[str, Any]) -> dict[str, Any]:
+    """Drop polygons and key points during parsing. They are most of the file, and would cost memory and collector
+    time.
+    """
     entry.pop("segmentation", None)
     entry.pop("keypoints", None)
     return entry
 
 
-def _annotations(content: Any, renumbered: bool) -> tuple[list[str], Annotations]:
+def _parse_annotations(content: Any, renumbered: bool) -> tuple[list[str], Annotations]:
     """`renumbered` says that classes= numbers the categories by their names."""
     if not isinstance(content, dict):
         raise ValueError("it is a list, as a file of results is")
     images, boxes = content["images"], content.get("annotations") or []
-    places = {str(image["id"]): place for place, image in enumerate(images)}
-    if not images or len(places) < len(images):
+    positions = {str(image["id"]): position for position, image in enumerate(images)}
+    if not images or len(positions) < len(images):
         raise ValueError("two images have one id" if images else "it lists no images")
-    owners = np.array([places.get(str(box["image_id"]), UNPAIRED) for box in boxes], np.int64)
+    owners = np.array([positions.get(str(box["image_id"]), UNPAIRED) for box in boxes], np.int64)
     if len(owners) and owners.min() < 0:
         raise ValueError(
             f"an annotation is of the image {boxes[owners.argmin()]['image_id']!r}, which it does not list"
@@ -149,7 +159,7 @@ def _annotations(content: Any, renumbered: bool) -> tuple[list[str], Annotations
     by_name = renumbered and named and not is_named
     sizes = np.array([(image.get("width") or 0, image.get("height") or 0) for image in images], np.float64)
     ids = [image["id"] for image in images]
-    return [_name(image) for image in images], Annotations(
+    return [_image_name(image) for image in images], Annotations(
         owners,
         corners,
         as_arrow([named.get(each, str(each)) for each in labels.tolist()] if by_name else labels),
@@ -164,8 +174,8 @@ def _annotations(content: Any, renumbered: bool) -> tuple[list[str], Annotations
     )
 
 
-def _name(image: dict[str, Any]) -> str:
-    """LVIS gives only the address."""
+def _image_name(image: dict[str, Any]) -> str:
+    """An image's file name. LVIS gives only its URL."""
     return (
         str(image["coco_url"]).rpartition("/")[2]
         if "coco_url" in image and "file_name" not in image

@@ -10,17 +10,17 @@ import pyarrow.compute as pc
 from imagedata._errors import SourceError, printable
 from imagedata._formats import field_names
 from imagedata._index import as_arrow, as_numpy, as_scalar, paths, take
-from imagedata._labels.rules import Rules
-from imagedata._labels.table import Table
+from imagedata._labels.rules import LabelRules
+from imagedata._labels.table import SampleTable
 from imagedata._labels.targets.base import (
     MOST_NAMED,
     UNPAIRED,
+    PairedTargets,
     TargetInfo,
     TargetOptions,
-    Targets,
     keep_paired,
 )
-from imagedata._labels.targets.pairing import pair, stem_of
+from imagedata._labels.targets.pairing import pair_by_path, stem_of
 from imagedata._source import Catalog
 
 _SUFFIX = "|".join(map(re.escape, (*paths.IMAGE_SUFFIXES, ".npy")))
@@ -28,12 +28,16 @@ _CHOOSE = 'Pass mask_field= with the ending of the right one, such as "labelIds"
 
 
 class MaskField:
+    """Masks that are a field of each image's record."""
+
     version = catalog = None
 
     def __init__(self, images: Catalog, options: TargetOptions) -> None:
         self._options = options
 
-    def index(self, images: Catalog, table: Table, rules: Rules, is_listed: bool) -> Targets:
+    def pair_with_samples(
+        self, images: Catalog, table: SampleTable, rules: LabelRules, is_listed: bool
+    ) -> PairedTargets:
         records, options = images.records, self._options
         name = field_names.find(
             images.name, records.fields, records.current_name(options.field or ""), "mask_field"
@@ -50,7 +54,7 @@ class MaskField:
             f"{images.name}: a record without its mask is a bad sample, so missing_label= has no effect. "
         )
         warnings = [unused + 'Pass on_error="skip" in its place.'] * (rules.missing == "drop")
-        return Targets(
+        return PairedTargets(
             np.arange(len(table.rows)),
             {"mask": as_arrow(table.rows)},
             info,
@@ -60,37 +64,41 @@ class MaskField:
 
 
 class MaskFiles:
-    """In a source of their own, or beside the images."""
+    """Masks that are files, in a source of their own or beside the images."""
 
     def __init__(self, masks: Catalog, options: TargetOptions) -> None:
         self._masks, self._options = masks, options
         self.catalog = masks if options.sources else None
         self.version: Any = self.catalog and [masks.saved_as, masks.name, masks.affixes]
 
-    def index(self, images: Catalog, table: Table, rules: Rules, is_listed: bool) -> Targets:
+    def pair_with_samples(
+        self, images: Catalog, table: SampleTable, rules: LabelRules, is_listed: bool
+    ) -> PairedTargets:
         masks, options = self._masks, self._options
-        rows, keys, stems = self._candidates()
+        rows, keys, stems = self._find_candidates()
         # Where the masks lie within the images' source, they are no samples themselves.
-        places = np.flatnonzero(~as_numpy(pc.is_in(_urls(images, table.rows), _urls(masks, rows))))
-        if not len(places):
+        positions = np.flatnonzero(
+            ~as_numpy(pc.is_in(_make_urls(images, table.rows), _make_urls(masks, rows)))
+        )
+        if not len(positions):
             raise SourceError(
                 f"{images.name}: all its images are masks. Pass mask_field= with the ending of the masks' names."
             )
-        found = pair(masks.name, images.keys(table.rows[places]).to_pylist(), keys, stems, _CHOOSE)
+        found = pair_by_path(masks.name, images.keys(table.rows[positions]).to_pylist(), keys, stems, _CHOOSE)
         lacks = f"mask among those of {masks.name}, such as '{printable(keys[0])}'"
-        kept = keep_paired(found != UNPAIRED, table, places, rules, options, lacks)
+        kept = keep_paired(found != UNPAIRED, table, positions, rules, options, lacks)
         spare = [] if is_listed else np.setdiff1d(np.arange(len(keys)), found)[:MOST_NAMED].tolist()
         origin = masks.name if self.catalog else f"the '{options.field}' file beside each image"
         info = TargetInfo(
             "masks", origin, [keys[at] for at in spare], self.version, None, options.fill, options.dtype
         )
         column = as_arrow(np.append(rows, UNPAIRED)[found[kept]])
-        return Targets(places[kept], {"mask": column}, info, list(rules.classes or ()) or None)
+        return PairedTargets(positions[kept], {"mask": column}, info, list(rules.classes or ()) or None)
 
-    def _candidates(self) -> tuple[np.ndarray, list[str], list[str]]:
+    def _find_candidates(self) -> tuple[np.ndarray, list[str], list[str]]:
         """The masks' rows and keys, and the keys without their suffix or stated ending."""
         masks, field = self._masks, self._options.field
-        rows = masks.inside()
+        rows = masks.rows_in_source()
         keys = masks.keys(rows).to_pylist()
         if masks.roles:
             return rows, keys, list(map(stem_of, keys))
@@ -112,6 +120,6 @@ class MaskFiles:
         return np.array(list(found.values())), list(found), [stem_of(ending.sub(".x", key)) for key in found]
 
 
-def _urls(catalog: Catalog, rows: np.ndarray) -> pa.Array:
+def _make_urls(catalog: Catalog, rows: np.ndarray) -> pa.Array:
     files = take(as_arrow([entry.url.removesuffix("/") for entry in catalog.entries]), catalog.file_of[rows])
     return pc.binary_join_element_wise(files, take(catalog.table["name"], rows), as_scalar("/"))

@@ -14,7 +14,7 @@ from imagedata._errors import SourceError, printable
 from imagedata._formats.field_names import quote
 from imagedata._labels.targets.base import UNPAIRED
 
-_PROBE = 200  # images, which decide what is cut off the paths
+_PROBE = 200  # this many images decide what is cut off the paths
 
 Cut = tuple[str, str]  # a wrapping folder and an ending
 
@@ -23,7 +23,7 @@ def stem_of(path: str) -> str:
     return unicodedata.normalize("NFC", posixpath.splitext(path)[0])
 
 
-def pair(
+def pair_by_path(
     where: str, images: Sequence[str], partners: Sequence[str], stems: Sequence[str], remedy: str
 ) -> np.ndarray:
     """For each image, its place among `partners`, or UNPAIRED. `stems` are the partners without their suffixes.
@@ -39,28 +39,29 @@ def pair(
         found, theirs = _match(*([path.rpartition("/")[2] for path in side] for side in (mine, stems)))
     uses = collections.Counter(theirs)
     owners: dict[int, str] = {}
-    for image, place in zip(images, found.tolist(), strict=True):
-        if place == UNPAIRED:
+    for image, position in zip(images, found.tolist(), strict=True):
+        if position == UNPAIRED:
             continue
-        if uses[theirs[place]] > 1:
-            raise _several(
+        if uses[theirs[position]] > 1:
+            raise _make_ambiguity_error(
                 where,
                 image,
-                [path for path, stem in zip(partners, theirs, strict=True) if stem == theirs[place]],
+                [path for path, stem in zip(partners, theirs, strict=True) if stem == theirs[position]],
                 remedy,
             )
-        if owners.setdefault(place, image) != image:
+        if owners.setdefault(position, image) != image:
             raise SourceError(
-                f"{where}: '{printable(partners[place])}' fits both {quote([owners[place], image])}. Open only the "
-                "folder of the images, or choose them with image_field= and their suffix, or with a list as labels=."
+                f"{where}: '{printable(partners[position])}' fits both {quote([owners[position], image])}. Open "
+                "only the folder of the images, or choose them with image_field= and their suffix, or with a list "
+                "as labels=."
             )
-    if (found == UNPAIRED).all() and len(alike := _starting_alike(mine[0], partners)) > 1:
-        raise _several(where, images[0], alike, remedy)
+    if (found == UNPAIRED).all() and len(alike := _find_longer_names(mine[0], partners)) > 1:
+        raise _make_ambiguity_error(where, images[0], alike, remedy)
     return found
 
 
 def _match(mine: Sequence[str], theirs: Sequence[str]) -> tuple[np.ndarray, list[str]]:
-    """Each one's place among `theirs`, and those as they were compared."""
+    """The position of each of `mine` among `theirs`, and `theirs` in the shortened form that was compared."""
     probe, known = mine[:: len(mine) // _PROBE + 1], set(theirs)
 
     def fitting(cuts: tuple[Cut, Cut]) -> int:
@@ -70,14 +71,14 @@ def _match(mine: Sequence[str], theirs: Sequence[str]) -> tuple[np.ndarray, list
             return 0
         return sum(folder + _cut(path, own) + ending in known for path in probe)
 
-    own, other = max(itertools.product(_cuts(mine), _cuts(theirs)), key=fitting)
+    own, other = max(itertools.product(_list_cuts(mine), _list_cuts(theirs)), key=fitting)
     theirs = [_cut(path, other) for path in theirs]
-    places = {path: place for place, path in enumerate(theirs)}
-    return np.array([places.get(_cut(path, own), UNPAIRED) for path in mine]), theirs
+    positions = {path: position for position, path in enumerate(theirs)}
+    return np.array([positions.get(_cut(path, own), UNPAIRED) for path in mine]), theirs
 
 
-def _cuts(paths: Sequence[str]) -> list[Cut]:
-    """What all these paths could lose, the least first."""
+def _list_cuts(paths: Sequence[str]) -> list[Cut]:
+    """The wrapping folders and name endings that all these paths share and could do without, the shortest first."""
     start = _shared_start(paths)
     names = [path.rpartition("/")[2][:0:-1] for path in paths]  # backwards, and without the first letter
     end = _shared_start(names)[::-1]
@@ -94,7 +95,7 @@ def _cut(path: str, cut: Cut) -> str:
     return path[len(cut[0]) : len(path) - len(cut[1])]
 
 
-def _starting_alike(image: str, partners: Sequence[str]) -> list[str]:
+def _find_longer_names(image: str, partners: Sequence[str]) -> list[str]:
     """The partners whose names go on from the image's, with or without its own ending."""
     name = image.rpartition("/")[2]
     for start in filter(None, (name, name.rpartition("_")[0])):
@@ -105,7 +106,7 @@ def _starting_alike(image: str, partners: Sequence[str]) -> list[str]:
     return []
 
 
-def _several(where: str, image: str, candidates: Sequence[str], remedy: str) -> SourceError:
+def _make_ambiguity_error(where: str, image: str, candidates: Sequence[str], remedy: str) -> SourceError:
     return SourceError(
         f"{where}: {quote(candidates, 4)} could each belong to '{printable(image)}'. {remedy}."
     )

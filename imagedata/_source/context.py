@@ -1,11 +1,11 @@
-"""What it takes to read a source, apart from its index."""
+"""The read context: all that is needed to read a source, apart from its index."""
 
 import dataclasses
 from typing import NamedTuple
 
 from imagedata._index import SharedIndex
 from imagedata._limits import Limits
-from imagedata._source.unpacked import Unpacked
+from imagedata._source.unpacked import UnpackedCopies
 from imagedata._stats import Counters
 from imagedata._storage import Router, Storage
 from imagedata._store import Store
@@ -23,27 +23,27 @@ class SourceOptions:
     raw_shape: tuple[int, ...] | None = None
     raw_dtype: str | None = None
     channels_first: bool = False  # whether `raw_shape` is CHW
-    mask_field: str | None = None  # which therefore is not the image
+    mask_field: str | None = None  # this field is never chosen as the image
 
 
-class Access(NamedTuple):
-    """It pickles, without its connections."""
+class ReadContext(NamedTuple):
+    """The storages, caches, options and counters of one ``open``. It pickles without its connections."""
 
     storage: Router
-    cached: Storage  # `storage` behind the user's cache, if there is one
-    unpacked: Unpacked
+    cached_storage: Storage  # `storage` behind the user's cache, if there is one
+    unpacked: UnpackedCopies
     options: SourceOptions
     counters: Counters
-    shared: SharedIndex | None = None  # the folder of ``index=``
+    shared_index: SharedIndex | None = None  # the folder of ``index=``
 
     @property
     def store(self) -> Store:
         return self.unpacked.store
 
-    def for_other_source(self) -> "Access":
-        """For the masks, the annotations or a list's archive, to which the options about images do not apply."""
+    def for_other_source(self) -> "ReadContext":
+        """The context for reading masks, annotations or a list's archive, without the options about images."""
         return self._replace(options=SourceOptions(None, self.options.limits, self.options.metadata_encoding))
 
     def close(self) -> None:
-        self.cached.close()
+        self.cached_storage.close()
         self.store.close()

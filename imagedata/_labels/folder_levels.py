@@ -5,17 +5,17 @@ from collections.abc import Collection, Mapping, Sequence
 
 from imagedata._errors import SourceError, printable
 from imagedata._formats.field_names import quote
-from imagedata._labels.classes import compose
+from imagedata._labels.classes import normalise_name
 from imagedata._source.splits import SPLITS, are_sibling_splits, parse_split
 
-Folders = Mapping[str, int]  # how many images each folder holds itself; "" or ending in "/"
+FolderCounts = Mapping[str, int]  # how many images each folder holds itself; "" or ending in "/"
 
 
-def class_level(folders: Folders, known: Collection[str] = ()) -> str | None:
+def find_class_level(folders: FolderCounts, known: Collection[str] = ()) -> str | None:
     """The folder whose subfolders are the classes, below any wrapping ones. None if there are no classes."""
     level = ""
     while True:
-        tops = top_folders(folders, level)
+        tops = count_by_top_folder(folders, level)
         if tops.pop("", 0) >= tops.total():
             return None
         if len(tops) > 1 or class_name(only := next(iter(tops))) in known:
@@ -23,30 +23,38 @@ def class_level(folders: Folders, known: Collection[str] = ()) -> str | None:
         level += only + "/"
 
 
-def class_names(folders: Folders, known: Collection[str] = ()) -> set[str]:
-    level = class_level(folders, known)
-    return set() if level is None else {class_name(name) for name in top_folders(folders, level) if name}
+def find_class_names(folders: FolderCounts, known: Collection[str] = ()) -> set[str]:
+    level = find_class_level(folders, known)
+    return (
+        set() if level is None else {class_name(name) for name in count_by_top_folder(folders, level) if name}
+    )
 
 
-def split_classes(own: Folders, others: Sequence[Folders]) -> list[set[str]]:
+def find_classes_of_splits(own: FolderCounts, others: Sequence[FolderCounts]) -> list[set[str]]:
     """The classes of each other split. A split's only folder is no wrapping one if it is a class in another."""
-    known = set().union(*map(class_names, [own, *others]))
-    return [class_names(folders, known) for folders in others]
+    known = set().union(*map(find_class_names, [own, *others]))
+    return [find_class_names(folders, known) for folders in others]
 
 
-def wrappers_of(
-    name: str, parts: Mapping[int, Folders], stems: list[str], known: Collection[str]
+def find_wrapping_folders(
+    name: str, parts: Mapping[int, FolderCounts], stems: list[str], known: Collection[str]
 ) -> dict[int, str]:
-    """Each part's own wrapping folder. One that holds a single class with subfolders looks just the same."""
-    unwrapped = [class_names(folders) for folders in parts.values() if class_level(folders) == ""]
+    """For each part of a source, the folder that merely wraps its classes.
+
+    A part that holds a single class with subfolders looks just the same, so that case is refused unless other parts
+    settle it.
+    """
+    unwrapped = [find_class_names(folders) for folders in parts.values() if find_class_level(folders) == ""]
     known = {*known}.union(*unwrapped)
     levels = {
-        file: level for file, folders in parts.items() if (level := class_level(folders, known)) is not None
+        file: level
+        for file, folders in parts.items()
+        if (level := find_class_level(folders, known)) is not None
     }
     if len(set(levels.values())) < 2:
         return dict.fromkeys(parts, next(iter(levels.values()), ""))
     for file, level in levels.items():
-        below = class_names(parts[file], known)
+        below = find_class_names(parts[file], known)
         if level not in ("", f"{stems[file]}/") and below.isdisjoint(known):
             raise SourceError(
                 f"{name}: its parts start with different folders, so the classes may be those, such as "
@@ -55,16 +63,18 @@ def wrappers_of(
     return {file: levels.get(file, "") for file in parts}
 
 
-def check_splits(name: str, folders: Folders, level: str) -> list[str]:
+def check_splits(name: str, folders: FolderCounts, level: str) -> list[str]:
     """Refuse folders that surely are splits, and warn of those that may be.
 
     A folder that is only named like a split may be a class, as a train is among vehicles.
     """
-    splits = {top: split for top in sorted(top_folders(folders, level)) if (split := parse_split(top))}
+    splits = {
+        top: split for top in sorted(count_by_top_folder(folders, level)) if (split := parse_split(top))
+    }
     with_classes = [
         top
         for top in splits
-        if class_level({path: n for path, n in folders.items() if path.startswith(f"{level}{top}/")})
+        if find_class_level({path: n for path, n in folders.items() if path.startswith(f"{level}{top}/")})
         is not None
     ]
     plain = [top for top in splits if top.lower() in SPLITS]
@@ -77,12 +87,12 @@ def check_splits(name: str, folders: Folders, level: str) -> list[str]:
         or set(plain) & set(with_classes)
     ):
         raise SourceError(f"{name} holds splits ({quote(splits)}), not classes. {remedy}")
-    if paired and len(paired) > len(top_folders(folders, level)) / 2:
+    if paired and len(paired) > len(count_by_top_folder(folders, level)) / 2:
         return [f"{name}: the folders {quote(paired)} are taken for classes, but look like splits. {remedy}"]
     return []
 
 
-def top_folders(folders: Folders, level: str) -> collections.Counter[str]:
+def count_by_top_folder(folders: FolderCounts, level: str) -> collections.Counter[str]:
     """The images under each subfolder of `level`, and under "" those that lie in it themselves."""
     tops = collections.Counter[str]()
     for folder, images in folders.items():
@@ -92,4 +102,4 @@ def top_folders(folders: Folders, level: str) -> collections.Counter[str]:
 
 
 def class_name(folder: str) -> str:
-    return compose(folder.removesuffix(".tar"))  # ImageNet has a tar for each class
+    return normalise_name(folder.removesuffix(".tar"))  # ImageNet has a tar for each class

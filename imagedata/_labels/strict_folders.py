@@ -7,23 +7,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._index import as_array, paths
-from imagedata._labels.folders import ClassFolders
-from imagedata._labels.groups import Groups
-from imagedata._labels.levels import class_level
-from imagedata._labels.rules import Rules
+from imagedata._labels.class_folders import ClassFolders
+from imagedata._labels.folder_groups import FolderGroups
+from imagedata._labels.folder_levels import find_class_level
+from imagedata._labels.rules import LabelRules
 
 
-def from_subfolders(groups: Groups, rules: Rules, elsewhere: object) -> ClassFolders:
+def take_subfolders_as_classes(
+    groups: FolderGroups, rules: LabelRules, sibling_classes: object
+) -> ClassFolders:
     """Every subfolder is a class, with images or without, and samples go by folder, then by name.
 
-    Other splits add no classes, so `elsewhere` is not used.
+    Other splits add no classes, so `sibling_classes` is not used.
     """
-    catalog, relative = groups.catalog, groups.relative()
+    catalog, relative = groups.catalog, groups.relative_folders()
     # An archive is usually made of the folder that holds the classes, and so wraps them in it.
-    level = "" if catalog.format == "folder" else class_level(groups.counted(relative))
+    level = "" if catalog.format == "folder" else find_class_level(groups.count_images(relative))
     if level is None:
         level = next(
-            (folder.rpartition("/")[0].rpartition("/")[0] + "/" for folder in groups.counted(relative)), ""
+            (folder.rpartition("/")[0].rpartition("/")[0] + "/" for folder in groups.count_images(relative)),
+            "",
         )
         level = level.lstrip("/")
     inside = [
@@ -33,7 +36,7 @@ def from_subfolders(groups: Groups, rules: Rules, elsewhere: object) -> ClassFol
     tops = [folder.partition("/")[0] for folder in inside]
     tops = [top.removesuffix(".tar") for top in tops] if catalog.format == "tar" else tops
     classes = sorted(set(tops) - {""})
-    order = {name: place for place, name in enumerate(classes)}
+    order = {name: position for position, name in enumerate(classes)}
     walk = sorted(range(len(inside)), key=lambda group: (tops[group], inside[group][:-1]))
 
     names = as_array(catalog.table["name"])

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._index import as_array, as_arrow, as_numpy, paths, take
-from imagedata._labels.levels import Folders
+from imagedata._labels.folder_levels import FolderCounts
 from imagedata._source import Catalog
 
 LEFT_OUT = -1  # as a rank
@@ -19,16 +19,16 @@ _AT_ONCE = 1 << 16  # rows
 _SORTED_AT_ONCE = 1 << 13  # names, unless one class has more
 
 
-class Groups:
+class FolderGroups:
     """A catalog's images in groups, one for each folder of each file."""
 
     def __init__(self, catalog: Catalog, suffix: str | None = None) -> None:
         """The images are the files with any image's suffix, or with this one if some have it."""
         self.catalog = catalog
         self.folders, self.group, self.image = paths.build_tree(catalog.table["name"])
-        with_suffix = _with_suffix(catalog, suffix) if suffix else None
-        self.by_suffix = with_suffix is not None and bool(with_suffix.any())
-        if with_suffix is not None and self.by_suffix:
+        with_suffix = _select_by_suffix(catalog, suffix) if suffix else None
+        self.is_chosen_by_suffix = with_suffix is not None and bool(with_suffix.any())
+        if with_suffix is not None and self.is_chosen_by_suffix:
             self.image = with_suffix
         self.pairs: list[tuple[int, str]] = []  # the file and the folder of each group
         self.images: list[int] = []  # how many each group has
@@ -39,7 +39,7 @@ class Groups:
             self.pairs += [(file, self.folders[folder]) for folder in folders]
             self.images += np.bincount(groups[self.image[rows]], minlength=len(folders)).tolist()
 
-    def relative(self, split: str | None = None) -> list[str | None]:
+    def relative_folders(self, split: str | None = None) -> list[str | None]:
         """Each group's folder inside the source, or inside its sibling `split`. None if it lies outside."""
         inners = [inner for _, inner in self.catalog.affixes]
         if split is not None:
@@ -48,7 +48,7 @@ class Groups:
             name[len(inners[file]) :] if name.startswith(inners[file]) else None for file, name in self.pairs
         ]
 
-    def counted(self, relative: list[str | None]) -> Folders:
+    def count_images(self, relative: list[str | None]) -> FolderCounts:
         folders = collections.Counter[str]()
         for folder, images in zip(relative, self.images, strict=True):
             if folder is not None and images:
@@ -71,7 +71,9 @@ class Groups:
         return self._rows_in(self._inside())
 
     def _rows_in(self, chosen: np.ndarray) -> np.ndarray:
-        """The images of the chosen groups. Block by block, since NumPy would make indices of eight bytes."""
+        """The rows of the images in the chosen groups. It works in blocks, since NumPy's indices take eight bytes
+        each.
+        """
         rows = np.empty(sum(itertools.compress(self.images, chosen)), self.catalog.row_type)
         end = 0
         for at in self._blocks():
@@ -83,7 +85,7 @@ class Groups:
         return range(0, len(self.image), _AT_ONCE)
 
     def _inside(self) -> np.ndarray:
-        return np.array([folder is not None for folder in self.relative()], bool)
+        return np.array([folder is not None for folder in self.relative_folders()], bool)
 
     def sorted_rows(self, rank: np.ndarray | None = None) -> np.ndarray:
         """The images' rows by their group's rank, then by file and name. Of equal names, the last counts."""
@@ -108,8 +110,10 @@ class Groups:
         return rows[last]
 
 
-def _with_suffix(catalog: Catalog, suffix: str) -> np.ndarray:
-    """Beside ``a.png``, ``a.mask.png`` is another field of the sample ``a``, and no image with the suffix png."""
+def _select_by_suffix(catalog: Catalog, suffix: str) -> np.ndarray:
+    """A mask of the files with this suffix. Beside ``a.png``, ``a.mask.png`` is another field of that sample, and is
+    left out.
+    """
     ending, chosen = "." + suffix.lower().lstrip("."), np.zeros(len(catalog.table), bool)
     for file, start in enumerate(catalog.starts[:-1]):
         names = enumerate(catalog.names_in(file).to_pylist(), start)

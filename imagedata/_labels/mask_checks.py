@@ -7,18 +7,18 @@ import numpy as np
 
 from imagedata._errors import printable
 from imagedata._formats import field_names
-from imagedata._labels.folders import ClassFolders
+from imagedata._labels.class_folders import ClassFolders
 from imagedata._labels.rules import FOLDER
 from imagedata._source import Catalog
 
-_PROBE = 100  # of the first samples, where a mask is sorted next to its image
+_PROBE = 100  # so many of the first samples are examined. A mask sorts next to its image
 _FIELD = re.compile(r"(?i)mask|annotation|label|(^|[\W_])seg")
 _ENDING = re.compile(r"(?i)(.+)[._-]((?:mask|seg|segmentation)\.\w+)")
 _IMAGE_FOLDERS = ("images", "image", "imgs", "img", "jpegimages")
 _MASK_FOLDERS = ("masks", "mask", "annotations", "labels", "segmentationclass")
 
 
-def in_records(catalog: Catalog) -> list[str]:
+def check_records(catalog: Catalog) -> list[str]:
     assert catalog.roles
     others = [
         name
@@ -32,7 +32,7 @@ def in_records(catalog: Catalog) -> list[str]:
     ]
 
 
-def in_tree(catalog: Catalog, folders: ClassFolders) -> list[str]:
+def check_tree(catalog: Catalog, folders: ClassFolders) -> list[str]:
     quiet = f'label_field="{FOLDER}"' if folders.classes else "labels=False"
     images, masks = (
         field_names.find_by_usual_name(folders.classes or (), each)

@@ -1,4 +1,5 @@
-"""The layouts of unpacked copies. Every read is checked, since the containers may have no checksums.
+"""The file formats of unpacked copies: the bytes of a compressed file (a stream), or the rows of a row group
+(cells).
 
 Each checksum starts from the copy's name and place, so one that has moved or was swapped fails too.
 The tables follow the data, last entry first, so that a reader finds an entry from the file's size alone.
@@ -26,7 +27,7 @@ def write_cells(out: BinaryIO, name: str, cells: Iterable[bytes]) -> None:
 
 
 def read_cell(descriptor: int, name: str, number: int) -> bytes | None:
-    """None if the copy is damaged."""
+    """One row of a row group, or None if the copy is damaged."""
     end = os.lseek(descriptor, 0, os.SEEK_END)
     if (at := end - (number + 1) * _CELL.size) < 0:
         return None
@@ -42,10 +43,10 @@ def write_stream(out: BinaryIO, name: str, chunks: Iterable[bytes]) -> None:
     for chunk in chunks:
         out.write(chunk)
         data = memoryview(rest + chunk)
-        whole = len(data) - len(data) % _BLOCK
-        for start in range(0, whole, _BLOCK):
+        complete = len(data) - len(data) % _BLOCK
+        for start in range(0, complete, _BLOCK):
             table.append(crc32(data[start : start + _BLOCK], table[-1]))
-        rest = bytes(data[whole:])
+        rest = bytes(data[complete:])
     if rest:
         table.append(crc32(rest, table[-1]))
     table.reverse()
@@ -55,8 +56,8 @@ def write_stream(out: BinaryIO, name: str, chunks: Iterable[bytes]) -> None:
 def stream_size(descriptor: int, name: str) -> int | None:
     """The length of the content, or None if the copy has lost its end."""
     end = os.lseek(descriptor, 0, os.SEEK_END)
-    whole = end >= 4 and array.array("I", os.pread(descriptor, 4, end - 4))[0] == _seed(name, 0)
-    return _content_size(end) if whole else None
+    complete = end >= 4 and array.array("I", os.pread(descriptor, 4, end - 4))[0] == _seed(name, 0)
+    return _content_size(end) if complete else None
 
 
 def read_stream(descriptor: int, offset: int, length: int) -> memoryview | None:

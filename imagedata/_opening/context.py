@@ -10,13 +10,13 @@ from imagedata._index import SharedIndex
 from imagedata._limits import Limits
 from imagedata._opening import arguments
 from imagedata._opening.arguments import Location
-from imagedata._source import Access, SourceOptions, Unpacked
+from imagedata._source import ReadContext, SourceOptions, UnpackedCopies
 from imagedata._stats import Counters
 from imagedata._storage import Router
 from imagedata._store import Store
 
 
-def make_access(
+def make_read_context(
     index: Location | None,
     storage_options: Mapping[str, Any] | None = None,
     format: str | None = None,
@@ -26,7 +26,7 @@ def make_access(
     cache_limit: int | None = None,
     *,
     requires_index: bool = False,
-) -> Access:
+) -> ReadContext:
     arguments.check_choice("format", format, (None, "folder", *formats.NAMES))
     if cache_limit is not None and (cache is None or cache_limit < 1):
         raise ArgumentError("cache_limit is a positive number of bytes, and needs cache= with a folder")
@@ -39,4 +39,4 @@ def make_access(
         (url,) = arguments.parse_sources("index", index, storage)
         shared = SharedIndex(storage, url, required=requires_index)
     cached = storage if cache is None else storage.with_cache(store)
-    return Access(storage, cached, Unpacked(store), options, counters, shared)
+    return ReadContext(storage, cached, UnpackedCopies(store), options, counters, shared)

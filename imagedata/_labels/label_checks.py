@@ -11,17 +11,20 @@ from imagedata._errors import printable
 from imagedata._formats import column_types, field_names
 from imagedata._index import as_numpy, take
 from imagedata._labels import numbers
-from imagedata._labels.classes import Encoded
-from imagedata._labels.rules import FOLDER, Rules
-from imagedata._labels.table import Cells, Table
+from imagedata._labels.classes import EncodedLabels
+from imagedata._labels.rules import FOLDER, LabelRules
+from imagedata._labels.table import ColumnValues, SampleTable
 
-LAST_RESORT = "read it with pandas, and pass the DataFrame as labels="
+USE_PANDAS = "read it with pandas, and pass the DataFrame as labels="
 
-_FEW = 20  # samples, among which any number of classes may occur
-_FEW_IN_A_ROW = 8  # numbers, which may count up by chance
+_FEW = 20  # in a smaller set, a class for each sample is not suspicious
+_FEW_IN_A_ROW = 8  # fewer labels than this may count up by chance
 
 
-def about_label(table: Table, name: str, column: Cells, encoded: Encoded, rules: Rules) -> list[str]:
+def check_label(
+    table: SampleTable, name: str, column: ColumnValues, encoded: EncodedLabels, rules: LabelRules
+) -> list[str]:
+    """Warnings if the chosen column does not look like a label."""
     start = f"{table.name}: the label is '{printable(name)}'"
     if rules.classes and rules.dtype == "str" and name != FOLDER:
         return [f"{start}, which label_dtype=str keeps as text, so classes= has no effect. Leave one out."]
@@ -29,14 +32,16 @@ def about_label(table: Table, name: str, column: Cells, encoded: Encoded, rules:
         return []
     if column_types.is_list(encoded.labels.type):
         return []
-    if column.values.type == pa.large_string() and (found := _separator(column.values, encoded.classes)):
+    if column.values.type == pa.large_string() and (
+        found := _guess_separator(column.values, encoded.classes)
+    ):
         return [
             f"{start}, whose cells seem to hold several labels, as '{printable(found[1][:200])}' does. If so, pass "
             f'label_separator="{found[0]}". If each cell is one class, pass classes=.'
         ]
     if column.classes and name != FOLDER:
         return []
-    if name != FOLDER and (alike := _spelt_alike(encoded.classes or ())):
+    if name != FOLDER and (alike := _find_near_duplicates(encoded.classes or ())):
         return [
             f"{start}, in which {field_names.quote(alike)} are different classes. If they are one, spell them alike. "
             "Otherwise pass classes=."
@@ -61,14 +66,14 @@ def about_label(table: Table, name: str, column: Cells, encoded: Encoded, rules:
             remedy = "Pass a list as labels=, or labels=False for none"
         else:
             remedy = (
-                f"Pass label_field=, or label_dtype=str for text. To take a part of each cell, {LAST_RESORT}"
+                f"Pass label_field=, or label_dtype=str for text. To take a part of each cell, {USE_PANDAS}"
             )
         remedy += ". If they are classes, pass classes=" if encoded.classes else ""
         return [f"{start}, which gives {len(labels):,} samples {count:,} classes ({example}). {remedy}."]
     return []
 
 
-def _spelt_alike(classes: Iterable[str]) -> list[str]:
+def _find_near_duplicates(classes: Iterable[str]) -> list[str]:
     """Two names that differ only in case, width or a final dot. Single letters may well, as in OCR."""
     firsts: dict[str, str] = {}
     for name in classes:
@@ -78,11 +83,14 @@ def _spelt_alike(classes: Iterable[str]) -> list[str]:
     return []
 
 
-def _separator(texts: pa.Array, classes: list[str] | None) -> tuple[str, str] | None:
-    """A mark that splits the names into fewer parts than there are names, or into other names; and an example."""
+def _guess_separator(texts: pa.Array, classes: list[str] | None) -> tuple[str, str] | None:
+    """A character that seems to separate several labels in one cell, with an example of such a cell.
+
+    It counts if it splits the names into fewer parts than there are names, or into other names.
+    """
     if classes is None:  # so they were read as numbers, and 0,1 as a decimal
         distinct = pc.unique(texts).drop_null()
-        are_pairs = len(distinct) > 1 and numbers.matching(distinct, "^[01],[01]$").all()
+        are_pairs = len(distinct) > 1 and numbers.match_pattern(distinct, "^[01],[01]$").all()
         return (",", distinct[0].as_py()) if are_pairs else None
     names = set(classes)
     for mark in "|;, ":
@@ -97,8 +105,8 @@ def _separator(texts: pa.Array, classes: list[str] | None) -> tuple[str, str] | 
     return None
 
 
-def about_repeats(table: Table, kept: np.ndarray | None, labels: pa.Array) -> list[str]:
-    """One image with different labels, as an export with a row for each label has it."""
+def check_repeats(table: SampleTable, kept: np.ndarray | None, labels: pa.Array) -> list[str]:
+    """A warning if one image is listed with different labels, as in an export that has a row for each label."""
     rows = table.rows if kept is None else table.rows[kept]
     used = np.zeros(rows.max(initial=0) + 1, bool)
     used[rows] = True
@@ -117,6 +125,6 @@ def about_repeats(table: Table, kept: np.ndarray | None, labels: pa.Array) -> li
     first = int(differs.argmax() if kept is None else kept[differs.argmax()])
     return [
         f"{table.where(first)}: '{printable(table.key(first))}' was listed before with another label, and is a "
-        f"sample for each. To give it all its labels at once, {LAST_RESORT} with a list for each "
+        f"sample for each. To give it all its labels at once, {USE_PANDAS} with a list for each "
         "image: frame.groupby(path_column, as_index=False)[label_column].agg(list)."
     ]

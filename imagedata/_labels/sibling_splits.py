@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from imagedata._errors import SourceError, SourceNotFoundError, SourcePermissionError
 from imagedata._index import paths
-from imagedata._labels.groups import Groups
-from imagedata._labels.levels import Folders, split_classes
+from imagedata._labels.folder_groups import FolderGroups
+from imagedata._labels.folder_levels import FolderCounts, find_classes_of_splits
 from imagedata._source import Catalog
 from imagedata._source.splits import SPLITS, are_sibling_splits, parse_split
 from imagedata._storage import Storage, urls
@@ -16,7 +16,7 @@ _IN_PATTERN = re.compile(rf"(?<![a-z])({'|'.join(SPLITS)})(?![a-z])")
 _LOOK_DEPTH = 8  # how far into a sibling's folder an image is looked for
 
 
-def sibling_classes(
+def find_sibling_classes(
     url: str,
     own: Catalog,
     catalog_at: Callable[[str], Catalog],
@@ -26,20 +26,20 @@ def sibling_classes(
 
     `names_in` gives the class names in a catalog's label column, or None if its labels are its folders.
     """
-    storage = own.access.storage
-    if any(inner for _, inner in own.affixes) or not (siblings := _siblings(storage, url)):
+    storage = own.context.storage
+    if any(inner for _, inner in own.affixes) or not (siblings := _find_sibling_urls(storage, url)):
         return []
     if (names := names_in(own)) == []:  # numbers need no classes, so no other split is scanned for them
         return []
-    mine = _folders(own) if names is None else {}
+    mine = _count_folders(own) if names is None else {}
     stated, trees = [], []
     for sibling in siblings:
         try:
             is_plain = names is None and own.format == "folder"
-            if is_plain and (quick := _without_walking(storage, sibling, mine)) is not None:
+            if is_plain and (quick := _list_class_folders(storage, sibling, mine)) is not None:
                 trees.append(quick)
             elif (theirs := names_in(catalog := catalog_at(sibling))) is None:
-                trees += [_folders(catalog)] if names is None else []
+                trees += [_count_folders(catalog)] if names is None else []
             else:
                 stated.append(set(theirs))
         except SourceNotFoundError:
@@ -49,10 +49,10 @@ def sibling_classes(
                 f"{urls.for_display(url)} takes its classes from the splits beside it too, but: {error} "
                 "Or pass classes=, so that they are not looked at."
             ) from None
-    return list(map(sorted, [*filter(None, stated), *split_classes(mine, trees)]))
+    return list(map(sorted, [*filter(None, stated), *find_classes_of_splits(mine, trees)]))
 
 
-def _siblings(storage: Storage, url: str) -> list[str]:
+def _find_sibling_urls(storage: Storage, url: str) -> list[str]:
     """For ``val``, ``val/val``, ``split=val`` or ``val/*.tar`` the other folders; for ``val-*`` other patterns."""
     parent, name = urls.split(url)
     if _PATTERN.search(name) and (split := _IN_PATTERN.search(name)) and not _PATTERN.search(parent):
@@ -65,27 +65,27 @@ def _siblings(storage: Storage, url: str) -> list[str]:
     if not parse_split(name):
         return []
     try:
-        folders = _subfolders(storage, parent)
+        folders = _list_subfolders(storage, parent)
     except (SourcePermissionError, SourceNotFoundError):
         return []
     return [urls.join(parent, each) for each in sorted(folders) if are_sibling_splits(each, name)]
 
 
-def _subfolders(storage: Storage, url: str) -> list[str]:
+def _list_subfolders(storage: Storage, url: str) -> list[str]:
     listing = storage.list(url, depth=1)
     return [
         name for name in listing["name"].filter(listing["is_dir"]).to_pylist() if not paths.is_hidden(name)
     ]
 
 
-def _folders(catalog: Catalog) -> Folders:
-    groups = Groups(catalog)
-    return groups.counted(groups.relative())
+def _count_folders(catalog: Catalog) -> FolderCounts:
+    groups = FolderGroups(catalog)
+    return groups.count_images(groups.relative_folders())
 
 
-def _without_walking(storage: Storage, url: str, mine: Folders) -> Folders | None:
+def _list_class_folders(storage: Storage, url: str, mine: FolderCounts) -> FolderCounts | None:
     """A sibling's class folders without a walk over all its images, or None if its layout needs the walk."""
-    folders = _subfolders(storage, url)
+    folders = _list_subfolders(storage, url)
     if len(folders) == 1:  # perhaps a wrapping one
         return None
     known = {folder.partition("/")[0] for folder in mine}  # these add no class, whatever they hold

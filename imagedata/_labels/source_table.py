@@ -6,19 +6,23 @@ from imagedata._errors import SourceError
 from imagedata._formats import field_names
 from imagedata._formats.base import DAMAGED
 from imagedata._index import as_numpy
-from imagedata._labels import unasked_masks
-from imagedata._labels.rules import FOLDER, Rules
-from imagedata._labels.source_columns import Siblings, bare_table
-from imagedata._labels.table import Table
-from imagedata._labels.trees import tree_table
+from imagedata._labels import mask_checks
+from imagedata._labels.rules import FOLDER, LabelRules
+from imagedata._labels.source_columns import SiblingClasses, make_base_table
+from imagedata._labels.table import SampleTable
+from imagedata._labels.tree_table import make_tree_table
 from imagedata._source import Catalog
 from imagedata._storage import urls
 
 
-def source_table(catalog: Catalog, rules: Rules, siblings: Siblings) -> Table:
-    table = _record_table(catalog, rules, siblings) if catalog.roles else tree_table(catalog, rules, siblings)
+def make_source_table(catalog: Catalog, rules: LabelRules, siblings: SiblingClasses) -> SampleTable:
+    table = (
+        _make_record_table(catalog, rules, siblings)
+        if catalog.roles
+        else make_tree_table(catalog, rules, siblings)
+    )
     if not len(table.rows) and not (rules.subfolder_suffixes is not None and table.folder.read().classes):
-        held = field_names.quote(catalog.keys(catalog.inside()[:3]).to_pylist())
+        held = field_names.quote(catalog.keys(catalog.rows_in_source()[:3]).to_pylist())
         raise SourceError(
             f"{catalog.name} holds no images{f', only such as {held}' if held else ''}. Check the path. "
             "Images with unusual suffixes can be listed in labels=."
@@ -26,9 +30,9 @@ def source_table(catalog: Catalog, rules: Rules, siblings: Siblings) -> Table:
     return table
 
 
-def _record_table(catalog: Catalog, rules: Rules, siblings: Siblings) -> Table:
-    rows = catalog.inside()
-    table = bare_table(catalog, rows, rules, siblings)
+def _make_record_table(catalog: Catalog, rules: LabelRules, siblings: SiblingClasses) -> SampleTable:
+    rows = catalog.rows_in_source()
+    table = make_base_table(catalog, rows, rules, siblings)
 
     def where(i: int) -> str:
         file = catalog.file_of[rows[i]]
@@ -50,7 +54,7 @@ def _record_table(catalog: Catalog, rules: Rules, siblings: Siblings) -> Table:
     )
     if not (names := [catalog.records.current_name(name) for name in rules.label_names]):
         is_guess = rules.labelled and rules.label_field is None
-        return dataclasses.replace(table, warnings=unasked_masks.in_records(catalog) if is_guess else [])
+        return dataclasses.replace(table, warnings=mask_checks.check_records(catalog) if is_guess else [])
     if catalog.is_packed_archive and names != [FOLDER] and not field_names.match(known, names[0]):
         text = f"{catalog.name} was packed with its labels, so label_field= has no effect. Leave it out."
         return dataclasses.replace(table, label_field=None, warnings=[text])

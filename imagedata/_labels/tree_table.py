@@ -9,31 +9,31 @@ import pyarrow.compute as pc
 from imagedata._errors import SourceError, printable
 from imagedata._formats import field_names
 from imagedata._index import as_arrow, paths
-from imagedata._labels import unasked_masks
-from imagedata._labels.folders import ClassFolders, from_folders
-from imagedata._labels.groups import Groups
-from imagedata._labels.levels import check_splits, class_level
-from imagedata._labels.rules import FOLDER, Rules
+from imagedata._labels import mask_checks
+from imagedata._labels.class_folders import ClassFolders, find_class_folders
+from imagedata._labels.folder_groups import FolderGroups
+from imagedata._labels.folder_levels import check_splits, find_class_level
+from imagedata._labels.rules import FOLDER, LabelRules
 from imagedata._labels.side_files import CLASS_SUFFIXES, SideFiles
-from imagedata._labels.source_columns import Siblings, bare_table
-from imagedata._labels.subfolders import from_subfolders
-from imagedata._labels.table import Cells, NoSuchColumnError, Table
+from imagedata._labels.source_columns import SiblingClasses, make_base_table
+from imagedata._labels.strict_folders import take_subfolders_as_classes
+from imagedata._labels.table import ColumnValues, NoSuchColumnError, SampleTable
 from imagedata._source import Catalog
 
 _JSON_LABELS = ("label", "class", "cls")
-_PROBE = 20  # side files that are read although nobody asked for them
+_PROBE = 20  # so many side files are read to see whether they hold labels
 _TABLE = r"(?i)\.(csv|tsv|jsonl|parquet)$"
 _LABEL_TABLE = re.compile(r"(?i)(metadata|(^|/)_classes|labels?|annotations?|ground_?truth)\.\w+$")
 
 
-def tree_table(catalog: Catalog, rules: Rules, siblings: Siblings) -> Table:
-    suffix = catalog.access.options.image_field
-    groups = Groups(catalog, suffix)
+def make_tree_table(catalog: Catalog, rules: LabelRules, siblings: SiblingClasses) -> SampleTable:
+    suffix = catalog.context.options.image_field
+    groups = FolderGroups(catalog, suffix)
     if rules.labelled:
-        table = _labelled_table(groups, rules, siblings)
+        table = _make_labelled_table(groups, rules, siblings)
     else:
-        table = bare_table(catalog, groups.sorted_rows(), rules, siblings)
-    if suffix and not groups.by_suffix:
+        table = make_base_table(catalog, groups.sorted_rows(), rules, siblings)
+    if suffix and not groups.is_chosen_by_suffix:
         text = (
             f"{catalog.name}: image_field={suffix!r} is no file's suffix, so it has no effect. Leave it out."
         )
@@ -41,7 +41,7 @@ def tree_table(catalog: Catalog, rules: Rules, siblings: Siblings) -> Table:
     return table
 
 
-def _labelled_table(groups: Groups, rules: Rules, siblings: Siblings) -> Table:
+def _make_labelled_table(groups: FolderGroups, rules: LabelRules, siblings: SiblingClasses) -> SampleTable:
     catalog, wanted = groups.catalog, rules.label_field
     images = groups.stored_rows if groups.has_other_files else np.empty(0, np.int64)
     sides = SideFiles(catalog, images, rules)
@@ -50,17 +50,21 @@ def _labelled_table(groups: Groups, rules: Rules, siblings: Siblings) -> Table:
         wanted = _guess_side_file(catalog, groups, sides)
     for name in [wanted] if isinstance(wanted, str) else wanted or ():
         if not name.isdigit() and field_names.match(sides.columns(name), name):
-            table = _side_file_table(catalog, groups, sides, name, rules, siblings)
+            table = _make_side_file_table(catalog, groups, sides, name, rules, siblings)
             return dataclasses.replace(table, label_field=wanted)
-    folders = (from_folders if rules.subfolder_suffixes is None else from_subfolders)(groups, rules, siblings)
-    table = _folder_table(groups, folders, rules, siblings)
+    folders = (find_class_folders if rules.subfolder_suffixes is None else take_subfolders_as_classes)(
+        groups, rules, siblings
+    )
+    table = _make_folder_table(groups, folders, rules, siblings)
     if wanted == FOLDER or wanted == table.label_field == ():
         return table
     if wanted is None:
         if rules.subfolder_suffixes is not None:
             return table
-        warnings = _unused_labels(catalog, groups, sides, folders)
-        warnings += [] if groups.by_suffix or rules.classes else unasked_masks.in_tree(catalog, folders)
+        warnings = _check_unused_labels(catalog, groups, sides, folders)
+        warnings += (
+            [] if groups.is_chosen_by_suffix or rules.classes else mask_checks.check_tree(catalog, folders)
+        )
         return dataclasses.replace(table, warnings=[*warnings, *table.warnings])
     others = field_names.quote(sides.columns())
     if catalog.is_stream and others and wanted:
@@ -73,22 +77,26 @@ def _labelled_table(groups: Groups, rules: Rules, siblings: Siblings) -> Table:
     return dataclasses.replace(table, warnings=[text, *table.warnings])
 
 
-def _folder_table(groups: Groups, folders: ClassFolders, rules: Rules, siblings: Siblings) -> Table:
+def _make_folder_table(
+    groups: FolderGroups, folders: ClassFolders, rules: LabelRules, siblings: SiblingClasses
+) -> SampleTable:
     catalog = groups.catalog
-    if catalog.is_stream and groups.by_suffix and rules.label_field != FOLDER:  # so it is a WebDataset
+    if (
+        catalog.is_stream and groups.is_chosen_by_suffix and rules.label_field != FOLDER
+    ):  # so it is a WebDataset
         text = (
             f"{catalog.name}: with image_field=, a tar's folders are not taken for classes. Pass "
             f'label_field="{FOLDER}" for them, or [] for no labels.'
         )
         warnings = [text] if folders.classes and rules.label_field is None else []
-        table = bare_table(catalog, groups.stored_rows, rules, siblings)
+        table = make_base_table(catalog, groups.stored_rows, rules, siblings)
         return dataclasses.replace(table, label_field=(), warnings=warnings)
     if folders.classes is None:
-        table = bare_table(catalog, folders.rows, rules, siblings)
+        table = make_base_table(catalog, folders.rows, rules, siblings)
         label_field = FOLDER if rules.label_field == FOLDER else ()  # which then explains that there are none
         return dataclasses.replace(table, label_field=label_field, warnings=folders.warnings)
-    table = bare_table(catalog, folders.rows, rules, siblings)
-    cells = Cells(as_arrow(folders.labels), folders.classes, warnings=folders.doubts)
+    table = make_base_table(catalog, folders.rows, rules, siblings)
+    cells = ColumnValues(as_arrow(folders.labels), folders.classes, warnings=folders.class_warnings)
     return dataclasses.replace(
         table,
         folder=table.folder._replace(read=lambda: cells),
@@ -98,13 +106,15 @@ def _folder_table(groups: Groups, folders: ClassFolders, rules: Rules, siblings:
     )
 
 
-def _guess_side_file(catalog: Catalog, groups: Groups, sides: SideFiles) -> str | None:
+def _guess_side_file(catalog: Catalog, groups: FolderGroups, sides: SideFiles) -> str | None:
     if suffix := next((each for each in sides.suffixes if each in CLASS_SUFFIXES and sides.has(each)), None):
         return suffix
     field = field_names.find_by_usual_name(sides.json_fields, _JSON_LABELS)
     files = [
         file
-        for (file, _), folder, images in zip(groups.pairs, groups.relative(), groups.images, strict=True)
+        for (file, _), folder, images in zip(
+            groups.pairs, groups.relative_folders(), groups.images, strict=True
+        )
         if images and folder is not None
     ]
     if field and len(set(files)) < len(files):
@@ -115,21 +125,26 @@ def _guess_side_file(catalog: Catalog, groups: Groups, sides: SideFiles) -> str 
     return field
 
 
-def _side_file_table(
-    catalog: Catalog, groups: Groups, sides: SideFiles, name: str, rules: Rules, siblings: Siblings
-) -> Table:
+def _make_side_file_table(
+    catalog: Catalog,
+    groups: FolderGroups,
+    sides: SideFiles,
+    name: str,
+    rules: LabelRules,
+    siblings: SiblingClasses,
+) -> SampleTable:
     paired = sides.pair(sides.suffix_of(name))
     if _has_repeats(paired, len(catalog.table)):
         raise SourceError(
             f'{catalog.name}: its samples hold several images each. Pass image_field= with a suffix, such as "jpg".'
         )
-    folders = groups.counted(groups.relative())
-    level = None if rules.classes else class_level(folders)
+    folders = groups.count_images(groups.relative_folders())
+    level = None if rules.classes else find_class_level(folders)
     warnings = [] if level is None else check_splits(catalog.name, folders, level)
     if not catalog.is_stream:
-        table = bare_table(catalog, groups.sorted_rows(), rules, siblings)
+        table = make_base_table(catalog, groups.sorted_rows(), rules, siblings)
     else:
-        table = bare_table(catalog, groups.stored_rows, rules, siblings)
+        table = make_base_table(catalog, groups.stored_rows, rules, siblings)
         table = dataclasses.replace(table, more_columns=sides.columns)
     return dataclasses.replace(table, warnings=warnings)
 
@@ -141,12 +156,16 @@ def _has_repeats(rows: np.ndarray, count: int) -> bool:
     return bool(np.count_nonzero(used[:-1]) < np.count_nonzero(rows >= 0))
 
 
-def _unused_labels(catalog: Catalog, groups: Groups, sides: SideFiles, folders: ClassFolders) -> list[str]:
+def _check_unused_labels(
+    catalog: Catalog, groups: FolderGroups, sides: SideFiles, folders: ClassFolders
+) -> list[str]:
     """Warnings for files that look as if they hold the labels, which nobody asked for."""
     if not groups.has_other_files:
         return []
     result = "It has no labels" if folders.classes is None else "Its folders are taken for the classes"
-    keys = catalog.keys(np.intersect1d(np.flatnonzero(~groups.image), catalog.inside(), assume_unique=True))
+    keys = catalog.keys(
+        np.intersect1d(np.flatnonzero(~groups.image), catalog.rows_in_source(), assume_unique=True)
+    )
     tables = [
         key
         for key in keys.filter(pc.match_substring_regex(keys, _TABLE)).to_pylist()

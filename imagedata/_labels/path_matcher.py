@@ -1,4 +1,6 @@
-"""Find listed paths among a catalog's keys. A path is only ever compared, so it cannot lead outside."""
+"""Matches the paths of a list to a catalog's keys. A path is only ever compared, so it cannot lead outside the
+source.
+"""
 
 import functools
 import itertools
@@ -20,21 +22,21 @@ from imagedata._storage import urls
 MISSING, AMBIGUOUS = -1, -2
 
 _PROBE = 1000  # how many paths decide which folder a list leaves out
-_FEW = 20_000  # paths, for which it pays to pick out the keys with a like name first
+_FEW = 20_000  # for fewer paths than this, it pays to first pick out the keys with a similar name
 
 
-class Finder:
+class PathMatcher:
     def __init__(self, catalog: Catalog, under: str) -> None:
         self._catalog = catalog
         self._under = under
-        self._rows = catalog.inside()
+        self._rows = catalog.rows_in_source()
         is_plain = not any(map(any, catalog.affixes))  # so the keys are the names, and need no copy
         self._keys = as_array(catalog.table["name"]) if is_plain else catalog.keys(self._rows)
 
-    def known(self, cells: Collection[str]) -> set[str]:
-        """Those of some cells that name an image."""
+    def select_known(self, cells: Collection[str]) -> set[str]:
+        """Those of the `cells` that name an image."""
         names = as_arrow(list(cells))
-        among = self._near(names)
+        among = self._find_similar(names)
 
         def found(bare: bool) -> set[str]:
             fits = [self._find(names, prefix, among, bare=bare) != MISSING for prefix in self._prefixes]
@@ -49,18 +51,18 @@ class Finder:
         best = self._prefixes[0]
         if len(self._prefixes) > 1:
             probe = take(names, np.arange(0, len(names), len(names) // _PROBE + 1))
-            among = self._near(probe)
+            among = self._find_similar(probe)
             best = max(
                 self._prefixes,
                 key=lambda prefix: np.count_nonzero(self._find(probe, prefix, among, bare=False) != MISSING),
             )
-        return self._find(names, best, self._near(names) if len(names) < _FEW else None)
+        return self._find(names, best, self._find_similar(names) if len(names) < _FEW else None)
 
-    def namesakes(self, name: str) -> list[str]:
+    def find_same_names(self, name: str) -> list[str]:
         """The keys that have the same name as a path, in any folder and with any image's suffix."""
-        return sorted(take(self._keys, self._near(as_arrow([name]))).to_pylist())
+        return sorted(take(self._keys, self._find_similar(as_arrow([name]))).to_pylist())
 
-    def hint(self, name: str) -> str:
+    def suggest_key(self, name: str) -> str:
         """A key that a missing path may have meant."""
         base = posixpath.basename(name.replace("\\", "/"))
         images = self._keys.filter(self._tree.image)
@@ -90,8 +92,10 @@ class Finder:
     def _stems(self) -> pa.Array:
         return _decompose(paths.stems(self._keys))
 
-    def _near(self, names: pa.Array) -> np.ndarray:
-        """The places of the keys that some paths could mean, so that only those are spelt in other ways."""
+    def _find_similar(self, names: pa.Array) -> np.ndarray:
+        """The positions of the keys whose file name fits one of the paths. Only those need the slower, looser
+        comparisons.
+        """
         bases = {
             unicodedata.normalize("NFD", base)
             for name in names.to_pylist()
@@ -103,7 +107,7 @@ class Finder:
     def _find(
         self, names: pa.Array, prefix: str, among: np.ndarray | None, *, bare: bool = True
     ) -> np.ndarray:
-        """Among the keys at some places, or among all."""
+        """The catalog's row for each path, searching the keys at the positions `among`, or all if that is None."""
         keys, rows = (
             (self._keys, self._rows) if among is None else (take(self._keys, among), self._rows[among])
         )
@@ -111,23 +115,25 @@ class Finder:
         found = _lookup(_prepend(prefix, names), keys, rows)
         if not len(missing := np.flatnonzero(found == MISSING)):
             return found
-        wanted = self._relative(take(names, missing))
+        wanted = self._make_relative(take(names, missing))
         if among is None and len(missing) < _FEW:
-            among = self._near(wanted)
+            among = self._find_similar(wanted)
             keys, rows = take(self._keys, among), self._rows[among]
         if not wanted.equals(take(names, missing)):
             found[missing] = _lookup(_prepend(prefix, wanted), keys, rows)
         wanted = _decompose(wanted)
         image = self._tree.image if among is None else self._tree.image[among]
-        for spelt, places, is_bare in self._spellings(keys, rows, image):
+        for spelt, positions, is_bare in self._spellings(keys, rows, image):
             if not len(left := np.flatnonzero(found[missing] == MISSING)) or (is_bare and not bare):
                 break
             asked = _prepend("" if is_bare else unicodedata.normalize("NFD", prefix), take(wanted, left))
-            found[missing[left]] = _lookup(asked, spelt, _mark_repeats(spelt, places))
+            found[missing[left]] = _lookup(asked, spelt, _mark_repeats(spelt, positions))
         return found
 
-    def _relative(self, names: pa.Array) -> pa.Array:
-        """Without the source's own path, or ``./``, in front. What leads elsewhere stays, and is not found."""
+    def _make_relative(self, names: pa.Array) -> pa.Array:
+        """Strip the source's own path or ``./`` from each path. One that leads elsewhere stays as it is, and is not
+        found.
+        """
         names = pc.replace_substring(names, "\\", "/")
         if self._catalog.format == "folder" and len(self._catalog.entries) == 1:
             root = urls.join(self._catalog.entries[0].url, "-")[:-1]
@@ -141,9 +147,10 @@ class Finder:
     def _spellings(
         self, keys: pa.Array, rows: np.ndarray, image: np.ndarray
     ) -> Iterator[tuple[pa.Array, np.ndarray, bool]]:
-        """Ever looser forms of the keys, each with its rows and whether it lacks its folders.
+        """Yield ever looser forms of the keys, each with its rows and whether it lacks its folders.
 
-        They have accents in one form; then no shard's name; no suffix, as Kaggle's ids; and at last no folders.
+        First accents are normalised. Then the shard's name is dropped, then the suffix (as in Kaggle's ids), and at
+        last the folders.
         """
         forms = [_decompose(keys)]
         if any(prefix for prefix, _ in self._catalog.affixes):
@@ -173,5 +180,5 @@ def _mark_repeats(keys: pa.Array, rows: np.ndarray) -> np.ndarray:
 
 
 def _lookup(names: pa.Array, keys: pa.Array, rows: np.ndarray) -> np.ndarray:
-    """Of members with one name, the last counts, as in unzip."""
+    """The row of the key that equals each name, or MISSING. Of equal keys the last counts, as in unzip."""
     return np.append(rows, MISSING)[lookup(names, keys)]

@@ -1,0 +1,53 @@
+"""Warnings for arguments of ``open`` that have no effect on the source at hand."""
+
+import numpy as np
+
+from imagedata._errors import Error
+from imagedata._labels import (
+    Frame,
+    LabelRules,
+)
+from imagedata._labels.targets import TargetOptions
+from imagedata._source import (
+    Catalog,
+    CatalogReader,
+    Streams,
+)
+
+
+def find_unused_options(
+    catalog: Catalog, labels: str | Frame | None, rules: LabelRules, targets: TargetOptions | None
+) -> list[str]:
+    options, is_pairs = catalog.context.options, isinstance(labels, Frame) and labels.is_pairs
+    has_text = isinstance(labels, str) or rules.label_field or catalog.is_stream
+    has_boxes = targets and targets.kind == "boxes"
+    is_encoded = (options.raw_shape or options.raw_dtype) and catalog.roles and _holds_encoded_images(catalog)
+    may_be_raw = catalog.roles or labels is not None  # a list may name .npy files
+    unused = {
+        "key_field": options.key_field and not catalog.roles,
+        "image_field": options.image_field and is_pairs and not catalog.roles,
+        "raw_shape": options.raw_shape and (is_encoded or not may_be_raw),
+        "raw_dtype": options.raw_dtype and (not catalog.roles or catalog.is_packed_archive or is_encoded),
+        "metadata_encoding": options.metadata_encoding != "utf-8"
+        and not targets
+        and catalog.format not in ("zip", "tar"),
+        "encoding": rules.encoding not in ("utf-8", "utf-8-sig") and not (has_text or has_boxes),
+    }
+    return [
+        f"{catalog.name}: {name}= does not apply to this source, and has no effect. Leave it out."
+        for name, is_unused in unused.items()
+        if is_unused
+    ]
+
+
+def _holds_encoded_images(catalog: Catalog) -> bool:
+    """Whether the first record holds an encoded image. False with masks, since raw ones take their size from
+    raw_shape=.
+    """
+    if catalog.context.options.mask_field or not len(catalog.table):
+        return False
+    reader = CatalogReader(catalog)
+    try:
+        return not isinstance(reader.extract(0, reader.fetch([0], Streams())[0]), np.ndarray)
+    except Error:  # reading the sample will say so
+        return False
