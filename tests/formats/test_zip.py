@@ -15,11 +15,13 @@ from tests.test_corpus import CORPUS
 
 names = st.text(st.characters(codec="utf-8", exclude_characters="/\\\0."), min_size=1, max_size=12)
 lookalikes = st.sampled_from([b"", b"PK\x01\x02" * 20, b"PK\x05\x06" + bytes(18), b"P"])
+# A member that starts like a .npy file is read as an array.
+contents = st.binary(max_size=200).filter(lambda data: not data.startswith(b"\x93NUMPY"))
 methods = st.sampled_from([zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
 
 
 @given(
-    st.dictionaries(names, st.tuples(st.binary(max_size=200) | lookalikes, methods, lookalikes), min_size=1),
+    st.dictionaries(names, st.tuples(contents | lookalikes, methods, lookalikes), min_size=1),
     lookalikes,
     st.sampled_from([b"", b"#!/bin/sh\n" * 70]),
     st.booleans(),
