@@ -16,7 +16,7 @@ from imagedata import _opening
 from imagedata._dataset import Dataset, pipeline_of
 from imagedata._errors import ArgumentError, SampleError
 from imagedata._formats import manifest, raw
-from imagedata._loader import mapped
+from imagedata._loader import map_payloads
 
 __all__ = ["index", "register"]
 
@@ -36,7 +36,7 @@ def register(spark: Any) -> None:
         cores = context.defaultParallelism
     else:  # a Spark Connect session has none. A range has a partition for each core
         cores = spark.range(1 << 20).selectExpr("spark_partition_id()").distinct().count()
-    spark.dataSource.register(type("imagedata", (_Source,), {"cores": cores}))
+    spark.dataSource.register(type("imagedata", (_DataSource,), {"cores": cores}))
 
 
 def index(spark: Any, source: Any, folder: Any, **options: Any) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def index(spark: Any, source: Any, folder: Any, **options: Any) -> dict[str, Any
     return indexer.summarise(rows.first()[0])
 
 
-class _Source(DataSource):
+class _DataSource(DataSource):
     cores = 1
 
     @classmethod
@@ -59,13 +59,13 @@ class _Source(DataSource):
 
     def schema(self) -> types.StructType:
         with self._open() as dataset:
-            return _schema(dataset)
+            return _make_schema(dataset)
 
-    def reader(self, schema: types.StructType) -> "_Reader":
+    def reader(self, schema: types.StructType) -> "_DataSourceReader":
         with self._open() as dataset:
             size = pipeline_of(dataset).samples.summary.size or len(dataset) * _BYTES_OF_A_LOOSE_IMAGE
             partitions = int(self.options.get("partitions") or max(self.cores, -(-size // _PARTITION_BYTES)))
-            return _Reader(dataset, to_arrow_schema(schema), max(min(partitions, len(dataset)), 1))
+            return _DataSourceReader(dataset, to_arrow_schema(schema), max(min(partitions, len(dataset)), 1))
 
     def _open(self) -> Dataset:
         options: dict[str, Any] = {name.lower(): value for name, value in self.options.items()}
@@ -84,7 +84,7 @@ class _Source(DataSource):
         return _opening.open(source, **options)
 
 
-def _schema(dataset: Dataset) -> types.StructType:
+def _make_schema(dataset: Dataset) -> types.StructType:
     label = pipeline_of(dataset).label(0)
     kind: Any = types.StringType()
     if not isinstance(label, str):
@@ -95,7 +95,7 @@ def _schema(dataset: Dataset) -> types.StructType:
     return schema.add("label", kind, metadata=classes)
 
 
-class _Reader(DataSourceReader):
+class _DataSourceReader(DataSourceReader):
     """Each partition is a run of samples of equal length, so that even one big zip is shared out."""
 
     def __init__(self, dataset: Dataset, schema: pa.Schema, partitions: int) -> None:
@@ -121,9 +121,9 @@ class _Reader(DataSourceReader):
     def _images(self, indices: range) -> Iterator[tuple[int, bytes]]:
         pipeline = pipeline_of(self._dataset)
         for i, image in zip(
-            indices, mapped(pipeline, indices, raw.encode_losslessly, threads=2), strict=True
+            indices, map_payloads(pipeline, indices, raw.encode_losslessly, threads=2), strict=True
         ):
             if isinstance(image, SampleError):
-                pipeline.failed(i, image)
+                pipeline.handle_bad_sample(i, image)
             else:
                 yield i, image

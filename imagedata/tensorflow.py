@@ -13,11 +13,6 @@ from imagedata._loader import Loader
 __all__ = ["as_dataset"]
 
 
-class _Loader(Loader):
-    def _replaces_bad_samples(self) -> bool:
-        return True  # so that the cardinality holds
-
-
 def as_dataset(
     dataset: Any, batch_size: int, *, channels_last: bool = True, **options: Any
 ) -> "tf.data.Dataset":
@@ -29,78 +24,86 @@ def as_dataset(
         channels_last: Give NHWC. Otherwise NCHW.
         options: Those of `imagedata.Loader`, such as `shuffle`, `pad` and `fields`.
     """
-    loader = _Loader(dataset, batch_size, channels_last=channels_last, **options)
-    pipeline = loader._pipeline
-    if not pipeline.count:
-        raise ArgumentError("as_dataset needs a dataset with at least one sample")
-    if pipeline.samples.target_kind == "boxes" and "labels" in loader._fields:
-        raise ArgumentError(
-            "as_dataset cannot give boxes, whose number differs from image to image. Use imagedata.Loader, and pad "
-            "them as your model needs."
-        )
-    rows = batch_size if options.get("drop_last") else None
-    _, image, mask = Skipper(pipeline).fetch([0], [0])[0]
-    channels, height, width = _image_shape(loader, image := np.asarray(image))
-    label = pipeline.label(0)
-    specs = {
-        "images": tf.TensorSpec(
-            (rows, height, width, channels) if channels_last else (rows, channels, height, width), image.dtype
-        ),
-        "labels": tf.TensorSpec(
-            (rows, *np.shape(label)), tf.string if isinstance(label, str) else label.dtype
-        ),
-        "indices": tf.TensorSpec((rows,), tf.int64),
-        "keys": tf.TensorSpec((rows,), tf.string),
-        "sizes": tf.TensorSpec((rows, 2), tf.int64),
-    }
-    if isinstance(mask, np.ndarray):
-        specs["labels"] = tf.TensorSpec((rows, height, width), mask.dtype)
+    return _Loader(dataset, batch_size, channels_last=channels_last, **options).to_tf_data()
 
-    def as_batch(values: Iterable[Any]) -> Any:
-        keys = loader._dict_keys
-        return tuple(values) if keys is None else dict(zip(keys, values, strict=True))
 
-    def batches() -> Iterator[Any]:
-        for batch in loader:
-            yield as_batch(
-                field.transpose(0, 2, 3, 1) if channels_last and name == "images" else field
-                for name, field in zip(
-                    loader._fields, batch.values() if isinstance(batch, dict) else batch, strict=True
-                )
+class _Loader(Loader):
+    def _replaces_bad_samples(self) -> bool:
+        return True  # so that the cardinality holds
+
+    def to_tf_data(self) -> "tf.data.Dataset":
+        pipeline = self._pipeline
+        channels_last = self._channels_last
+        if not pipeline.count:
+            raise ArgumentError("as_dataset needs a dataset with at least one sample")
+        if pipeline.samples.target_kind == "boxes" and "labels" in self._fields:
+            raise ArgumentError(
+                "as_dataset cannot give boxes, whose number differs from image to image. Use imagedata.Loader, and pad "
+                "them as your model needs."
             )
+        rows = self.batch_size if self._epochs.drop_last else None
+        _, image, mask = Skipper(pipeline).fetch([0], [0])[0]
+        channels, height, width = self._image_shape(image := np.asarray(image))
+        label = pipeline.label(0)
+        specs = {
+            "images": tf.TensorSpec(
+                (rows, height, width, channels) if channels_last else (rows, channels, height, width),
+                image.dtype,
+            ),
+            "labels": tf.TensorSpec(
+                (rows, *np.shape(label)), tf.string if isinstance(label, str) else label.dtype
+            ),
+            "indices": tf.TensorSpec((rows,), tf.int64),
+            "keys": tf.TensorSpec((rows,), tf.string),
+            "sizes": tf.TensorSpec((rows, 2), tf.int64),
+        }
+        if isinstance(mask, np.ndarray):
+            specs["labels"] = tf.TensorSpec((rows, height, width), mask.dtype)
 
-    signature = as_batch(
-        specs[name] if name in specs else _column_spec(loader, name, rows) for name in loader._fields
-    )
-    result = tf.data.Dataset.from_generator(batches, output_signature=signature)
-    return result.apply(tf.data.experimental.assert_cardinality(len(loader)))
+        def as_batch(values: Iterable[Any]) -> Any:
+            keys = self._dict_keys
+            return tuple(values) if keys is None else dict(zip(keys, values, strict=True))
 
+        def batches() -> Iterator[Any]:
+            for batch in self:
+                yield as_batch(
+                    field.transpose(0, 2, 3, 1) if channels_last and name == "images" else field
+                    for name, field in zip(
+                        self._fields, batch.values() if isinstance(batch, dict) else batch, strict=True
+                    )
+                )
 
-def _column_spec(loader: Loader, name: str, rows: int | None) -> "tf.TensorSpec":
-    column = loader._pipeline.samples.column(name, "fields")
-    first = loader._pipeline.column(name, np.arange(1))
-    if first.dtype.kind in "buif":
-        return tf.TensorSpec((rows, *first.shape[1:]), first.dtype)
-    if column.null_count or not isinstance(first[0], str | bytes):
-        raise ArgumentError(
-            f"the column {name!r} has gaps or lists that no tensor holds. Leave it out of fields."
+        signature = as_batch(
+            specs[name] if name in specs else self._column_spec(name, rows) for name in self._fields
         )
-    return tf.TensorSpec((rows,), tf.string)
+        result = tf.data.Dataset.from_generator(batches, output_signature=signature)
+        return result.apply(tf.data.experimental.assert_cardinality(len(self)))
 
+    def _column_spec(self, name: str, rows: int | None) -> "tf.TensorSpec":
+        column = self._pipeline.samples.column(name, "fields")
+        first = self._pipeline.column(name, np.arange(1))
+        if first.dtype.kind in "buif":
+            return tf.TensorSpec((rows, *first.shape[1:]), first.dtype)
+        if column.null_count or not isinstance(first[0], str | bytes):
+            raise ArgumentError(
+                f"the column {name!r} has gaps or lists that no tensor holds. Leave it out of fields."
+            )
+        return tf.TensorSpec((rows,), tf.string)
 
-def _image_shape(loader: Loader, first: np.ndarray) -> list[int | None]:
-    """The first image's shape, less the sides that may vary from batch to batch."""
-    if first.ndim != 3:
-        raise ArgumentError(f"as_dataset needs steps that give one CHW image, not the shape {first.shape}")
-    shape: list[int | None] = list(first.shape)
-    if isinstance(loader._pad, tuple):
-        shape[1:] = loader._pad
-    elif loader._pad or loader.batch_size == 1:
-        plans = [_planned_shape(loader, first.shape[0], size) for size in ((1500, 2100), (2300, 1100))]
-        shape[1:] = [a if a == b else None for a, b in zip(*plans, strict=True)]
-    return shape
+    def _image_shape(self, first: np.ndarray) -> list[int | None]:
+        """The first image's shape, less the sides that may vary from batch to batch."""
+        if first.ndim != 3:
+            raise ArgumentError(
+                f"as_dataset needs steps that give one CHW image, not the shape {first.shape}"
+            )
+        shape: list[int | None] = list(first.shape)
+        if isinstance(self._pad, tuple):
+            shape[1:] = self._pad
+        elif self._pad or self.batch_size == 1:
+            plans = [self._planned_shape(first.shape[0], size) for size in ((1500, 2100), (2300, 1100))]
+            shape[1:] = [a if a == b else None for a, b in zip(*plans, strict=True)]
+        return shape
 
-
-def _planned_shape(loader: Loader, channels: int, size: tuple[int, int]) -> tuple[int | None, ...]:
-    shape = loader._pipeline.decoder_of(0).planned_shape((channels, *size))
-    return shape[1:] if shape else (None, None)
+    def _planned_shape(self, channels: int, size: tuple[int, int]) -> tuple[int | None, ...]:
+        shape = self._pipeline.decoder_of(0).planned_shape((channels, *size))
+        return shape[1:] if shape else (None, None)

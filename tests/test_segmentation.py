@@ -218,10 +218,10 @@ def test_tensorflow_takes_masks_in_dicts_and_refuses_boxes(path):
 
 @pytest.mark.frameworks
 def test_spark_refuses(path):
-    from imagedata.spark import _Source
+    from imagedata.spark import _DataSource
 
     with pytest.raises(ValueError, match="cannot hold masks or boxes"):
-        _Source({"path": f"{path}/images", "masks": f"{path}/masks"}).schema()
+        _DataSource({"path": f"{path}/images", "masks": f"{path}/masks"}).schema()
 
 
 @pytest.mark.frameworks

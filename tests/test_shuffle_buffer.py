@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import imagedata
 from imagedata import transforms as T
-from imagedata._sampling import buffered, runs
+from imagedata._sampling import buffered_order, runs
 from imagedata._source import CatalogReader
 from tests import drawing, sets
 
@@ -114,7 +114,7 @@ def test_a_rank_gets_other_runs_in_each_epoch(plain):
 def test_resuming_on_any_number_of_ranks_gives_each_sample_once(plain, count, buffer, even, stages):
     dataset, state, seen = plain.subset(np.random.RandomState(count).permutation(COUNT)[:count]), None, []
     with pytest.MonkeyPatch.context() as small:
-        small.setattr(buffered, "_AT_ONCE", 16)
+        small.setattr(buffered_order, "_AT_ONCE", 16)
         small.setattr(runs, "_AT_ONCE", 50)
         for world, size, batches in [*stages[:-1], (*stages[-1][:2], None)]:
             options = {"shuffle_buffer": buffer, "even": even, "world_size": world}

@@ -14,8 +14,8 @@ from imagedata import _inspection as inspection
 from imagedata import _opening, _packing
 from imagedata import transforms as T
 from imagedata._cli import demo as demonstration
-from imagedata._cli import texts
-from imagedata._cli.flags import Options, with_open_flags, with_scan_flags
+from imagedata._cli import reports
+from imagedata._cli.flags import OpenOptions, with_open_flags, with_scan_flags
 from imagedata._dataset import Dataset
 from imagedata._errors import ArgumentError, DestinationExistsError, printable
 from imagedata._labels.lists import clean as clean_lists
@@ -44,11 +44,11 @@ Size = Annotated[int, Option(min=1, help="The side of the transform's output.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there.")]
 
 
-def _open(sources: list[str], options: Options, **more: Any) -> list[Dataset]:
+def _open(sources: list[str], options: OpenOptions, **more: Any) -> list[Dataset]:
     options = dict(options)
     if (unlabelled := options.pop("no_labels", False)) and "labels" in options:
         raise ArgumentError("give either --labels or --no-labels")
-    each: list[Options] = [{"labels": False} if unlabelled else {} for _ in sources]
+    each: list[OpenOptions] = [{"labels": False} if unlabelled else {} for _ in sources]
     for name in options.keys() & {"labels", "masks", "boxes"}:
         if len(given := options.pop(name)) != len(sources):
             raise ArgumentError(
@@ -78,7 +78,7 @@ def demo(
     """Draw a small labelled set, zip it, and load it through worker processes."""
     if save:
         _require_free(save, overwrite=False)
-    _print(demonstration.run(save), as_json, texts.demo)
+    _print(demonstration.run(save), as_json, reports.format_demo)
 
 
 @app.command()
@@ -88,11 +88,15 @@ def describe(
     sample: Annotated[int, Option(min=0, help="How many images to decode.")] = 500,
     as_json: Json = False,
     *,
-    options: Options,
+    options: OpenOptions,
 ) -> None:
     """Show the format, samples, classes, sizes, and each channel's mean and std."""
     (dataset,) = _open([source], options)
-    _print(inspection.describe(dataset, sample, options.get("mode") or "RGB"), as_json, texts.description)
+    _print(
+        inspection.describe(dataset, sample, options.get("mode") or "RGB"),
+        as_json,
+        reports.format_description,
+    )
 
 
 @app.command()
@@ -106,7 +110,7 @@ def verify(
     threads: Threads = None,
     as_json: Json = False,
     *,
-    options: Options,
+    options: OpenOptions,
 ) -> None:
     """Decode everything; list bad samples, duplicates and leaks. Exits with 1 if it finds any."""
     if clean:
@@ -118,7 +122,7 @@ def verify(
         with clean.open("w", encoding="utf-8-sig", newline="") as out:  # with a BOM, or Excel misreads it
             clean_lists.write(out, map(sound.key, range(len(sound))), sound.labels, sound.classes)
         findings["clean"] = {"path": str(clean), "samples": len(sound)}
-    _print(findings, as_json, texts.findings)
+    _print(findings, as_json, reports.format_findings)
     raise typer.Exit(0 if findings["ok"] else 1)
 
 
@@ -134,7 +138,7 @@ def preview(
     overwrite: Overwrite = False,
     as_json: Json = False,
     *,
-    options: Options,
+    options: OpenOptions,
 ) -> None:
     """Draw a labelled contact sheet of random samples."""
     _require_free(output, overwrite)
@@ -154,7 +158,7 @@ def bench(
     threads: Threads = None,
     as_json: Json = False,
     *,
-    options: Options,
+    options: OpenOptions,
 ) -> None:
     """Measure images per second and the time per stage, and say what to change."""
     steps = inspection.STEPS[transform](size)
@@ -162,7 +166,7 @@ def bench(
         steps.append(T.Normalize(0.5, 0.25))
     (dataset,) = _open([source], options, transform=steps)
     result = inspection.bench(dataset, seconds, threads)
-    _print(result, as_json, lambda _: texts.speed(result, dataset.stats()))
+    _print(result, as_json, lambda _: reports.format_speed(result, dataset.stats()))
 
 
 @app.command()
@@ -173,11 +177,11 @@ def index(
     processes: Threads = None,
     as_json: Json = False,
     *,
-    options: Options,
+    options: OpenOptions,
 ) -> None:
     """Scan a source's files ahead of time, into a folder that nodes share."""
     indexer = _opening.Indexer(source, folder, **options)
-    _print(indexer.run_in_processes(processes or share_of_cores()), as_json, texts.indexed)
+    _print(indexer.run_in_processes(processes or share_of_cores()), as_json, reports.format_index_result)
 
 
 @app.command()
@@ -192,7 +196,7 @@ def pack(
     dry_run: Annotated[bool, Option("--dry-run", help="Only estimate the size.")] = False,
     as_json: Json = False,
     *,
-    options: Options,
+    options: OpenOptions,
 ) -> None:
     """Write a dataset as zip, tar, Parquet or TFRecord."""
     (dataset,) = _open([source], options)
@@ -212,4 +216,4 @@ def pack(
         "files": list(map(urls.for_display, packed.files)),
         "dry_run": dry_run,
     }
-    _print(result, as_json, texts.packed)
+    _print(result, as_json, reports.format_pack_result)

@@ -46,20 +46,20 @@ def _load(batch: Dataset) -> tuple[int, ...]:
 
 
 def _write_shapes(path: Path) -> None:
-    draws = random.Random(0)
+    rng = random.Random(0)
     with zipfile.ZipFile(path, "w") as archive:
         for shape, corners in _CORNERS.items():
             for number in range(_EACH):
-                width, height = draws.randint(240, 400), draws.randint(240, 400)
-                image = Image.new("RGB", (width, height), tuple(draws.randint(0, 90) for _ in range(3)))
-                colour = [draws.randint(60, 150) for _ in range(3)]
+                width, height = rng.randint(240, 400), rng.randint(240, 400)
+                image = Image.new("RGB", (width, height), tuple(rng.randint(0, 90) for _ in range(3)))
+                colour = [rng.randint(60, 150) for _ in range(3)]
                 colour[_COLOURS[shape]] += 100
                 circle = (
-                    width / 2 + draws.randint(-30, 30),
-                    height / 2 + draws.randint(-30, 30),
-                    draws.randint(60, 100),
+                    width / 2 + rng.randint(-30, 30),
+                    height / 2 + rng.randint(-30, 30),
+                    rng.randint(60, 100),
                 )
-                ImageDraw.Draw(image).regular_polygon(circle, corners, draws.randint(0, 359), tuple(colour))
+                ImageDraw.Draw(image).regular_polygon(circle, corners, rng.randint(0, 359), tuple(colour))
                 out = io.BytesIO()
                 image.save(out, "JPEG", quality=90)
                 archive.writestr(f"{shape}/{number:03d}.jpg", out.getvalue())

@@ -10,20 +10,20 @@ from typing import Annotated, Any
 import typer
 
 from imagedata._errors import ArgumentError
-from imagedata._opening.indexing import SCAN_OPTIONS
+from imagedata._opening.indexer import SCAN_OPTIONS
 
-Options = dict[str, Any]
+OpenOptions = dict[str, Any]
 
 
-def _names(text: str) -> list[str]:
+def _parse_names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
-def _fields(text: str) -> str | list[str]:
-    return _names(text) if "," in text or not text else text
+def _parse_fields(text: str) -> str | list[str]:
+    return _parse_names(text) if "," in text or not text else text
 
 
-def _settings(pairs: list[str]) -> dict[str, Any]:
+def _parse_settings(pairs: list[str]) -> dict[str, Any]:
     settings = {}
     for name, equals, text in (pair.partition("=") for pair in pairs):
         if not equals:
@@ -38,7 +38,7 @@ def _settings(pairs: list[str]) -> dict[str, Any]:
     return settings
 
 
-# For each option: its flag, the type that the flag takes, what makes that into the option, and the help.
+# For each option: its flag, the flag's type, the function that converts its value, and the help.
 _FLAGS: dict[str, tuple[str, Any, Callable[[Any], Any], str]] = {
     "labels": (
         "--labels",
@@ -47,7 +47,7 @@ _FLAGS: dict[str, tuple[str, Any, Callable[[Any], Any], str]] = {
         "A list file of the samples. With several sources, one for each.",
     ),
     "no_labels": ("--no-labels", bool, bool, "Take every image at any depth, without labels."),
-    "classes": ("--classes", str, _names, "Class names in index order, with commas between."),
+    "classes": ("--classes", str, _parse_names, "Class names in index order, with commas between."),
     "mode": ("--mode", str, lambda text: None if text == "stored" else text, "RGB, L or stored."),
     "dtype": ("--dtype", str, str, "float32, float16 or uint8."),
     "label_dtype": ("--label-dtype", str, str, "A NumPy type, or str to keep text."),
@@ -58,7 +58,7 @@ _FLAGS: dict[str, tuple[str, Any, Callable[[Any], Any], str]] = {
     "storage_options": (
         "--storage-option",
         list[str],
-        _settings,
+        _parse_settings,
         "NAME=VALUE, such as user=etl. Repeat for more.",
     ),
     "encoding": ("--encoding", str, str, "Of the list file."),
@@ -68,7 +68,7 @@ _FLAGS: dict[str, tuple[str, Any, Callable[[Any], Any], str]] = {
     "label_field": (
         "--label-field",
         str,
-        _fields,
+        _parse_fields,
         "That of the labels, a column's number, a side file's suffix, or folder; a,b for a vector; '' for none.",
     ),
     "label_separator": ("--label-separator", str, str, "Splits a cell into several classes."),
@@ -101,7 +101,12 @@ _FLAGS: dict[str, tuple[str, Any, Callable[[Any], Any], str]] = {
         "Of raw pixels: H,W,C.",
     ),
     "raw_dtype": ("--raw-dtype", str, str, "Of raw pixels."),
-    "limits": ("--limit", list[str], _settings, "NAME=VALUE, such as pixels=1000000000. Repeat for more."),
+    "limits": (
+        "--limit",
+        list[str],
+        _parse_settings,
+        "NAME=VALUE, such as pixels=1000000000. Repeat for more.",
+    ),
 }
 
 
@@ -142,7 +147,7 @@ def with_open_flags(command: Callable[..., None], names: Iterable[str] = _FLAGS)
     return run
 
 
-def in_flags(message: str) -> str:
+def add_flag_names(message: str) -> str:
     """A message that names options, with their flags after it."""
     flags = {name: flag for name, (flag, *_) in _FLAGS.items()} | {"overwrite": "--overwrite"}
     text = message.replace("labels=False", "no_labels=")

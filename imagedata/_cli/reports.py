@@ -18,28 +18,28 @@ _HEADINGS = {
 }
 
 
-def _bytes(count: int) -> str:
+def _format_bytes(count: int) -> str:
     power = min(max(len(str(count)) - 1, 0) // 3, 4)
     return f"{count / 1000**power:,.1f} {' kMGT'[power]}B" if power else f"{count} B"
 
 
-def _shares(counts: dict[str, int]) -> str:
+def _format_shares(counts: dict[str, int]) -> str:
     return ", ".join(f"{name} {count / sum(counts.values()):.0%}" for name, count in counts.items())
 
 
-def description(about: dict[str, Any]) -> str:
+def format_description(about: dict[str, Any]) -> str:
     rows = {
         "source": about["source"],
         "format": f"{about['format']}, {about['files']:,} file{'s' * (about['files'] != 1)}",
         "samples": f"{about['samples']:,}",
-        "bytes": "about " * about["bytes_estimated"] + _bytes(about["bytes"]),
+        "bytes": "about " * about["bytes_estimated"] + _format_bytes(about["bytes"]),
         "labels": about["labels"],
     }
     if classes := about["classes"]:
         least, most = min(classes.values()), max(classes.values())
         kind, unit = _COUNTED.get(about["labels"], (about["labels"], "samples"))
         rows["labels"] = f"{len(classes):,} {kind}, of {least:,} to {most:,} {unit} each"
-    lines = [f"{name:<10}{text}" for name, text in rows.items()] + _balance(classes or {})
+    lines = [f"{name:<10}{text}" for name, text in rows.items()] + _format_balance(classes or {})
     if about["labels_from"]:
         lines.append(f"{'':<10}from {printable(about['labels_from'])}")
     if about["columns"]:
@@ -52,12 +52,12 @@ def description(about: dict[str, Any]) -> str:
             f"{side:<10}{{min}} to {{max}}, median {{median}}".format(**about[side])
             for side in ("width", "height")
         ]
-        lines += [f"{name:<10}{_shares(about[name])}" for name in ("encodings", "modes")]
+        lines += [f"{name:<10}{_format_shares(about[name])}" for name in ("encodings", "modes")]
         lines += [f"{name:<10}{tuple(about[name])}" for name in ("mean", "std")]
     return "\n".join(lines)
 
 
-def _balance(classes: dict[str, int]) -> list[str]:
+def _format_balance(classes: dict[str, int]) -> list[str]:
     rows = list(classes.items())
     if len(rows) > _SHOWN:  # the largest and the smallest
         rows.sort(key=lambda row: -row[1])
@@ -71,7 +71,7 @@ def _balance(classes: dict[str, int]) -> list[str]:
     return lines
 
 
-def findings(found: dict[str, Any]) -> str:
+def format_findings(found: dict[str, Any]) -> str:
     several = len(found["sources"]) > 1
 
     def name(entry: dict[str, Any]) -> str:
@@ -108,7 +108,7 @@ def findings(found: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def speed(result: dict[str, Any], stats: Stats) -> str:
+def format_speed(result: dict[str, Any], stats: Stats) -> str:
     lines = [
         f"{result['images_per_second']:,.0f} images per second on {result['threads']} threads; "
         f"first batch after {result['seconds_to_first_batch'] or 0:.2f} s"
@@ -118,19 +118,19 @@ def speed(result: dict[str, Any], stats: Stats) -> str:
     return "\n".join([*lines, "", str(stats)])
 
 
-def indexed(result: dict[str, Any]) -> str:
+def format_index_result(result: dict[str, Any]) -> str:
     files = f"{result['files']:,} file{'s' * (result['files'] != 1)}"
     return f"{result['folder']} holds the scans of {files}, with {result['rows']:,} members or records"
 
 
-def packed(result: dict[str, Any]) -> str:
+def format_pack_result(result: dict[str, Any]) -> str:
     files = result["files"]
     where = files[0] if len(files) == 1 else f"{len(files):,} shards, {files[0]} to {files[-1]}"
     verb = "Would write {:,} samples, about {}," if result["dry_run"] else "Wrote {:,} samples, {},"
-    return f"{verb.format(result['count'], _bytes(result['size']))} to {where}"
+    return f"{verb.format(result['count'], _format_bytes(result['size']))} to {where}"
 
 
-def demo(result: dict[str, Any]) -> str:
+def format_demo(result: dict[str, Any]) -> str:
     return "\n".join(
         [
             f"Drew {result['samples']} images of {', '.join(result['classes'])} and zipped them.",

@@ -1,17 +1,17 @@
 """`Dataset`: a source's samples, a choice among them, a decoder and stats."""
 
-from imagedata._dataset.adapter import Adapter, unwrapped
+from imagedata._dataset.adapter import Adapter, unwrap_dataset
 from imagedata._dataset.buffers import Buffers
 from imagedata._dataset.concat import concat
 from imagedata._dataset.customising import (
     WarnsOfAssignments,
     advise_on_dataset,
     advise_on_option,
-    batched,
+    batch_getter,
     overrides,
 )
-from imagedata._dataset.dataset import Dataset, pipeline_of
-from imagedata._dataset.pipeline import Pipeline, Read, Sample
+from imagedata._dataset.dataset import Dataset, draw_seed, pipeline_of, skipper_of
+from imagedata._dataset.pipeline import FetchedSamples, Pipeline, Sample
 from imagedata._dataset.samples import Samples
 from imagedata._dataset.skipping import Skipper, Substitutes
 
@@ -19,8 +19,8 @@ __all__ = [
     "Adapter",
     "Buffers",
     "Dataset",
+    "FetchedSamples",
     "Pipeline",
-    "Read",
     "Sample",
     "Samples",
     "Skipper",
@@ -28,9 +28,11 @@ __all__ = [
     "WarnsOfAssignments",
     "advise_on_dataset",
     "advise_on_option",
-    "batched",
+    "batch_getter",
     "concat",
+    "draw_seed",
     "overrides",
     "pipeline_of",
-    "unwrapped",
+    "skipper_of",
+    "unwrap_dataset",
 ]

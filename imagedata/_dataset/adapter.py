@@ -4,8 +4,8 @@ from typing import Any
 
 from imagedata._call_stack import warn_user
 from imagedata._dataset.customising import WarnsOfAssignments, advise_on_dataset, overrides, subclass_reads
-from imagedata._dataset.dataset import Dataset
-from imagedata._errors import ArgumentTypeError
+from imagedata._dataset.dataset import Dataset, pipeline_of
+from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata._stats import Stats
 
 
@@ -47,12 +47,16 @@ class Adapter(WarnsOfAssignments):
             return None
         return advise_on_dataset(self, name, value, lambda: self.dataset.labels)
 
+    def _require_labels(self) -> None:
+        if self.dataset.labels is None and not pipeline_of(self.dataset).samples.target_kind:
+            raise ArgumentError("pairs holds paths without labels. Add them, or use ImageDataset.")
+
     def _is_customised(self) -> bool:
         """Whether the samples differ from those of `dataset`, so that they must not be fetched past this."""
         return overrides(self, "__getitem__", "__getitems__", "get_example", "__len__")
 
 
-def unwrapped(dataset: Any, taker: str) -> Dataset:
+def unwrap_dataset(dataset: Any, taker: str) -> Dataset:
     """The Dataset behind what a user hands to `taker`."""
     bypass = (
         f"{taker} takes a dataset of imagedata, whose samples it reads itself. It would bypass the code that "

@@ -11,7 +11,7 @@ import numpy as np
 
 # Spare memory is kept up to this many of the largest arrays, or this many bytes, whichever is more.
 _SPARES, _SPARE_BYTES = 4, 1 << 27
-_LEAST_RECYCLED = 1 << 16  # numbers in an image; below that, recycling costs more than it saves
+_LEAST_RECYCLED = 1 << 16  # for an image with fewer values, recycling costs more than it saves
 
 
 class Buffers:

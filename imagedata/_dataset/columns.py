@@ -11,8 +11,10 @@ from imagedata._formats import column_types
 from imagedata._labels import FOLDER, SampleTable, numbers
 
 
-def read(table: SampleTable, name: str, option: str) -> pa.Array:
-    """Text that spells numbers is numbers, unless that would lose zeros in front, as of the id 007."""
+def read_column(table: SampleTable, name: str, option: str) -> pa.Array:
+    """Read a column. Text that spells numbers becomes numbers, unless that would lose leading zeros, as in the id
+    007.
+    """
     name, column = table.find(name, option)
     values, classes, untyped, decimal_comma, _ = column.read()
     if classes and name == FOLDER:
@@ -24,7 +26,9 @@ def read(table: SampleTable, name: str, option: str) -> pa.Array:
 
 
 def regularise(values: pa.Array) -> pa.Array:
-    """The type that all parts of a column get: floats for numbers with gaps, and tensors for equally long lists."""
+    """Fix the type for the whole column, so that all batches agree: floats for numbers with gaps, tensors for equal
+    lists.
+    """
     kind = values.type
     is_number = pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind)
     if (is_number and values.null_count) or pa.types.is_decimal(kind):

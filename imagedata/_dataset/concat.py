@@ -6,11 +6,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from imagedata._dataset.adapter import Adapter, unwrapped
+from imagedata._dataset.adapter import Adapter, unwrap_dataset
 from imagedata._dataset.dataset import Dataset, pipeline_of
 from imagedata._dataset.joined_samples import FetchedFromPart, JoinedSamples, Selection
-from imagedata._dataset.pipeline import Pipeline, Read, Sample, Slot
-from imagedata._dataset.skipping import move_slot
+from imagedata._dataset.pipeline import FetchedSamples, OutputAllocator, Pipeline, Sample
+from imagedata._dataset.skipping import remap_outputs
 from imagedata._errors import ArgumentError, ArgumentTypeError, SampleError
 from imagedata._images import Decoder
 from imagedata._stats import Count, Counters, Stats
@@ -25,7 +25,7 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
     """
     if isinstance(datasets, Dataset | Adapter | str):
         raise ArgumentTypeError("concat takes a list of datasets, as in concat([first, second]).")
-    parts = [unwrapped(dataset, "concat") for dataset in datasets]
+    parts = [unwrap_dataset(dataset, "concat") for dataset in datasets]
     if not parts:
         raise ArgumentError("concat needs at least one dataset")
     pipelines = list(map(pipeline_of, parts))
@@ -34,8 +34,8 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
     return Dataset(JoinedPipeline(samples, None, pipelines), decoder_for, parts[0]._seed)
 
 
-class Decoders:
-    """Stands where a plain dataset has its one decoder."""
+class JoinedDecoders:
+    """The decoders of all parts, with the attributes that a Dataset reads from a single one."""
 
     def __init__(self, each: Sequence[Any]) -> None:
         self.each = each
@@ -50,8 +50,10 @@ class Decoders:
 
 
 class JoinedPipeline(Pipeline):
+    """The pipeline of ``concat``. It hands each sample to the pipeline of the part that it belongs to."""
+
     def __init__(self, samples: JoinedSamples, picked: np.ndarray | None, parts: Sequence[Pipeline]) -> None:
-        decoders = Decoders([part.decoder for part in parts])
+        decoders = JoinedDecoders([part.decoder for part in parts])
         super().__init__(cast(Any, samples), picked, cast(Any, decoders), any(part.skip for part in parts))
         self._joined = samples
         self._parts = parts
@@ -62,29 +64,33 @@ class JoinedPipeline(Pipeline):
         return JoinedPipeline(self._joined, picked, [part.view(part.picked, each) for part, each in pairs])
 
     def decoder_of(self, i: int) -> Decoder:
-        part, i = self._joined.find_part(self.places(i))
+        part, i = self._joined.find_part(self.to_sample_ids(i))
         return self._parts[part].decoder_of(i)
 
-    def decode_run(self, read: Read, seeds: Sequence[int], slot: Slot | None) -> list[Sample | SampleError]:
+    def decode_run(
+        self, read: FetchedSamples, seeds: Sequence[int], allocate_output: OutputAllocator | None
+    ) -> list[Sample | SampleError]:
         fetched = cast(Sequence[FetchedFromPart], read.data)
         groups: dict[int, list[int]] = {}
         for n, each in enumerate(fetched):
             groups.setdefault(each.part, []).append(n)
         results: list[Any] = [None] * len(seeds)
         for part, rows in groups.items():
-            _, places, data = zip(*[fetched[n] for n in rows], strict=True)
-            # The indices only label the results, so they stay those of the whole.
-            own = Read([read.indices[n] for n in rows], places, data, read.seconds)
-            decoded = self._parts[part].decode_run(own, [seeds[n] for n in rows], move_slot(slot, rows))
+            _, sample_ids, data = zip(*[fetched[n] for n in rows], strict=True)
+            # The indices only label the results, so they need no translation into the part's own.
+            own = FetchedSamples([read.indices[n] for n in rows], sample_ids, data, read.seconds)
+            decoded = self._parts[part].decode_run(
+                own, [seeds[n] for n in rows], remap_outputs(allocate_output, rows)
+            )
             for n, result in zip(rows, decoded, strict=True):
                 if isinstance(result, Sample) and result.target is not None:
                     result = result._replace(target=self._joined.convert_target(part, result.target))
                 results[n] = result
         return results
 
-    def failed(self, i: int, error: SampleError) -> None:
-        part, i = self._joined.find_part(self.places(i))
-        self._parts[part].failed(i, error)
+    def handle_bad_sample(self, i: int, error: SampleError) -> None:
+        part, i = self._joined.find_part(self.to_sample_ids(i))
+        self._parts[part].handle_bad_sample(i, error)
 
     def stats(self) -> Stats:
         pipelines = list(self._walk())
@@ -101,7 +107,9 @@ class JoinedPipeline(Pipeline):
 
 
 class _SummedCounters:
-    """What `Stats` reads from counters, over several. Views of one ``open`` share theirs, which count once."""
+    """Sums the counters of several pipelines for `Stats`. Views of one ``open`` share their counters, which count
+    once.
+    """
 
     def __init__(self, pipelines: Sequence[Pipeline], plain: Sequence[Pipeline]) -> None:
         self._counters: list[Counters] = list(dict.fromkeys(each.counters for each in pipelines))
@@ -123,10 +131,10 @@ def _add_up(tables: Sequence[dict[Any, Any]]) -> dict[Any, Any]:
 
 
 def _make_decoders(makers: Sequence[Callable[[Any], Decoder]], steps: Any) -> Any:
-    return Decoders([make(steps) for make in makers])
+    return JoinedDecoders([make(steps) for make in makers])
 
 
 def _count_views(decoder: Any) -> int:
-    if isinstance(decoder, Decoders):
+    if isinstance(decoder, JoinedDecoders):
         return decoder.views
     return sum(len(step.views) for step in decoder.steps if isinstance(step, Views))

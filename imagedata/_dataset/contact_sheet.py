@@ -16,28 +16,28 @@ _SIDE, _GAP, _LINE = 160, 8, 14  # pixels
 _COLUMNS = 6
 
 
-def contact_sheet(pipeline: Pipeline, count: int, seed: int) -> Image.Image:
-    draws = random.Random(seed)
-    chosen = sorted(draws.sample(range(pipeline.count), min(count, pipeline.count)))
+def draw_contact_sheet(pipeline: Pipeline, count: int, seed: int) -> Image.Image:
+    rng = random.Random(seed)
+    chosen = sorted(rng.sample(range(pipeline.count), min(count, pipeline.count)))
     columns = min(len(chosen), max(_COLUMNS, math.isqrt(len(chosen))))
     width, height = _SIDE + _GAP, _SIDE + 2 * _LINE + _GAP
     sheet = Image.new(
         "RGB", (columns * width + _GAP, math.ceil(len(chosen) / columns) * height + _GAP), "white"
     )
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(11)
-    for place, i in enumerate(chosen):
-        left, top = _GAP + place % columns * width, _GAP + place // columns * height
+    for tile, i in enumerate(chosen):
+        left, top = _GAP + tile % columns * width, _GAP + tile // columns * height
         pen.rectangle((left, top, left + _SIDE - 1, top + _SIDE - 1), "gainsboro")
-        caption = _caption(pipeline, i)
+        caption = _make_caption(pipeline, i)
         try:
-            picture, shown = _picture(pipeline, i, draws.getrandbits(64))
+            picture, shown = _draw_sample(pipeline, i, rng.getrandbits(64))
         except SampleError:
             pen.text((left + _SIDE / 2, top + _SIDE / 2), "bad sample", "firebrick", font, "mm")
         else:
             sheet.paste(picture, (left + (_SIDE - picture.width) // 2, top + (_SIDE - picture.height) // 2))
             caption = caption or ", ".join(class_name(pipeline.samples.classes, label) for label in shown)
-        pen.text((left, top + _SIDE + 1), _shortened(caption, font), "black", font)
-        pen.text((left, top + _SIDE + 1 + _LINE), _shortened(pipeline.key(i), font), "dimgray", font)
+        pen.text((left, top + _SIDE + 1), _shorten(caption, font), "black", font)
+        pen.text((left, top + _SIDE + 1 + _LINE), _shorten(pipeline.key(i), font), "dimgray", font)
     return sheet
 
 
@@ -45,11 +45,17 @@ def class_name(classes: list[str] | None, label: float) -> str:
     return classes[int(label)] if classes and label in range(len(classes)) else f"{label:g}"
 
 
-def _picture(pipeline: Pipeline, i: int, seed: int) -> tuple[Image.Image, list[float]]:
+def _draw_sample(pipeline: Pipeline, i: int, seed: int) -> tuple[Image.Image, list[float]]:
     """The sample with any mask or boxes over it, and the classes of those."""
-    samples, decoder, (_, (place,), (data,), _) = pipeline.samples, pipeline.decoder_of(i), pipeline.read([i])
-    image, target, *_ = decoder.decode(samples.extract(place, data), seed, None, samples.target(place, data))
-    picture = _fitted(viewable := _viewable(image, decoder.steps))
+    samples, decoder, (_, (sample_id,), (data,), _) = (
+        pipeline.samples,
+        pipeline.decoder_of(i),
+        pipeline.read([i]),
+    )
+    image, target, *_ = decoder.decode(
+        samples.extract(sample_id, data), seed, None, samples.target(sample_id, data)
+    )
+    picture = _fit_to_tile(viewable := _to_picture(image, decoder.steps))
     target = target[0] if isinstance(target, tuple) else target  # the first of several views
     if target is None:
         return picture, []
@@ -58,7 +64,7 @@ def _picture(pipeline: Pipeline, i: int, seed: int) -> tuple[Image.Image, list[f
     return draw_mask(picture, target, samples.mask_fill), np.setdiff1d(target, samples.mask_fill).tolist()
 
 
-def _viewable(image: Any, steps: tuple[Any, ...]) -> Image.Image:
+def _to_picture(image: Any, steps: tuple[Any, ...]) -> Image.Image:
     """Undo Normalize, and stretch whatever is then not on the scale of 0 to 255."""
     image = image[0] if isinstance(image, tuple | list) else image  # the first of several views
     if isinstance(image, Image.Image):
@@ -77,13 +83,13 @@ def _viewable(image: Any, steps: tuple[Any, ...]) -> Image.Image:
     return Image.fromarray(np.nan_to_num(pixels).round().clip(0, 255).astype(np.uint8))
 
 
-def _fitted(picture: Image.Image) -> Image.Image:
+def _fit_to_tile(picture: Image.Image) -> Image.Image:
     scale = _SIDE / max(picture.size)
     size = (max(round(picture.width * scale), 1), max(round(picture.height * scale), 1))
     return picture.resize(size, Image.Resampling.NEAREST if scale > 2 else Image.Resampling.BICUBIC)
 
 
-def _caption(pipeline: Pipeline, i: int) -> str:
+def _make_caption(pipeline: Pipeline, i: int) -> str:
     if not pipeline.samples.has_labels:
         return ""
     label, named = pipeline.label(i), pipeline.named_label(i)
@@ -92,7 +98,7 @@ def _caption(pipeline: Pipeline, i: int) -> str:
     return f"{label}: {named}" if pipeline.samples.classes and isinstance(named, str) else str(label)
 
 
-def _shortened(text: str, font: Any) -> str:
+def _shorten(text: str, font: Any) -> str:
     text = printable(text)
     kept = min(len(text), 60)
     while True:

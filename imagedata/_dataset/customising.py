@@ -1,4 +1,4 @@
-"""Users subclass, wrap and assign to our objects as they do with their framework's. None of that may be lost."""
+"""Detects how users subclass, wrap and assign to our objects, so that none of their changes is ignored in silence."""
 
 import functools
 import itertools
@@ -38,14 +38,18 @@ class WarnsOfAssignments:
 
 
 def advise_on_dataset(dataset: Any, name: str, value: Any, labels: Callable[[], Any]) -> str | None:
-    """`labels` gives those that are delivered. Many libraries want a copy of them under the name `targets`."""
+    """Advice for an assignment to a dataset that has no effect, or None.
+
+    `labels` gives the delivered labels. Assigning a copy of them is harmless, and many libraries want one as
+    `targets`.
+    """
     if name not in _DATASET_ADVICE or value is None or subclass_reads(dataset, name):
         return None
     return None if name in ("labels", "targets") and _are_equal(value, labels()) else _DATASET_ADVICE[name]
 
 
 def advise_on_option(owner: Any, name: str, value: Any) -> str | None:
-    """For an object that keeps the options that it was made with in `_options`."""
+    """Advice for an assignment that would change one of the options that `owner` keeps in `_options`, or None."""
     options = vars(owner).get("_options", {})
     if name not in options or value is options[name] or _are_equal(value, options[name]):
         return None
@@ -54,18 +58,18 @@ def advise_on_option(owner: Any, name: str, value: Any) -> str | None:
 
 def overrides(instance: Any, *methods: str) -> bool:
     """Whether a user's subclass has its own version of one of these."""
-    return any(name in methods for name, _ in _users_attributes(type(instance)))
+    return any(name in methods for name, _ in _walk_users_attributes(type(instance)))
 
 
 def subclass_reads(instance: Any, attribute: str) -> bool:
     """Whether a user's subclass makes its own samples, and names this attribute in a method other than __init__."""
-    methods = (method for name, method in _users_attributes(type(instance)) if name != "__init__")
+    methods = (method for name, method in _walk_users_attributes(type(instance)) if name != "__init__")
     return overrides(instance, "__getitem__", "__getitems__", "get_example") and any(
         _mentions(getattr(method, "__code__", None), attribute) for method in methods
     )
 
 
-class batched:
+class batch_getter:
     """Decorates ``__getitems__``, which a DataLoader prefers, so that it never bypasses a user's ``__getitem__``."""
 
     def __init__(self, method: Callable[..., list[Any]]) -> None:
@@ -119,7 +123,7 @@ def _fetch_one_by_one(dataset: Any, indices: Any) -> list[Any]:
     return [dataset[i] for i in indices]
 
 
-def _users_attributes(kind: type) -> Iterator[tuple[str, Any]]:
+def _walk_users_attributes(kind: type) -> Iterator[tuple[str, Any]]:
     for cls in kind.__mro__:
         if not cls.__module__.startswith(_OURS) and cls.__module__ not in ("builtins", "typing"):
             yield from vars(cls).items()

@@ -9,9 +9,9 @@ from typing import Any, Self, SupportsIndex
 import numpy as np
 from PIL import Image
 
-from imagedata._dataset import sheet, splitting
+from imagedata._dataset import contact_sheet, splitting
 from imagedata._dataset.buffers import Buffers
-from imagedata._dataset.customising import WarnsOfAssignments, advise_on_dataset, batched
+from imagedata._dataset.customising import WarnsOfAssignments, advise_on_dataset, batch_getter
 from imagedata._dataset.pipeline import Pipeline
 from imagedata._dataset.skipping import Skipper
 from imagedata._errors import ArgumentError, ArgumentTypeError, SampleIndexError
@@ -20,8 +20,10 @@ from imagedata._images import Decoder, Part
 from imagedata._stats import Stats
 
 
-def _random_seed() -> int:
-    """From Python's `random`, which ``fork`` and torch's workers reseed."""
+def draw_seed() -> int:
+    """A seed for one sample's random steps. It comes from Python's `random`, which ``fork`` and torch's workers
+    reseed.
+    """
     return random.getrandbits(64)
 
 
@@ -35,7 +37,7 @@ class Dataset(WarnsOfAssignments):
         self,
         pipeline: Pipeline,
         decoder_for: Callable[[Any], Decoder],
-        seed: Callable[[], int] = _random_seed,
+        seed: Callable[[], int] = draw_seed,
     ) -> None:
         self._pipeline = pipeline
         self._decoder_for = decoder_for
@@ -48,30 +50,30 @@ class Dataset(WarnsOfAssignments):
 
     def __getitem__(self, i: SupportsIndex) -> tuple[Any, Any]:
         """The image as a CHW array, and its label, which is -1 where there is none."""
-        return self._samples([i])[0]
+        return self._fetch_samples([i])[0]
 
-    @batched
+    @batch_getter
     def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[tuple[Any, Any]]:
         """Several samples, with their reads side by side. PyTorch's DataLoader calls this."""
-        return self._samples(indices)
+        return self._fetch_samples(indices)
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
         # Without this, an IndexError from a user's step would end a loop in silence.
         return (self[i] for i in range(len(self)))
 
-    def _samples(self, indices: Sequence[SupportsIndex]) -> list[tuple[Any, Any]]:
+    def _fetch_samples(self, indices: Sequence[SupportsIndex]) -> list[tuple[Any, Any]]:
         pipeline = self._pipeline
-        asked = [self._index(i) for i in indices]
+        asked = [self._check_index(i) for i in indices]
         seeds = [self._seed() for _ in asked] if pipeline.decoder.random else [0] * len(asked)
-        decoded = self._skipper.fetch(asked, seeds, self._recycled if len(asked) > 1 else None)
+        decoded = self._skipper.fetch(asked, seeds, self._allocate_image if len(asked) > 1 else None)
         return [(image, pipeline.label(i) if target is None else target) for i, image, target in decoded]
 
-    def _recycled(
-        self, place: int, part: Part, shape: tuple[int, ...] | None, dtype: np.dtype
+    def _allocate_image(
+        self, position: int, part: Part, shape: tuple[int, ...] | None, dtype: np.dtype
     ) -> np.ndarray | None:
         return None if shape is None else self._buffers.take_image(shape, dtype)
 
-    def _index(self, i: SupportsIndex) -> int:
+    def _check_index(self, i: SupportsIndex) -> int:
         try:
             number = operator.index(i)
         except TypeError:
@@ -113,7 +115,7 @@ class Dataset(WarnsOfAssignments):
     @property
     def indices(self) -> np.ndarray:
         """Where this view's samples stand in the dataset that ``open`` gave."""
-        return self._pipeline.places(np.arange(len(self))).astype(np.int64)
+        return self._pipeline.to_sample_ids(np.arange(len(self))).astype(np.int64)
 
     @property
     def transform(self) -> tuple[Any, ...]:
@@ -132,11 +134,11 @@ class Dataset(WarnsOfAssignments):
 
     def key(self, i: SupportsIndex) -> str:
         """The sample's path inside the source."""
-        return self._pipeline.key(self._index(i))
+        return self._pipeline.key(self._check_index(i))
 
     def read_bytes(self, i: SupportsIndex) -> bytes:
         """The encoded image as stored. Raw pixels come as a PNG, or as .npy where a PNG cannot hold them."""
-        return raw.encode_losslessly(self._pipeline.payload(self._index(i)))
+        return raw.encode_losslessly(self._pipeline.payload(self._check_index(i)))
 
     def subset(self, indices: Iterable[SupportsIndex] | slice) -> "Dataset":
         """A view of these samples, in this order. A mask of booleans works too."""
@@ -149,9 +151,9 @@ class Dataset(WarnsOfAssignments):
         if chosen.ndim != 1 or (len(chosen) and chosen.dtype.kind not in "iu"):
             raise ArgumentTypeError(f"subset takes a sequence of integers, or a mask of {count:,} booleans.")
         for extreme in (chosen.min(), chosen.max()) if len(chosen) else ():
-            self._index(extreme)
-        picked = self._pipeline.places(chosen.astype(np.int64) % max(count, 1))
-        return self._view(
+            self._check_index(extreme)
+        picked = self._pipeline.to_sample_ids(chosen.astype(np.int64) % max(count, 1))
+        return self._make_view(
             picked.astype(np.min_scalar_type(self._pipeline.samples.count)), self._pipeline.decoder
         )
 
@@ -165,26 +167,26 @@ class Dataset(WarnsOfAssignments):
         if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**32):
             raise ArgumentError(f"seed must be an integer from 0 to 2**32 - 1, not {seed!r}")
         if groups is None:
-            first = splitting.stratified(self.labels, len(self), fraction, seed)
+            first = splitting.split_stratified(self.labels, len(self), fraction, seed)
         else:
             if isinstance(groups, str | int):
                 groups = self._pipeline.column(str(groups), np.arange(len(self)), "groups")
             groups = splitting.check_groups(np.asarray(groups), len(self))
-            first = splitting.by_groups(self.labels, groups, fraction, seed)
+            first = splitting.split_by_groups(self.labels, groups, fraction, seed)
         return self.subset(first), self.subset(~first)
 
     def with_transform(self, steps: Any) -> "Dataset":
         """A view of the same samples with these steps in place of the present ones."""
-        return self._view(self._pipeline.picked, self._decoder_for(steps))
+        return self._make_view(self._pipeline.picked, self._decoder_for(steps))
 
-    def _view(self, picked: np.ndarray | None, decoder: Decoder) -> "Dataset":
+    def _make_view(self, picked: np.ndarray | None, decoder: Decoder) -> "Dataset":
         return Dataset(self._pipeline.view(picked, decoder), self._decoder_for, self._seed)
 
     def preview(self, count: int = 24, *, seed: int = 0) -> Image.Image:
         """A contact sheet of `count` random samples after the transform, with their labels and keys."""
         if count < 1 or not len(self):
             raise ArgumentError("a preview needs at least one sample")
-        return sheet.contact_sheet(self._pipeline, count, seed)
+        return contact_sheet.draw_contact_sheet(self._pipeline, count, seed)
 
     def stats(self) -> Stats:
         """Where the time went, over all views of this ``open`` and their copies on this host."""
@@ -224,5 +226,10 @@ class Dataset(WarnsOfAssignments):
 
 
 def pipeline_of(dataset: Dataset) -> Pipeline:
-    """The way in for the rest of the library, which a Dataset does not show to its users."""
+    """The pipeline behind a Dataset. It is the rest of the library's interface to it, and is not shown to users."""
     return dataset._pipeline
+
+
+def skipper_of(dataset: Dataset) -> Skipper:
+    """For an adapter that picks its own samples, and shares the dataset's memory of the bad ones."""
+    return dataset._skipper

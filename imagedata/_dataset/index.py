@@ -25,7 +25,7 @@ class IndexInfo(NamedTuple):
     targets: Any = None  # a TargetInfo
 
 
-class Index:
+class DatasetIndex:
     """Each sample's `row` in the catalog, perhaps its `label`, and its `place` in the list if some were dropped."""
 
     def __init__(self, table: pa.Table, key: str, catalog: Catalog, masks: Catalog | None = None) -> None:
@@ -58,8 +58,8 @@ class Index:
                 self.numbers = as_numpy(labels)
 
     @classmethod
-    def load(cls, key: str, context: ReadContext) -> "Index | None":
-        """From the saved tables, if all are there."""
+    def load(cls, key: str, context: ReadContext) -> "DatasetIndex | None":
+        """Load the index and its catalogs from the node's store. None if any is missing."""
         if (table := load_table(key, context.store)) is None:
             return None
         info = IndexInfo(*read_metadata(table))
@@ -71,7 +71,9 @@ class Index:
         )
 
     def identity(self) -> str:
-        """Equal where the samples are. Each node may hold its own copy of a local file, with its own mtime."""
+        """A hash that is equal on two hosts if their samples are. It leaves out the mtimes of local files, which may
+        be copies.
+        """
         parts: list[Any] = []
         for reader in self.readers:
             parts.append([entry[:4] for entry in reader.catalog.entries] if reader.remote else None)

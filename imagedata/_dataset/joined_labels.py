@@ -29,7 +29,7 @@ class JoinedLabels:
         self._dtype = None if isinstance(empties[0], list) else self._widen(np.result_type(*empties))
 
     def convert(self, part: int, labels: Any) -> np.ndarray:
-        """Some labels of a part, as the whole has them. Text comes as objects."""
+        """Convert some labels of one part to the joined dtype and class numbers. Text comes as objects."""
         labels = np.array(labels, object if self._dtype is None else self._dtype)
         if (numbers := self._numbers[part]) is None:
             return labels
@@ -40,20 +40,20 @@ class JoinedLabels:
         return _renumber(labels, numbers)
 
     def convert_boxes(self, part: int, fields: Mapping[str, Any]) -> Mapping[str, Any]:
-        """What one sample of a part has for its boxes, with the "labels" as the whole numbers them."""
+        """One sample's box fields, with its "labels" converted to the joined class numbers."""
         if (numbers := self._numbers[part]) is None:
             return fields
         labels = fields["labels"]
         return {**fields, "labels": _renumber(labels.astype(self._widen(labels.dtype)), numbers)}
 
     def _widen(self, dtype: np.dtype) -> np.dtype:
-        """The joined classes may be too many for a part's type."""
+        """The dtype, or int64 if the joined classes are too many for it."""
         is_narrow = dtype.kind in "iu" and len(self.classes or ()) > np.iinfo(dtype).max + 1
         return np.dtype(np.int64) if is_narrow else dtype
 
 
 def _renumber(labels: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    is_class = (labels >= 0) & (labels < len(numbers))  # unlike a `missing_label`
+    is_class = (labels >= 0) & (labels < len(numbers))  # the number put in for a missing label stays
     labels[is_class] = numbers[labels[is_class].astype(np.int64)]
     return labels
 
@@ -85,7 +85,7 @@ def _check_renumberable(part: Samples) -> None:
 
 
 def _describe(part: Samples) -> str:
-    """Equal for the parts whose labels can be joined."""
+    """A part's kind of labels, in words. Parts can be joined if their descriptions are equal."""
     if part.target_kind:
         form = f" of {part.mask_dtype} that are filled with {part.mask_fill}," * (part.target_kind == "masks")
         return f"{part.target_kind}{form} with {'named' if part.classes else 'numbered'} classes"

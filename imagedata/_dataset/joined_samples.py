@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from imagedata._dataset import columns
 from imagedata._dataset.joined_labels import JoinedLabels
-from imagedata._dataset.samples import Samples, Summary
+from imagedata._dataset.samples import Samples, SourceSummary
 from imagedata._errors import ArgumentError
 from imagedata._formats import Payload, column_types
 from imagedata._images import StoredBoxes, StoredTarget
@@ -30,7 +30,7 @@ class Selection(NamedTuple):
 
 class FetchedFromPart(NamedTuple):
     part: int
-    place: int  # in that part's `Samples`
+    sample_id: int  # in that part's `Samples`
     data: Fetched
 
 
@@ -48,7 +48,9 @@ class JoinedSamples:
         self.classes = self._labels.classes
         self.has_labels = sources[0].has_labels
         self.limits = max((source.limits for source in sources), key=lambda limits: limits.pixels)
-        self.counters = Counters()  # of the Loaders over the whole. Samples are counted in their parts
+        self.counters = (
+            Counters()
+        )  # for the Loaders' waits. Samples are counted by the part that they belong to
         self.target_kind = sources[0].target_kind
         self.mask_fill, self.mask_dtype = sources[0].mask_fill, sources[0].mask_dtype
 
@@ -64,10 +66,10 @@ class JoinedSamples:
         return any(source.remote for source in self._sources)
 
     @property
-    def summary(self) -> Summary:
+    def summary(self) -> SourceSummary:
         summaries = [source.summary for source in self._sources]
         formats, urls, sizes, records, versioned, origins, unpaired = zip(*summaries, strict=True)
-        return Summary(
+        return SourceSummary(
             " + ".join(dict.fromkeys(formats)),
             list(itertools.chain(*urls)),
             None if None in sizes else sum(sizes),
@@ -85,10 +87,12 @@ class JoinedSamples:
         for source in self._sources:
             source.require_random_access()
 
-    def locate(self, places: np.ndarray) -> Locations:
-        """The parts lie one after the other, in ranges of addresses and groups of their own."""
+    def locate(self, sample_ids: np.ndarray) -> Locations:
+        """Where these samples are stored. Each part gets its own range of addresses and groups, after the part
+        before it.
+        """
         found, order = [], []
-        for part, rows, own in self._split(places):
+        for part, rows, own in self._split(sample_ids):
             address, group, *rest = self._sources[part].locate(own)
             start = part * (_ADDRESSES // len(self._sources))
             found.append((address + start, group + start, *rest))
@@ -96,61 +100,62 @@ class JoinedSamples:
         back = np.argsort(np.concatenate(order))
         return Locations(*(np.concatenate(column)[back] for column in zip(*found, strict=True)))
 
-    def find_part(self, place: int) -> tuple[int, int]:
+    def find_part(self, sample_id: int) -> tuple[int, int]:
         """The part, and the sample's index in that part's view."""
-        part = bisect.bisect_right(self._starts, place) - 1
-        return part, int(place) - self._starts[part]
+        part = bisect.bisect_right(self._starts, sample_id) - 1
+        return part, int(sample_id) - self._starts[part]
 
-    def fetch(self, places: Sequence[int], streams: Streams | None = None) -> list[Any]:
+    def fetch(self, sample_ids: Sequence[int], streams: Streams | None = None) -> list[Any]:
         """One call to each part's storage."""
         groups: dict[int, dict[int, int]] = {}
-        for n, (part, place) in enumerate(map(self._find, places)):
-            groups.setdefault(part, {})[n] = place
-        results: list[Any] = [None] * len(places)
+        for n, (part, sample_id) in enumerate(map(self._find, sample_ids)):
+            groups.setdefault(part, {})[n] = sample_id
+        results: list[Any] = [None] * len(sample_ids)
         for part, group in groups.items():
-            for (n, place), data in zip(
+            for (n, sample_id), data in zip(
                 group.items(), self._sources[part].fetch([*group.values()], streams), strict=True
             ):
-                results[n] = FetchedFromPart(part, place, data)
+                results[n] = FetchedFromPart(part, sample_id, data)
         return results
 
-    def extract(self, place: int, fetched: FetchedFromPart) -> Payload:
-        return self._sources[fetched.part].extract(fetched.place, fetched.data)
+    def extract(self, sample_id: int, fetched: FetchedFromPart) -> Payload:
+        return self._sources[fetched.part].extract(fetched.sample_id, fetched.data)
 
-    def target(self, place: int, fetched: FetchedFromPart) -> StoredTarget | None:
-        target = self._sources[fetched.part].target(fetched.place, fetched.data)
+    def target(self, sample_id: int, fetched: FetchedFromPart) -> StoredTarget | None:
+        target = self._sources[fetched.part].target(fetched.sample_id, fetched.data)
         if isinstance(target, StoredBoxes):
             return target._replace(per_box=self._labels.convert_boxes(fetched.part, target.per_box))
         return target
 
     def convert_target(self, part: int, target: Any) -> Any:
-        """A mask or boxes that a part's own pipeline has made, with the classes as the whole numbers them."""
+        """Renumber the classes of boxes that a part's own pipeline has made. Masks stay as they are."""
         if isinstance(target, tuple):  # one for each view
             return tuple(self.convert_target(part, view) for view in target)
         return self._labels.convert_boxes(part, target) if isinstance(target, dict) else target
 
-    def where(self, place: int) -> str:
-        part, place = self._find(place)
-        return self._sources[part].where(place)
+    def where(self, sample_id: int) -> str:
+        part, sample_id = self._find(sample_id)
+        return self._sources[part].where(sample_id)
 
-    def key(self, place: int) -> str:
-        part, place = self._find(place)
-        return self._sources[part].key(place)
+    def key(self, sample_id: int) -> str:
+        part, sample_id = self._find(sample_id)
+        return self._sources[part].key(sample_id)
 
-    def keys(self, places: np.ndarray) -> pa.Array:
+    def keys(self, sample_ids: np.ndarray) -> pa.Array:
         rows, keys = zip(
-            *((rows, self._sources[part].keys(own)) for part, rows, own in self._split(places)), strict=True
+            *((rows, self._sources[part].keys(own)) for part, rows, own in self._split(sample_ids)),
+            strict=True,
         )
         return take(
             pa.concat_arrays([each.cast(keys[0].type) for each in keys]), np.argsort(np.concatenate(rows))
         )
 
-    def label(self, place: int) -> Any:
-        part, place = self._find(place)
-        return self._labels.convert(part, [self._sources[part].label(place)])[0]
+    def label(self, sample_id: int) -> Any:
+        part, sample_id = self._find(sample_id)
+        return self._labels.convert(part, [self._sources[part].label(sample_id)])[0]
 
-    def labels(self, places: np.ndarray | slice) -> np.ndarray | list[str]:
-        chosen = np.arange(*places.indices(self.count)) if isinstance(places, slice) else places
+    def labels(self, sample_ids: np.ndarray | slice) -> np.ndarray | list[str]:
+        chosen = np.arange(*sample_ids.indices(self.count)) if isinstance(sample_ids, slice) else sample_ids
         groups = list(self._split(chosen))
         joined = np.concatenate(
             [self._labels.convert(part, self._sources[part].labels(own)) for part, _, own in groups]
@@ -158,17 +163,17 @@ class JoinedSamples:
         labels = joined[np.argsort(np.concatenate([rows for _, rows, _ in groups]))]
         return labels.tolist() if labels.dtype == object else labels
 
-    def label_column(self, places: np.ndarray) -> pa.Array | None:
+    def label_column(self, sample_ids: np.ndarray) -> pa.Array | None:
         if not self.has_labels:
             return None
-        labels = self.labels(places)
+        labels = self.labels(sample_ids)
         if isinstance(labels, list):
             return pa.array(labels, pa.large_string())
         return column_types.nest(pa.array(labels.ravel()), list(labels.shape[1:]))
 
     @property
     def column_names(self) -> list[str]:
-        """Those that all parts have."""
+        """The columns that all parts have."""
         first, *others = (source.column_names for source in self._sources)
         return [name for name in first if all(name in names for names in others)]
 
@@ -192,17 +197,17 @@ class JoinedSamples:
         for source in self._sources:
             source.close()
 
-    def _find(self, place: int) -> tuple[int, int]:
-        """The part, and the sample's place in that part's `Samples`."""
-        part, i = self.find_part(place)
+    def _find(self, sample_id: int) -> tuple[int, int]:
+        """The part that a sample belongs to, and its id in that part's `Samples`."""
+        part, i = self.find_part(sample_id)
         picked = self.parts[part].picked
         return part, i if picked is None else picked.item(i)
 
-    def _split(self, places: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """For each part that has some of these: which of them, and their places in its `Samples`."""
-        places = np.asarray(places, np.int64)
-        owners = np.searchsorted(self._starts, places, side="right") - 1
+    def _split(self, sample_ids: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """For each part that has some of these samples, yield the part, their positions here, and their ids there."""
+        sample_ids = np.asarray(sample_ids, np.int64)
+        owners = np.searchsorted(self._starts, sample_ids, side="right") - 1
         for part in np.unique(owners).tolist() or [0]:
             rows, picked = np.flatnonzero(owners == part), self.parts[part].picked
-            indices = places[rows] - self._starts[part]
+            indices = sample_ids[rows] - self._starts[part]
             yield part, rows, indices if picked is None else picked[indices]

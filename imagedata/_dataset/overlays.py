@@ -9,11 +9,11 @@ from PIL import Image, ImageDraw
 
 def draw_mask(picture: Image.Image, mask: np.ndarray, fill: float) -> Image.Image:
     """Class 0 is usually the background, and stays clear. What holds `fill` turns white."""
-    values, places = np.unique(mask, return_inverse=True)
+    values, codes = np.unique(mask, return_inverse=True)
     colours = [
         (255, 255, 255, 190) if value == fill else (*_colour(value), 130 * bool(value)) for value in values
     ]
-    layer = Image.fromarray(np.array(colours, np.uint8)[places.reshape(mask.shape)])
+    layer = Image.fromarray(np.array(colours, np.uint8)[codes.reshape(mask.shape)])
     layer = layer.resize(picture.size, Image.Resampling.NEAREST)
     return Image.alpha_composite(picture.convert("RGBA"), layer).convert("RGB")
 

@@ -1,4 +1,4 @@
-"""A sample's way: index row, one positional read, checksum, decode."""
+"""Reads and decodes the samples of one view: from index to row, to bytes, to pixels."""
 
 import functools
 import itertools
@@ -23,8 +23,8 @@ _KEYS_AT_ONCE = 1 << 18  # saved states hold a hash that depends on it
 
 _log = logging.getLogger("imagedata")
 
-# As the decoder's `allocate`, for the n-th sample.
-Slot = Callable[[int, Part, tuple[int, ...] | None, np.dtype], np.ndarray | None]
+# Gives the memory that one output of the n-th sample is decoded into, or None to let the decoder allocate it.
+OutputAllocator = Callable[[int, Part, tuple[int, ...] | None, np.dtype], np.ndarray | None]
 
 
 class Sample(NamedTuple):
@@ -33,17 +33,17 @@ class Sample(NamedTuple):
     target: Any  # its mask or boxes as the steps have left them, or None if the label is another
 
 
-class Read(NamedTuple):
+class FetchedSamples(NamedTuple):
     """Some samples' bytes, between the storage and the decoder."""
 
     indices: Sequence[int]
-    places: Sequence[int]
+    sample_ids: Sequence[int]
     data: Sequence[Fetched]
-    seconds: float  # for each
+    seconds: float  # that reading took, per sample
 
 
 class Pipeline:
-    """The samples that `picked` names (all, if None), through one decoder. Indices are never negative.
+    """A view's samples with its decoder. `picked` maps the view's indices, which are never negative, to sample ids.
 
     This and its `samples` are the whole interface that loaders, adapters, ``pack`` and the commands use.
     """
@@ -64,37 +64,48 @@ class Pipeline:
         return Pipeline(self.samples, picked, decoder, self.skip)
 
     def decoder_of(self, i: int) -> Decoder:
-        """Samples differ in this only where datasets were joined."""
+        """The decoder of one sample. It differs between samples only after ``concat``."""
         return self.decoder
 
     def stats(self) -> Stats:
         return Stats._of(self.counters, self.decoder.signature, self.decoder.planned_route)
 
-    def read(self, indices: Sequence[int], streams: Streams | None = None) -> Read:
+    def read(self, indices: Sequence[int], streams: Streams | None = None) -> FetchedSamples:
         started = perf_counter()
-        places = indices if self.picked is None else list(map(self.picked.item, indices))
-        data = self.samples.fetch(places, streams)
-        return Read(indices, places, data, (perf_counter() - started) / max(len(places), 1))
+        sample_ids = indices if self.picked is None else list(map(self.picked.item, indices))
+        data = self.samples.fetch(sample_ids, streams)
+        return FetchedSamples(indices, sample_ids, data, (perf_counter() - started) / max(len(sample_ids), 1))
 
-    def decode(self, read: Read, seeds: Sequence[int], slot: Slot | None = None) -> list[Sample | None]:
-        """None stands for a skipped sample. A `Skipper` puts another in its place."""
-        results: list[Any] = self.decode_run(read, seeds, slot)
+    def decode(
+        self, read: FetchedSamples, seeds: Sequence[int], allocate_output: OutputAllocator | None = None
+    ) -> list[Sample | None]:
+        """Decode what `read` gave, and apply ``on_error``. A skipped sample is None, which a `Skipper` may replace."""
+        results: list[Any] = self.decode_run(read, seeds, allocate_output)
         for n, result in enumerate(results):
             if isinstance(result, SampleError):
-                self.failed(read.indices[n], result)
+                self.handle_bad_sample(read.indices[n], result)
                 results[n] = None
         return results
 
-    def decode_run(self, read: Read, seeds: Sequence[int], slot: Slot | None) -> list[Sample | SampleError]:
-        """One result for each seed. An error gives only the cause."""
+    def decode_run(
+        self, read: FetchedSamples, seeds: Sequence[int], allocate_output: OutputAllocator | None
+    ) -> list[Sample | SampleError]:
+        """Decode what `read` gave, in one call to the decoder. A bad sample's result is an error that names only the
+        cause.
+        """
         samples, started = self.samples, perf_counter()
         results: list[Any] = [None] * len(seeds)
         requests: dict[int, Request] = {}
         for n, seed in enumerate(seeds):
-            place, data = read.places[n], read.data[n]
-            allocate = slot and functools.partial(slot, n)
+            sample_id, data = read.sample_ids[n], read.data[n]
+            allocate = allocate_output and functools.partial(allocate_output, n)
             try:
-                requests[n] = samples.extract(place, data), seed, allocate, samples.target(place, data)
+                requests[n] = (
+                    samples.extract(sample_id, data),
+                    seed,
+                    allocate,
+                    samples.target(sample_id, data),
+                )
             except SampleError as error:
                 results[n] = error
         reading = read.seconds + (perf_counter() - started) / max(len(seeds), 1)
@@ -108,53 +119,53 @@ class Pipeline:
         self.counters.add_samples(reading, self.decoder.signature, timings)
         return results
 
-    def failed(self, i: int, error: SampleError) -> None:
+    def handle_bad_sample(self, i: int, error: SampleError) -> None:
         """Raise the error with the sample's name, or note that the sample is skipped."""
         self.counters.add(Count.ERRORS)
         if not self.skip:
-            raise self.named(i, error) from None
+            raise self.add_sample_name(i, error) from None
         if i not in self._logged:
             self._logged.add(i)
             if self.counters.add_skipped(self.key(i)):
-                _log.warning("Skipping %s", self.named(i, error))
+                _log.warning("Skipping %s", self.add_sample_name(i, error))
 
-    def named(self, i: int, error: SampleError) -> SampleError:
-        """The layers above know only the cause."""
-        return type(error)(f"{self.samples.where(self.places(i))}: {error}")
+    def add_sample_name(self, i: int, error: SampleError) -> SampleError:
+        """The error with the sample's file and member in front, since formats and decoders know only the cause."""
+        return type(error)(f"{self.samples.where(self.to_sample_ids(i))}: {error}")
 
     def payload(self, i: int) -> Payload:
         read = self.read([i])
         try:
-            return self.samples.extract(read.places[0], read.data[0])
+            return self.samples.extract(read.sample_ids[0], read.data[0])
         except SampleError as error:
-            raise self.named(i, error) from None
+            raise self.add_sample_name(i, error) from None
 
-    def places(self, indices: Any) -> Any:
-        """Where samples of this view stand among all that ``open`` found."""
+    def to_sample_ids(self, indices: Any) -> Any:
+        """The sample ids of these indices of the view."""
         return indices if self.picked is None else self.picked[indices]
 
     def locate(self, indices: np.ndarray) -> Locations:
-        return self.samples.locate(self.places(indices))
+        return self.samples.locate(self.to_sample_ids(indices))
 
     def key(self, i: int) -> str:
-        return self.samples.key(self.places(i))
+        return self.samples.key(self.to_sample_ids(i))
 
     def keys(self, indices: np.ndarray) -> pa.Array:
-        return self.samples.keys(self.places(indices))
+        return self.samples.keys(self.to_sample_ids(indices))
 
     @functools.cached_property
     def keys_hash(self) -> str:
-        """By which a saved state knows its dataset."""
+        """A hash of the view's keys, by which a saved loader state recognises its dataset."""
         starts = range(0, self.count, _KEYS_AT_ONCE)
         return digest(
             [digest(self.keys(np.arange(at, min(at + _KEYS_AT_ONCE, self.count)))) for at in starts]
         )
 
     def label(self, i: int) -> Any:
-        return self.samples.label(self.places(i))
+        return self.samples.label(self.to_sample_ids(i))
 
     def labels(self, indices: np.ndarray | slice) -> np.ndarray | list[str]:
-        return self.samples.labels(self.places(indices))
+        return self.samples.labels(self.to_sample_ids(indices))
 
     def named_label(self, i: int) -> Any:
         """The label in plain values, with names in place of class indices."""
@@ -165,9 +176,9 @@ class Pipeline:
 
     def stored_labels(self, indices: np.ndarray) -> pa.Array | None:
         """The labels as a packed set holds them, if there are any."""
-        labels = self.samples.label_column(self.places(indices))
+        labels = self.samples.label_column(self.to_sample_ids(indices))
         return None if labels is None else column_types.to_stored_labels(labels, self.samples.name)
 
     def column(self, name: str, indices: np.ndarray, option: str = "name") -> np.ndarray:
-        """`option` is the argument that named the column."""
-        return columns.to_numpy(take(self.samples.column(name, option), self.places(indices)))
+        """A column's values for these samples. `option` is the argument that named the column, for messages."""
+        return columns.to_numpy(take(self.samples.column(name, option), self.to_sample_ids(indices)))

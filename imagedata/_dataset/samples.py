@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from imagedata._dataset import columns
-from imagedata._dataset.index import Index
+from imagedata._dataset.index import DatasetIndex
 from imagedata._dataset.targets import Masks, WithMask
 from imagedata._errors import SourceError
 from imagedata._formats import Payload
@@ -25,13 +25,13 @@ NO_LABEL = np.int64(-1)
 class Recipe(Protocol):
     """``open``'s arguments, from which a copy on another host makes the same samples."""
 
-    def load_or_build_index(self, context: ReadContext) -> Index: ...
+    def load_or_build_index(self, context: ReadContext) -> DatasetIndex: ...
 
-    def rebuild_table(self, index: Index) -> SampleTable:
+    def rebuild_table(self, index: DatasetIndex) -> SampleTable:
         """The columns that the index was made from."""
 
 
-class Summary(NamedTuple):
+class SourceSummary(NamedTuple):
     """About the source as a whole."""
 
     format: str
@@ -44,7 +44,10 @@ class Summary(NamedTuple):
 
 
 class Samples:
-    """Each is named by its place, from 0. Pickles as the recipe and the index's key, never as the index."""
+    """All samples of one ``open``. A *sample id* numbers them from 0, whichever view they are reached through.
+
+    It pickles as the recipe and the index's key, never as the index.
+    """
 
     def __init__(self, recipe: Recipe, context: ReadContext) -> None:
         self._context = context
@@ -75,7 +78,7 @@ class Samples:
         return any(reader.remote for reader in self._index.readers)
 
     @property
-    def summary(self) -> Summary:
+    def summary(self) -> SourceSummary:
         catalog = self._index.catalog
         size = None if catalog.format == "folder" else sum(entry.size for entry in catalog.entries)
         urls = [entry.url for entry in catalog.entries]
@@ -84,7 +87,9 @@ class Samples:
         entries = (entry for reader in self._index.readers for entry in reader.catalog.entries)
         is_versioned = any(not entry.is_dir and portable_version(entry) for entry in entries)
         unpaired = targets.unpaired if targets else ()
-        return Summary(catalog.format, urls, size, catalog.roles is not None, is_versioned, origin, unpaired)
+        return SourceSummary(
+            catalog.format, urls, size, catalog.roles is not None, is_versioned, origin, unpaired
+        )
 
     @property
     def must_stream(self) -> bool:
@@ -95,60 +100,62 @@ class Samples:
         for reader in self._index.readers:
             reader.require_random_access()
 
-    def locate(self, places: np.ndarray) -> Locations:
-        return self._index.reader.locate(self._index.rows[places])
+    def locate(self, sample_ids: np.ndarray) -> Locations:
+        return self._index.reader.locate(self._index.rows[sample_ids])
 
-    def fetch(self, places: Sequence[int], streams: Streams | None = None) -> Sequence[Any]:
+    def fetch(self, sample_ids: Sequence[int], streams: Streams | None = None) -> Sequence[Any]:
         """The stored bytes, with those of any mask, in one call to the storage where that can be done.
 
         A caller that reads in stored order passes its `streams`.
         """
         index = self._index
-        rows = list(map(index.rows.item, places))
+        rows = list(map(index.rows.item, sample_ids))
         if isinstance(index.targets, Masks):
-            return index.targets.fetch(index.reader, rows, places, streams)
+            return index.targets.fetch(index.reader, rows, sample_ids, streams)
         return index.reader.fetch(rows, streams)
 
-    def extract(self, place: int, data: Any) -> Payload:
+    def extract(self, sample_id: int, data: Any) -> Payload:
         """The image in what `fetch` gave. A SampleError gives only the cause."""
         index = self._index
-        return index.reader.extract(index.rows.item(place), data.image if type(data) is WithMask else data)
+        return index.reader.extract(
+            index.rows.item(sample_id), data.image if type(data) is WithMask else data
+        )
 
-    def target(self, place: int, data: Any) -> StoredTarget | None:
+    def target(self, sample_id: int, data: Any) -> StoredTarget | None:
         """The mask or the boxes, if the set has such labels. A SampleError gives only the cause."""
         targets = self._index.targets
-        return targets.stored(place, data) if targets else None
+        return targets.read_target(sample_id, data) if targets else None
 
-    def where(self, place: int) -> str:
+    def where(self, sample_id: int) -> str:
         """The file and the member, for a message."""
-        return self._index.reader.where(self._index.rows.item(place))
+        return self._index.reader.where(self._index.rows.item(sample_id))
 
-    def key(self, place: int) -> str:
-        return self._index.catalog.key(self._index.rows.item(place))
+    def key(self, sample_id: int) -> str:
+        return self._index.catalog.key(self._index.rows.item(sample_id))
 
-    def keys(self, places: np.ndarray) -> pa.Array:
-        return self._index.catalog.keys(self._index.rows[places])
+    def keys(self, sample_ids: np.ndarray) -> pa.Array:
+        return self._index.catalog.keys(self._index.rows[sample_ids])
 
     @property
     def has_labels(self) -> bool:
         return "label" in self._index.table.column_names
 
-    def label(self, place: int) -> Any:
+    def label(self, sample_id: int) -> Any:
         index = self._index
         if index.numbers is None:
-            return NO_LABEL if index.texts is None else index.texts[place]
-        return index.numbers[place] if index.numbers.ndim == 1 else index.numbers[place].copy()
+            return NO_LABEL if index.texts is None else index.texts[sample_id]
+        return index.numbers[sample_id] if index.numbers.ndim == 1 else index.numbers[sample_id].copy()
 
-    def labels(self, places: np.ndarray | slice) -> np.ndarray | list[str]:
-        """A slice of numbers is not copied."""
+    def labels(self, sample_ids: np.ndarray | slice) -> np.ndarray | list[str]:
+        """The labels of these samples. Numeric labels that are asked for by a slice are not copied."""
         index = self._index
         if index.numbers is not None:
-            return index.numbers[places]
-        chosen = range(self.count)[places] if isinstance(places, slice) else places
+            return index.numbers[sample_ids]
+        chosen = range(self.count)[sample_ids] if isinstance(sample_ids, slice) else sample_ids
         return np.full(len(chosen), NO_LABEL) if index.texts is None else [index.texts[at] for at in chosen]
 
-    def label_column(self, places: np.ndarray) -> pa.Array | None:
-        return take(self._index.table["label"], places) if self.has_labels else None
+    def label_column(self, sample_ids: np.ndarray) -> pa.Array | None:
+        return take(self._index.table["label"], sample_ids) if self.has_labels else None
 
     @property
     def column_names(self) -> list[str]:
@@ -157,7 +164,7 @@ class Samples:
     def column(self, name: str, option: str) -> pa.Array:
         """All of a column, which is read on first use. `option` is the argument that named it."""
         if name not in self._columns:
-            values = columns.read(self._table, name, option)
+            values = columns.read_column(self._table, name, option)
             if "place" in self._index.table.column_names:
                 values = take(values, as_numpy(self._index.table["place"]))
             self._columns[name] = columns.regularise(values)
@@ -178,12 +185,12 @@ class Samples:
         state = vars(self) | {"_identity": self._identity, "_columns": {}}
         return {name: value for name, value in state.items() if name not in ("_index", "_table")}
 
-    def __getattr__(self, name: str) -> Index:
-        """A copy finds its index on first use, so that an error reaches its user and not the unpickler."""
+    def __getattr__(self, name: str) -> DatasetIndex:
+        """Load the index of an unpickled copy on first use, so that an error reaches the user and not the unpickler."""
         if name != "_index":
             raise AttributeError(name)
         host, key = self._saved
-        index = Index.load(key, self._context) if host == socket.gethostname() else None
+        index = DatasetIndex.load(key, self._context) if host == socket.gethostname() else None
         if index is None:
             index = self._recipe.load_or_build_index(self._context)
             if index.identity() != self._identity:

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imagedata._dataset.pipeline import Pipeline, Read, Sample, Slot
+from imagedata._dataset.pipeline import FetchedSamples, OutputAllocator, Pipeline, Sample
 from imagedata._errors import SampleError
 
-_MOST_TRIES = 1000  # past this it is the source that is bad, and looking on would seem a hang
-_MOST_BAD = 0.9  # of an epoch's reads
+_MOST_TRIES = (
+    1000  # after so many bad substitutes the source itself is bad, and trying more would look like a hang
+)
+_MOST_BAD = 0.9  # skipping stops once this share of an epoch's reads is bad
 
 _log = logging.getLogger("imagedata")
 
@@ -22,7 +24,7 @@ class Substitutes(NamedTuple):
     """Where the samples come from that take the place of bad ones."""
 
     draw: Callable[[int], Iterable[int]]  # those to try, from the bad sample's seed
-    read: Callable[[Sequence[int]], Read]
+    read: Callable[[Sequence[int]], FetchedSamples]
 
 
 class Skipper:
@@ -40,51 +42,58 @@ class Skipper:
     def __reduce__(self) -> tuple[Any, ...]:
         return Skipper, (self.pipeline,)
 
-    def read(self, indices: Sequence[int]) -> Read:
-        """Of those that are not known to be bad."""
+    def read(self, indices: Sequence[int]) -> FetchedSamples:
+        """Read those of the samples that are not known to be bad."""
         known = self._bad.intersection(indices)
         return self.pipeline.read([i for i in indices if i not in known] if known else indices)
 
     def decode(
         self,
         indices: Sequence[int],
-        read: Read,
+        read: FetchedSamples,
         seeds: Sequence[int],
-        slot: Slot | None = None,
+        allocate_output: OutputAllocator | None = None,
         substitutes: Substitutes | None = None,
     ) -> list[Sample | None]:
-        """For a bad sample, the first good one that `substitutes` gives for its seed. Without those, None."""
+        """Decode samples, and replace each bad one with the first good one of its `substitutes`. Without those it is
+        None.
+        """
         if len(read.indices) == len(indices):
-            results = self.pipeline.decode(read, seeds, slot)
+            results = self.pipeline.decode(read, seeds, allocate_output)
         else:
             rows = [n for n, i in enumerate(indices) if i in read.indices]
-            found = self.pipeline.decode(read, [seeds[n] for n in rows], move_slot(slot, rows))
+            found = self.pipeline.decode(read, [seeds[n] for n in rows], remap_outputs(allocate_output, rows))
             results = list(map(dict(zip(rows, found, strict=True)).get, range(len(indices))))
         if not all(results):
             gaps = [n for n, sample in enumerate(results) if sample is None]
             self._bad.update(indices[n] for n in gaps)
             if substitutes:
                 for n in gaps:
-                    results[n] = self._replace(indices[n], substitutes, seeds[n], move_slot(slot, [n]))
+                    results[n] = self._replace(
+                        indices[n], substitutes, seeds[n], remap_outputs(allocate_output, [n])
+                    )
         return results
 
     def fetch(
         self,
         asked: Sequence[int],
         seeds: Sequence[int],
-        slot: Slot | None = None,
+        allocate_output: OutputAllocator | None = None,
         *,
         count: int | None = None,
         index_of: Callable[[int], int] | None = None,
     ) -> list[Sample]:
-        """For a caller that picks its own samples. It gets others only if none of its own is good.
+        """Read and decode the samples that a caller asks for. A bad one is replaced by a good one among them, if
+        there is any.
 
-        A caller with a list of its own asks by place in that list, and passes its `count` and `index_of`.
+        A caller with a list of its own asks by position in that list, and passes its `count` and `index_of`.
         """
         count = self.pipeline.count if count is None else count
         indices = list(map(index_of, asked)) if index_of else asked
         known = len(self._bad)
-        results: list[Any] = self.decode(indices, self.pipeline.read(indices), seeds, slot) if asked else []
+        results: list[Any] = (
+            self.decode(indices, self.pipeline.read(indices), seeds, allocate_output) if asked else []
+        )
         if index_of:
             results = [sample and sample._replace(number=i) for i, sample in zip(asked, results, strict=True)]
         if self._bad:
@@ -99,13 +108,18 @@ class Skipper:
             substitutes = Substitutes(
                 functools.partial(self._draw, nearby, asked[n], count), self.pipeline.read
             )
-            results[n] = self._replace(indices[n], substitutes, seeds[n], move_slot(slot, [n]), index_of)
+            results[n] = self._replace(
+                indices[n], substitutes, seeds[n], remap_outputs(allocate_output, [n]), index_of
+            )
         return results
 
     def count_reads(
         self, indices: np.ndarray, planned: int, order: Callable[[np.ndarray], np.ndarray]
     ) -> None:
-        """Raises once nearly all of an epoch is bad. This pass reads `planned` of the positions of `order`."""
+        """Count a batch's bad samples, and raise once nearly all of the epoch is bad.
+
+        This pass reads `planned` samples, and `order` maps the epoch's positions to indices.
+        """
         if not self._bad or self._bad_reads is None:
             return
         self._bad_reads += sum(map(self._bad.__contains__, indices.tolist()))
@@ -113,7 +127,7 @@ class Skipper:
             return
         count = self.pipeline.count
         if planned < count:  # one rank's share, or the rest of an epoch, may just be unlucky
-            tried = order(np.array(_sample_places(count, 0))).tolist()
+            tried = order(np.array(_draw_indices(count, 0))).tolist()
             good = sum(self._try(i, 0, None, self.pipeline.read) is not None for i in tried)
             if len(tried) - good <= _MOST_BAD * len(tried):
                 self._bad_reads = None
@@ -125,23 +139,29 @@ class Skipper:
         bad: int,
         substitutes: Substitutes,
         seed: int,
-        slot: Slot | None,
+        allocate_output: OutputAllocator | None,
         index_of: Callable[[int], int] | None = None,
     ) -> Sample:
         for i in itertools.islice(substitutes.draw(seed), _MOST_TRIES):
-            if sample := self._try(index_of(i) if index_of else i, seed, slot, substitutes.read):
+            if sample := self._try(index_of(i) if index_of else i, seed, allocate_output, substitutes.read):
                 return sample._replace(number=i)
         self._bad.clear()  # so that the dataset works again once the source is mended
         cause = "it is bad, and so are all others that were tried, so none can take its place."
-        raise self.pipeline.named(bad, SampleError(f"{cause} Run imagedata verify for the causes."))
+        raise self.pipeline.add_sample_name(bad, SampleError(f"{cause} Run imagedata verify for the causes."))
 
     def _try(
-        self, i: int, seed: int, slot: Slot | None, read: Callable[[Sequence[int]], Read]
+        self,
+        i: int,
+        seed: int,
+        allocate_output: OutputAllocator | None,
+        read: Callable[[Sequence[int]], FetchedSamples],
     ) -> Sample | None:
-        return None if i in self._bad else self.decode([i], read([i]), [seed], slot)[0]
+        return None if i in self._bad else self.decode([i], read([i]), [seed], allocate_output)[0]
 
     def _draw(self, nearby: list[int], bad: int, count: int, seed: int) -> Iterator[int]:
-        """After `nearby` the next sample, and then random ones, so that bad neighbours do not share a substitute."""
+        """Yield substitutes: `nearby`, then the next sample, then random ones, so that bad neighbours do not share
+        one.
+        """
         yield from nearby
         if not self._logged_leak:
             self._logged_leak = True
@@ -152,7 +172,7 @@ class Skipper:
                 self.pipeline.samples.name,
             )
         yield (bad + 1) % count
-        yield from _sample_places(count, bad)
+        yield from _draw_indices(count, bad)
 
     def _make_error(self) -> SampleError:
         return SampleError(
@@ -161,10 +181,10 @@ class Skipper:
         )
 
 
-def move_slot(slot: Slot | None, rows: Sequence[int]) -> Slot | None:
-    """For decoding only some samples of a run: the n-th of them goes where that of ``rows[n]`` would."""
-    return None if slot is None else lambda n, *part: slot(rows[n], *part)
+def remap_outputs(allocate_output: OutputAllocator | None, rows: Sequence[int]) -> OutputAllocator | None:
+    """An allocator for decoding only some samples of a run: the n-th of them goes where that of ``rows[n]`` would."""
+    return None if allocate_output is None else lambda n, *part: allocate_output(rows[n], *part)
 
 
-def _sample_places(count: int, seed: int) -> list[int]:
+def _draw_indices(count: int, seed: int) -> list[int]:
     return random.Random(seed).sample(range(count), min(count, _MOST_TRIES))

@@ -5,7 +5,7 @@ import numpy as np
 from imagedata._errors import ArgumentError
 
 
-def stratified(labels: np.ndarray | None, count: int, fraction: float, seed: int) -> np.ndarray:
+def split_stratified(labels: np.ndarray | None, count: int, fraction: float, seed: int) -> np.ndarray:
     """A mask with `fraction` of all samples, and as nearly that of each class as whole numbers allow."""
     order = _shuffle_by_class(labels, count, seed)
     # Going through the classes in turn, take a sample whenever the running share reaches a whole one.
@@ -15,7 +15,7 @@ def stratified(labels: np.ndarray | None, count: int, fraction: float, seed: int
     return mask
 
 
-def by_groups(labels: np.ndarray | None, groups: np.ndarray, fraction: float, seed: int) -> np.ndarray:
+def split_by_groups(labels: np.ndarray | None, groups: np.ndarray, fraction: float, seed: int) -> np.ndarray:
     """A mask of whole groups, with as nearly `fraction` of each class as they allow.
 
     A group counts for the class of its first sample.

@@ -27,10 +27,10 @@ class Masks:
         self._info, self._dtype = info, np.dtype(info.dtype)
 
     def fetch(
-        self, images: CatalogReader, rows: list[int], places: Sequence[int], streams: Streams | None
+        self, images: CatalogReader, rows: list[int], sample_ids: Sequence[int], streams: Streams | None
     ) -> list[WithMask]:
         """The images in these rows together with their masks."""
-        own = list(map(self._rows.item, places))
+        own = list(map(self._rows.item, sample_ids))
         found, masks = images.fetch_with(rows, self.reader, [row for row in own if row != UNPAIRED], streams)
         rest = iter(masks)
         return [
@@ -38,8 +38,8 @@ class Masks:
             for image, row in zip(found, own, strict=True)
         ]
 
-    def stored(self, place: int, data: Any) -> StoredMask:
-        if (row := self._rows.item(place)) == UNPAIRED:
+    def read_target(self, sample_id: int, data: Any) -> StoredMask:
+        if (row := self._rows.item(sample_id)) == UNPAIRED:
             raise SampleError(f'it has no mask in {self._info.origin}. Add it, or pass missing_label="drop".')
         name = f"'{printable(self._info.field or self.reader.catalog.names[row])}'"
         try:
@@ -49,7 +49,7 @@ class Masks:
 
 
 class Boxes:
-    """All are slices of the mapped index, so a worker holds no object for a box."""
+    """Gives each sample's boxes as slices of the mapped index, so that a worker holds no object for a box."""
 
     def __init__(self, table: pa.Table, info: TargetInfo) -> None:
         lists = as_array(table["corners"])
@@ -67,19 +67,19 @@ class Boxes:
                 is_text = column.type == pa.large_string()
                 self._per_image[name.removeprefix(PER_IMAGE)] = Texts(column) if is_text else as_numpy(column)
 
-    def stored(self, place: int, data: Any) -> StoredBoxes:
-        if not self._annotated[place]:
+    def read_target(self, sample_id: int, data: Any) -> StoredBoxes:
+        if not self._annotated[sample_id]:
             raise SampleError(
                 f'it has no annotation in {self._info.origin}. Add it, or pass missing_label="drop".'
             )
         boxes, (width, height) = (
-            slice(*self._offsets[place : place + 2].tolist()),
-            self._sizes[place].tolist(),
+            slice(*self._offsets[sample_id : sample_id + 2].tolist()),
+            self._sizes[sample_id].tolist(),
         )
         return StoredBoxes(
             self._corners[boxes],
             {name: values[boxes] for name, values in self._per_box.items()},
-            {name: values[place] for name, values in self._per_image.items()},
+            {name: values[sample_id] for name, values in self._per_image.items()},
             (width, height) if width and height else None,
             self._info.in_fractions,
         )

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from imagedata._dataset import Dataset, Pipeline, pipeline_of
-from imagedata._dataset.sheet import class_name
+from imagedata._dataset.contact_sheet import class_name
 from imagedata._errors import SampleError
 from imagedata._formats import Payload
 from imagedata._images import Decoder, ImageInfo, StoredTarget, probe
 from imagedata._inspection.targets import count_boxes, count_values
-from imagedata._loader import mapped
+from imagedata._loader import map_payloads
 from imagedata._progress import progress
 
 
-class _Look(NamedTuple):
+class _SampleFacts(NamedTuple):
     info: ImageInfo
     size: int
     moments: np.ndarray  # for each channel, the mean of the values and of their squares
@@ -28,26 +28,26 @@ def describe(dataset: Dataset, sample: int, mode: str) -> dict[str, Any]:
     summary, limits = pipeline.samples.summary, pipeline.samples.limits
     decoder = Decoder(None, mode=mode, limits=limits, exif=pipeline.decoder.exif)
 
-    def look(payload: Payload, target: StoredTarget | None) -> _Look:
+    def look(payload: Payload, target: StoredTarget | None) -> _SampleFacts:
         pixels, mask, *_ = decoder.decode(payload, 0, None, target)
         moments = np.array([each.mean(axis=(1, 2), dtype=np.float64) for each in (pixels, pixels**2)])
         size = payload.nbytes if isinstance(payload, np.ndarray) else len(payload)
         counts = count_values(mask) if isinstance(mask, np.ndarray) else collections.Counter()
         info = probe(payload, limits)._replace(width=pixels.shape[2], height=pixels.shape[1])
-        return _Look(info, size, moments / [[255], [255**2]], counts)
+        return _SampleFacts(info, size, moments / [[255], [255**2]], counts)
 
     chosen = sorted(random.Random(0).sample(range(len(dataset)), min(sample, len(dataset))))
-    looks = []
+    facts = []
     with progress("Sampling", len(chosen)) as advance:
-        for result in mapped(pipeline, chosen, look, with_targets=True):
-            looks += [] if isinstance(result, SampleError) else [result]
+        for result in map_payloads(pipeline, chosen, look, with_targets=True):
+            facts += [] if isinstance(result, SampleError) else [result]
             advance(1)
     if summary.size is not None:
         size, estimated = summary.size, False
     else:
         size, estimated = (
-            sum(look.size for look in looks) * len(dataset) // max(len(looks), 1),
-            len(looks) < len(dataset),
+            sum(look.size for look in facts) * len(dataset) // max(len(facts), 1),
+            len(facts) < len(dataset),
         )
     return {
         "source": pipeline.samples.name,
@@ -56,22 +56,22 @@ def describe(dataset: Dataset, sample: int, mode: str) -> dict[str, Any]:
         "samples": len(dataset),
         "bytes": size,
         "bytes_estimated": estimated,
-        **(_targets(pipeline, looks) if pipeline.samples.target_kind else _labels(dataset)),
+        **(_describe_targets(pipeline, facts) if pipeline.samples.target_kind else _describe_labels(dataset)),
         "labels_from": summary.label_origin,
         "columns": dataset.columns,
         "sampled": len(chosen),
-        "bad": len(chosen) - len(looks),
-        **(_images(looks) if looks else {}),
+        "bad": len(chosen) - len(facts),
+        **(_describe_images(facts) if facts else {}),
     }
 
 
-def _targets(pipeline: Pipeline, looks: list[_Look]) -> dict[str, Any]:
+def _describe_targets(pipeline: Pipeline, facts: list[_SampleFacts]) -> dict[str, Any]:
     """All boxes by class, or the pixels of the sampled masks."""
     kind, classes = pipeline.samples.target_kind, pipeline.samples.classes
     counts = (
         count_boxes(pipeline)
         if kind == "boxes"
-        else sum((look.mask for look in looks), collections.Counter())
+        else sum((look.mask for look in facts), collections.Counter())
     )
     balance = collections.Counter[str]()
     for value in sorted(counts):
@@ -79,7 +79,7 @@ def _targets(pipeline: Pipeline, looks: list[_Look]) -> dict[str, Any]:
     return {"labels": kind, "classes": dict(balance)}
 
 
-def _labels(dataset: Dataset) -> dict[str, Any]:
+def _describe_labels(dataset: Dataset) -> dict[str, Any]:
     labels, classes = dataset.labels, dataset.classes
     if labels is None:
         return {"labels": "none", "classes": None}
@@ -103,18 +103,18 @@ def _labels(dataset: Dataset) -> dict[str, Any]:
     return {"labels": "classes" if classes else "integers", "classes": dict(balance)}
 
 
-def _images(looks: list[_Look]) -> dict[str, Any]:
+def _describe_images(facts: list[_SampleFacts]) -> dict[str, Any]:
     def spread(side: str) -> dict[str, int]:
-        sides = sorted(getattr(look.info, side) for look in looks)
+        sides = sorted(getattr(look.info, side) for look in facts)
         return {"min": sides[0], "median": sides[len(sides) // 2], "max": sides[-1]}
 
     # Every image weighs the same, as it will once all are resized alike.
-    mean, squares = np.mean([look.moments for look in looks], axis=0)
+    mean, squares = np.mean([look.moments for look in facts], axis=0)
     return {
         "width": spread("width"),
         "height": spread("height"),
-        "modes": dict(collections.Counter(look.info.mode for look in looks).most_common()),
-        "encodings": dict(collections.Counter(look.info.format for look in looks).most_common()),
+        "modes": dict(collections.Counter(look.info.mode for look in facts).most_common()),
+        "encodings": dict(collections.Counter(look.info.format for look in facts).most_common()),
         "mean": mean.round(4).tolist(),
         "std": np.sqrt(np.maximum(squares - mean**2, 0)).round(4).tolist(),
     }

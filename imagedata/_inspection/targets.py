@@ -16,7 +16,7 @@ from imagedata._images.source import stored_source
 _SLACK = 1.001  # pixels, by which tools that count from 0 and from 1 differ
 
 
-def examine(pipeline: Pipeline, payload: Payload, target: StoredTarget) -> tuple[bytes, str | None]:
+def check_target(pipeline: Pipeline, payload: Payload, target: StoredTarget) -> tuple[bytes, str | None]:
     """A digest of the mask or boxes, and any box that will be cut or dropped. Raises SampleError if they are bad."""
     limits = pipeline.samples.limits
     image = stored_source(payload, read_header(payload, limits), None, pipeline.decoder.exif, False)
@@ -39,11 +39,11 @@ def count_values(values: np.ndarray) -> collections.Counter[float]:
 
 
 def count_boxes(pipeline: Pipeline) -> collections.Counter[float]:
-    """Of the whole view, by class. They are all in the index."""
+    """Count the boxes of the whole view by class. No image is read, since all boxes are in the index."""
     labels = [np.empty(0, np.int64)]
-    for place in pipeline.places(np.arange(pipeline.count)).tolist():
+    for sample_id in pipeline.to_sample_ids(np.arange(pipeline.count)).tolist():
         try:
-            target = pipeline.samples.target(place, None)
+            target = pipeline.samples.target(sample_id, None)
         except SampleError:
             continue
         assert isinstance(target, StoredBoxes)

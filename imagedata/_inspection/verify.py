@@ -10,15 +10,15 @@ from imagedata._dataset import Dataset, Pipeline, pipeline_of
 from imagedata._errors import SampleError
 from imagedata._formats import Payload, raw
 from imagedata._images import StoredTarget, check
-from imagedata._inspection.targets import examine
-from imagedata._loader import mapped
+from imagedata._inspection.targets import check_target
+from imagedata._loader import map_payloads
 from imagedata._progress import progress
 
 _HASH = np.dtype([("image", "V16"), ("target", "V16")])
 
 
 def verify(datasets: Sequence[Dataset], threads: int | None) -> tuple[dict[str, Any], Dataset]:
-    """The findings, and the first dataset without them.
+    """The findings, and the first dataset without the samples that they concern.
 
     That keeps one of each set of duplicates, and none of those whose labels differ or that another source has.
     """
@@ -29,18 +29,18 @@ def verify(datasets: Sequence[Dataset], threads: int | None) -> tuple[dict[str, 
     good = np.concatenate([~np.isin(np.arange(len(hashes)), list(bad)) for hashes, bad, _ in decoded])
     hashes = np.concatenate([hashes for hashes, _, _ in decoded])
 
-    def entry(place: int) -> dict[str, Any]:
-        pipeline, i = pipelines[source[place]], int(index[place])
+    def entry(position: int) -> dict[str, Any]:
+        pipeline, i = pipelines[source[position]], int(index[position])
         return {"source": pipeline.samples.name, "key": pipeline.key(i), "label": pipeline.named_label(i)}
 
     found: dict[str, list[Any]] = {"duplicates": [], "conflicts": [], "leaks": []}
     if any(pipeline.samples.target_kind for pipeline in pipelines):
-        found |= _target_findings(pipelines, [boxes for _, _, boxes in decoded])
+        found |= _collect_target_findings(pipelines, [boxes for _, _, boxes in decoded])
     bad = [
-        entry(place) | {"cause": decoded[source[place]][1][index[place]]}
-        for place in np.flatnonzero(~good).tolist()
+        entry(position) | {"cause": decoded[source[position]][1][index[position]]}
+        for position in np.flatnonzero(~good).tolist()
     ]
-    for group in _equal(hashes["image"], np.flatnonzero(good)):
+    for group in _group_equal(hashes["image"], np.flatnonzero(good)):
         sources = np.unique(source[group])
         for each in sources:
             if len(own := group[source[group] == each]) > 1:
@@ -57,8 +57,10 @@ def verify(datasets: Sequence[Dataset], threads: int | None) -> tuple[dict[str, 
     return findings, datasets[0].subset(good[source == 0])
 
 
-def _target_findings(pipelines: Sequence[Pipeline], boxes: Sequence[dict[int, str]]) -> dict[str, list[Any]]:
-    """What does not keep a sample from loading."""
+def _collect_target_findings(
+    pipelines: Sequence[Pipeline], boxes: Sequence[dict[int, str]]
+) -> dict[str, list[Any]]:
+    """The faults of masks and boxes that do not keep a sample from loading."""
     found: dict[str, list[Any]] = {"unpaired": [], "boxes": []}
     for pipeline, causes in zip(pipelines, boxes, strict=True):
         summary, name = pipeline.samples.summary, pipeline.samples.name
@@ -77,13 +79,13 @@ def _decode_all(pipeline: Pipeline, threads: int | None) -> tuple[np.ndarray, di
         check(payload, limits, strict=True)
         data = raw.as_npy(np.ascontiguousarray(payload)) if isinstance(payload, np.ndarray) else payload
         return hashlib.sha256(data).digest(), *(
-            examine(pipeline, payload, target) if target else (bytes(16), None)
+            check_target(pipeline, payload, target) if target else (bytes(16), None)
         )
 
     hashes, bad, boxes = np.zeros(pipeline.count, _HASH), {}, {}
     with progress("Verifying", pipeline.count) as advance:
         for i, result in enumerate(
-            mapped(pipeline, range(pipeline.count), checked, threads, with_targets=True)
+            map_payloads(pipeline, range(pipeline.count), checked, threads, with_targets=True)
         ):
             if isinstance(result, SampleError):
                 bad[i] = str(result)
@@ -95,11 +97,11 @@ def _decode_all(pipeline: Pipeline, threads: int | None) -> tuple[np.ndarray, di
     return hashes, bad, boxes
 
 
-def _equal(hashes: np.ndarray, places: np.ndarray) -> list[np.ndarray]:
-    """The groups of two or more places with one hash, in the order of their first."""
-    _, kind, counts = np.unique(hashes[places], return_inverse=True, return_counts=True)
+def _group_equal(hashes: np.ndarray, positions: np.ndarray) -> list[np.ndarray]:
+    """The groups of two or more positions with one hash, in the order of their first."""
+    _, kind, counts = np.unique(hashes[positions], return_inverse=True, return_counts=True)
     repeated = counts[kind] > 1
     order = np.argsort(kind[repeated], kind="stable")
-    places, kind = places[repeated][order], kind[repeated][order]
-    groups = np.split(places, np.flatnonzero(np.diff(kind)) + 1) if len(places) else []
+    positions, kind = positions[repeated][order], kind[repeated][order]
+    groups = np.split(positions, np.flatnonzero(np.diff(kind)) + 1) if len(positions) else []
     return sorted(groups, key=lambda group: group[0])

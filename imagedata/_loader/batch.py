@@ -30,18 +30,20 @@ class Batch:
         self.buffered: BufferedBatch | None = None  # its samples' bytes, if they are read in long stretches
         self.done = threading.Event()
         self.results: list[Sample | None] = [None] * len(plan.indices)
-        self.errors: dict[int, BaseException] = {}  # by place, so that timing does not choose which is raised
+        self.errors: dict[
+            int, BaseException
+        ] = {}  # by position, so that timing does not choose which is raised
         self._chunks = chunks
         self._pad = pad
         self._allocate = allocate
         self._scratch = scratch
         self._lock = threading.Lock()
-        self._parts: dict[Part, np.ndarray] = {}  # the batch of each, into which samples are decoded
-        self._apart = bool(pad)  # whether anything was made elsewhere
-        self._own = True  # whether no user's step has made a sample itself
+        self._parts: dict[Part, np.ndarray] = {}  # one array for each output, into which samples are decoded
+        self._apart = bool(pad)  # whether any sample was decoded elsewhere, and must be copied in
+        self._own = True  # False once a user's step has returned a sample of its own making
 
-    def slot(
-        self, place: int, part: Part, shape: tuple[int, ...] | None, dtype: np.dtype
+    def allocate_output(
+        self, position: int, part: Part, shape: tuple[int, ...] | None, dtype: np.dtype
     ) -> np.ndarray | None:
         """Where to decode one part of a sample, or None if it must be made apart and copied."""
         if shape is None:
@@ -57,7 +59,7 @@ class Batch:
         if shape != together.shape[1:] or dtype != together.dtype:
             self._apart = True
             return None
-        return together[place]
+        return together[position]
 
     def finish_chunk(self) -> None:
         with self._lock:
@@ -66,7 +68,7 @@ class Batch:
                 self.done.set()
 
     def collate(self, key: Callable[[int], str], mask_fill: float) -> Collated | None:
-        """None if every sample was bad. Afterwards the batch holds on to no memory."""
+        """Join the decoded samples, and let go of the batch's memory. None if every sample was bad."""
         kept = [sample for sample in self.results if sample is not None]
         in_place = len(kept) == len(self.results) and not self._apart
         parts, self._parts, self.results = self._parts, {}, []

@@ -14,7 +14,7 @@ _FIELDS = ("images", "labels", "indices", "keys", "sizes")
 
 
 def check_fields(fields: Any, pipeline: Pipeline) -> tuple[str, ...]:
-    """Their names. Columns are read here, so that a wrong name or a damaged file does not wait for the first batch."""
+    """Check `fields` and return their names. Columns are read now, so that a wrong one fails before the first batch."""
     names = tuple(fields.values() if isinstance(fields, Mapping) else fields or ())
     if isinstance(fields, str) or not names or not all(isinstance(name, str) for name in names):
         raise ArgumentError(

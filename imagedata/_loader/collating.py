@@ -12,7 +12,7 @@ Allocate = Callable[[tuple[int, ...], np.dtype], np.ndarray]
 Pad = bool | tuple[int, int]
 
 _MOST_CHANNELS = 4
-_MOST_COLUMNS = 6  # of a user's table, such as boxes or key points
+_MOST_COLUMNS = 6  # a narrower 2-D array from a user's step is taken for a table, such as of boxes
 _RESIZE = "Add a step such as Resize((224, 224)) or CenterCrop(224), or pass pad=True."
 
 
@@ -23,17 +23,17 @@ class Collator(NamedTuple):
     fill: float = 0
     own: bool = True  # False if a user's last step has made the samples, which may then hold anything
 
-    def join(self, samples: list[Any], whole: list[Any] | None = None) -> Any:
-        """Tuples and mappings are joined part by part. `whole` holds the samples that `samples` are parts of."""
-        first, whole = samples[0], whole or samples
+    def join(self, samples: list[Any], outer: list[Any] | None = None) -> Any:
+        """Tuples and mappings are joined part by part. `outer` holds the samples that `samples` are parts of."""
+        first, outer = samples[0], outer or samples
         if isinstance(first, tuple | list):
-            return tuple(self.join(list(parts), whole) for parts in zip(*samples, strict=True))
+            return tuple(self.join(list(parts), outer) for parts in zip(*samples, strict=True))
         if isinstance(first, Mapping):
-            return {name: self.join([sample[name] for sample in samples], whole) for name in first}
+            return {name: self.join([sample[name] for sample in samples], outer) for name in first}
         arrays = [np.asarray(sample) for sample in samples]
         if arrays[0].dtype.kind not in "buifc":
             return samples
-        axis = arrays[0].ndim - 2 if self.own else _height_axis(samples, whole)
+        axis = arrays[0].ndim - 2 if self.own else _find_height_axis(samples, outer)
         if axis is not None:
             return self._join_images(arrays, axis)
         if any(array.shape != arrays[0].shape for array in arrays):
@@ -44,7 +44,7 @@ class Collator(NamedTuple):
         """The height and width of a sample's first image."""
         while isinstance(sample, tuple | list | Mapping):
             sample = next(iter(sample.values() if isinstance(sample, Mapping) else sample))
-        axis = None if self.own else _height_axis([sample], [sample])
+        axis = None if self.own else _find_height_axis([sample], [sample])
         return np.shape(sample)[-2:] if axis is None else np.shape(sample)[axis : axis + 2]
 
     def _join_images(self, arrays: list[np.ndarray], axis: int) -> np.ndarray:
@@ -73,8 +73,8 @@ class Collator(NamedTuple):
         return together
 
 
-def _height_axis(parts: list[Any], samples: list[Any]) -> int | None:
-    """For one part of each of the samples that a user's step has made. None means that they are no images."""
+def _find_height_axis(parts: list[Any], samples: list[Any]) -> int | None:
+    """Guess the height axis of one part of the samples that a user's step has made. None if that part is no image."""
     shapes = [np.shape(part) for part in parts]
     if isinstance(parts[0], Image.Image):
         return 0

@@ -18,12 +18,12 @@ from imagedata._dataset import (
     WarnsOfAssignments,
     advise_on_option,
     pipeline_of,
-    unwrapped,
+    unwrap_dataset,
 )
 from imagedata._errors import ArgumentError
 from imagedata._loader.batch import Batch
+from imagedata._loader.batch_fields import check_fields, make_fields
 from imagedata._loader.collating import Pad
-from imagedata._loader.fields import check_fields, make_fields
 from imagedata._loader.read_buffer import ReadBuffer
 from imagedata._loader.workers import READERS, WorkerPool
 from imagedata._parallel import SIGNAL_SECONDS
@@ -32,7 +32,7 @@ from imagedata._stats import Count
 
 _CHUNK = 16  # samples that a thread takes at a time, for each part of a concat
 _MOST_PARTS = 4  # that count for this, since the memory for reading ahead grows with the chunks
-_STREAMED_AHEAD = 512  # samples, of a set that is read in order for want of room to unpack it
+_STREAMED_AHEAD = 512  # samples to read ahead, if a set is streamed because there is no room to unpack it
 
 
 class Loader(WarnsOfAssignments):
@@ -89,7 +89,7 @@ class Loader(WarnsOfAssignments):
         if threads is not None and not (isinstance(threads, int) and threads >= 1):
             raise ArgumentError(f"threads must be a positive integer or None, not {threads!r}")
         self._threads = threads
-        self._pad = _pad(pad)
+        self._pad = _parse_pad(pad)
         self._channels_last = channels_last
         order: dict[str, Any] = {"shuffle": shuffle, "seed": seed, "weights": weights, "repeats": repeats}
         order |= {"distributed": distributed, "rank": rank, "world_size": world_size}
@@ -119,7 +119,7 @@ class Loader(WarnsOfAssignments):
         self._follow_dataset()
         self._epochs.warn_if_unsharded()
         self._epochs.begin()
-        return self._pass()
+        return self._run_pass()
 
     @property
     def batch_size(self) -> int:
@@ -167,7 +167,7 @@ class Loader(WarnsOfAssignments):
         return advise_on_option(self, name, value)
 
     def _follow_dataset(self) -> None:
-        """Users may have assigned another dataset, or another transform to it."""
+        """Take up a dataset or a transform that the user has assigned since the last pass."""
         pipeline = pipeline_of(self._unwrap(self.dataset))
         if pipeline.count != self._epochs.count:
             raise ArgumentError("a Loader's dataset cannot change its length. Make a new Loader.")
@@ -180,8 +180,10 @@ class Loader(WarnsOfAssignments):
             self._follow_dataset()
         return self._pipeline.keys_hash
 
-    def _pass(self) -> Generator[Any, None, None]:
-        """Nothing starts before the first batch is asked for, so an unused ``iter()`` costs nothing."""
+    def _run_pass(self) -> Generator[Any, None, None]:
+        """Yield the batches of one pass. Nothing starts before the first is asked for, so an unused ``iter()`` costs
+        nothing.
+        """
         epochs, counters = self._epochs, self._pipeline.counters
         cursor, skipper = epochs.begin(), Skipper(self._pipeline)
         start, order = cursor.position, epochs.order(cursor.epoch)
@@ -258,7 +260,7 @@ class Loader(WarnsOfAssignments):
         return batch
 
     def _collate(self, batch: Batch, pipeline: Pipeline) -> Any:
-        """None if every sample of it was bad."""
+        """The batch as the user gets it, or None if every sample of it was bad."""
         if batch.errors:
             raise batch.errors[min(batch.errors)]
         if not (collated := batch.collate(pipeline.key, pipeline.samples.mask_fill)):
@@ -275,7 +277,7 @@ class Loader(WarnsOfAssignments):
     # The adapters vary what follows.
 
     def _unwrap(self, dataset: Any) -> Dataset:
-        return unwrapped(dataset, "Loader")
+        return unwrap_dataset(dataset, "Loader")
 
     def _replaces_bad_samples(self) -> bool:
         return self._epochs.needs_full_batches
@@ -287,7 +289,7 @@ class Loader(WarnsOfAssignments):
         return field
 
 
-def _pad(pad: Any) -> Pad:
+def _parse_pad(pad: Any) -> Pad:
     if isinstance(pad, bool):
         return pad
     if not (

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from imagedata._dataset import Pipeline, Read
+from imagedata._dataset import FetchedSamples, Pipeline
 from imagedata._errors import SampleError
 from imagedata._parallel import parallel_map
 from imagedata._sampling import share_of_cores
@@ -11,10 +11,10 @@ from imagedata._sampling import share_of_cores
 Result = TypeVar("Result")
 
 _CHUNK = 16
-_WAITING_ON_STORAGE = 4  # more threads, where reads take a round trip
+_WAITING_ON_STORAGE = 4  # so many extra threads are used when the storage is remote
 
 
-def mapped(
+def map_payloads(
     pipeline: Pipeline,
     indices: Sequence[int],
     work: Callable[..., Result],
@@ -22,19 +22,19 @@ def mapped(
     *,
     with_targets: bool = False,
 ) -> Iterator[Result | SampleError]:
-    """For each sample what `work` gives, or the error with its cause alone.
+    """Yield what `work` gives for each sample, or a SampleError that names only the cause.
 
     `work` takes the payload, and `with_targets` also the stored mask or boxes, or None.
     """
     samples = pipeline.samples
 
-    def of_chunk(chunk: list[int] | Read) -> list[Result | SampleError]:
-        read = chunk if isinstance(chunk, Read) else pipeline.read(chunk)
+    def of_chunk(chunk: list[int] | FetchedSamples) -> list[Result | SampleError]:
+        read = chunk if isinstance(chunk, FetchedSamples) else pipeline.read(chunk)
         results: list[Result | SampleError] = []
-        for place, data in zip(read.places, read.data, strict=True):
+        for sample_id, data in zip(read.sample_ids, read.data, strict=True):
             try:
-                targets = [samples.target(place, data)] if with_targets else []
-                results.append(work(samples.extract(place, data), *targets))
+                targets = [samples.target(sample_id, data)] if with_targets else []
+                results.append(work(samples.extract(sample_id, data), *targets))
             except SampleError as error:
                 results.append(error.with_traceback(None))
         return results

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from imagedata._dataset import Pipeline, Read
-from imagedata._sampling import BatchPlan, Piece
+from imagedata._dataset import FetchedSamples, Pipeline
+from imagedata._sampling import BatchPlan, RunPiece
 from imagedata._source import Streams
 
-_Stored = tuple[int, Any, float]  # a sample's place, its bytes, and the seconds that reading them took
+_Stored = tuple[int, Any, float]  # a sample's id, its bytes, and the seconds that reading them took
 
 
 class PieceRead:
     """One piece on its way from the storage. A reader thread calls `run`, or else `cancel`."""
 
     def __init__(
-        self, pipeline: Pipeline, piece: Piece, before: "PieceRead | None", into: dict[int, _Stored]
+        self, pipeline: Pipeline, piece: RunPiece, before: "PieceRead | None", into: dict[int, _Stored]
     ) -> None:
         """`before` is the last piece of the same run, whose streams this one goes on with."""
         self._pipeline, self._piece, self._into = pipeline, piece, into
@@ -32,9 +32,9 @@ class PieceRead:
         try:
             if self._after:
                 self._after.wait()
-            _, places, data, seconds = self._pipeline.read(self._piece.indices.tolist(), self.streams)
-            for number, place, stored in zip(self._piece.numbers.tolist(), places, data, strict=True):
-                self._into[number] = place, stored, seconds
+            _, sample_ids, data, seconds = self._pipeline.read(self._piece.indices.tolist(), self.streams)
+            for number, sample_id, stored in zip(self._piece.numbers.tolist(), sample_ids, data, strict=True):
+                self._into[number] = sample_id, stored, seconds
         except BaseException as error:
             self.error = error
         self.done.set()
@@ -45,10 +45,12 @@ class PieceRead:
 
 
 class ReadBuffer:
-    """Only the thread that submits batches calls it."""
+    """The shuffle buffer: it reads pieces ahead and holds their bytes. Only the thread that submits batches may call
+    it.
+    """
 
     def __init__(
-        self, pipeline: Pipeline, pieces: Iterator[Piece], size: int, submit: Callable[[PieceRead], None]
+        self, pipeline: Pipeline, pieces: Iterator[RunPiece], size: int, submit: Callable[[PieceRead], None]
     ) -> None:
         """It holds about `size` samples, and reads an eighth more ahead."""
         self._pipeline, self._pieces, self._submit = pipeline, pieces, submit
@@ -93,8 +95,8 @@ class BufferedBatch:
         self._lock = threading.Lock()
         self._taken: dict[int, _Stored] = {}
 
-    def read(self, indices: Sequence[int]) -> Read:
-        """As `Pipeline.read`, to which it leaves a sample from outside the batch."""
+    def read(self, indices: Sequence[int]) -> FetchedSamples:
+        """Like `Pipeline.read`, but from the buffer. A sample from outside the batch is read from the storage."""
         with self._lock:
             if not self._taken:
                 for piece in self._awaited:
@@ -105,10 +107,12 @@ class BufferedBatch:
                 self._taken = dict(zip(self._indices, map(self._stored.pop, self._numbers), strict=True))
         if not indices or not all(i in self._taken for i in indices):
             return self._pipeline.read(indices)
-        places, data, seconds = zip(*map(self._taken.__getitem__, indices), strict=True)
-        return Read(indices, places, data, sum(seconds) / len(seconds))
+        sample_ids, data, seconds = zip(*map(self._taken.__getitem__, indices), strict=True)
+        return FetchedSamples(indices, sample_ids, data, sum(seconds) / len(seconds))
 
     def substitutes(self, seed: int) -> list[int]:
-        """To try first for a bad sample: the batch's others, since going to any further one may take a whole shard."""
+        """The batch's own samples, to try first in place of a bad one. Reaching any other may cost reading a whole
+        shard.
+        """
         turn = seed % len(self._indices)
         return self._indices[turn:] + self._indices[:turn]

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from time import perf_counter
 from typing import NamedTuple
 
-from imagedata._dataset import Read, Skipper, Substitutes
+from imagedata._dataset import FetchedSamples, Skipper, Substitutes
 from imagedata._loader.batch import Batch
 from imagedata._loader.read_buffer import PieceRead
 from imagedata._stats import Count
@@ -32,7 +32,7 @@ class _Chunk(NamedTuple):
     start: int
     stop: int
     submitted: float
-    read: Read | None = None
+    read: FetchedSamples | None = None
 
 
 class WorkerPool:
@@ -87,7 +87,7 @@ class WorkerPool:
         thread.start()
         return thread
 
-    def _read(self, chunk: _Chunk) -> Read:
+    def _read(self, chunk: _Chunk) -> FetchedSamples:
         indices = chunk.batch.plan.indices[chunk.start : chunk.stop].tolist()
         if chunk.batch.buffered:
             return chunk.batch.buffered.read(indices)
@@ -127,7 +127,11 @@ class WorkerPool:
         self._skipper.pipeline.counters.add(Count.DECODERS_STARVED, int((perf_counter() - ready_since) * 1e9))
         indices, seeds = batch.plan.indices[start:stop].tolist(), batch.plan.seeds[start:stop].tolist()
         results = self._skipper.decode(
-            indices, read, seeds, lambda n, *part: batch.slot(start + n, *part), self._substitutes_for(batch)
+            indices,
+            read,
+            seeds,
+            lambda n, *part: batch.allocate_output(start + n, *part),
+            self._substitutes_for(batch),
         )
         batch.results[start : start + len(results)] = results
 

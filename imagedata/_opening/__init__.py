@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from imagedata._call_stack import warn_user
-from imagedata._dataset import Dataset, Pipeline, Samples
+from imagedata._dataset import Dataset, Pipeline, Samples, draw_seed
 from imagedata._formats import raw
 from imagedata._images import Decoder, SeekIndex
 from imagedata._labels import Frame, LabelRules
 from imagedata._opening import arguments
-from imagedata._opening.arguments import DEFAULT_ERROR, Location
+from imagedata._opening.arguments import DEFAULT_ERROR, PathOrUrl
 from imagedata._opening.context import make_read_context
-from imagedata._opening.indexing import NOTHING_TO_SHARE, Indexer
+from imagedata._opening.indexer import NOTHING_TO_SHARE, Indexer
 from imagedata._opening.recipe import Recipe, Walk
-from imagedata._opening.targets import MASK_FILL, target_options
+from imagedata._opening.targets import MASK_FILL, parse_target_options
 from imagedata._storage import urls
 
 __all__ = ["AdapterOptions", "Indexer", "open"]
@@ -30,12 +30,13 @@ class AdapterOptions(NamedTuple):
     sort_as_text: bool = False
     subfolder_suffixes: tuple[str, ...] | None = None
     decoder: Mapping[str, Any] = {}  # more arguments for the Decoder
+    draw_seed: Callable[[], int] = draw_seed  # gives the seed of a sample's random steps
     keep_unpaired: bool = False  # an image without its mask or annotation is then a bad sample
 
 
 def open(
-    source: Location | Sequence[Location],
-    labels: Location | Iterable[Any] | Literal[False] | None = None,
+    source: PathOrUrl | Sequence[PathOrUrl],
+    labels: PathOrUrl | Iterable[Any] | Literal[False] | None = None,
     *,
     classes: Iterable[str] | None = None,
     transform: Any = None,
@@ -43,9 +44,9 @@ def open(
     dtype: Any = "float32",
     label_dtype: Any = None,
     on_error: str = "raise",
-    cache: Location | None = None,
+    cache: PathOrUrl | None = None,
     cache_limit: int | None = None,
-    index: Location | None = None,
+    index: PathOrUrl | None = None,
     storage_options: Mapping[str, Any] | None = None,
     encoding: str = "utf-8-sig",
     metadata_encoding: str = "utf-8",
@@ -54,10 +55,10 @@ def open(
     label_field: str | int | Sequence[str | int] | None = None,
     label_separator: str | None = None,
     missing_label: str | float = DEFAULT_ERROR,
-    masks: Location | Sequence[Location] | None = None,
+    masks: PathOrUrl | Sequence[PathOrUrl] | None = None,
     mask_field: str | None = None,
     mask_fill: float = MASK_FILL,
-    boxes: Location | Sequence[Location] | None = None,
+    boxes: PathOrUrl | Sequence[PathOrUrl] | None = None,
     exif: bool | None = None,
     key_field: str | None = None,
     raw_shape: Sequence[int] | None = None,
@@ -129,7 +130,7 @@ def open(
         adapter.subfolder_suffixes,
     )
     sources = arguments.parse_sources("source", source, storage)
-    targets = target_options(
+    targets = parse_target_options(
         None if masks is None else arguments.parse_sources("masks", masks, storage),
         mask_field,
         mask_fill,
@@ -164,4 +165,4 @@ def open(
         warn_user(text)
     if index is not None and not samples.summary.is_versioned:
         warn_user(f"{samples.name}: index= has no effect, since {NOTHING_TO_SHARE}. Leave it out.")
-    return Dataset(Pipeline(samples, None, decoder, on_error == "skip"), decoder_for)
+    return Dataset(Pipeline(samples, None, decoder, on_error == "skip"), decoder_for, adapter.draw_seed)

@@ -10,7 +10,7 @@ import numpy as np
 from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata._storage import Router, urls
 
-Location = str | os.PathLike[str]
+PathOrUrl = str | os.PathLike[str]
 
 
 class _Default(str):

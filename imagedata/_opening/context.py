@@ -9,7 +9,7 @@ from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata._index import SharedIndex
 from imagedata._limits import Limits
 from imagedata._opening import arguments
-from imagedata._opening.arguments import Location
+from imagedata._opening.arguments import PathOrUrl
 from imagedata._source import ReadContext, SourceOptions, UnpackedCopies
 from imagedata._stats import Counters
 from imagedata._storage import Router
@@ -17,18 +17,20 @@ from imagedata._store import Store
 
 
 def make_read_context(
-    index: Location | None,
+    index: PathOrUrl | None,
     storage_options: Mapping[str, Any] | None = None,
     format: str | None = None,
     metadata_encoding: str = "utf-8",
     limits: Mapping[str, int] | None = None,
-    cache: Location | None = None,
+    cache: PathOrUrl | None = None,
     cache_limit: int | None = None,
     *,
     requires_index: bool = False,
 ) -> ReadContext:
     arguments.check_choice("format", format, (None, "folder", *formats.NAMES))
-    if cache_limit is not None and (cache is None or cache_limit < 1):
+    if cache_limit is not None and (
+        cache is None or not isinstance(cache_limit, int | float) or cache_limit < 1
+    ):
         raise ArgumentError("cache_limit is a positive number of bytes, and needs cache= with a folder")
     if not (index is None or isinstance(index, str | os.PathLike)):
         raise ArgumentTypeError(f"index must be the path or URL of a folder, not {index!r}")

@@ -8,7 +8,7 @@ from typing import Any
 from imagedata._call_stack import warn_user
 from imagedata._errors import ArgumentError, SourceError
 from imagedata._opening import arguments
-from imagedata._opening.arguments import Location
+from imagedata._opening.arguments import PathOrUrl
 from imagedata._opening.context import make_read_context
 from imagedata._progress import progress
 from imagedata._source import ReadContext, Scanner, locate_source
@@ -23,7 +23,7 @@ NOTHING_TO_SHARE = (
 class Indexer:
     """The files of a source, with what it takes to scan them into `folder`. It pickles."""
 
-    def __init__(self, source: Location | Sequence[Location], folder: Location, **options: Any) -> None:
+    def __init__(self, source: PathOrUrl | Sequence[PathOrUrl], folder: PathOrUrl, **options: Any) -> None:
         if unknown := sorted(options.keys() - set(SCAN_OPTIONS)):
             raise ArgumentError(f"a scan depends only on {', '.join(SCAN_OPTIONS)}. Leave {unknown[0]}= out.")
         self._context = context = make_read_context(folder, **options, requires_index=True)
@@ -44,17 +44,21 @@ class Indexer:
             warn_user(text)
 
     def scan_file(self, number: int) -> int:
-        """Gives how many members or records it has. A sound entry that is there already is left as it is."""
+        """Scan one file into the folder, unless a sound entry is there, and return how many members or records it
+        has.
+        """
         return _scan(self._context, self.entries[number])
 
     def run_in_processes(self, count: int) -> dict[str, Any]:
-        """Not threads, since Python parses the headers of tars and records."""
+        """Scan all files in `count` processes. Threads would not help, since Python parses the headers of tars and
+        records.
+        """
         rows, spawn = 0, multiprocessing.get_context("spawn")
-        pool = ProcessPoolExecutor(min(count, len(self.entries)), spawn, _keep, (self._context,))
+        pool = ProcessPoolExecutor(min(count, len(self.entries)), spawn, _init_worker, (self._context,))
         try:
             total = sum(entry.size for entry in self.entries)
             with progress(f"Indexing {self._name}", total, "Finished shards are kept.") as advance:
-                for entry, found in zip(self.entries, pool.map(_scan_with_kept, self.entries), strict=True):
+                for entry, found in zip(self.entries, pool.map(_scan_in_worker, self.entries), strict=True):
                     advance(entry.size)
                     rows += found
         finally:
@@ -69,12 +73,12 @@ def _scan(context: ReadContext, entry: Entry) -> int:
     return len(Scanner(context, urls.for_display(entry.url), [entry]).share(entry).rows)
 
 
-_kept: list[ReadContext] = []  # in a worker process, so that its connections serve all its files
+_worker_context: list[ReadContext] = []  # in a worker process, so that its connections serve all its files
 
 
-def _keep(context: ReadContext) -> None:
-    _kept.append(context)
+def _init_worker(context: ReadContext) -> None:
+    _worker_context.append(context)
 
 
-def _scan_with_kept(entry: Entry) -> int:
-    return _scan(_kept[0], entry)
+def _scan_in_worker(entry: Entry) -> int:
+    return _scan(_worker_context[0], entry)

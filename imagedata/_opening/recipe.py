@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from imagedata._dataset.index import Index, IndexInfo
+from imagedata._dataset.index import DatasetIndex, IndexInfo
 from imagedata._errors import SourceError, SourceNotFoundError
 from imagedata._formats import field_names, folder
 from imagedata._index import CatalogRow, as_arrow, digest, load_or_build, read_metadata, with_metadata
@@ -57,13 +57,15 @@ class _Inputs(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
+    """The arguments of ``open`` that decide which samples there are, and the steps from those to the index."""
+
     sources: list[str]
     labels: str | Frame | None  # the URL of a list file, or the user's table
     rules: LabelRules
     walk: Walk
     targets: TargetOptions | None = None
 
-    def load_or_build_index(self, context: ReadContext) -> Index:
+    def load_or_build_index(self, context: ReadContext) -> DatasetIndex:
         list_file = self._find_list_file(context)
         if self.labels is not None and (index := self._index_without_walking(context, list_file)):
             return index
@@ -75,7 +77,8 @@ class Recipe:
         pa.default_memory_pool().release_unused()  # or every forked worker would inherit what the build used
         return index
 
-    def rebuild_table(self, index: Index) -> SampleTable:
+    def rebuild_table(self, index: DatasetIndex) -> SampleTable:
+        """Make the table of columns that `index` was built from again."""
         return self._make_table(index.catalog, _Inputs.from_json(index.info.inputs))
 
     def _find_list_file(self, context: ReadContext) -> SmallFile | None:
@@ -113,7 +116,9 @@ class Recipe:
         assert isinstance(self.labels, Frame)
         return self.labels.to_image_list(matcher, self.rules, image_field)
 
-    def _index_without_walking(self, context: ReadContext, list_file: SmallFile | None) -> Index | None:
+    def _index_without_walking(
+        self, context: ReadContext, list_file: SmallFile | None
+    ) -> DatasetIndex | None:
         """The index of a list over a folder that is not walked, or None if this is not such a case."""
         if self.walk == "always" or self.targets or len(self.sources) > 1:
             return None
@@ -177,11 +182,11 @@ class Recipe:
             return with_metadata(pa.table({}), names), bool(found and found.is_unversioned)
 
         key = digest("class names", catalog.saved_as, catalog.affixes, dataclasses.asdict(self.rules))
-        return read_metadata(_saved(key, build, catalog.context)[0])
+        return read_metadata(_load_or_build_with_key(key, build, catalog.context)[0])
 
     def _make_index(
         self, catalog: Catalog, inputs: _Inputs, warnings: list[str], make_table: Callable[[], SampleTable]
-    ) -> Index:
+    ) -> DatasetIndex:
         located = locate_targets(self.targets, catalog) if self.targets else None
 
         def build() -> tuple[pa.Table, bool]:
@@ -201,7 +206,7 @@ class Recipe:
                     warnings=[*all_warnings, *more],
                     targets=target_info,
                 )
-                return _index_table(table, kept, columns, info), False
+                return _make_index_table(table, kept, columns, info), False
             found = bind_labels(table, self.rules, set().union(*inputs.siblings))
             info = info._replace(
                 classes=found.classes,
@@ -210,7 +215,7 @@ class Recipe:
                 warnings=[*all_warnings, *found.warnings],
             )
             columns = {} if found.labels is None else {"label": found.labels}
-            return _index_table(table, found.kept, columns, info), found.is_unversioned
+            return _make_index_table(table, found.kept, columns, info), found.is_unversioned
 
         frame = self.labels.digest() if isinstance(self.labels, Frame) else None
         options = [
@@ -218,10 +223,14 @@ class Recipe:
         ]
         versions = [inputs, frame, located and located.version]
         key = digest("labelled", catalog.saved_as, catalog.name, catalog.affixes, options, warnings, versions)
-        return Index(*_saved(key, build, catalog.context), catalog, located.catalog if located else None)
+        return DatasetIndex(
+            *_load_or_build_with_key(key, build, catalog.context),
+            catalog,
+            located.catalog if located else None,
+        )
 
 
-def _index_table(
+def _make_index_table(
     table: SampleTable, kept: np.ndarray | None, columns: dict[str, pa.Array], info: IndexInfo
 ) -> pa.Table:
     if kept is None or len(kept) == len(table.rows):
@@ -231,12 +240,12 @@ def _index_table(
     )
 
 
-def _saved(
+def _load_or_build_with_key(
     key: str, build: Callable[[], tuple[pa.Table, bool]], context: ReadContext
 ) -> tuple[pa.Table, str]:
-    """The saved table with its key. `build` also says whether what it read may change without changing `key`.
+    """Load or build a table, and return it with its key. `build` also says whether its input is unversioned.
 
-    So it is with side files in a folder whose listing has no times. They are read at every ``open``, and the
+    Unversioned inputs are side files in a folder whose listing has no times. They are read at every ``open``, and the
     table is saved under a digest of itself, for the workers.
     """
     build = functools.cache(build)

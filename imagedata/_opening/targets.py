@@ -11,7 +11,7 @@ from imagedata._labels.targets import TargetOptions, is_coco_url
 MASK_FILL = 255
 
 
-def target_options(
+def parse_target_options(
     masks: list[str] | None,
     field: Any,
     fill: Any,
@@ -19,7 +19,7 @@ def target_options(
     rules: LabelRules,
     keep_unpaired: bool,
 ) -> TargetOptions | None:
-    """`masks` and `boxes` are URLs."""
+    """Check the arguments for masks and boxes, which are URLs here. None if there are neither."""
     has_masks = masks is not None or field is not None
     if isinstance(fill, bool) or not isinstance(fill, int | float | np.integer | np.floating):
         raise ArgumentError(f"mask_fill must be a number, not {fill!r}")

@@ -11,13 +11,13 @@ import numpy as np
 
 from imagedata import _formats as formats
 from imagedata._errors import ArgumentError
-from imagedata._packing.contents import Contents, contents_of
+from imagedata._packing.contents import PackContents, collect_contents
 from imagedata._packing.destination import Destination
 from imagedata._progress import progress
 from imagedata._stats import Counters
 from imagedata._storage import Router, urls
 
-_TRIAL_SAMPLES = 200
+_ESTIMATE_SAMPLES = 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,18 +63,18 @@ def pack(
         url = storage.resolve(urls.make_absolute(destination))
         format = _format_for(url)
         target = Destination(storage, url, shards, overwrite)
-        contents = contents_of(dataset, labels, classes, resize, quality)
+        contents = collect_contents(dataset, labels, classes, resize, quality)
         target.refuse_among(contents.sources)
         if contents.count < (shards or 1):
             raise ArgumentError(f"{contents.count:,} samples cannot fill {shards or 1:,} files")
         if dry_run:
-            return Packed(target.files, contents.count, _estimate(format, contents))
+            return Packed(target.files, contents.count, _estimate_size(format, contents))
         bounds = [contents.count * shard // len(target.files) for shard in range(len(target.files) + 1)]
         with target.drafts() as drafts, progress("Packing", contents.count) as advance:
             for draft, (start, stop) in zip(drafts, itertools.pairwise(bounds), strict=True):
                 part = range(start, stop)
                 with storage.create(draft) as out:
-                    format.write(out, contents.shard(part), _counted(contents.images(part), advance))
+                    format.write(out, contents.shard(part), _report_progress(contents.images(part), advance))
         return Packed(target.files, contents.count, sum(storage.stat(file).size for file in target.files))
     finally:
         storage.close()
@@ -90,13 +90,13 @@ def _format_for(url: str) -> formats.Format:
     )
 
 
-def _counted(images: Iterable[bytes], advance: Callable[[int], None]) -> Iterator[bytes]:
+def _report_progress(images: Iterable[bytes], advance: Callable[[int], None]) -> Iterator[bytes]:
     for image in images:
         yield image
         advance(1)
 
 
-class _Tally(io.RawIOBase):
+class _SizeCounter(io.RawIOBase):
     size = 0
 
     def write(self, data: Any) -> int:
@@ -104,8 +104,8 @@ class _Tally(io.RawIOBase):
         return len(data)
 
 
-def _estimate(format: formats.Format, contents: Contents) -> int:
-    """From a trial on samples that are spread over the set."""
-    trial, tally = range(0, contents.count, -(-contents.count // _TRIAL_SAMPLES)), _Tally()
-    format.write(tally, contents.shard(trial), contents.images(trial))  # type: ignore[arg-type]
-    return tally.size * contents.count // len(trial)
+def _estimate_size(format: formats.Format, contents: PackContents) -> int:
+    """Estimate the size by packing a few samples that are spread over the set."""
+    sample, counter = range(0, contents.count, -(-contents.count // _ESTIMATE_SAMPLES)), _SizeCounter()
+    format.write(counter, contents.shard(sample), contents.images(sample))  # type: ignore[arg-type]
+    return counter.size * contents.count // len(sample)

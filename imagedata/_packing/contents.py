@@ -10,57 +10,57 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from imagedata._dataset import Adapter, Dataset, pipeline_of, unwrapped
+from imagedata._dataset import Adapter, Dataset, pipeline_of, unwrap_dataset
 from imagedata._errors import ArgumentError, ArgumentTypeError, SampleError
 from imagedata._formats import OutputShard, Payload, column_types, raw
 from imagedata._images import Decoder, check, probe
 from imagedata._limits import Limits
-from imagedata._loader import mapped
+from imagedata._loader import map_payloads
 from imagedata._progress import progress
 from imagedata.transforms import Resize
 
 Encode = Callable[[Payload, Limits], bytes]
 
 
-class Contents(NamedTuple):
+class PackContents(NamedTuple):
     count: int  # type: ignore[assignment]
     shard: Callable[[range], OutputShard]
     images: Callable[[range], Iterator[bytes]]
     sources: list[str]  # the files that are read
 
 
-def contents_of(
+def collect_contents(
     dataset: Any, labels: Any, classes: Sequence[str] | None, resize: int | None, quality: int
-) -> Contents:
-    encode = functools.partial(_encoded, resize=resize, quality=quality)
+) -> PackContents:
+    encode = functools.partial(_encode_image, resize=resize, quality=quality)
     if isinstance(dataset, str | os.PathLike) or not hasattr(dataset, "__len__"):
         raise ArgumentTypeError(
             "pack takes a dataset, such as imagedata.open(source), or a sequence of arrays"
         )
     if not isinstance(dataset, Dataset | Adapter):
-        return _of_arrays(dataset, labels, classes, encode)
+        return _collect_from_arrays(dataset, labels, classes, encode)
     if labels is not None or classes is not None:
         raise ArgumentError("a dataset is packed with its own labels and classes. Pass others to open().")
-    return _of_dataset(unwrapped(dataset, "pack"), encode, reencoded=resize is not None)
+    return _collect_from_dataset(unwrap_dataset(dataset, "pack"), encode, reencoded=resize is not None)
 
 
-def _of_dataset(dataset: Dataset, encode: Encode, reencoded: bool) -> Contents:
+def _collect_from_dataset(dataset: Dataset, encode: Encode, reencoded: bool) -> PackContents:
     if kind := pipeline_of(dataset).samples.target_kind:
         raise ArgumentError(
             f"pack does not store {kind}, and would lose them. Put the folders of the images and of the {kind} into "
             f"one zip with zip -0 -r, and open it with {kind}= naming a path inside it."
         )
     if pipeline_of(dataset).skip:
-        dataset = _without_bad_samples(dataset)
+        dataset = _drop_bad_samples(dataset)
     pipeline = pipeline_of(dataset)
     limits = pipeline.samples.limits
 
     def images(part: range) -> Iterator[bytes]:
         for i, image in zip(
-            part, mapped(pipeline, part, lambda payload: encode(payload, limits)), strict=True
+            part, map_payloads(pipeline, part, lambda payload: encode(payload, limits)), strict=True
         ):
             if isinstance(image, SampleError):
-                raise pipeline.named(i, image)
+                raise pipeline.add_sample_name(i, image)
             yield image
 
     def shard(part: range) -> OutputShard:
@@ -69,23 +69,27 @@ def _of_dataset(dataset: Dataset, encode: Encode, reencoded: bool) -> Contents:
             pipeline.keys(indices), pipeline.stored_labels(indices), dataset.classes, reencoded
         )
 
-    return Contents(len(dataset), shard, images, pipeline.samples.summary.urls)
+    return PackContents(len(dataset), shard, images, pipeline.samples.summary.urls)
 
 
-def _without_bad_samples(dataset: Dataset) -> Dataset:
-    """A pass of its own, since the shards' bounds and lists are fixed before they are written."""
+def _drop_bad_samples(dataset: Dataset) -> Dataset:
+    """A view without the bad samples. This takes a pass of its own, since the shards' bounds are fixed before
+    writing.
+    """
     pipeline, good = pipeline_of(dataset), np.ones(len(dataset), bool)
     checked = functools.partial(check, limits=pipeline.samples.limits)
     with progress("Checking", len(dataset)) as advance:
-        for i, result in enumerate(mapped(pipeline, range(len(dataset)), checked)):
+        for i, result in enumerate(map_payloads(pipeline, range(len(dataset)), checked)):
             if isinstance(result, SampleError):
-                pipeline.failed(i, result)
+                pipeline.handle_bad_sample(i, result)
                 good[i] = False
             advance(1)
     return dataset.subset(good)
 
 
-def _of_arrays(arrays: Any, labels: Any, classes: Sequence[str] | None, encode: Encode) -> Contents:
+def _collect_from_arrays(
+    arrays: Any, labels: Any, classes: Sequence[str] | None, encode: Encode
+) -> PackContents:
     column = None
     if labels is not None:
         if len(labels) != len(arrays):
@@ -104,7 +108,7 @@ def _of_arrays(arrays: Any, labels: Any, classes: Sequence[str] | None, encode: 
     def images(part: range) -> Iterator[bytes]:
         for i in part:
             try:
-                yield encode(_pixels(arrays[i]), Limits())
+                yield encode(_to_payload(arrays[i]), Limits())
             except SampleError as error:
                 raise SampleError(f"image {i}: {error}") from None
 
@@ -112,7 +116,7 @@ def _of_arrays(arrays: Any, labels: Any, classes: Sequence[str] | None, encode: 
         keys = pa.array([f"{i:08d}" for i in part], pa.large_string())
         return OutputShard(keys, None if column is None else column.take(np.array(part)), names)
 
-    return Contents(len(arrays), shard, images, [])
+    return PackContents(len(arrays), shard, images, [])
 
 
 def _are_named_by(labels: pa.Array | None, names: list[str]) -> bool:
@@ -121,7 +125,7 @@ def _are_named_by(labels: pa.Array | None, names: list[str]) -> bool:
     return labels is not None and labels.type == pa.int64() and labels.to_numpy().max() < len(names)
 
 
-def _pixels(image: Any) -> Payload:
+def _to_payload(image: Any) -> Payload:
     if isinstance(image, bytes):
         return image
     if isinstance(image, tuple):
@@ -131,7 +135,7 @@ def _pixels(image: Any) -> Payload:
     return raw.as_image(np.asarray(image))
 
 
-def _encoded(payload: Payload, limits: Limits, resize: int | None, quality: int) -> bytes:
+def _encode_image(payload: Payload, limits: Limits, resize: int | None, quality: int) -> bytes:
     if resize and min((info := probe(payload, limits)).width, info.height) > resize:
         mode = "L" if info.mode in ("1", "L", "LA", "I;16") else "RGB"
         floats = isinstance(payload, np.ndarray) and payload.dtype.kind == "f"
@@ -144,8 +148,8 @@ def _encoded(payload: Payload, limits: Limits, resize: int | None, quality: int)
     if not isinstance(payload, np.ndarray):
         return bytes(payload)
     with np.errstate(invalid="ignore"):
-        whole = payload.astype(np.uint8)
+        as_bytes = payload.astype(np.uint8)
     # Whole numbers from 0 to 255 lose nothing in a PNG, which any reader takes. Sixteen bits have another scale.
     return raw.encode_losslessly(
-        whole if payload.dtype != np.uint16 and (whole == payload).all() else payload
+        as_bytes if payload.dtype != np.uint16 and (as_bytes == payload).all() else payload
     )

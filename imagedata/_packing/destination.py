@@ -20,7 +20,7 @@ class Destination:
         self.files = [urls.join(self._folder, each) for each in numbered or [name]]
         # With any number of shards, since those of an earlier run would mix with the new ones.
         self._same_set = re.escape(stem) + r"(-[0-9]{5,}-of-[0-9]{5,})?" + re.escape(suffix)
-        self._old = self._earlier_files()
+        self._old = self._find_earlier_files()
 
     def refuse_among(self, sources: Collection[str]) -> None:
         if clash := set(self._old) & set(sources):
@@ -28,12 +28,15 @@ class Destination:
 
     @contextlib.contextmanager
     def drafts(self) -> Iterator[list[str]]:
-        """Hidden names to write to. A run of shards with a gap does not open, so renaming may stop anywhere."""
+        """Yield hidden names to write to, and rename them afterwards.
+
+        A crash while renaming is safe, since a numbered set of shards with a gap is refused when it is opened.
+        """
         run = secrets.token_hex(4)
         drafts = [urls.join(self._folder, f".{urls.split(file)[1]}.{run}.partial") for file in self.files]
         try:
             yield drafts
-            for old in self._earlier_files():
+            for old in self._find_earlier_files():
                 if [old] != self.files:  # one file is replaced in one step
                     self._storage.remove(old)
             for draft, file in zip(drafts, self.files, strict=True):
@@ -44,8 +47,8 @@ class Destination:
             raise
         self._remove(rf"\.{self._same_set}\.\w+\.partial")  # of runs that were killed
 
-    def _earlier_files(self) -> list[str]:
-        found = self._named(self._same_set)
+    def _find_earlier_files(self) -> list[str]:
+        found = self._list_matching(self._same_set)
         if found and not self._overwrite:
             raise DestinationExistsError(
                 f"{urls.for_display(found[0])} exists. Choose another name, or pass overwrite=True."
@@ -53,10 +56,10 @@ class Destination:
         return found
 
     def _remove(self, pattern: str) -> None:
-        for url in self._named(pattern):
+        for url in self._list_matching(pattern):
             self._storage.remove(url)
 
-    def _named(self, pattern: str) -> list[str]:
+    def _list_matching(self, pattern: str) -> list[str]:
         try:
             names = self._storage.list(self._folder, depth=1)["name"].to_pylist()
         except SourceNotFoundError:

@@ -10,14 +10,16 @@ import numpy as np
 from imagedata._dataset import Pipeline
 from imagedata._errors import ArgumentError
 from imagedata._index import digest
-from imagedata._sampling.buffered import Deal, Piece, Share
+from imagedata._sampling.buffered_order import Deal, RankShare, RunPiece
 from imagedata._sampling.epochs import BatchPlan, Cursor, Epochs, require_integer
-from imagedata._sampling.mixing import warn_of_few_classes
+from imagedata._sampling.mixing_check import warn_of_few_classes
 from imagedata._sampling.runs import Runs, cut_into_runs
 
 
 class BufferedEpochs(Epochs):
-    """With ``shuffle_buffer``. A position counts the samples that all ranks have taken, as it does without one."""
+    """Epochs with ``shuffle_buffer``. A position counts the samples that all ranks have taken, as it does without
+    one.
+    """
 
     STATE_VERSION = 2  # which adds the deals
 
@@ -43,18 +45,18 @@ class BufferedEpochs(Epochs):
             vars(self).pop("_runs", None)
         self._pipeline = pipeline
 
-    def plan(self, cursor: Cursor) -> tuple[Iterator[BatchPlan], Iterator[Piece]]:
+    def plan(self, cursor: Cursor) -> tuple[Iterator[BatchPlan], Iterator[RunPiece]]:
         """This rank's batches from the cursor to the epoch's end, and the pieces to read for them."""
         (rank, world), count = self.ranks(), self.samples(cursor.position)
         if not count:
             return iter(()), iter(())
         cursor.deals = self._deals_from(cursor)
         order, runs = self.order(cursor.epoch), self._runs
-        if self._shares is not None:
+        if self._cumulative_weights is not None:
             runs = cut_into_runs(
                 self._pipeline.locate, self.count, self.buffer, order.indices(np.arange(self.count))
             )
-        share = Share.of(order, runs, self.buffer, cursor.deals, rank)
+        share = RankShare.of(order, runs, self.buffer, cursor.deals, rank)
         first = (cursor.position - cursor.deals[-1].position) // world
         if not self._checked_mixing:
             self._checked_mixing = True
@@ -89,7 +91,7 @@ class BufferedEpochs(Epochs):
         return cut_into_runs(self._pipeline.locate, self.count, self.buffer)
 
     def _deals_from(self, cursor: Cursor) -> tuple[Deal, ...]:
-        """The same ranks go on with their stretches. Others share out anew what is left."""
+        """The deals up to the cursor. If the number of ranks has changed, a new one shares out what is left."""
         deals = tuple(deal for deal in cursor.deals if deal.position < cursor.position)
         deal = Deal(
             cursor.position if deals else 0, self.ranks()[1], self.batch_size if self._contiguous else 1
@@ -118,7 +120,7 @@ class BufferedEpochs(Epochs):
         return f"{super()._kind_of_order()}, with a buffer of {self.buffer} and the runs {runs}"
 
 
-def plan_in_order(plans: Iterator[BatchPlan]) -> tuple[Iterator[BatchPlan], Iterator[Piece]]:
+def plan_in_order(plans: Iterator[BatchPlan]) -> tuple[Iterator[BatchPlan], Iterator[RunPiece]]:
     """The same batches, to be read one after the other as a single run."""
 
     def number() -> Iterator[BatchPlan]:
@@ -127,4 +129,4 @@ def plan_in_order(plans: Iterator[BatchPlan]) -> tuple[Iterator[BatchPlan], Iter
             yield plan._replace(numbers=np.arange(first, first := first + len(plan.indices)))
 
     batches, pieces = itertools.tee(number())
-    return batches, (Piece(np.asarray(plan.numbers), plan.indices, True) for plan in pieces)
+    return batches, (RunPiece(np.asarray(plan.numbers), plan.indices, True) for plan in pieces)

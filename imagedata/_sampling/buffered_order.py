@@ -16,7 +16,7 @@ from imagedata._sampling.runs import Runs
 
 # A delay is the least of four random numbers below this many buffers, and so one buffer on average. Such a long
 # tail mixes more runs into a batch than equally likely delays would.
-_REACH = 5
+_LONGEST_DELAY = 5
 _AT_ONCE = 1 << 16  # samples, unless the buffer is larger
 
 
@@ -25,30 +25,30 @@ class Deal(NamedTuple):
 
     position: int
     ranks: int
-    block: int  # the ranks' shares are equal up to a multiple of this. The first ranks get what is over
+    block: int  # each rank's share is a multiple of this, and the first ranks also get the remainder
 
 
-class Piece(NamedTuple):
+class RunPiece(NamedTuple):
     """Samples that are read together."""
 
-    numbers: np.ndarray  # their places in the order of reading
+    numbers: np.ndarray  # their positions in the order of reading
     indices: np.ndarray
     continues: bool  # whether they follow the last piece in the same run
 
 
-class _Sequence:
+class _SlotSequence:
     """Slots, held as the ranges that they form."""
 
     def __init__(self, starts: np.ndarray, lengths: np.ndarray) -> None:
         self._starts, self._lengths, self._ends = starts, lengths, np.cumsum(lengths)
         self.count = int(lengths.sum())
 
-    def slots(self, places: np.ndarray) -> np.ndarray:
-        at = np.searchsorted(self._ends, places, side="right")
-        return self._starts[at] + places - (self._ends[at] - self._lengths[at])
+    def slots(self, offsets: np.ndarray) -> np.ndarray:
+        at = np.searchsorted(self._ends, offsets, side="right")
+        return self._starts[at] + offsets - (self._ends[at] - self._lengths[at])
 
     def ranges(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        """The starts and lengths of the ranges between two places."""
+        """The starts and lengths of the ranges between two offsets."""
         part = slice(*np.searchsorted(self._ends, [start, stop], side="right") + np.array([0, 1]))
         ends = self._ends[part]
         firsts = np.maximum(ends - self._lengths[part], start)
@@ -56,11 +56,11 @@ class _Sequence:
         return self.slots(firsts[lengths > 0]), lengths[lengths > 0]
 
 
-class Share:
+class RankShare:
     """One rank's stretch of a sequence. Its samples are numbered in the order of reading."""
 
     def __init__(
-        self, order: Order, runs: Runs, buffer: int, sequence: _Sequence, deal: Deal, rank: int
+        self, order: Order, runs: Runs, buffer: int, sequence: _SlotSequence, deal: Deal, rank: int
     ) -> None:
         self._order, self._runs, self._buffer, self._sequence = order, runs, buffer, sequence
         self._position = deal.position
@@ -71,20 +71,20 @@ class Share:
         self._count = equal + min(max(over - rank * more, 0), more)
 
     @classmethod
-    def of(cls, order: Order, runs: Runs, buffer: int, deals: Sequence[Deal], rank: int) -> "Share":
-        """Under the last of the epoch's deals. Each deal shares out what the one before it has left."""
+    def of(cls, order: Order, runs: Runs, buffer: int, deals: Sequence[Deal], rank: int) -> "RankShare":
+        """A rank's share under the last of the epoch's deals. Each deal shares out what the one before it has left."""
         shuffled = np.argsort(order.hash(np.arange(len(runs.bounds) - 1), "runs"))
-        sequence = _Sequence(runs.bounds[shuffled], np.diff(runs.bounds)[shuffled])
+        sequence = _SlotSequence(runs.bounds[shuffled], np.diff(runs.bounds)[shuffled])
         for deal, following in itertools.pairwise(deals):
             taken = (following.position - deal.position) // deal.ranks
             shares = (cls(order, runs, buffer, sequence, deal, each) for each in range(deal.ranks))
             ranges = [part for share in shares for part in share._ranges_left(taken)]
-            sequence = _Sequence(*map(np.concatenate, zip(*ranges, strict=True)))
+            sequence = _SlotSequence(*map(np.concatenate, zip(*ranges, strict=True)))
         return cls(order, runs, buffer, sequence, deals[-1], rank)
 
     def deliver(self, first: int, count: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """The numbers, indices and seeds of `count` samples from the `first` that is delivered, in blocks."""
-        step = max(_AT_ONCE, 2 * _REACH * self._buffer)
+        step = max(_AT_ONCE, 2 * _LONGEST_DELAY * self._buffer)
         for start in range(first, first + count, step):
             stop = min(start + step, first + count)
             padding = np.arange(max(start, self._count), stop)
@@ -93,7 +93,7 @@ class Share:
             positions = np.where(numbers < self._count, slots, self._runs.bounds[-1] + self._start + numbers)
             yield numbers, self._runs.samples_in(slots), self._order.seeds(positions)
 
-    def read(self, first: int, count: int) -> Iterator[Piece]:
+    def read(self, first: int, count: int) -> Iterator[RunPiece]:
         """The pieces that `deliver` needs. What was delivered before `first` is left out."""
         waiting, unread = self._split_at(first)
         stop, most, last = max(self._count, first + count), max(self._buffer // 16, 1), -1
@@ -108,29 +108,34 @@ class Share:
             for start, end in itertools.pairwise(bounds):
                 for at in range(start, end, most):
                     part = slice(at, min(at + most, end))
-                    yield Piece(numbers[part], indices[part], runs[at] == last)
+                    yield RunPiece(numbers[part], indices[part], runs[at] == last)
                     last = runs[at]
 
     def _slots(self, numbers: np.ndarray) -> np.ndarray:
-        """Padding repeats the last sample that was read, which costs no further request."""
+        """The slots of these samples. Padding repeats the last sample that was read, which costs no further request."""
         return self._sequence.slots(
             (self._start + np.minimum(numbers, self._count - 1)) % self._sequence.count
         )
 
     def _mix(self, start: int, stop: int) -> np.ndarray:
-        """The numbers that are delivered from step `start` on: exactly so up to `stop`, then all that may wait there.
+        """The samples' numbers in the order of delivery, from step `start` on.
 
-        No sample moves by `_REACH` buffers or more, so those that are further away need no look.
+        The order is exact up to `stop`. The numbers after that are those that may be waiting in the buffer at
+        `stop`.
+
+        No sample moves by `_LONGEST_DELAY` buffers or more, so those that are further away need no look.
         """
-        reach = _REACH * self._buffer
+        reach = _LONGEST_DELAY * self._buffer
         numbers = np.arange(max(start - reach, 0), min(stop + reach, self._count))
         draws = self._order.hash(self._start + numbers, f"delays {self._position}")
         delays = draws.view(np.uint16).reshape(-1, 4).min(axis=1).astype(np.int64) * reach >> 16
         return numbers[np.argsort(numbers + delays, kind="stable")][min(start, reach) :]
 
     def _split_at(self, taken: int) -> tuple[np.ndarray, int]:
-        """What is left after `taken` steps: these numbers, and all from the second value on."""
-        return np.sort(self._mix(taken, taken)), min(taken + _REACH * self._buffer, self._count)
+        """What is left after `taken` steps: the numbers that may wait in the buffer, and the first one that is
+        surely unread.
+        """
+        return np.sort(self._mix(taken, taken)), min(taken + _LONGEST_DELAY * self._buffer, self._count)
 
     def _ranges_left(self, taken: int) -> list[tuple[np.ndarray, np.ndarray]]:
         waiting, unread = self._split_at(taken)

@@ -22,7 +22,7 @@ def share_of_cores() -> int:
     with contextlib.suppress(OSError):
         of_job = own | os.sched_getaffinity(os.getppid())
     cores = min([len(of_job), *_read_quotas()])
-    return max(min(len(own), cores // ranks.on_node()), 1)
+    return max(min(len(own), cores // ranks.count_ranks_on_node()), 1)
 
 
 def _read_quotas() -> Iterator[int]:

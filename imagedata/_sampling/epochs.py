@@ -1,4 +1,4 @@
-"""Epochs, their split between ranks, and the place in them that a state saves."""
+"""Epochs, their split between ranks, and the position in them that a state saves."""
 
 import copy
 import dataclasses
@@ -12,7 +12,7 @@ from imagedata._call_stack import warn_user
 from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata._index import digest
 from imagedata._sampling import ranks
-from imagedata._sampling.buffered import Deal
+from imagedata._sampling.buffered_order import Deal
 from imagedata._sampling.order import Order
 
 _STATE_VERSIONS = (1, 2)
@@ -26,7 +26,7 @@ class Cursor:
     epoch: int = 0
     position: int = 0
     start: int = 0  # the position that a loaded state gave
-    used: bool = False  # by a pass that has delivered something
+    used: bool = False  # whether a pass has delivered a batch from this cursor
     lead: int = 0  # positions by which this rank is ahead of the others, because whole batches of it were bad
     next_epoch: int | None = None  # if not the one after `epoch`
     deals: tuple[Deal, ...] = ()  # with a shuffle buffer: one, and one more for each change of the ranks
@@ -42,7 +42,9 @@ class BatchPlan(NamedTuple):
 
 
 class Epochs:
-    """Deals the positions that remain of an epoch to the ranks. Step by step, all ranks take the next ones."""
+    """Shares out the remaining positions of an epoch among the ranks. In each step, the ranks together take the next
+    ones.
+    """
 
     STATE_VERSION = 1
 
@@ -79,7 +81,7 @@ class Epochs:
         self.batch_size = operator.index(batch_size)
         self.seed = require_integer("seed", seed)
         self.cursor = Cursor()
-        self._shares = None if weights is None else _shares(weights, count)
+        self._cumulative_weights = None if weights is None else _accumulate_weights(weights, count)
         self.shuffle = bool(shuffle) or weights is not None
         self.drop_last = drop_last
         self.stated_ranks = None if rank is None or world_size is None else (int(rank), int(world_size))
@@ -94,12 +96,14 @@ class Epochs:
                 f"With repeats={repeats} and no shuffling, every epoch holds only the first "
                 f"{-(-count // repeats):,} of {count:,} samples. Pass shuffle=True."
             )
-        if not ranks.trainer_is_imported():  # which may yet shard it, so the first pass decides
+        if not ranks.trainer_is_imported():  # a trainer may still shard it, so then the first pass decides
             self.warn_if_unsharded()
 
     def ranks(self) -> tuple[int, int]:
-        """Asked anew each time, since Lightning starts the job after the loaders are made."""
-        return self.stated_ranks or (ranks.of_job() if self._distributed else (0, 1))
+        """The rank and the world size. They are looked up each time, since Lightning starts the job after the
+        loaders are made.
+        """
+        return self.stated_ranks or (ranks.find_rank_and_world_size() if self._distributed else (0, 1))
 
     @property
     def is_sharded(self) -> bool:
@@ -122,14 +126,14 @@ class Epochs:
 
     def unsharded(self) -> "Epochs":
         """The same epochs on one rank."""
-        whole = copy.copy(self)
-        whole.stated_ranks = (0, 1)
-        return whole
+        unsharded = copy.copy(self)
+        unsharded.stated_ranks = (0, 1)
+        return unsharded
 
     def warn_if_unsharded(self) -> None:
         if self.stated_ranks or self._distributed or self._warned:
             return
-        if self.shuffle and (world := ranks.of_job()[1]) > 1:
+        if self.shuffle and (world := ranks.find_rank_and_world_size()[1]) > 1:
             self._warned = True
             warn_user(
                 f"This job has {world} ranks, but every rank will shuffle and read the whole dataset. "
@@ -137,7 +141,7 @@ class Epochs:
             )
 
     def samples(self, start: int = 0) -> int:
-        """How many this rank takes from position `start` to the epoch's end."""
+        """How many samples this rank takes from position `start` to the epoch's end."""
         (rank, world), left = self.ranks(), self.count - start
         if not self._even:
             mine = len(range(rank, left, world))
@@ -162,14 +166,14 @@ class Epochs:
             self.cursor = Cursor(cursor.epoch + 1 if cursor.next_epoch is None else cursor.next_epoch)
 
     def position_after(self, start: int, batches: int) -> int:
-        """Once every rank has taken that many batches from position `start`."""
+        """The position once every rank has taken that many batches from position `start`."""
         return min(start + batches * self.batch_size * self.ranks()[1], self.count)
 
     def order(self, epoch: int) -> Order:
-        return Order(self.count, self.seed, epoch, self.shuffle, self._shares, self._repeats)
+        return Order(self.count, self.seed, epoch, self.shuffle, self._cumulative_weights, self._repeats)
 
     def batches(self, epoch: int, start: int) -> Iterator[BatchPlan]:
-        """This rank's, from position `start` to the epoch's end."""
+        """Yield this rank's batches, from position `start` to the epoch's end."""
         (rank, world), size, mine = self.ranks(), self.batch_size, self.samples(start)
         order, block = self.order(epoch), size * -(-_AT_ONCE // size)
         for first in range(0, mine, block):
@@ -189,10 +193,10 @@ class Epochs:
         return before * world + rank * np.minimum(mine - before, self.batch_size) + in_batch
 
     def state(self, keys: str) -> dict[str, Any]:
-        """`keys` is a hash of the dataset's keys."""
+        """The state to save. `keys` is a hash of the dataset's keys."""
         position = self.cursor.position - self.cursor.lead
-        place = {"seed": self.seed, "epoch": self.cursor.epoch, "position": position}
-        return {"version": self.STATE_VERSION, **place, "keys": keys, "order": self._kind_of_order()}
+        progress = {"seed": self.seed, "epoch": self.cursor.epoch, "position": position}
+        return {"version": self.STATE_VERSION, **progress, "keys": keys, "order": self._kind_of_order()}
 
     def restore(self, state: Mapping[str, Any], keys: str) -> None:
         if not isinstance(state, Mapping) or "version" not in state:
@@ -224,8 +228,8 @@ class Epochs:
 
     def _kind_of_order(self) -> str:
         kind = "shuffled" if self.shuffle else "sequential"
-        if self._shares is not None:
-            kind = f"weighted {digest(self._shares.astype('<f4').tobytes())[:16]}"
+        if self._cumulative_weights is not None:
+            kind = f"weighted {digest(self._cumulative_weights.astype('<f4').tobytes())[:16]}"
         return kind if self._repeats == 1 else f"{kind}, {self._repeats} repeats"
 
 
@@ -235,7 +239,7 @@ def require_integer(name: str, value: Any) -> int:
     return operator.index(value)
 
 
-def _shares(weights: Any, count: int) -> np.ndarray:
+def _accumulate_weights(weights: Any, count: int) -> np.ndarray:
     try:
         values = np.asarray(weights, np.float64)
     except (TypeError, ValueError):

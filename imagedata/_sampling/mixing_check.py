@@ -4,22 +4,24 @@ import numpy as np
 
 from imagedata._call_stack import warn_user
 from imagedata._dataset import Pipeline
-from imagedata._sampling.buffered import Share
+from imagedata._sampling.buffered_order import RankShare
 from imagedata._sampling.order import Order
 
-_BATCHES = 16  # that are looked at
+_BATCHES = 16  # so many batches are compared
 _SMALLEST_BATCH = 16  # among fewer samples, chance decides how many classes there are
-_ENOUGH = 0.6  # of the classes that a batch holds under a whole permutation
+_ENOUGH = 0.6  # a batch should hold this share of the classes that a full shuffle gives it
 
 
-def warn_of_few_classes(pipeline: Pipeline, share: Share, whole: Order, count: int, batch_size: int) -> None:
-    """Compares batches from the middle of a rank's `count` samples with those of the `whole` permutation."""
+def warn_of_few_classes(
+    pipeline: Pipeline, share: RankShare, full_shuffle: Order, count: int, batch_size: int
+) -> None:
+    """Compares batches from the middle of a rank's `count` samples with those of the `full_shuffle` permutation."""
     size = max(batch_size, _SMALLEST_BATCH)
     if not (looked_at := min(_BATCHES, count // size) * size):
         return
     indices = np.concatenate([each for _, each, _ in share.deliver((count - looked_at) // 2, looked_at)])
     ours, best = (
-        np.asarray(pipeline.labels(each)) for each in (indices, whole.indices(np.arange(looked_at)))
+        np.asarray(pipeline.labels(each)) for each in (indices, full_shuffle.indices(np.arange(looked_at)))
     )
     if ours.ndim != 1 or ours.dtype.kind not in "iu":
         return

@@ -1,7 +1,7 @@
 """An epoch's global order, as a function of the position, so that no rank holds a permutation.
 
 Saved loader states rely on every number here. NumPy's generators may change, and cannot be
-asked for one place of a permutation.
+asked for one element of a permutation.
 """
 
 import hashlib
@@ -17,20 +17,26 @@ _SORTED_UP_TO = 4096  # a Feistel network of so few bits would favour some order
 
 class Order:
     def __init__(
-        self, count: int, seed: int, epoch: int, shuffle: bool, shares: np.ndarray | None, repeats: int = 1
+        self,
+        count: int,
+        seed: int,
+        epoch: int,
+        shuffle: bool,
+        cumulative_weights: np.ndarray | None,
+        repeats: int = 1,
     ) -> None:
-        """`shares` are the running sums of the weights, ending in 1."""
+        """`cumulative_weights` are the running sums of the weights, ending in 1."""
         self._repeats = repeats
         self._count = count
         self._shuffle = shuffle
-        self._shares = shares
+        self._cumulative_weights = cumulative_weights
         words = np.frombuffer(hashlib.shake_128(f"{seed} {epoch}".encode()).digest(8 * (_ROUNDS + 2)), "<u8")
         self._seed_key, self._draw_key, *self._round_keys = words
 
     def indices(self, positions: np.ndarray) -> np.ndarray:
         """The sample at each position."""
         positions = positions // self._repeats
-        if self._shares is not None:
+        if self._cumulative_weights is not None:
             return self._draw(positions, self._draw_key)
         if not self._shuffle:
             return positions
@@ -52,16 +58,16 @@ class Order:
         )
 
     def substitutes(self, seed: int) -> Iterator[int]:
-        """Without end, the samples to try in place of a bad one, whose position has this seed."""
+        """Yield without end the samples to try in place of a bad one. `seed` is that of the bad one's position."""
         for first in itertools.count(0, _DRAWS_AT_ONCE):
             yield from self._draw(np.arange(first, first + _DRAWS_AT_ONCE), np.uint64(seed)).tolist()
 
     def _draw(self, numbers: np.ndarray, key: np.uint64) -> np.ndarray:
         """One sample for each number, with replacement, and by the weights if there are any."""
         uniform = (_hash(numbers, key) >> np.uint64(11)) / float(1 << 53)
-        if self._shares is None:
+        if self._cumulative_weights is None:
             return (uniform * self._count).astype(np.int64)
-        return np.searchsorted(self._shares, uniform, side="right")
+        return np.searchsorted(self._cumulative_weights, uniform, side="right")
 
     def _permute(self, values: np.ndarray) -> np.ndarray:
         """A permutation of the numbers below the next power of four."""

@@ -22,18 +22,18 @@ _LOCAL_SIZES = (
 )
 
 
-def _number(variable: str) -> int | None:
+def _read_variable(variable: str) -> int | None:
     value = os.environ.get(variable, "")
     return int(value) if value.isdecimal() else None
 
 
-def of_job() -> tuple[int, int]:
+def find_rank_and_world_size() -> tuple[int, int]:
     """The rank and the world size; (0, 1) outside a multi-rank job."""
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()
     for variables in _LAUNCHERS:
-        rank, size = map(_number, variables)
+        rank, size = map(_read_variable, variables)
         if rank is not None and size:
             return rank, size
     return 0, 1
@@ -44,27 +44,29 @@ def trainer_is_imported() -> bool:
     return not sys.modules.keys().isdisjoint({"accelerate", "lightning", "pytorch_lightning"})
 
 
-def on_node() -> int:
+def count_ranks_on_node() -> int:
     """How many ranks of this job run on this node. Launchers nest, so one that started a single task is passed over."""
-    counts = (*map(_number, _LOCAL_SIZES), _on_node_by_srun(), _on_node_by_lightning())
+    counts = (*map(_read_variable, _LOCAL_SIZES), _count_by_srun(), _count_by_lightning())
     return next((count for count in counts if count and count > 1), 1)
 
 
-def _on_node_by_srun() -> int | None:
-    """Only srun sets the variables of a step. A batch script, and all that it starts, inherits those of the job."""
+def _count_by_srun() -> int | None:
+    """The tasks on this node by srun's step variables. The job's variables would not do, since batch scripts have
+    them too.
+    """
     runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_STEP_TASKS_PER_NODE", ""))  # "8(x2),4"
     counts = [int(tasks) for tasks, nodes in runs for _ in range(int(nodes or 1))]
-    if (node := _number("SLURM_NODEID") or 0) < len(counts):
+    if (node := _read_variable("SLURM_NODEID") or 0) < len(counts):
         return counts[node]
-    return -(-(_number("SLURM_STEP_NUM_TASKS") or 0) // (_number("SLURM_STEP_NUM_NODES") or 1))
+    return -(-(_read_variable("SLURM_STEP_NUM_TASKS") or 0) // (_read_variable("SLURM_STEP_NUM_NODES") or 1))
 
 
-def _on_node_by_lightning() -> int | None:
-    """Its launcher sets no variable for this."""
+def _count_by_lightning() -> int | None:
+    """The ranks on this node under Lightning's launcher, which sets no variable for that."""
     if trainer := find_in_lightning("Trainer"):
         return trainer.num_devices
-    if _number("NODE_RANK") is None or _number("LOCAL_RANK") is None:
+    if _read_variable("NODE_RANK") is None or _read_variable("LOCAL_RANK") is None:
         return None
     # Under Fabric no trainer is at hand, so count on one rank for each GPU, or else on one node.
-    world, torch = _number("WORLD_SIZE") or 1, sys.modules.get("torch")
+    world, torch = _read_variable("WORLD_SIZE") or 1, sys.modules.get("torch")
     return min(world, (torch and torch.cuda.device_count()) or world)

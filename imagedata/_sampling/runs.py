@@ -10,13 +10,13 @@ from imagedata._source import Locations
 
 # Saved states rely on these numbers.
 _RUN_BYTES = 6 << 20  # long enough that a request's latency hardly counts
-_FEWEST_RUNS = 32  # in the buffer. A small one gets shorter runs, or it would hardly mix
+_FEWEST_RUNS = 32  # a small buffer gets shorter runs, so that it holds at least this many
 
 _AT_ONCE = 1 << 20  # samples, so that a hundred million need no array of that length
 
 
 class Runs(NamedTuple):
-    """A *slot* is a place in the stored order."""
+    """A *slot* is a position in the stored order."""
 
     bounds: np.ndarray  # the first slot of each run, and then the number of slots
     indices: np.ndarray | None  # the sample in each slot. None if the dataset is in stored order itself
@@ -28,12 +28,12 @@ class Runs(NamedTuple):
 def cut_into_runs(
     locate: Callable[[np.ndarray], Locations], count: int, buffer: int, chosen: np.ndarray | None = None
 ) -> Runs:
-    """Of all `count` samples, or of as many `chosen` ones. A group that has no random access is one run."""
+    """Cut all `count` samples, or as many `chosen` ones, into runs. A group that has no random access is one run."""
     if not count:
         return Runs(np.zeros(1, np.int64), None)
 
     def blocks(indices: np.ndarray | None) -> Iterator[tuple[int, Locations]]:
-        """Each starts with the last sample of the one before, so that all neighbours can be compared."""
+        """Yield the locations in blocks that overlap by one sample, so that all neighbours can be compared."""
         for start in range(0, max(count - 1, 1), _AT_ONCE):
             slots = np.arange(start, min(start + _AT_ONCE + 1, count))
             yield start, locate(slots if indices is None else indices[slots])

@@ -9,9 +9,9 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from imagedata import _opening
-from imagedata._dataset import Adapter, pipeline_of
-from imagedata._errors import ArgumentError, Error
-from imagedata.chainer._hdfs import placed
+from imagedata._dataset import Adapter
+from imagedata._errors import Error
+from imagedata.chainer._hdfs import resolve_root
 from imagedata.chainer._importing import chainer
 
 _log = logging.getLogger("imagedata")
@@ -24,7 +24,7 @@ class ChainerDataset(Adapter):
     _under = ""
 
     def _open(self, listed: Any, root: Any, dtype: Any, options: dict[str, Any]) -> None:
-        source, options = placed(root, {"mode": None} | options, local=self._local)
+        source, options = resolve_root(root, {"mode": None} | options, local=self._local)
         adapter = _opening.AdapterOptions(walk="never", under=self._under)
         self.dataset = _opening.open(
             source, listed, dtype=chainer.get_dtype(dtype), **options, _adapter=adapter
@@ -32,14 +32,14 @@ class ChainerDataset(Adapter):
 
     def get_example(self, i: SupportsIndex) -> Any:
         try:
-            return self._example(*self.dataset[i])
+            return self._make_example(*self.dataset[i])
         except Error as error:
             # MultiprocessIterator hangs when a worker raises, and the log is all that its user gets.
             if multiprocessing.parent_process() or threading.current_thread() is not threading.main_thread():
                 _log.error("%s", error)
             raise
 
-    def _example(self, image: Any, label: Any) -> Any:
+    def _make_example(self, image: Any, label: Any) -> Any:
         raise NotImplementedError
 
     def finalize(self) -> None:
@@ -53,7 +53,7 @@ class ImageDataset(ChainerDataset, chainer.datasets.ImageDataset):
     def __init__(self, paths: Any, root: Any = ".", dtype: Any = np.float32, **options: Any) -> None:
         self._open(paths, root, dtype, {"label_field": []} | options)
 
-    def _example(self, image: Any, label: Any) -> Any:
+    def _make_example(self, image: Any, label: Any) -> Any:
         return image
 
 
@@ -66,17 +66,16 @@ class LabeledImageDataset(ChainerDataset, chainer.datasets.LabeledImageDataset):
         is_table = hasattr(pairs, "itertuples") or hasattr(pairs, "__arrow_c_stream__")
         has_targets = any(options.get(name) for name in ("masks", "mask_field", "boxes"))
         if not (is_table or has_targets or isinstance(pairs, str | os.PathLike) or label_dtype is str):
-            pairs = [(path, _number(label)) for path, label in pairs]
+            pairs = [(path, _parse_label(label)) for path, label in pairs]
         self._label_dtype = label_dtype
         self._open(pairs, root, dtype, options | {"label_dtype": str if label_dtype is str else None})
-        if self.dataset.labels is None and not pipeline_of(self.dataset).samples.target_kind:
-            raise ArgumentError("pairs holds paths without labels. Add them, or use ImageDataset.")
+        self._require_labels()
 
-    def _example(self, image: Any, label: Any) -> Any:
+    def _make_example(self, image: Any, label: Any) -> Any:
         return image, label if isinstance(label, dict | tuple) else np.array(label, self._label_dtype)
 
 
-def _number(label: Any) -> Any:
+def _parse_label(label: Any) -> Any:
     """NumPy, and so the script, takes the text "3" for the label 3."""
     return int(label) if isinstance(label, str) and label.strip().removeprefix("-").isdecimal() else label
 

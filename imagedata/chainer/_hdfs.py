@@ -27,7 +27,7 @@ def setup_hdfs(host: str | None, port: int | None, user: str | None = None) -> N
     _cluster = _Cluster(f"hdfs://{authority}:{port}" if authority and port else f"hdfs://{authority}", user)
 
 
-def placed(root: Any, options: dict[str, Any], *, local: bool) -> tuple[Any, dict[str, Any]]:
+def resolve_root(root: Any, options: dict[str, Any], *, local: bool) -> tuple[Any, dict[str, Any]]:
     """The source and the options for ``open``, as `setup_hdfs` makes them."""
     if _cluster is None or not isinstance(root, str | os.PathLike):
         return root, options

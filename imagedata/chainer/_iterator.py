@@ -6,15 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from imagedata._dataset import unwrapped
+from imagedata._dataset import unwrap_dataset
 from imagedata._errors import ArgumentError, SampleError
 from imagedata._loader import Loader
-from imagedata._sampling import Cursor
+from imagedata._sampling import Cursor, Epochs
 from imagedata.chainer._datasets import ChainerDataset
 from imagedata.chainer._importing import chainer
 
-_PAIR = ("images", "labels")
 _STATE_BYTES = {1: 256, 2: 1 << 14}  # by version: serializers restore an array only into one of the same size
+
+
+class _Loader(Loader):
+    @property
+    def epochs(self) -> Epochs:
+        return self._epochs
+
+    @property
+    def gives_pairs(self) -> bool:
+        return self._fields == ("images", "labels")
 
 
 class Iterator(chainer.dataset.Iterator):
@@ -37,19 +46,17 @@ class Iterator(chainer.dataset.Iterator):
         self.dataset = dataset
         self.batch_size = batch_size
         self.repeat = repeat
-        whole, chosen = _parts(dataset)
-        self._example: Callable[..., Any] = whole._example if isinstance(whole, ChainerDataset) else _example
+        base, chosen = _unwrap_subsets(dataset)
+        self._make_example: Callable[..., Any] = (
+            base._make_example if isinstance(base, ChainerDataset) else _make_example
+        )
         if chosen is not None:
-            whole = unwrapped(whole, "Iterator").subset(chosen)
+            base = unwrap_dataset(base, "Iterator").subset(chosen)
             # A SubDataset may be this rank's share already, so do not warn that it is not sharded.
-            if not options.keys() & {
-                "distributed",
-                "rank",
-                "world_size",
-            }:
+            if not options.keys() & {"distributed", "rank", "world_size"}:
                 options |= {"rank": 0, "world_size": 1}
-        self._loader = Loader(whole, batch_size, shuffle=shuffle is None or shuffle, **options)
-        self._epochs = self._loader._epochs
+        self._loader = _Loader(base, batch_size, shuffle=shuffle is None or shuffle, **options)
+        self._epochs = self._loader.epochs
         if repeat and not len(self._loader):
             raise ArgumentError("this rank has no batch to repeat. Pass even=True, or leave out drop_last.")
         self.reset()
@@ -68,11 +75,11 @@ class Iterator(chainer.dataset.Iterator):
             return [dict(zip(batch, each, strict=True)) for each in zip(*batch.values(), strict=True)]
         examples = zip(*batch, strict=True)
         return (
-            [self._example(*each) for each in examples] if self._loader._fields == _PAIR else list(examples)
+            [self._make_example(*each) for each in examples] if self._loader.gives_pairs else list(examples)
         )
 
     def _next_in_epoch(self) -> Any:
-        """Chainer wants the epoch to be over with its last batch, not at the next call."""
+        """The next batch, or None. The epoch ends with its last batch, as Chainer expects, and not at the next call."""
         self._batches = self._batches or iter(self._loader)
         cursor = self._epochs.cursor
         try:
@@ -118,17 +125,17 @@ class Iterator(chainer.dataset.Iterator):
             self._batches, self._epochs.cursor.used = None, False
 
 
-def _parts(dataset: Any) -> tuple[Any, np.ndarray | None]:
+def _unwrap_subsets(dataset: Any) -> tuple[Any, np.ndarray | None]:
     """The dataset behind Chainer's SubDatasets, and the indices that they choose."""
     if type(dataset) is not chainer.datasets.SubDataset:
         return dataset, None
-    whole, outer = _parts(dataset._dataset)
+    base, outer = _unwrap_subsets(dataset._dataset)
     chosen = np.arange(dataset._start, dataset._finish)
     chosen = chosen if dataset._order is None else np.asarray(dataset._order)[chosen]
-    return whole, chosen if outer is None else outer[chosen]
+    return base, chosen if outer is None else outer[chosen]
 
 
-def _example(image: Any, label: Any) -> Any:
+def _make_example(image: Any, label: Any) -> Any:
     """Chainer's programs expect int32 labels."""
     if isinstance(label, dict | tuple):  # boxes, or a target for each view
         return image, label

@@ -67,16 +67,16 @@ class AcceleratedLoader(_loader.Loader):
         """Accelerate finds the last step, and where to resume, by counting."""
         return self._placement is not None or super()._replaces_bad_samples()
 
-    def _pass(self) -> Generator[Any, None, None]:
+    def _run_pass(self) -> Generator[Any, None, None]:
         if self._placement is None:
             self._warn_if_gathering_fails()
-            yield from super()._pass()
+            yield from super()._run_pass()
             return
         from accelerate.state import GradientState
         from accelerate.utils import send_to_device
 
         epochs, (device, non_blocking) = self._epochs, self._placement
-        cursor, batches = epochs.begin(), super()._pass()
+        cursor, batches = epochs.begin(), super()._run_pass()
         step = epochs.batch_size * epochs.ranks()[1]
         self.remainder = -1 if epochs.drop_last else (epochs.count - cursor.position) % step
         self.end_of_dataloader = False
@@ -103,21 +103,21 @@ class AcceleratedLoader(_loader.Loader):
 
     # ``skip_first_batches`` builds a stock DataLoader from the dataset and the next two attributes.
 
-    _relay: "_Relay | None" = None  # while such a DataLoader is under way
+    _forwarder: "_ForwardingBatchSampler | None" = None  # while such a DataLoader is under way
 
     @property
-    def batch_sampler(self) -> "_Relay":
-        return _Relay(self)
+    def batch_sampler(self) -> "_ForwardingBatchSampler":
+        return _ForwardingBatchSampler(self)
 
     def collate_fn(self, samples: list[Any]) -> Any:
-        assert self._relay is not None
-        return self._relay.next_batch()
+        assert self._forwarder is not None
+        return self._forwarder.next_batch()
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_relay": None}
+        return super().__getstate__() | {"_forwarder": None}
 
 
-class _Relay:
+class _ForwardingBatchSampler:
     """A batch sampler through which a stock DataLoader gives the Loader's own batches, from its own threads.
 
     It yields no indices, so the DataLoader reads nothing and just calls `collate_fn`. The batches for which that is
@@ -136,14 +136,14 @@ class _Relay:
         self.sampler.set_epoch(epoch)
 
     def __iter__(self) -> Iterator[list[int]]:
-        self.sampler._relay, self._batches, self._offered = self, None, 0
+        self.sampler._forwarder, self._batches, self._offered = self, None, 0
         try:
             while self._offered < len(self):
                 yield []
                 self._offered += 1
             next(self._start(), None)  # which ends the epoch
         finally:
-            self.sampler._relay = self._batches = None
+            self.sampler._forwarder = self._batches = None
 
     def next_batch(self) -> Any:
         return next(self._start())

@@ -7,8 +7,7 @@ import numpy as np
 import torch
 
 from imagedata import _opening
-from imagedata._dataset import Adapter, batched, pipeline_of
-from imagedata._errors import ArgumentError
+from imagedata._dataset import Adapter, batch_getter
 
 _ADAPTER = _opening.AdapterOptions(walk="if needed")
 
@@ -26,7 +25,7 @@ class TorchDataset(Adapter, torch.utils.data.Dataset):
     def __getitem__(self, i: SupportsIndex) -> Any:
         return self._fetch([i])[0]
 
-    @batched
+    @batch_getter
     def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[Any]:
         """Several samples, with their reads side by side."""
         return self._fetch(indices)
@@ -71,8 +70,7 @@ class LabeledImageDataset(TorchDataset):
 
     def __init__(self, pairs: Any, root: Any = ".", **options: Any) -> None:
         self.dataset = _opening.open(root, pairs, **options, _adapter=_ADAPTER)
-        if self.dataset.labels is None and not pipeline_of(self.dataset).samples.target_kind:
-            raise ArgumentError("pairs holds paths without labels. Add them, or use ImageDataset.")
+        self._require_labels()
 
     def _fetch(self, indices: Sequence[SupportsIndex]) -> list[Any]:
         return [(as_tensor(image), as_tensor(label)) for image, label in self.dataset.__getitems__(indices)]

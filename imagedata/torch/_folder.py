@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from imagedata import _opening
-from imagedata._dataset import advise_on_dataset, overrides, pipeline_of
+from imagedata._dataset import advise_on_dataset, overrides, pipeline_of, skipper_of
 from imagedata._errors import ArgumentError, SourceNotFoundError, printable
 from imagedata._formats.field_names import quote
 from imagedata.torch._datasets import TorchDataset
@@ -48,9 +48,9 @@ class ImageFolder(TorchDataset):
             sort_as_text=True,
             subfolder_suffixes=self.extensions or (),
             decoder={"exif": False, "drop_alpha": True},
+            draw_seed=_seed_from_torch,
         )
         self.dataset = _opening.open(root, **options, _adapter=adapter)
-        self.dataset._seed = _seed_from_torch
         if is_valid_file:
             self.dataset = self.dataset.subset([bool(is_valid_file(path)) for path in self._paths()])
         self._loader: Callable[[str], Any] | None = None
@@ -94,7 +94,7 @@ class ImageFolder(TorchDataset):
         self, directory: Any, class_to_idx: dict[str, int], *_: Any, **__: Any
     ) -> list[tuple[str, Any]]:
         """Override this to choose or relabel samples, as with torchvision."""
-        named = ((path, self._found[label]) for path, label in self._own_samples())
+        named = ((path, self._found[label]) for path, label in self._list_samples())
         return [(path, class_to_idx[name]) for path, name in named if name in class_to_idx]
 
     @property
@@ -120,7 +120,7 @@ class ImageFolder(TorchDataset):
     @property
     def loader(self) -> Any:
         """Gives the PIL image for a path in `samples`. One of the user's own takes the kernel's place."""
-        return self._loader or self._pil_image
+        return self._loader or self._load_pil_image
 
     @loader.setter
     def loader(self, loader: Callable[[str], Any] | None) -> None:
@@ -136,7 +136,7 @@ class ImageFolder(TorchDataset):
 
     @functools.cached_property
     def samples(self) -> list[tuple[str, Any]]:
-        return self._own_samples()
+        return self._list_samples()
 
     @functools.cached_property
     def imgs(self) -> list[tuple[str, Any]]:
@@ -159,24 +159,24 @@ class ImageFolder(TorchDataset):
                 for path, target in (self.samples[i] for i in indices)
             ]
         elif "samples" in vars(self):
-            pairs = self._from_samples(list(map(operator.index, indices)))
+            pairs = self._fetch_from_samples(list(map(operator.index, indices)))
         else:
             pairs = [(image, int(label)) for image, label in self.dataset.__getitems__(indices)]
-        return [(image, (self.target_transform or _same)(target)) for image, target in pairs]
+        return [(image, (self.target_transform or _identity)(target)) for image, target in pairs]
 
     def _load_with_users_loader(self, path: str) -> Any:
         pipeline, started = pipeline_of(self.dataset), time.perf_counter()
         image, loaded = self.loader(path), time.perf_counter()
-        image = (self._transform or _same)(image)
+        image = (self._transform or _identity)(image)
         timing = loaded - started, time.perf_counter() - loaded, _USERS_LOADER_ROUTE
         pipeline.counters.add_samples(0, pipeline.decoder.signature, [timing])
         return image
 
-    def _from_samples(self, indices: list[int]) -> list[tuple[Any, Any]]:
+    def _fetch_from_samples(self, indices: list[int]) -> list[tuple[Any, Any]]:
         """A skipped sample's substitute comes from `samples` too."""
         samples, is_random = self.samples, pipeline_of(self.dataset).decoder.random
         seeds = [_seed_from_torch() if is_random else 0 for _ in indices]
-        decoded = self.dataset._skipper.fetch(
+        decoded = skipper_of(self.dataset).fetch(
             indices, seeds, count=len(samples), index_of=lambda i: self._index_of(samples[i][0])
         )
         return [(image, samples[i][1]) for i, image, _ in decoded]
@@ -195,10 +195,10 @@ class ImageFolder(TorchDataset):
         )
 
     def _is_customised(self) -> bool:
-        edited = "samples" in vars(self) and self.samples != self._own_samples()
+        edited = "samples" in vars(self) and self.samples != self._list_samples()
         return bool(edited or self._loader or self.target_transform) or super()._is_customised()
 
-    def _pil_image(self, path: str) -> Any:
+    def _load_pil_image(self, path: str) -> Any:
         from imagedata.torch._chains import plan_chain
 
         return self.dataset.with_transform(plan_chain(None))[self._index_of(path)][0]
@@ -210,7 +210,7 @@ class ImageFolder(TorchDataset):
     def _paths(self) -> list[str]:
         return list(map(self._path, range(len(self.dataset))))
 
-    def _own_samples(self) -> list[tuple[str, Any]]:
+    def _list_samples(self) -> list[tuple[str, Any]]:
         return list(zip(self._paths(), np.asarray(self.dataset.labels).tolist(), strict=True))
 
     @functools.cached_property
@@ -225,5 +225,5 @@ class ImageFolder(TorchDataset):
         return i
 
 
-def _same(value: Any) -> Any:
+def _identity(value: Any) -> Any:
     return value

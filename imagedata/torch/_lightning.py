@@ -1,4 +1,4 @@
-"""What Lightning gets wrong with any loader that resumes or shards exactly. It has no hooks for these."""
+"""Workarounds that make Lightning resume and shard exactly. It has no hooks for these, so they use its internals."""
 
 from imagedata._call_stack import find_in_lightning, walk_stack, warn_user
 from imagedata._sampling import Epochs
@@ -62,7 +62,9 @@ def is_resuming_after_epoch() -> bool:
 
 
 def warn_of_rounded_means(epochs: Epochs) -> None:
-    """For a pass's last batch. ``self.log`` divides by the ranks' mean count of samples, rounded down."""
+    """Warn at a pass's last batch if ``self.log`` will be off. It divides by the ranks' mean count of samples,
+    rounded down.
+    """
     if epochs.needs_full_batches or not epochs.count % epochs.ranks()[1]:
         return
     for logged in getattr(find_in_lightning("_EvaluationLoop"), "_results", {}).values():

@@ -45,12 +45,14 @@ class Sampler(WarnsOfAssignments, torch.utils.data.Sampler):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """For ``isinstance``. A base class would not do, since trainers must still shard one that is not sharded."""
+        """Pass for a DistributedSampler in ``isinstance`` if sharded. With that as a base class, trainers would
+        never shard it.
+        """
         is_sharded = "_epochs" in vars(self) and self._epochs.is_sharded
         return _ShardedSampler if is_sharded else type(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """The default would go by `__class__`."""
+        """Pickle as the real type. The default would use `__class__`."""
         return object.__new__, (type(self),), vars(self)
 
     def __getattr__(self, name: str) -> Any:
@@ -94,7 +96,7 @@ class Sampler(WarnsOfAssignments, torch.utils.data.Sampler):
         cursor.start, cursor.used, self._drawing = 0, True, None
 
     def _choose_share(self) -> Epochs:
-        """Accelerate shards every DataLoader, whatever its sampler is, so it must be given the whole order."""
+        """The epochs to draw from. Accelerate shards every DataLoader itself, so it is given the unsharded order."""
         is_sharded_outside = (
             find_caller("accelerate.", "BatchSamplerShard", "DataLoaderDispatcher") is not None
         )

@@ -10,6 +10,7 @@ import time
 
 import pytest
 
+import imagedata
 from imagedata._errors import ArgumentError
 from imagedata._stats import Count, Counters
 from imagedata._storage import TO_END, UNKNOWN, Router, Span
@@ -231,3 +232,5 @@ def test_a_folder_that_cannot_be_ours_is_refused(source, cache, tmp_path):
 def test_a_limit_is_a_number_of_bytes(source, cache, limit):
     with pytest.raises(ArgumentError, match="cache_limit"):
         Reader(source, cache, limit)
+    with pytest.raises(ArgumentError, match="cache_limit"):
+        imagedata.open("never looked at", cache=cache, cache_limit=limit)

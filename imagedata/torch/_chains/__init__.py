@@ -11,7 +11,7 @@ from torchvision.transforms import v2
 
 from imagedata import transforms as T
 from imagedata._errors import ArgumentError, ArgumentTypeError
-from imagedata.torch._chains.form import Form, convert
+from imagedata.torch._chains.image_state import ImageState, convert
 from imagedata.torch._chains.torchvision_steps import flatten, translate
 from imagedata.transforms import _step
 from imagedata.transforms._arrays import to_pillow
@@ -19,18 +19,22 @@ from imagedata.transforms._containers import check_all
 from imagedata.transforms._hooks import Finished, Wrap, name_of
 
 
-class _Progress(NamedTuple):
-    """Our steps on bytes may pass their conversions, which are kept in case they must run after all."""
+class _Translation(NamedTuple):
+    """A chain as far as it is translated.
 
-    form: Form
+    Our steps on bytes may move ahead of the user's conversions, such as ToTensor. Those are kept in `passed`, and
+    run after all if a later step cannot be translated.
+    """
+
+    state: ImageState
     on_bytes: tuple[Any, ...] = ()
     on_floats: tuple[Any, ...] = ()
-    passed: tuple[Any, ...] = ()  # their conversions, and the steps that `on_floats` stands for
+    passed: tuple[Any, ...] = ()  # the user's conversions, and the user's steps that `on_floats` replaces
 
     def steps(self) -> list[Any]:
-        form = self.form
-        is_due = form.dtype == torch.float32 and (form.normalize or form.scaled)
-        return [*self.on_bytes, *self.on_floats, *([form.scaling()] if is_due else [])]
+        state = self.state
+        is_due = state.dtype == torch.float32 and (state.normalize or state.scaled)
+        return [*self.on_bytes, *self.on_floats, *([state.scaling()] if is_due else [])]
 
 
 def plan_chain(transform: Callable[[Any], Any] | None) -> list[Any]:
@@ -43,37 +47,40 @@ def plan_chain(transform: Callable[[Any], Any] | None) -> list[Any]:
         raise ArgumentTypeError(
             f"transform must be a callable, such as a Compose of steps, not {transform!r}"
         )
-    progress, steps = _Progress(Form()), flatten(transform)
-    for place, step in enumerate(steps):
+    translation, steps = _Translation(ImageState()), flatten(transform)
+    for position, step in enumerate(steps):
         try:
-            advanced = _advance(progress, step)
+            advanced = _advance(translation, step)
             if advanced:
                 _channels_after(advanced.steps())
         except ArgumentError:  # they take an argument, or an order of steps, that we refuse
             advanced = None
         if not advanced:
-            return [*progress.on_bytes, _Rest(_Compose([*progress.passed, *steps[place:]]))]
-        progress = advanced
-    form = progress.form
-    if form.dtype is None:
-        return [*progress.on_bytes, _Rest(_Compose(list(progress.passed)))]
-    wrap = np.asarray if form.dtype is np.uint8 else _as_tv_image if form.tv_image else _as_tensor
-    return [*progress.steps(), Wrap(wrap, None if form.dtype == torch.float32 else "uint8")]
+            return [
+                *translation.on_bytes,
+                _UntranslatedSteps(_Compose([*translation.passed, *steps[position:]])),
+            ]
+        translation = advanced
+    state = translation.state
+    if state.dtype is None:
+        return [*translation.on_bytes, _UntranslatedSteps(_Compose(list(translation.passed)))]
+    wrap = np.asarray if state.dtype is np.uint8 else _as_tv_image if state.tv_image else _as_tensor
+    return [*translation.steps(), Wrap(wrap, None if state.dtype == torch.float32 else "uint8")]
 
 
-def _advance(progress: _Progress, step: Any) -> _Progress | None:
-    form, on_bytes, on_floats, passed = progress
+def _advance(translation: _Translation, step: Any) -> _Translation | None:
+    state, on_bytes, on_floats, passed = translation
     if type(step) is v2.RGB:
-        return progress if _channels_after(on_bytes) == 3 else None
-    if converted := convert(step, form):
-        return _Progress(converted, on_bytes, on_floats, (*passed, step))
-    if not (form.normalize or form.in_floats) and (ours := translate(step, form)):
-        return progress._replace(on_bytes=(*on_bytes, ours))
-    if form.dtype == torch.float32:
-        in_floats = form._replace(scaled=False, normalize=None, in_floats=True)
+        return translation if _channels_after(on_bytes) == 3 else None
+    if converted := convert(step, state):
+        return _Translation(converted, on_bytes, on_floats, (*passed, step))
+    if not (state.normalize or state.in_floats) and (ours := translate(step, state)):
+        return translation._replace(on_bytes=(*on_bytes, ours))
+    if state.dtype == torch.float32:
+        in_floats = state._replace(scaled=False, normalize=None, in_floats=True)
         if ours := translate(step, in_floats):
-            scaling = [form.scaling()] if form != in_floats else []
-            return _Progress(in_floats, on_bytes, (*on_floats, *scaling, ours), (*passed, step))
+            scaling = [state.scaling()] if state != in_floats else []
+            return _Translation(in_floats, on_bytes, (*on_floats, *scaling, ours), (*passed, step))
     return None
 
 
@@ -82,15 +89,15 @@ def _channels_after(steps: Any) -> int | None:
     return check_all(steps, _step.Form(3, ends_as_bytes=False)).channels
 
 
-class _Rest(T.Pillow):
-    """Whatever the steps left to the user's objects return is the sample, a PIL image too."""
+class _UntranslatedSteps(T.Pillow):
+    """Runs the user's own objects for the rest of a chain. Whatever they return is the sample, even a PIL image."""
 
     def _call(self, image: Any, seed: int, last: bool) -> Finished:
         return Finished(self.fn(to_pillow(image)))
 
 
 class _Compose(v1.Compose):
-    """With a name that lists its steps in the stats."""
+    """A Compose whose name lists its steps, for the stats."""
 
     def __init__(self, steps: list[Any]) -> None:
         super().__init__(steps)

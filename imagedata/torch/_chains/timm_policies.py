@@ -11,7 +11,7 @@ import numpy as np
 
 from imagedata import transforms as T
 from imagedata._errors import ArgumentError
-from imagedata.torch._chains.form import timm_name
+from imagedata.torch._chains.image_state import timm_name
 from imagedata.transforms import _matrices as matrices
 from imagedata.transforms import _ops as ops
 from imagedata.transforms import _tables as tables
@@ -31,7 +31,7 @@ def _add_to_dark_half(amount: int) -> ops.Table:
     return ops.Table(bytes(value + amount if value < 128 else value for value in range(256)))
 
 
-def _pillow_blur(sigma: float) -> ops.Blur:
+def _make_pillow_blur(sigma: float) -> ops.Blur:
     """Pillow's Gaussian is three box filters. Parts of pixels at its ends give each a third of the variance."""
     variance = sigma**2 / 3
     reach = int((math.sqrt(12 * variance + 1) - 1) / 2)
@@ -53,8 +53,8 @@ _COLOUR_OPS: dict[str, Any] = {
     "SolarizeIncreasing": lambda share, rng: tables.solarize(256 - min(256, int(share * 256))),
     "SolarizeAdd": lambda share, rng: _add_to_dark_half(min(128, int(share * 110))),
     "Desaturate": lambda share, rng: ops.Saturation(max(0.5 - share / 2, 0)),
-    "GaussianBlur": lambda share, rng: _pillow_blur(0.1 + 1.9 * min(share, 1)),
-    "GaussianBlurRand": lambda share, rng: _pillow_blur(rng.uniform(0.1, 2 * min(share, 1))),
+    "GaussianBlur": lambda share, rng: _make_pillow_blur(0.1 + 1.9 * min(share, 1)),
+    "GaussianBlurRand": lambda share, rng: _make_pillow_blur(rng.uniform(0.1, 2 * min(share, 1))),
 }
 for _name, _kind in (
     ("Color", ops.Saturation),
@@ -163,9 +163,9 @@ class RandAugment(Step):
             return [rng.choice(self.choices) for _ in range(self.layers)]
         weights, drawn = list(self.weights), []
         for _ in range(self.layers):
-            place = rng.weighted_index(weights)
-            weights[place] = 0
-            drawn.append(self.choices[place])
+            position = rng.weighted_index(weights)
+            weights[position] = 0
+            drawn.append(self.choices[position])
         return drawn
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from imagedata._errors import SampleError
 from imagedata.torch._chains import timm_policies
-from imagedata.torch._chains.form import Form, timm_name
+from imagedata.torch._chains.image_state import ImageState, timm_name
 from imagedata.transforms import _ops as ops
 from imagedata.transforms import _sizes as sizes
 from imagedata.transforms._arguments import interpolation_names
@@ -15,15 +15,15 @@ from imagedata.transforms._random import Rng
 from imagedata.transforms._step import Step
 
 
-def translate(step: Any, form: Form) -> Step | None:
+def translate(step: Any, state: ImageState) -> Step | None:
     name = timm_name(step)
     if name == "RandomErasing":
-        if not form.in_floats:
+        if not state.in_floats:
             return None
         ratio = math.exp(step.log_aspect_ratio[0]), math.exp(step.log_aspect_ratio[1])
         area, count = (step.min_area, step.max_area), (step.min_count, step.max_count)
         return RandomErasing(step.probability, area, ratio, count, step.mode)
-    if form.dtype is not None:
+    if state.dtype is not None:
         return None
     if name == "RandomResizedCropAndInterpolation":
         interpolations = interpolation_names(step.interpolation)

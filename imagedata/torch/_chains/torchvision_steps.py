@@ -12,7 +12,7 @@ from torchvision.transforms import v2
 from imagedata import transforms as T
 from imagedata._errors import ArgumentError
 from imagedata.torch._chains import timm_steps
-from imagedata.torch._chains.form import Form, timm_name
+from imagedata.torch._chains.image_state import ImageState, timm_name
 from imagedata.transforms import _ops as ops
 from imagedata.transforms._arguments import as_list
 from imagedata.transforms._ops import Op, Shape
@@ -26,18 +26,18 @@ def flatten(transform: Any) -> list[Any]:
     return [] if transform is None else [transform]
 
 
-def translate(step: Any, form: Form) -> Step | None:
-    """None if we have no step that gives the same on an image of this form. May raise ArgumentError."""
+def translate(step: Any, state: ImageState) -> Step | None:
+    """None if we have no step that gives the same on an image in this state. May raise ArgumentError."""
     # The older steps turn a tv_tensors.Image into a plain tensor, but only when they change it.
-    if form.dtype is np.uint8 or (form.tv_image and not isinstance(step, v2.Transform)):
+    if state.dtype is np.uint8 or (state.tv_image and not isinstance(step, v2.Transform)):
         return None
     if timm_name(step):
-        return timm_steps.translate(step, form)
+        return timm_steps.translate(step, state)
     name = type(step).__name__
     if type(step) not in (getattr(v1, name, None), getattr(v2, name, None)):
         return None
-    translation = _ANYWHERE.get(name) or (None if form.in_floats else _ON_BYTES.get(name))
-    return translation(step, form) if translation else None
+    translation = _ANYWHERE.get(name) or (None if state.in_floats else _ON_BYTES.get(name))
+    return translation(step, state) if translation else None
 
 
 # Where torchvision on bytes rounds otherwise than our step of that name, a subclass follows it.
@@ -79,137 +79,145 @@ class Identity(Step):
         return []
 
 
-def _are_bytes(form: Form) -> bool:
-    return form.dtype in (None, torch.uint8)
+def _are_bytes(state: ImageState) -> bool:
+    return state.dtype in (None, torch.uint8)
 
 
-def _fill(step: Any, form: Form) -> list[float]:
+def _convert_fill(step: Any, state: ImageState) -> list[float]:
     """On our scale of bytes."""
     fill = as_list(0 if step.fill is None else step.fill)
-    top = 1 if form.scaled else 255
+    top = 1 if state.scaled else 255
     if not all(isinstance(value, int | float) and 0 <= value <= top for value in fill):
         raise ArgumentError("the fill is no colour")
-    return [int(value) if _are_bytes(form) else value * 255 / top for value in fill]
+    return [int(value) if _are_bytes(state) else value * 255 / top for value in fill]
 
 
-def _if_resized_as_pillow(ours: Any, step: Any, form: Form) -> Step | None:
+def _keep_if_like_pillow(ours: Any, step: Any, state: ImageState) -> Step | None:
     """On tensors, antialiasing is optional, nearest picks other pixels, and only v2 on bytes clips bicubic."""
-    clips = form.dtype == torch.uint8 and isinstance(step, v2.Transform)
+    clips = state.dtype == torch.uint8 and isinstance(step, v2.Transform)
     as_pillow = ours.interpolation == "bilinear" or (ours.interpolation == "bicubic" and clips)
-    return ours if form.dtype is None or (step.antialias and as_pillow) else None
+    return ours if state.dtype is None or (step.antialias and as_pillow) else None
 
 
-def _resize(step: Any, form: Form) -> Step | None:
-    return _if_resized_as_pillow(T.Resize(step.size, step.interpolation, step.max_size), step, form)
+def _resize(step: Any, state: ImageState) -> Step | None:
+    return _keep_if_like_pillow(T.Resize(step.size, step.interpolation, step.max_size), step, state)
 
 
-def _random_resize(step: Any, form: Form) -> Step | None:
-    return _if_resized_as_pillow(T.RandomResize(step.min_size, step.max_size, step.interpolation), step, form)
+def _random_resize(step: Any, state: ImageState) -> Step | None:
+    return _keep_if_like_pillow(T.RandomResize(step.min_size, step.max_size, step.interpolation), step, state)
 
 
-def _random_resized_crop(step: Any, form: Form) -> Step | None:
+def _random_resized_crop(step: Any, state: ImageState) -> Step | None:
     ours = T.RandomResizedCrop(step.size, step.scale, step.ratio, step.interpolation)
-    return _if_resized_as_pillow(ours, step, form)
+    return _keep_if_like_pillow(ours, step, state)
 
 
-def _random_crop(step: Any, form: Form) -> Step | None:
+def _random_crop(step: Any, state: ImageState) -> Step | None:
     padding = step.padding
     if isinstance(step, v2.Transform) and padding:
         if step.pad_if_needed and step.padding_mode != "constant":  # v2 mirrors once, where we mirror twice
             return None
         left, right, top, bottom = padding
         padding = left, top, right, bottom
-    return T.RandomCrop(step.size, padding, step.pad_if_needed, _fill(step, form), step.padding_mode)
+    return T.RandomCrop(step.size, padding, step.pad_if_needed, _convert_fill(step, state), step.padding_mode)
 
 
-def _rotation(step: Any, form: Form) -> Step | None:
-    if form.dtype is not None and step.expand:  # a tensor grows to another size
+def _rotation(step: Any, state: ImageState) -> Step | None:
+    if state.dtype is not None and step.expand:  # a tensor grows to another size
         return None
-    kind = RandomRotation if form.dtype is None else T.RandomRotation
-    return kind(step.degrees, step.interpolation, step.expand, step.center, _fill(step, form))
+    kind = RandomRotation if state.dtype is None else T.RandomRotation
+    return kind(step.degrees, step.interpolation, step.expand, step.center, _convert_fill(step, state))
 
 
-def _affine(step: Any, form: Form) -> Step:
+def _affine(step: Any, state: ImageState) -> Step:
     arguments = step.degrees, step.translate, step.scale, step.shear, step.interpolation
-    return T.RandomAffine(*arguments, _fill(step, form), step.center)
+    return T.RandomAffine(*arguments, _convert_fill(step, state), step.center)
 
 
-def _jitter(step: Any, form: Form) -> Step | None:
+def _jitter(step: Any, state: ImageState) -> Step | None:
     amounts = step.brightness, step.contrast, step.saturation, step.hue
-    if _are_bytes(form):
-        return ColorJitter(*amounts, on_tensor=form.dtype is not None)
-    return T.ColorJitter(*amounts) if form.scaled else None
+    if _are_bytes(state):
+        return ColorJitter(*amounts, on_tensor=state.dtype is not None)
+    return T.ColorJitter(*amounts) if state.scaled else None
 
 
-def _solarize(step: Any, form: Form) -> Step | None:
-    if not (_are_bytes(form) or form.scaled):
+def _solarize(step: Any, state: ImageState) -> Step | None:
+    if not (_are_bytes(state) or state.scaled):
         return None
-    return T.RandomSolarize(step.threshold * (255 if form.scaled else 1), step.p)
+    return T.RandomSolarize(step.threshold * (255 if state.scaled else 1), step.p)
 
 
-def _rand_augment(step: Any, form: Form) -> Step | None:
+def _rand_augment(step: Any, state: ImageState) -> Step | None:
     kind = T.RandAugment if isinstance(step, v2.Transform) else RandAugment
-    arguments = step.num_ops, step.magnitude, step.num_magnitude_bins, step.interpolation, _fill(step, form)
-    return kind(*arguments) if _are_bytes(form) or form.scaled else None
+    arguments = (
+        step.num_ops,
+        step.magnitude,
+        step.num_magnitude_bins,
+        step.interpolation,
+        _convert_fill(step, state),
+    )
+    return kind(*arguments) if _are_bytes(state) or state.scaled else None
 
 
-def _trivial_augment(step: Any, form: Form) -> Step | None:
+def _trivial_augment(step: Any, state: ImageState) -> Step | None:
     kind = T.TrivialAugmentWide if isinstance(step, v2.Transform) else TrivialAugmentWide
-    arguments = step.num_magnitude_bins, step.interpolation, _fill(step, form)
-    return kind(*arguments) if _are_bytes(form) or form.scaled else None
+    arguments = step.num_magnitude_bins, step.interpolation, _convert_fill(step, state)
+    return kind(*arguments) if _are_bytes(state) or state.scaled else None
 
 
-def _erasing(step: Any, form: Form) -> Step | None:
+def _erasing(step: Any, state: ImageState) -> Step | None:
     # Version 1 takes no PIL image. On a float tensor, the value must wait until our image is scaled alike.
     takes_form = (
-        form.in_floats or form.dtype == torch.uint8 or (form.dtype is None and isinstance(step, v2.Transform))
+        state.in_floats
+        or state.dtype == torch.uint8
+        or (state.dtype is None and isinstance(step, v2.Transform))
     )
     value = "random" if step.value is None else step.value
     return T.RandomErasing(step.p, step.scale, step.ratio, value) if takes_form else None
 
 
-def _translate_all(steps: Any, form: Form) -> list[Step] | None:
-    ours = [translate(step, form) for part in steps for step in flatten(part)]
+def _translate_all(steps: Any, state: ImageState) -> list[Step] | None:
+    ours = [translate(step, state) for part in steps for step in flatten(part)]
     return [step for step in ours if step] if all(ours) else None
 
 
-def _random_apply(step: Any, form: Form) -> Step | None:
-    ours = _translate_all(step.transforms, form)
+def _random_apply(step: Any, state: ImageState) -> Step | None:
+    ours = _translate_all(step.transforms, state)
     return T.RandomApply(ours, step.p) if ours else None
 
 
-def _random_choice(step: Any, form: Form) -> Step | None:
+def _random_choice(step: Any, state: ImageState) -> Step | None:
     choices = []
     for part in step.transforms:
-        if not (ours := _translate_all([part], form)):
+        if not (ours := _translate_all([part], state)):
             return None
         choices.append(ours[0] if len(ours) == 1 else T.RandomApply(ours, 1))
     return T.RandomChoice(choices, step.p)
 
 
-_Translation = Callable[[Any, Form], Step | None]
+_Translator = Callable[[Any, ImageState], Step | None]
 
-_ANYWHERE: dict[str, _Translation] = {
-    "Identity": lambda step, form: Identity(),
-    "RandomHorizontalFlip": lambda step, form: T.RandomHorizontalFlip(step.p),
-    "RandomVerticalFlip": lambda step, form: T.RandomVerticalFlip(step.p),
+_ANYWHERE: dict[str, _Translator] = {
+    "Identity": lambda step, state: Identity(),
+    "RandomHorizontalFlip": lambda step, state: T.RandomHorizontalFlip(step.p),
+    "RandomVerticalFlip": lambda step, state: T.RandomVerticalFlip(step.p),
     "RandomErasing": _erasing,
     "RandomApply": _random_apply,
     "RandomChoice": _random_choice,
 }
-_ON_BYTES: dict[str, _Translation] = {
+_ON_BYTES: dict[str, _Translator] = {
     "Resize": _resize,
     "RandomResize": _random_resize,
     "RandomResizedCrop": _random_resized_crop,
-    "CenterCrop": lambda step, form: T.CenterCrop(step.size),
+    "CenterCrop": lambda step, state: T.CenterCrop(step.size),
     "RandomCrop": _random_crop,
     "RandomRotation": _rotation,
     "RandomAffine": _affine,
     "ColorJitter": _jitter,
-    "Grayscale": lambda step, form: T.Grayscale(step.num_output_channels),
-    "RandomGrayscale": lambda step, form: T.RandomGrayscale(step.p),
+    "Grayscale": lambda step, state: T.Grayscale(step.num_output_channels),
+    "RandomGrayscale": lambda step, state: T.RandomGrayscale(step.p),
     "RandomSolarize": _solarize,
-    "GaussianBlur": lambda step, form: T.GaussianBlur(step.kernel_size, step.sigma),
+    "GaussianBlur": lambda step, state: T.GaussianBlur(step.kernel_size, step.sigma),
     "RandAugment": _rand_augment,
     "TrivialAugmentWide": _trivial_augment,
 }

@@ -24,7 +24,7 @@ class Model(lightning.LightningModule):
 
     def training_step(self, batch, _):
         self.steps.append([self.current_epoch, batch[1].tolist()])
-        self.ranks_on_node = ranks.on_node()
+        self.ranks_on_node = ranks.count_ranks_on_node()
         return batch[0].mean() * self.weight
 
     def validation_step(self, batch, _):
