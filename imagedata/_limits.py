@@ -8,7 +8,7 @@ from imagedata._errors import ArgumentError
 
 @dataclass(frozen=True)
 class Limits:
-    """Each default is well above real use; ``open(limits={...})`` changes it."""
+    """The bounds of one ``open``. Each default is well above real use, and ``limits={...}`` changes it."""
 
     pixels: int = 250_000_000  # per image; the largest phone cameras give 200 million
     member_bytes: int = 1 << 30  # per member or record, packed or unpacked

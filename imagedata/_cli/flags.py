@@ -111,7 +111,7 @@ _FLAGS: dict[str, tuple[str, Any, Callable[[Any], Any], str]] = {
 
 
 def with_scan_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Only the flags that a scan depends on."""
+    """Like `with_open_flags`, but with only the flags that a scan depends on."""
     return with_open_flags(command, SCAN_OPTIONS)
 
 

@@ -39,7 +39,9 @@ class Buffers:
         return flat.reshape(shape)
 
     def take_image(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-        """For one of many images. malloc would hand them all back to the system each time they are freed."""
+        """Memory for one image. A large one is recycled, since malloc would return it to the system each time it is
+        freed.
+        """
         return np.empty(shape, dtype) if math.prod(shape) < _LEAST_RECYCLED else self.take(shape, dtype)
 
     def _keep(self, memory: mmap.mmap) -> None:

@@ -26,9 +26,7 @@ def read_column(table: SampleTable, name: str, option: str) -> pa.Array:
 
 
 def regularise(values: pa.Array) -> pa.Array:
-    """Fix the type for the whole column, so that all batches agree: floats for numbers with gaps, tensors for equal
-    lists.
-    """
+    """Give a column one type for all batches: floats for numbers with gaps, and tensors for equally long lists."""
     kind = values.type
     is_number = pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind)
     if (is_number and values.null_count) or pa.types.is_decimal(kind):

@@ -231,5 +231,5 @@ def pipeline_of(dataset: Dataset) -> Pipeline:
 
 
 def skipper_of(dataset: Dataset) -> Skipper:
-    """For an adapter that picks its own samples, and shares the dataset's memory of the bad ones."""
+    """The dataset's own Skipper, for an adapter that picks its samples itself."""
     return dataset._skipper

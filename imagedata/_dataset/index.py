@@ -26,7 +26,11 @@ class IndexInfo(NamedTuple):
 
 
 class DatasetIndex:
-    """Each sample's `row` in the catalog, perhaps its `label`, and its `place` in the list if some were dropped."""
+    """The table of one ``open``'s samples, with the readers for them.
+
+    Its columns are "row", each sample's row in the catalog, and "label" if there are labels. If some samples were
+    dropped, "place" gives each one's position in the table of columns.
+    """
 
     def __init__(self, table: pa.Table, key: str, catalog: Catalog, masks: Catalog | None = None) -> None:
         """`masks` is the catalog of the masks, if they lie in another source."""

@@ -114,7 +114,7 @@ class RenamingFormat(Protocol):
 class GroupedFormat(Protocol):
     """A format that stores its rows in groups which can only be read whole.
 
-    A row's `codec` is its group, and its `offset` its place in the group.
+    A row's `codec` is its group, and its `offset` its number in the group.
     """
 
     def unpack(self, file: File, group: int, options: ImageOptions) -> Iterable[bytes]:

@@ -37,11 +37,11 @@ class File(io.RawIOBase):
         """The size. A file that is decompressed while it is read must be read to its end for this."""
         return self.size
 
-    def buffered(self) -> io.BufferedReader:
+    def open_buffered(self) -> io.BufferedReader:
         """A stream for reading from start to end. It reads far ahead if the storage is remote."""
         return io.BufferedReader(self, 1 << 23 if urls.scheme(self.entry.url) else 1 << 15)
 
-    def sidecar(self, suffix: str, most: int) -> bytes | None:
+    def read_sidecar(self, suffix: str, most: int) -> bytes | None:
         """The file of the same name with another suffix, if there is one."""
         span = Span(os.path.splitext(self.url)[0] + suffix, UNKNOWN, UNKNOWN, 0, TO_END)
         try:

@@ -79,7 +79,7 @@ def as_scalar(value: str | int) -> pa.Scalar:
 
 
 def take(column: pa.Array | pa.ChunkedArray, positions: np.ndarray) -> pa.Array:
-    """The values at these places, with a null for each negative one."""
+    """The values at these positions, with a null for each negative one."""
     indices = as_arrow(positions)
     if len(positions) and positions.min() < 0:
         indices = pc.if_else(as_arrow(positions >= 0), indices, pa.nulls(len(positions), indices.type))

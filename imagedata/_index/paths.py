@@ -49,7 +49,7 @@ class PathTree(NamedTuple):
     """The folder of each path, so that rules about folders run once per folder and not once per path."""
 
     folders: list[str]  # the distinct ones: "" or ending in "/"
-    folder: np.ndarray  # each path's place in `folders`
+    folder: np.ndarray  # each path's index in `folders`
     image: np.ndarray  # whether the path names an image that is not hidden
 
 

@@ -75,7 +75,7 @@ def _decode_all(pipeline: Pipeline, threads: int | None) -> tuple[np.ndarray, di
     """Each sample's hashes, the cause for each bad one, and what is wrong with each one's boxes."""
     limits = pipeline.samples.limits
 
-    def checked(payload: Payload, target: StoredTarget | None) -> tuple[bytes, bytes, str | None]:
+    def check_and_hash(payload: Payload, target: StoredTarget | None) -> tuple[bytes, bytes, str | None]:
         check(payload, limits, strict=True)
         data = raw.as_npy(np.ascontiguousarray(payload)) if isinstance(payload, np.ndarray) else payload
         return hashlib.sha256(data).digest(), *(
@@ -85,7 +85,7 @@ def _decode_all(pipeline: Pipeline, threads: int | None) -> tuple[np.ndarray, di
     hashes, bad, boxes = np.zeros(pipeline.count, _HASH), {}, {}
     with progress("Verifying", pipeline.count) as advance:
         for i, result in enumerate(
-            map_payloads(pipeline, range(pipeline.count), checked, threads, with_targets=True)
+            map_payloads(pipeline, range(pipeline.count), check_and_hash, threads, with_targets=True)
         ):
             if isinstance(result, SampleError):
                 bad[i] = str(result)

@@ -170,5 +170,5 @@ def _encode_column(
 def _as_numbers(column: ColumnValues, where: Callable[[int], str]) -> pa.Array:
     if not column.untyped:
         return column.values
-    texts = numbers.truths_as_digits(column.values)
+    texts = numbers.booleans_as_digits(column.values)
     return numbers.parse_numbers(texts, where, decimal_comma=column.decimal_comma)

@@ -20,8 +20,8 @@ _GROUPED = {
     "^[+-]?[1-9][0-9]{0,2}(['\xa0\u202f][0-9]{3})+([.,][0-9]+)?$": "['\xa0\u202f]",
 }
 _NO_VALUE = r"(?i)^(#?n/?a|nan|null|none|-?inf|\?|-|#[a-z/0]+[!?])$"
-_TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
-_BIT = rf"(?i)^([01](\.0+|,00?)?(e[+-]?0+)?|{'|'.join(_TRUTHS)})$"
+_BOOLEANS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+_BIT = rf"(?i)^([01](\.0+|,00?)?(e[+-]?0+)?|{'|'.join(_BOOLEANS)})$"
 
 
 def is_number(text: str) -> bool:
@@ -44,10 +44,10 @@ def are_bits(values: pa.Array) -> bool:
     return bool(match_pattern(pc.unique(values).drop_null().cast(pa.large_string()), _BIT).all())
 
 
-def truths_as_digits(texts: pa.Array) -> pa.Array:
-    """With 1 and 0 for words such as TRUE and no."""
-    positions = pc.index_in(pc.utf8_lower(texts), as_arrow(list(_TRUTHS)))
-    return pc.coalesce(as_arrow(list(_TRUTHS.values())).take(positions), texts)
+def booleans_as_digits(texts: pa.Array) -> pa.Array:
+    """Replace words such as TRUE and no with 1 and 0."""
+    positions = pc.index_in(pc.utf8_lower(texts), as_arrow(list(_BOOLEANS)))
+    return pc.coalesce(as_arrow(list(_BOOLEANS.values())).take(positions), texts)
 
 
 def gaps_as_nulls(texts: pa.Array) -> pa.Array:

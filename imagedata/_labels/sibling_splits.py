@@ -53,7 +53,10 @@ def find_sibling_classes(
 
 
 def _find_sibling_urls(storage: Storage, url: str) -> list[str]:
-    """For ``val``, ``val/val``, ``split=val`` or ``val/*.tar`` the other folders; for ``val-*`` other patterns."""
+    """The URLs of the other splits beside `url`.
+
+    They are folders for ``val``, ``val/val``, ``split=val`` or ``val/*.tar``, and patterns for ``val-*``.
+    """
     parent, name = urls.split(url)
     if _PATTERN.search(name) and (split := _IN_PATTERN.search(name)) and not _PATTERN.search(parent):
         others = (

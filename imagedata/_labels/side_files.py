@@ -68,7 +68,7 @@ class SideFiles:
         return [suffix for suffix in found if suffix]
 
     def has(self, suffix: str) -> bool:
-        return suffix.rpartition(".")[2] in self.suffixes and bool((self.pair(suffix) != _NONE).any())
+        return suffix.rpartition(".")[2] in self.suffixes and bool((self.find_rows(suffix) != _NONE).any())
 
     @functools.cached_property
     def json_fields(self) -> list[str]:
@@ -80,7 +80,7 @@ class SideFiles:
                     names |= dict.fromkeys(_parse_json(content))
         return list(names)
 
-    def pair(self, suffix: str) -> np.ndarray:
+    def find_rows(self, suffix: str) -> np.ndarray:
         """For each image, the catalog's row of its file with this suffix, or -1."""
         if suffix not in self._pairs:
             catalog = self._catalog
@@ -107,7 +107,7 @@ class SideFiles:
         return is_other
 
     def _by_file(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Each of the catalog's files that has some of the images, with their places."""
+        """Each of the catalog's files that has some of the images, with their positions."""
         rows = self._rows
         order = None if (rows[:-1] <= rows[1:]).all() else np.argsort(rows, kind="stable")
         bounds = np.searchsorted(rows, np.array(self._catalog.starts, rows.dtype), sorter=order).tolist()
@@ -117,7 +117,7 @@ class SideFiles:
 
     def _contents(self, suffix: str) -> Iterator[tuple[np.ndarray, np.ndarray, pa.Array]]:
         """Yield in batches the positions of the images that have such a file, with those files' rows and bytes."""
-        catalog, reader, pairs = self._catalog, CatalogReader(self._catalog), self.pair(suffix)
+        catalog, reader, pairs = self._catalog, CatalogReader(self._catalog), self.find_rows(suffix)
         for file, of_file in self._by_file():
             paired = of_file[pairs[of_file] != _NONE]
             scan = None if catalog.format == "folder" else catalog.scanner.scan(catalog.entries[file]).rows
@@ -136,7 +136,9 @@ class SideFiles:
         origin = f"the .{suffix} file beside each image"
         origin = origin if suffix == name else f"the field '{name}' of {origin}"
         unversioned = self._catalog.format == "folder" and bool(
-            np.isin(as_numpy(self._catalog.table["check"])[self.pair(suffix)], (UNKNOWN, UNSTAMPED)).any()
+            np.isin(
+                as_numpy(self._catalog.table["check"])[self.find_rows(suffix)], (UNKNOWN, UNSTAMPED)
+            ).any()
         )
         return Column(functools.partial(self._read, suffix, name), origin, unversioned=unversioned)
 
@@ -144,7 +146,7 @@ class SideFiles:
         """Read one column. Equal files are parsed once and equal values held once, since a set has few classes."""
         is_class = name.rpartition(".")[2] in CLASS_SUFFIXES
         values: list[Any] = []
-        known: dict[str | int, int] = {}  # places in `values`
+        known: dict[str | int, int] = {}  # positions in `values`
         codes = np.full(len(self._rows), _NONE, self._catalog.row_type)
 
         @functools.lru_cache(_READ_AT_ONCE)
@@ -188,7 +190,7 @@ def _parse_json(content: bytes) -> dict[str, Any]:
 
 
 def _match(images: pa.Array, sides: pa.Array) -> np.ndarray:
-    """The place of each image's side file among `sides`, which are names without the suffix. Or else -1.
+    """The position of each image's side file among `sides`, which are names without the suffix. Or else -1.
 
     The longest start of the image's name, up to a dot, counts: ``a.rgb.png`` belongs to ``a.cls``. Failing that,
     both names end at their first dot, as in WebDataset, if that leaves no other image or file to choose.

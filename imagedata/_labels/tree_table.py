@@ -45,7 +45,7 @@ def _make_labelled_table(groups: FolderGroups, rules: LabelRules, siblings: Sibl
     catalog, wanted = groups.catalog, rules.label_field
     images = groups.stored_rows if groups.has_other_files else np.empty(0, np.int64)
     sides = SideFiles(catalog, images, rules)
-    # WebDataset's convention holds for a stream: its order is the samples', and a side file is a label unasked.
+    # A tar follows WebDataset's convention: samples keep their stored order, and a side file is the default label.
     if wanted is None and catalog.is_stream:
         wanted = _guess_side_file(catalog, groups, sides)
     for name in [wanted] if isinstance(wanted, str) else wanted or ():
@@ -133,7 +133,7 @@ def _make_side_file_table(
     rules: LabelRules,
     siblings: SiblingClasses,
 ) -> SampleTable:
-    paired = sides.pair(sides.suffix_of(name))
+    paired = sides.find_rows(sides.suffix_of(name))
     if _has_repeats(paired, len(catalog.table)):
         raise SourceError(
             f'{catalog.name}: its samples hold several images each. Pass image_field= with a suffix, such as "jpg".'

@@ -32,7 +32,7 @@ class Batch:
         self.results: list[Sample | None] = [None] * len(plan.indices)
         self.errors: dict[
             int, BaseException
-        ] = {}  # by position, so that timing does not choose which is raised
+        ] = {}  # by their chunk's start, so that timing does not choose which is raised
         self._chunks = chunks
         self._pad = pad
         self._allocate = allocate
@@ -43,7 +43,7 @@ class Batch:
         self._own = True  # False once a user's step has returned a sample of its own making
 
     def allocate_output(
-        self, position: int, part: Part, shape: tuple[int, ...] | None, dtype: np.dtype
+        self, n: int, part: Part, shape: tuple[int, ...] | None, dtype: np.dtype
     ) -> np.ndarray | None:
         """Where to decode one part of a sample, or None if it must be made apart and copied."""
         if shape is None:
@@ -59,7 +59,7 @@ class Batch:
         if shape != together.shape[1:] or dtype != together.dtype:
             self._apart = True
             return None
-        return together[position]
+        return together[n]
 
     def finish_chunk(self) -> None:
         with self._lock:

@@ -52,7 +52,7 @@ class ReadBuffer:
     def __init__(
         self, pipeline: Pipeline, pieces: Iterator[RunPiece], size: int, submit: Callable[[PieceRead], None]
     ) -> None:
-        """It holds about `size` samples, and reads an eighth more ahead."""
+        """The buffer holds about `size` samples, and reads an eighth more ahead."""
         self._pipeline, self._pieces, self._submit = pipeline, pieces, submit
         self._room = size + size // 8
         self._stored: dict[int, _Stored] = {}

@@ -26,7 +26,7 @@ def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
 
 
 def parse_sources(name: str, source: Any, storage: Router) -> list[str]:
-    """As the URLs that storages take."""
+    """Check a source argument, and return its entries as the URLs that storages take."""
     sources = (
         [source]
         if isinstance(source, str | os.PathLike) or not isinstance(source, Iterable)

@@ -26,7 +26,7 @@ def share_of_cores() -> int:
 
 
 def _read_quotas() -> Iterator[int]:
-    """In cores, of this process's control groups and all above them. "max" and -1 mean that there is none."""
+    """Yield the CPU quotas, in cores, of this process's control groups and all groups above them."""
     groups = {"": "/", "cpu": "/"}  # by controller; version 2 names none
     with contextlib.suppress(OSError, ValueError):
         for line in _MEMBERSHIP.read_text().splitlines():

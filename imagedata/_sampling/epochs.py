@@ -124,7 +124,7 @@ class Epochs:
         self._even = (even or self.shuffle) if self._stated_even is None else self._stated_even
         self._contiguous = self._even
 
-    def unsharded(self) -> "Epochs":
+    def without_sharding(self) -> "Epochs":
         """The same epochs on one rank."""
         unsharded = copy.copy(self)
         unsharded.stated_ranks = (0, 1)

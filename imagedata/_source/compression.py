@@ -48,7 +48,7 @@ def is_compressed(head: bytes) -> bool:
 def decompress(file: File) -> Iterator[bytes]:
     """The content of a compressed file, block by block."""
     file.seek(0)
-    return decompress_stream(file.name, file.buffered())
+    return decompress_stream(file.name, file.open_buffered())
 
 
 def decompress_stream(name: str, stream: io.BufferedReader) -> Iterator[bytes]:

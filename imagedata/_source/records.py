@@ -160,7 +160,7 @@ def _find_field(shard: RecordFile, name: str) -> Field | None:
 
 
 def _type_family(kind: pa.DataType) -> str:
-    """Equal for types that differ only in their width."""
+    """A name that is equal for types that differ only in their width."""
     if column_types.is_list(kind):
         return f"list of {_type_family(kind.value_type)}"
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind):

@@ -36,7 +36,9 @@ def _detect_kind(names: Iterable[str]) -> str | None:
 
 
 def _detect_kind_above(storage: Storage, url: str) -> str | None:
-    """Only partitions and Iceberg's data folder lie between a table's top and its files."""
+    """The kind of table that `url` lies inside, if any. It looks upwards only through partitions and Iceberg's
+    "data".
+    """
     above, name = urls.split(url)
     while "=" in name or name == "data":
         names = _list_names(storage, above)

@@ -20,7 +20,7 @@ def read_merged(read: Callable[[Sequence[Span]], Sequence[Bytes]], spans: Sequen
         if (gap := _measure_gap(a, b)) is not None
     )
     allowed = _MOST_WASTE * sum(span.length for span in spans)
-    joined = set()  # places in `order` whose span joins the one before it
+    joined = set()  # positions in `order` whose span joins the one before it
     for gap, n in gaps:
         if gap > _HEADER_BYTES and (allowed := allowed - gap) < 0:
             break

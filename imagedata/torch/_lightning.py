@@ -5,7 +5,7 @@ from imagedata._sampling import Epochs
 
 
 def set_epoch(epochs: Epochs, epoch: int) -> None:
-    """If Lightning is resuming, also begin again the pass that it began too early.
+    """Set the epoch. If Lightning is resuming, also restart the pass that it began too early.
 
     It calls ``iter()`` before ``set_epoch``, so a DataLoader's workers have drawn from the wrong epoch. And once
     ``estimated_stepping_batches`` has set up the loaders, it never loads their states.

@@ -100,7 +100,7 @@ class Sampler(WarnsOfAssignments, torch.utils.data.Sampler):
         is_sharded_outside = (
             find_caller("accelerate.", "BatchSamplerShard", "DataLoaderDispatcher") is not None
         )
-        return self._epochs.unsharded() if is_sharded_outside else self._epochs
+        return self._epochs.without_sharding() if is_sharded_outside else self._epochs
 
     @property
     def epoch(self) -> int:

@@ -35,7 +35,7 @@ def scan_members(file: File, options: ScanOptions) -> pa.Table:
     extents = array("q")  # offset, length, size and codec of each row
     links: dict[int, str] = {}
     contents: dict[int, bytes] = {}
-    stream = file.buffered()
+    stream = file.open_buffered()
     for folder, member, end in _walk(file, stream, options, "", 0, file.size, 0):
         if len(names) >= options.limits.members:
             raise file.error(options.limits.explain_excess("members", f"it has over {len(names):,} members"))

@@ -49,7 +49,7 @@ _TENSOR_START = re.compile(rb"\x08[\x01-\x16]\x12")
 
 
 def _declare_messages() -> descriptor_pool.DescriptorPool:
-    """In a pool of our own, so that it cannot clash with TensorFlow's."""
+    """Declare the message types in a pool of our own, so that they cannot clash with TensorFlow's."""
     kinds = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="records.proto", syntax="proto3")
     for message, lines in _MESSAGES.items():

@@ -24,7 +24,7 @@ def sniff(head: bytes) -> bool:
 
 def read_records(file: File, limits: Limits) -> Iterator[tuple[int, bytes]]:
     """Each record, in its frame, with its offset."""
-    stream, offset, number = file.buffered(), 0, 0
+    stream, offset, number = file.open_buffered(), 0, 0
     while head := stream.read(_HEAD):
         length = int.from_bytes(head[:8], "little")
         if len(head) == _HEAD and not sniff(head):

@@ -16,7 +16,10 @@ _LARGEST = 1 << 16
 
 def rename_fields(file: File, fields: Sequence[Field]) -> Sequence[Field]:
     """Give the fields the names that they had in the dataset that was written, if the .json file tells them."""
-    if all(field.name != "feature0" for field in fields) or (text := file.sidecar(".json", _LARGEST)) is None:
+    if (
+        all(field.name != "feature0" for field in fields)
+        or (text := file.read_sidecar(".json", _LARGEST)) is None
+    ):
         return fields
     try:
         leaves = _flatten_names(ast.parse(json.loads(text)["output_types"], mode="eval").body, None)

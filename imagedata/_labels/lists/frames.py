@@ -31,7 +31,7 @@ class Frame:
 
     @classmethod
     def of(cls, labels: Any) -> "Frame":
-        """From a table, from paths, from (path, label) pairs, or from a mapping of paths to labels."""
+        """Make a frame from a table, from paths, from (path, label) pairs, or from a mapping of paths to labels."""
         if hasattr(labels, "reset_index") and len(labels):
             _check_index(labels)
         if hasattr(labels, "itertuples"):  # pandas, whose own conversion fails on paths and keeps the index

@@ -19,7 +19,7 @@ PER_BOX, PER_IMAGE = "box:", "image:"  # prefixes of the index columns that go i
 class Annotations(NamedTuple):
     """The boxes of many images. There is one annotation for each image of a COCO file, or for each XML or text file."""
 
-    owners: np.ndarray  # for each box, the place of its annotation
+    owners: np.ndarray  # for each box, the position of its annotation
     corners: np.ndarray  # (n, 4): x0, y0, x1, y1
     labels: pa.Array  # integers or names
     sizes: np.ndarray  # the (width, height) that each annotation states, or zeros
@@ -30,7 +30,7 @@ class Annotations(NamedTuple):
     def as_columns(
         self, chosen: np.ndarray, rules: LabelRules, where: str
     ) -> tuple[dict[str, pa.Array], list[str] | None]:
-        """The columns for the annotations at these places, and the classes. UNPAIRED has no boxes.
+        """The columns for the annotations at these positions, and the classes. UNPAIRED has no boxes.
 
         The classes come from all annotations, so lists that choose among them number their classes alike.
         """

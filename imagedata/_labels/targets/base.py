@@ -56,7 +56,7 @@ class TargetSource(Protocol):
 
     @property
     def version(self) -> Any:
-        """JSON that changes when the masks' places or the annotations do."""
+        """JSON that changes when the masks' files or the annotations do."""
 
     @property
     def catalog(self) -> Catalog | None:

@@ -26,7 +26,7 @@ def stem_of(path: str) -> str:
 def pair_by_path(
     where: str, images: Sequence[str], partners: Sequence[str], stems: Sequence[str], remedy: str
 ) -> np.ndarray:
-    """For each image, its place among `partners`, or UNPAIRED. `stems` are the partners without their suffixes.
+    """For each image, its position among `partners`, or UNPAIRED. `stems` are the partners without their suffixes.
 
     Paths are compared without their suffixes, and without as much of the wrapping folders and of the ``_ending``
     that all on a side share as makes them fit. Only if no paths fit do the bare names count.
@@ -64,14 +64,14 @@ def _match(mine: Sequence[str], theirs: Sequence[str]) -> tuple[np.ndarray, list
     """The position of each of `mine` among `theirs`, and `theirs` in the shortened form that was compared."""
     probe, known = mine[:: len(mine) // _PROBE + 1], set(theirs)
 
-    def fitting(cuts: tuple[Cut, Cut]) -> int:
+    def count_matches(cuts: tuple[Cut, Cut]) -> int:
         own, (folder, ending) = cuts
         # Never swap a numbered ending for another ending, since a_1 and a_2 are different images.
         if re.match(r".\d+\b", own[1].replace("_", ".")) and ending:
             return 0
         return sum(folder + _cut(path, own) + ending in known for path in probe)
 
-    own, other = max(itertools.product(_list_cuts(mine), _list_cuts(theirs)), key=fitting)
+    own, other = max(itertools.product(_list_cuts(mine), _list_cuts(theirs)), key=count_matches)
     theirs = [_cut(path, other) for path in theirs]
     positions = {path: position for position, path in enumerate(theirs)}
     return np.array([positions.get(_cut(path, own), UNPAIRED) for path in mine]), theirs

@@ -125,7 +125,7 @@ class AnyFsspec(Driver):
         return {name: value for name, value in self.options.items() if name not in foreign}
 
     def _forget_listings(self) -> None:
-        """For a back end whose cache is a plain dict, which cannot be switched off."""
+        """Clear the back end's cache of listings if that is a plain dict, which cannot be switched off."""
         if isinstance(self.fs.dircache, dict):
             self.fs.dircache.clear()
 

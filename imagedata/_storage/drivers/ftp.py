@@ -144,7 +144,7 @@ class _Connection:
         return entries
 
     def _identity(self, folder: str) -> str:
-        """Equal for all paths to one folder, as far as the server tells."""
+        """A text that is equal for all paths to one folder, as far as the server tells."""
         with contextlib.suppress(ftplib.error_perm):
             if match := re.search("(?i)unique=([^;]+)", self._ftp.sendcmd(f"MLST {folder}")):
                 return match[1]

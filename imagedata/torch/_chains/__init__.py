@@ -34,7 +34,7 @@ class _Translation(NamedTuple):
     def steps(self) -> list[Any]:
         state = self.state
         is_due = state.dtype == torch.float32 and (state.normalize or state.scaled)
-        return [*self.on_bytes, *self.on_floats, *([state.scaling()] if is_due else [])]
+        return [*self.on_bytes, *self.on_floats, *([state.make_scaling_step()] if is_due else [])]
 
 
 def plan_chain(transform: Callable[[Any], Any] | None) -> list[Any]:
@@ -79,7 +79,7 @@ def _advance(translation: _Translation, step: Any) -> _Translation | None:
     if state.dtype == torch.float32:
         in_floats = state._replace(scaled=False, normalize=None, in_floats=True)
         if ours := translate(step, in_floats):
-            scaling = [state.scaling()] if state != in_floats else []
+            scaling = [state.make_scaling_step()] if state != in_floats else []
             return _Translation(in_floats, on_bytes, (*on_floats, *scaling, ours), (*passed, step))
     return None
 

@@ -19,7 +19,7 @@ class ImageState(NamedTuple):
     tv_image: bool = False
     in_floats: bool = False  # whether our image is floats by now too, on the same scale as torchvision's
 
-    def scaling(self) -> T.Normalize:
+    def make_scaling_step(self) -> T.Normalize:
         """The step that takes our values to those of a float tensor."""
         return self.normalize or T.Normalize(0, 1, 255 if self.scaled else 1)
 

@@ -150,7 +150,7 @@ class AugmentOp(Step):
 
 @dataclass(frozen=True)
 class RandAugment(Step):
-    """With `weights`, no op is drawn twice."""
+    """timm's RandAugment. With `weights`, no op is drawn twice."""
 
     choices: tuple[AugmentOp, ...]
     layers: int

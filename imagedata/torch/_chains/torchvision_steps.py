@@ -27,7 +27,7 @@ def flatten(transform: Any) -> list[Any]:
 
 
 def translate(step: Any, state: ImageState) -> Step | None:
-    """None if we have no step that gives the same on an image in this state. May raise ArgumentError."""
+    """Our step that gives the same as theirs on an image in this state, or None. It may raise ArgumentError."""
     # The older steps turn a tv_tensors.Image into a plain tensor, but only when they change it.
     if state.dtype is np.uint8 or (state.tv_image and not isinstance(step, v2.Transform)):
         return None
@@ -165,7 +165,7 @@ def _trivial_augment(step: Any, state: ImageState) -> Step | None:
     return kind(*arguments) if _are_bytes(state) or state.scaled else None
 
 
-def _erasing(step: Any, state: ImageState) -> Step | None:
+def _random_erasing(step: Any, state: ImageState) -> Step | None:
     # Version 1 takes no PIL image. On a float tensor, the value must wait until our image is scaled alike.
     takes_form = (
         state.in_floats
@@ -201,7 +201,7 @@ _ANYWHERE: dict[str, _Translator] = {
     "Identity": lambda step, state: Identity(),
     "RandomHorizontalFlip": lambda step, state: T.RandomHorizontalFlip(step.p),
     "RandomVerticalFlip": lambda step, state: T.RandomVerticalFlip(step.p),
-    "RandomErasing": _erasing,
+    "RandomErasing": _random_erasing,
     "RandomApply": _random_apply,
     "RandomChoice": _random_choice,
 }
