@@ -11,6 +11,7 @@ from PIL import Image
 
 import imagedata
 from imagedata import _cli
+from imagedata._opening import Indexer
 from tests import programs, sets
 
 
@@ -180,3 +181,24 @@ def test_the_label_options_and_what_describe_says_of_them(command, tmp_path):
     for dataset in (imagedata.open(path, "clean.csv"), imagedata.open("packed.tar")):
         assert (dataset.classes, dataset.labels.tolist()) == (["rain", "sun"], [[1, 1], [0, 1]])
     assert command("describe", path, "--no-labels", "--json")["samples"] == 3
+
+
+def test_bench_streams_a_set_that_cannot_be_unpacked(command, tmp_path):
+    sets.write_tar(tmp_path / "a.tar.gz", sets.tree(12), "w:gz")
+    result = command("bench", "a.tar.gz", "--cache", "store", "--cache-limit", 1, "--seconds", 0.1, "--json")
+    assert result["epochs"] >= 1
+
+
+def test_storage_options_warn_unless_some_location_is_remote(command, tmp_path, recwarn):
+    path, options = sets.write_zip(tmp_path / "a.zip", sets.tree(12)), {"storage_options": {"timeout": 9}}
+    dataset = imagedata.open(path, index="memory://unused-options/index", **options)
+    command("pack", path, "memory://unused-options/a.zip", "--storage-option", "timeout=9")
+    assert not [each for each in recwarn if "storage_options" in str(each.message)]
+    for call in (
+        lambda: imagedata.open(path, **options),
+        lambda: imagedata.pack(dataset, "b.zip", **options),
+        lambda: command("pack", path, "c.zip", "--storage-option", "timeout=9"),
+        lambda: Indexer(path, "index", **options),
+    ):
+        with pytest.warns(UserWarning, match=r"storage_options has no effect, since .*\.zip is a local path"):
+            call()

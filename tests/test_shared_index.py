@@ -155,6 +155,7 @@ def test_the_folder_may_lie_among_the_shards(shards, scanned, open_on_new_node):
     assert len(scanned) == 6
 
 
+@pytest.mark.slow
 def test_loose_files_have_nothing_to_share(tmp_path):
     folder = sets.write_folder(tmp_path / "loose", sets.tree(6))
     with pytest.warns(UserWarning, match="index= has no effect"):

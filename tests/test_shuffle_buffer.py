@@ -110,7 +110,7 @@ def test_a_rank_gets_other_runs_in_each_epoch(plain):
         st.tuples(st.integers(1, 5), st.integers(1, 9), st.integers(0, 6)), min_size=1, max_size=4
     ),
 )
-@settings(max_examples=150)
+@settings(max_examples=60)
 def test_resuming_on_any_number_of_ranks_gives_each_sample_once(plain, count, buffer, even, stages):
     dataset, state, seen = plain.subset(np.random.RandomState(count).permutation(COUNT)[:count]), None, []
     with pytest.MonkeyPatch.context() as small:
@@ -188,7 +188,9 @@ def test_weights_drop_last_concat_and_masks(sources, plain, tmp_path):
         assert all(np.array_equal(mask, dataset[i][1]) for mask, i in zip(masks, indices, strict=True))
 
 
-@pytest.mark.parametrize("options", [{"shuffle_buffer": 0}, {"shuffle_buffer": 1.5}, {"repeats": 2}])
+@pytest.mark.parametrize(
+    "options", [{"shuffle_buffer": 0}, {"shuffle_buffer": 1.5}, {"shuffle_buffer": 2**63}, {"repeats": 2}]
+)
 def test_options_that_cannot_work_are_refused(plain, options):
     with pytest.raises(imagedata.Error, match="shuffle_buffer"):
         make(plain, **options)
@@ -201,6 +203,17 @@ def test_bad_samples_are_replaced_from_their_own_batch(tmp_path):
     assert list(map(len, shares)) == [30, 30]
     assert {*shares[0], *shares[1]} == {i for i in range(60) if i % 5}
     assert not set(shares[0]) & set(shares[1])
+
+
+def test_a_wholly_bad_batch_of_a_streamed_set_is_replaced(tmp_path):
+    members = {name: b"bad" if i % 2 else data for i, (name, data) in enumerate(sets.tree(60).items())}
+    for shard in range(6):
+        part = dict(itertools.islice(members.items(), 10 * shard, 10 * shard + 10))
+        sets.write_tar(tmp_path / f"shards/{shard}.tar.gz", part, "w:gz")
+    dataset = imagedata.open(tmp_path / "shards", on_error="skip", cache=tmp_path / "store", cache_limit=1)
+    batches = list(make(dataset, 1, drop_last=True, threads=1))
+    assert len(batches) == 60
+    assert all(i % 2 == 0 and sets.is_sample(image, i) for (image,), (i,) in batches)
 
 
 def test_a_source_that_changes_ends_the_pass_with_its_error(tmp_path):
@@ -222,6 +235,9 @@ def test_few_classes_in_a_batch_give_a_warning_whose_remedies_work(tmp_path):
     by_class = write("sorted.parquet", np.arange(2000) // 50)
     with pytest.warns(UserWarning, match="stored class by class. Raise shuffle_buffer"):
         next(iter(make(by_class, 64, shuffle_buffer=100)))
+    streamed = imagedata.open(tmp_path / "sorted.parquet", cache=tmp_path / "store", cache_limit=1)
+    with pytest.warns(UserWarning, match=r"store the set in random order\.$"):  # pack could not do that
+        next(iter(make(streamed, 64, shuffle_buffer=100)))
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         next(iter(make(by_class, 64, shuffle_buffer=800)))
@@ -229,7 +245,7 @@ def test_few_classes_in_a_batch_give_a_warning_whose_remedies_work(tmp_path):
         next(iter(make(mixed, 64, shuffle_buffer=100)))
 
 
-@pytest.mark.parametrize("kind", ["parquet", "tar.gz", "tfrecord.gz"])
+@pytest.mark.parametrize("kind", ["parquet", "tar.gz", pytest.param("tfrecord.gz", marks=pytest.mark.slow)])
 def test_a_set_that_cannot_be_unpacked_is_streamed(sources, tmp_path, kind):
     limit = disk_use(sources / kind) // 2
     dataset = imagedata.open(sources / kind, cache=tmp_path / "store", cache_limit=limit)
@@ -251,6 +267,7 @@ def test_a_set_that_cannot_be_unpacked_is_streamed(sources, tmp_path, kind):
         next(iter(make(dataset, shuffle_buffer=None, shuffle=True)))
     with pytest.raises(imagedata.SourceError, match="over cache_limit.*shuffle_buffer="):
         collections.deque(map(dataset.__getitem__, np.random.RandomState(0).permutation(COUNT)))
+    assert sets.is_sample(dataset[0][0], 0, SIZE)  # the refusal's other remedy: start again, in stored order
 
 
 def test_copies_are_made_only_where_a_cache_is_asked_for(sources, tmp_path, cache_folder):

@@ -199,9 +199,12 @@ def pack(
     options: OpenOptions,
 ) -> None:
     """Write a dataset as zip, tar, Parquet or TFRecord."""
-    (dataset,) = _open([source], options)
     # One storage's options mean nothing to another, and may be secrets.
     shared = urls.scheme(source) in ("", urls.scheme(destination))
+    storage_options = options.get("storage_options")
+    read = (source, *options.get("labels", ()), options.get("index") or "")
+    reads_remote = any(map(urls.scheme, read))
+    (dataset,) = _open([source], options, storage_options=storage_options if reads_remote else None)
     packed = _packing.pack(
         dataset,
         destination,
@@ -210,7 +213,7 @@ def pack(
         quality=quality,
         overwrite=overwrite,
         dry_run=dry_run,
-        storage_options=options.get("storage_options") if shared else None,
+        storage_options=storage_options if shared else None,
     )
     result = dataclasses.asdict(packed) | {
         "files": list(map(urls.for_display, packed.files)),

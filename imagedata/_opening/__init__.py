@@ -151,6 +151,7 @@ def open(
         listed: str | Frame | None = storage.resolve(urls.make_absolute(labels))
     else:
         listed = None if labels is None or labels is False else Frame.of(labels)
+    storage.warn_of_unused_options(sources[0])
     recipe = Recipe(sources, listed, rules, adapter.walk, targets)
     try:
         samples = Samples(recipe, context)

@@ -61,6 +61,7 @@ def pack(
     storage = Router(storage_options, Counters())
     try:
         url = storage.resolve(urls.make_absolute(destination))
+        storage.warn_of_unused_options(url)
         format = _format_for(url)
         target = Destination(storage, url, shards, overwrite)
         contents = collect_contents(dataset, labels, classes, resize, quality)

@@ -15,6 +15,8 @@ from imagedata._sampling.epochs import BatchPlan, Cursor, Epochs, require_intege
 from imagedata._sampling.mixing_check import warn_of_few_classes
 from imagedata._sampling.runs import Runs, cut_into_runs
 
+_LARGEST_BUFFER = 10**12  # so that the delays within it can be computed in 64 bits
+
 
 class BufferedEpochs(Epochs):
     """Epochs with ``shuffle_buffer``. A position counts the samples that all ranks have taken, as it does without
@@ -24,8 +26,8 @@ class BufferedEpochs(Epochs):
     STATE_VERSION = 2  # which adds the deals
 
     def __init__(self, pipeline: Pipeline, batch_size: int, buffer: int, **options: Any) -> None:
-        if require_integer("shuffle_buffer", buffer) < 1:
-            raise ArgumentError(f"shuffle_buffer must be a positive number of samples, not {buffer}")
+        if not 1 <= require_integer("shuffle_buffer", buffer) <= _LARGEST_BUFFER:
+            raise ArgumentError(f"shuffle_buffer must be from 1 to {_LARGEST_BUFFER:,} samples, not {buffer}")
         if options["repeats"] != 1:
             raise ArgumentError(
                 "repeats= gives each sample to several ranks, and with shuffle_buffer= each rank reads only its own. "

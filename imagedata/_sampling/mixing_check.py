@@ -27,10 +27,12 @@ def warn_of_few_classes(
         return
     held, possible = (count_classes(labels.reshape(-1, size)) for labels in (ours, best))
     if held < _ENOUGH * possible:
+        # A set that is streamed cannot be read in random order, not even to pack it.
+        how = "" if pipeline.samples.must_stream else ": imagedata.pack(dataset.subset(permutation), ...)"
         warn_user(
             f"With this shuffle_buffer, {size} samples in a row hold about {held:.0f} classes, where a whole "
             f"permutation gives {possible:.0f}: {pipeline.samples.name} is stored class by class. Raise "
-            "shuffle_buffer, or store the set in random order: imagedata.pack(dataset.subset(permutation), ...)."
+            f"shuffle_buffer, or store the set in random order{how}."
         )
 
 

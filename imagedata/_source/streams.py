@@ -80,6 +80,7 @@ class Streams:
         if stream and (group < last or (group == last and stream.has_passed(position))):
             self._restarts.append(self._reads)
             if len(self._restarts) == _MOST_RESTARTS and self._reads - self._restarts[0] < _WITHIN_READS:
+                self._restarts.clear()  # the caller may well go on in stored order
                 return None
         if stream is None or group != last:
             self._current[reader] = group, (stream := make())

@@ -6,6 +6,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from imagedata._call_stack import warn_user
 from imagedata._errors import SourceError
 from imagedata._stats import Count, Counters
 from imagedata._storage import registry
@@ -24,6 +25,7 @@ class Router:
 
     def __init__(self, options: Mapping[str, Any] | None, counters: Counters) -> None:
         self._options = StorageOptions(options)
+        self._has_unused_options = bool(options)
         self._counters = counters
         self._aliases = Aliases()
         self._storages: dict[str, Storage] = {}
@@ -37,7 +39,17 @@ class Router:
         """
         # Load any mount table now, so that later changes to the environment do not reach it.
         self._mount_table(url := registry.add_default_cluster(url, self._options))
+        if self.is_remote(url):
+            self._has_unused_options = False
         return self._aliases.hide(url)
+
+    def warn_of_unused_options(self, name: str) -> None:
+        """Call this once all URLs are resolved. `name` is the one that the user probably meant to be remote."""
+        if self._has_unused_options:
+            warn_user(
+                f"storage_options has no effect, since {for_display(name)} is a local path. Leave it out, or "
+                "pass a URL such as hdfs:///path."
+            )
 
     def is_remote(self, url: str) -> bool:
         """Whether reads wait for a network, so that it pays to have many under way."""

@@ -62,3 +62,8 @@ def test_a_part_from_split_dataset(dataset):
 def test_the_scripts_classes_give_their_own_examples(tmp_path, dataset):
     images = imagedata.chainer.ZippedImageDataset(list(sets.tree(10)), str(tmp_path / "a.zip"))
     assert sets.is_sample(next(imagedata.chainer.Iterator(images, 2, shuffle=False))[1], 1)
+
+
+def test_a_shuffle_buffer_is_refused_where_no_shuffling_was_asked_for(dataset):
+    with pytest.raises(imagedata.Error, match="shuffle=False does not fit"):
+        imagedata.chainer.Iterator(dataset, 2, shuffle=False, shuffle_buffer=4)
