@@ -31,11 +31,13 @@ def command(tmp_path, monkeypatch, capsys):
     return command
 
 
-def test_the_demo_loads_through_workers_and_prints_the_table(tmp_path):
-    out = programs.run(programs.BIN / "imagedata", "demo", "--save", tmp_path / "shapes.zip").stdout
+def test_the_demo_loads_through_workers_and_prints_the_table(command, tmp_path):
+    (path := tmp_path / "shapes.zip").write_text("old")
+    assert "pass --overwrite" in command("demo", "--save", path, code=2)
+    out = programs.run(programs.BIN / "imagedata", "demo", "--save", path, "--overwrite").stdout
     assert "384 samples, 0 errors" in out
     assert "slowest stage" in out
-    assert imagedata.open(tmp_path / "shapes.zip").classes == ["circle", "square", "triangle"]
+    assert imagedata.open(path).classes == ["circle", "square", "triangle"]
 
 
 def test_describe(command, tmp_path):

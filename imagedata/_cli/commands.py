@@ -73,11 +73,13 @@ def _require_free(path: Path, overwrite: bool) -> None:
 
 @app.command()
 def demo(
-    save: Annotated[Path | None, Option(help="Keep the zip here.")] = None, as_json: Json = False
+    save: Annotated[Path | None, Option(help="Keep the zip here.")] = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
 ) -> None:
     """Draw a small labelled set, zip it, and load it through worker processes."""
     if save:
-        _require_free(save, overwrite=False)
+        _require_free(save, overwrite)
     _print(demonstration.run(save), as_json, reports.format_demo)
 
 

@@ -39,7 +39,7 @@ def advise_once() -> None:
             "imagedata's C kernel is missing (%s), so images decode through Pillow, several times slower. "
             "Install a C compiler and the headers of Python and libjpeg-turbo (on Debian and Ubuntu: "
             "apt install build-essential python3-dev libjpeg-dev libdeflate-dev), then reinstall with pip's "
-            "--force-reinstall --no-cache-dir. The README shows a way that needs no root",
+            "--force-reinstall --no-cache-dir. For a way that needs no root, see docs/transforms.md",
             _absence,
         )
 

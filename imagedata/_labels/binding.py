@@ -121,15 +121,16 @@ def _check_missing(
         if table.damaged is not None:
             missing = missing & ~table.damaged
         if missing.any() and rules.missing in (None, "error"):
-            count = int(missing.sum())
+            first, count = int(missing.argmax()), int(missing.sum())
             others = f", nor have {count - 1:,} more of the {len(missing):,} samples" if count > 1 else ""
             text = (
-                f"{table.where(int(missing.argmax()))}: it has no label in '{printable(name)}'{others}. Add it, or "
+                f"{table.where(first)}: it has no label in '{printable(name)}'{others}. Add it, or "
                 'pass missing_label= with "drop" or with the number to put there.'
             )
             if not tolerated:
                 raise SourceError(text)
-            warnings.append(text)
+            is_text = each.values[first].is_valid or rules.dtype == "str"
+            warnings.append(f"{text} Until then, its label is {'an empty text' if is_text else -1}.")
     if dropped.all() and len(dropped):
         raise SourceError(
             f"{table.name}: no sample has a label. Check label_field=, or pass [] for no labels."

@@ -79,7 +79,7 @@ def test_kinds_of_labels_and_keys(tmp_path):
         imagedata.open(path)
     assert imagedata.open(path, label_field="AGE").labels.tolist() == [1.5, 2]
     assert imagedata.open(path, label_field="box").labels.tolist() == [[1, 2], [3, 4]]
-    with pytest.warns(UserWarning, match="record 1: it has no label in 'n'.*missing_label="):
+    with pytest.warns(UserWarning, match="record 1: it has no label in 'n'.*missing_label=.*its label is -1"):
         assert imagedata.open(path, label_field="n").labels.tolist() == [3, -1]
     with pytest.raises(imagedata.SourceError, match="record 1: it has no label"):
         imagedata.open(path, label_field="n", missing_label="error")
