@@ -29,9 +29,9 @@ class Indexer:
         self._context = context = make_read_context(folder, **options, requires_index=True)
         self._folder = urls.for_display(urls.make_absolute(folder))
         try:
-            located = locate_source(
-                context.storage, arguments.parse_sources("source", source, context.storage), context.options
-            )
+            sources = arguments.parse_sources("source", source, context.storage)
+            context.storage.warn_of_unused_options(sources[0])
+            located = locate_source(context.storage, sources, context.options)
         finally:
             context.close()
         self._name, entries = located.name, (part.entry for part in located.parts)
