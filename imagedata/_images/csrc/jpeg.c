@@ -34,7 +34,7 @@ typedef struct {
     Seeking *seeking;
     CoefficientSource coefficients;
     Resamplers resamplers;
-    uint8_t *row;
+    uint8_t *row_memory, *row;
 } Jpeg;
 
 typedef struct {
@@ -131,7 +131,7 @@ static Status guarded(Jpeg *jpeg, void (*job)(Jpeg *, Bytes, void *), Bytes file
         job(jpeg, file, argument);
     jpeg_destroy_decompress(&jpeg->info);
     resamplers_free(&jpeg->resamplers);
-    free(jpeg->row);
+    free(jpeg->row_memory);
     return jpeg->failure;
 }
 
@@ -195,11 +195,14 @@ static void cmyk_to_rgb(uint8_t *pixel, int count)
             pixel[i] = (uint8_t)((pixel[i] * pixel[3] + 127) / 255);
 }
 
+/* The row is misaligned on purpose. libjpeg-turbo writes an aligned one past the caches, and it is read at once. */
 static void allocate_row(Jpeg *jpeg)
 {
+    enum { MISALIGNMENT = 8 };
     size_t size = (size_t)jpeg->info.output_width * (size_t)jpeg->info.output_components;
-    if (!(jpeg->row = calloc(size + ROW_SLACK, 1)))
+    if (!(jpeg->row_memory = calloc(MISALIGNMENT + size + ROW_SLACK, 1)))
         fail(jpeg, NO_MEMORY);
+    jpeg->row = jpeg->row_memory + MISALIGNMENT;
 }
 
 /* Starts the decoder on the pixels that the resamplers need, or a few more. Returns where they begin. */
