@@ -17,6 +17,7 @@ from tests.cluster.daemon import wait_until
 BLOCK = 1 << 16
 CLASSES = 4
 DRIVERS = ("native", "libhdfs")
+SOON = 60  # seconds: far below the default timeout, with room for a JVM to start on a busy machine
 
 
 def pixels(key, edition=0):

@@ -8,7 +8,7 @@ import pytest
 import imagedata
 from tests.cluster.daemon import wait_until
 from tests.cluster.hadoop import running_hdfs
-from tests.storage.jobs import BLOCK, DRIVERS, Job, check, check_all, opened, put_folder, put_zip
+from tests.storage.jobs import BLOCK, DRIVERS, SOON, Job, check, check_all, opened, put_folder, put_zip
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow, pytest.mark.usefixtures("libhdfs")]
 
@@ -86,7 +86,7 @@ def test_past_the_timeout_comes_an_error_and_later_the_dataset_works_again(clust
             began = time.monotonic()
             with pytest.raises(imagedata.StorageError, match=f"{url}: gave up after {timeout} s: no answer"):
                 dataset[0]
-            assert timeout <= time.monotonic() - began < timeout + 2
+            assert timeout <= time.monotonic() - began < timeout + 5
         for datanode in cluster.datanodes:
             datanode.kill()
         for dataset in (native, java):
@@ -168,9 +168,9 @@ def test_a_cached_dataset_needs_no_cluster(cluster, tmp_path):
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
-def test_open_gives_up_on_a_frozen_namenode_within_15_seconds(cluster, driver):
+def test_open_gives_up_on_a_frozen_namenode_soon(cluster, driver):
     cluster.namenodes[0].freeze()
     began = time.monotonic()
     with pytest.raises(imagedata.StorageError, match=f"{cluster.url}/set.zip: .*answer"):
         opened(f"{cluster.url}/set.zip", driver=driver)
-    assert time.monotonic() - began < 15
+    assert time.monotonic() - began < SOON

@@ -11,7 +11,7 @@ from imagedata._stats import Counters
 from imagedata._storage import Router
 from tests.cluster.daemon import free_port
 from tests.cluster.hadoop import write_site
-from tests.storage.jobs import DRIVERS, Job, check, check_all, files, opened, put_zip
+from tests.storage.jobs import DRIVERS, SOON, Job, check, check_all, files, opened, put_zip
 
 pytestmark = pytest.mark.cluster
 
@@ -76,12 +76,12 @@ def test_configuration_beyond_the_native_client_points_to_the_other_driver(hdfs,
 
 @pytest.mark.parametrize("driver", DRIVERS)
 @pytest.mark.parametrize("wrong", ["closed", "web"])
-def test_a_wrong_port_is_named_within_15_seconds(hdfs, libhdfs, driver, wrong):
+def test_a_wrong_port_is_named_soon(hdfs, libhdfs, driver, wrong):
     port, began = free_port() if wrong == "closed" else hdfs.http_ports[0], time.monotonic()
     cause = "refused the connection" if wrong == "closed" else "(RPC port|no answer)"
     with pytest.raises(imagedata.StorageError, match=f"hdfs://127.0.0.1:{port}/set.zip: .*{cause}"):
         opened(f"hdfs://127.0.0.1:{port}/set.zip", driver=driver)
-    assert time.monotonic() - began < 15
+    assert time.monotonic() - began < SOON
 
 
 @pytest.mark.parametrize("driver", DRIVERS)

@@ -1,11 +1,12 @@
 """``pack`` to HDFS."""
 
 import uuid
+from unittest import mock
 
 import pytest
 
 import imagedata
-from imagedata._storage.drivers.native_writing import parse_umask
+from imagedata._storage.drivers.native_writing import NativeWriter, parse_umask
 from tests.cluster.hadoop import running_hdfs
 from tests.storage.jobs import BLOCK, DRIVERS, check_all, opened, write_zip
 
@@ -45,6 +46,17 @@ def test_late_reports_of_blocks_are_waited_for(dataset):
             assert len(packed) == 100
             check_all(packed)
             assert not packed.stats().errors
+
+
+def test_appending_waits_for_the_report_of_a_recovered_block():
+    """The test above meets this answer only now and then."""
+    client, appended = mock.Mock(), mock.Mock()
+    client.inner.create().write.side_effect = RuntimeError("NotReplicatedYetException")
+    late = OSError("append: lastBlock=blk_1_2 of src=/set.zip is not sufficiently replicated yet.")
+    client.inner.append.side_effect = [late, appended]
+    client.get_file_info().length = 4
+    NativeWriter(client, "/set.zip", {}).write(b"keptlost")
+    appended.write.assert_called_once_with(b"lost")
 
 
 @pytest.mark.parametrize(

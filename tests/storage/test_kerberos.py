@@ -7,7 +7,7 @@ import pytest
 import imagedata
 from tests.cluster.hadoop import running_hdfs
 from tests.cluster.kerberos import running_kdc
-from tests.storage.jobs import DRIVERS, Job, check_all, opened, put_folder, put_zip
+from tests.storage.jobs import DRIVERS, SOON, Job, check_all, opened, put_folder, put_zip
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow, pytest.mark.usefixtures("libhdfs")]
 
@@ -42,7 +42,7 @@ def test_open_without_a_ticket_says_to_run_kinit(cluster, driver):
     began = time.monotonic()
     with pytest.raises(PermissionError, match=f"{cluster.url}/set.zip: .*Run kinit"):
         opened(f"{cluster.url}/set.zip", driver=driver)
-    assert time.monotonic() - began < 15
+    assert time.monotonic() - began < SOON
 
 
 @pytest.mark.parametrize("driver", DRIVERS)

@@ -8,6 +8,8 @@ from typing import Any
 from imagedata._errors import ArgumentError
 
 _RECOVERY_PAUSES = (0.25, 0.5, 1, 2, 4, 4, 8, 8, 16, 16)  # seconds; a DataNode acts at its next heartbeat
+# Answers that only mean "later". The NameNode gives the last as a plain IOException, so only its text tells.
+_TRANSIENT = "AlreadyBeingCreated|RecoveryInProgress|NotReplicatedYet|not sufficiently replicated yet"
 
 
 class NativeWriter:
@@ -49,7 +51,7 @@ class NativeWriter:
                     self._file = self._client.inner.append(self._path)
                     return self._client.get_file_info(self._path).length
             except Exception as error:
-                if not re.search("AlreadyBeingCreated|RecoveryInProgress|NotReplicatedYet", str(error)):
+                if not re.search(_TRANSIENT, str(error)):
                     raise
             time.sleep(pause)
         raise OSError("the DataNodes do not report its blocks")
