@@ -11,8 +11,7 @@ from tests.storage.jobs import DRIVERS, SOON, Job, check_all, opened, put_folder
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow, pytest.mark.usefixtures("libhdfs")]
 
-TOKEN_SECONDS = 60  # Hadoop counts them in minutes
-TICKET_SECONDS = 30
+LIFETIME = 60  # seconds, of block tokens and of brief's tickets. Hadoop counts the tokens' in minutes
 FETCHER = "org.apache.hadoop.hdfs.tools.DelegationTokenFetcher"
 
 
@@ -21,7 +20,7 @@ def secured():
     settings = {"dfs.block.access.token.lifetime": 1, "hadoop.kerberos.min.seconds.before.relogin": 1}
     with running_kdc() as kdc, running_hdfs(kdc=kdc, settings=settings) as cluster:
         kdc.add("alice")
-        kdc.add("brief", TICKET_SECONDS)
+        kdc.add("brief", LIFETIME)
         yield cluster
 
 
@@ -70,22 +69,23 @@ def test_two_datasets_log_in_as_different_principals(cluster, tmp_path, monkeypa
 def test_tokens_and_tickets_run_out_and_only_a_job_without_keytab_notices(cluster, tmp_path, monkeypatch):
     archive, folder = put_zip(cluster, tmp_path), put_folder(cluster, tmp_path)
     login = cluster.kdc.login("brief")
-    with Job(*(opened(url, driver=d, **login) for url in (archive, folder) for d in DRIVERS)) as by_keytab:
-        tokens_end = time.monotonic() + TOKEN_SECONDS
+    with_keytab = [opened(url, driver=driver, **login) for url in (archive, folder) for driver in DRIVERS]
+    # The ticket has to outlast a JVM's start, so no worker takes the cores before these have logged in.
+    kinit(cluster, monkeypatch, "brief")
+    with_ticket = [opened(folder, driver=driver) for driver in DRIVERS]
+    with Job(*with_ticket) as by_ticket, Job(*with_keytab) as by_keytab:
+        time.sleep(LIFETIME + 2)
+        by_keytab.advance(100)
+        assert "is expired" in cluster.datanodes[0].log.read_text()
+        cluster.namenodes[0].kill()  # a connection outlives its ticket, so make all log in again
+        cluster.heal()
+        by_keytab.advance(100)
+        for failure in by_ticket.failures():
+            assert "Run kinit" in failure
         kinit(cluster, monkeypatch, "brief")
-        with Job(*(opened(folder, driver=driver) for driver in DRIVERS)) as by_ticket:
-            time.sleep(tokens_end + 2 - time.monotonic())
-            by_keytab.advance(100)
-            assert "is expired" in cluster.datanodes[0].log.read_text()
-            cluster.namenodes[0].kill()  # a connection outlives its ticket, so make all log in again
-            cluster.heal()
-            by_keytab.advance(100)
-            for failure in by_ticket.failures():
-                assert "Run kinit" in failure
-            kinit(cluster, monkeypatch, "brief")
-            for dataset in by_ticket.datasets:
-                check_all(dataset)
-            assert not any(dataset.stats().errors for dataset in by_keytab.datasets)
+        for dataset in by_ticket.datasets:
+            check_all(dataset)
+        assert not any(dataset.stats().errors for dataset in by_keytab.datasets)
 
 
 def test_a_keytab_that_is_not_there_is_named(cluster):
