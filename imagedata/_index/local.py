@@ -45,24 +45,28 @@ def _buffers(thing: Any) -> list[Any]:
     return [as_numpy(thing.fill_null(0) if thing.null_count else thing)]
 
 
-def load_table(key: str, store: Store | None = None) -> pa.Table | None:
-    """The saved table, memory-mapped, or None if there is no sound one."""
+def load_table(key: str, store: Store | None = None, *, mapped: bool = True) -> pa.Table | None:
+    """The saved table, or None if there is no sound one."""
     store, name = store or Store(), _file_name(key)
     if (file := store.open(name)) is None:
         return None
     with file, contextlib.suppress(OSError):
         if table_file.has_valid_checksum(file):
-            return table_file.map_table(file)
+            return table_file.read(file, mapped)
         store.discard(name, file)
     return None
 
 
 def load_or_build(
-    key: str, build: Callable[[], pa.Table | table_file.LongTable], store: Store | None = None
+    key: str,
+    build: Callable[[], pa.Table | table_file.LongTable],
+    store: Store | None = None,
+    *,
+    mapped: bool = True,
 ) -> pa.Table:
     """The table that is saved under `key`. If there is none, one process builds it while the others wait."""
     store = store or Store()
-    if (table := load_table(key, store)) is not None:
+    if (table := load_table(key, store, mapped=mapped)) is not None:
         return table
     built: list[pa.Table | table_file.LongTable] = []
     building = False
@@ -78,7 +82,7 @@ def load_or_build(
         with store.create(_file_name(key), write) as file:
             if not built and not table_file.has_valid_checksum(file):
                 raise OSError(0, "it is damaged")
-            table = table_file.map_table(file)
+            table = table_file.read(file, mapped)
     except OSError as error:
         if building or isinstance(error, Error):
             raise

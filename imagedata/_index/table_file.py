@@ -51,10 +51,11 @@ def has_valid_checksum(file: io.FileIO) -> bool:
     return size > 0 and os.pread(file.fileno(), 4, size) == crc.to_bytes(4, "little")
 
 
-def map_table(file: io.FileIO) -> pa.Table:
+def read(file: io.FileIO, mapped: bool) -> pa.Table:
+    """The table, memory-mapped or else copied into memory."""
     # Arrow maps by path only, and Python's own mmap would keep a descriptor for each table.
-    with pa.memory_map(f"/proc/self/fd/{file.fileno()}") as mapped:
-        data = mapped.read_buffer(mapped.size() - 4)
+    with (pa.memory_map if mapped else pa.OSFile)(f"/proc/self/fd/{file.fileno()}") as source:
+        data = source.read_buffer(source.size() - 4)
     table = pa.ipc.open_file(data).read_all()
     if _BUFFERS not in (table.schema.metadata or {}):
         return table

@@ -113,8 +113,11 @@ class Records:
 
     def keys(self, name: str | None) -> Iterable[pa.Array]:
         """For each shard, a distinct key for each row: its field's value, or else ``shard#number``."""
-        counts = [shard.rows for shard in self._shards]
-        return DistinctKeys(lambda number: self._keys(self._shards[number], name), counts)
+        shards = self._shards
+        stated = map_files(
+            lambda shard: self._read_shard(shard, name) if name else pa.nulls(shard.rows), shards
+        )
+        return DistinctKeys(lambda number: _make_keys(shards[number], stated[number]), list(map(len, stated)))
 
     def _of_kind(self, kind: str) -> list[str]:
         return [name for name, field in self.fields.items() if field.kind == kind]
@@ -141,18 +144,18 @@ class Records:
         value = _parse_partitions(shard.entry.url).get(name)
         return pa.nulls(shard.rows) if value is None else pa.repeat(as_scalar(value), shard.rows)
 
-    def _keys(self, shard: RecordFile, name: str | None) -> pa.Array:
-        stated = self._read_shard(shard, name) if name else pa.nulls(shard.rows)
-        try:
-            stated = stated.cast(pa.large_string())
-        except pa.ArrowException:  # bytes that are not UTF-8, or lists
-            stated = pa.array(map(_as_key, stated.to_pylist()), pa.large_string())
-        if not stated.null_count:
-            return stated
-        numbers = as_arrow(np.arange(shard.rows)).cast(pa.large_string())
-        path = shard.path or urls.split(shown := urls.for_display(shard.entry.url))[1] or shown
-        made_up = pc.binary_join_element_wise(as_scalar(path), numbers, as_scalar("#"))
-        return pc.coalesce(pc.if_else(pc.equal(stated, as_scalar("")), made_up, stated), made_up)
+
+def _make_keys(shard: RecordFile, stated: pa.Array) -> pa.Array:
+    try:
+        stated = stated.cast(pa.large_string())
+    except pa.ArrowException:  # bytes that are not UTF-8, or lists
+        stated = pa.array(map(_as_key, stated.to_pylist()), pa.large_string())
+    if not stated.null_count:
+        return stated
+    numbers = as_arrow(np.arange(shard.rows)).cast(pa.large_string())
+    path = shard.path or urls.split(shown := urls.for_display(shard.entry.url))[1] or shown
+    made_up = pc.binary_join_element_wise(as_scalar(path), numbers, as_scalar("#"))
+    return pc.coalesce(pc.if_else(pc.equal(stated, as_scalar("")), made_up, stated), made_up)
 
 
 def _find_field(shard: RecordFile, name: str) -> Field | None:

@@ -22,6 +22,8 @@ from imagedata._storage import Entry, portable_version
 Result = TypeVar("Result")
 
 _THREADS = 8  # scans mostly wait for the storage
+# Linux allows a process 65,530 memory maps, and a file can need two at once. Further files' tables are read instead.
+_MOST_MAPPED_FILES = 25_000
 _SCANNED_IN_ORDER = ("tar", "tfrecord")  # the others start at their file's end
 _ADVICE = (
     "Finished shards are kept. To scan once for all nodes, pass index= with a folder that they share, and fill it "
@@ -51,6 +53,8 @@ class Scanner:
     def __init__(self, context: ReadContext, name: str, entries: Sequence[Entry]) -> None:
         self._context, self._name, self._entries = context, name, entries
         self._options = ScanOptions(context.options.limits, context.options.metadata_encoding)
+        self._key_options = context.options.format, dataclasses.asdict(self._options)
+        self._unmapped = frozenset(entries[_MOST_MAPPED_FILES:])
 
     def scan_all(self) -> list[SavedScan]:
         def scan(entry: Entry) -> SavedScan:
@@ -140,10 +144,14 @@ class Scanner:
 
         With `share`, the shared index also gets what only the node's store has.
         """
-        shared, key = self._context.shared_index, self._shared_key(entry, field)
-        local_key = self._key(entry, field)
-        if not (shared and key):
-            return load_or_build(local_key, build, self._context.store)
+        through_store = functools.partial(
+            load_or_build,
+            self._key(entry, field),
+            store=self._context.store,
+            mapped=entry not in self._unmapped,
+        )
+        if not ((shared := self._context.shared_index) and (key := self._shared_key(entry, field))):
+            return through_store(build)
 
         @functools.cache
         def through_shared(make: Callable[[], pa.Table]) -> pa.Table:
@@ -151,13 +159,13 @@ class Scanner:
                 shared.save(key, table := make())
             return table
 
-        table = load_or_build(local_key, lambda: through_shared(build), self._context.store)
+        table = through_store(lambda: through_shared(build))
         if share and not through_shared.cache_info().currsize:
             through_shared(lambda: table)
         return table
 
     def _key(self, version: Any, field: str | None) -> str:
-        return digest("scan", version, self._context.options.format, dataclasses.asdict(self._options), field)
+        return digest("scan", version, *self._key_options, field)
 
     def _shared_key(self, entry: Entry, field: str | None = None) -> str | None:
         version = portable_version(entry)

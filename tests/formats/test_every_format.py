@@ -7,6 +7,7 @@ import resource
 import shutil
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,6 +16,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import imagedata
+from imagedata._index import table_file
+from imagedata._source import scanning
 from tests import sets
 
 
@@ -193,19 +196,34 @@ def test_the_limits_on_members_and_their_size_can_be_changed(tmp_path, format):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("format", ["zip", "tar", "parquet", "tfrecord"])
-def test_ten_thousand_shards_stay_under_the_usual_limit_of_open_files(tmp_path, format):
+def test_there_may_be_more_shards_than_the_usual_limit_of_open_files(tmp_path, format):
     data = WRITERS[format](tmp_path / "one", sets.tree(3)).read_bytes()
-    sets.write_folder(tmp_path / "shards", {f"part-{n:05d}": data for n in range(10_000)})
+    sets.write_folder(tmp_path / "shards", {f"part-{n:05d}": data for n in range(1500)})
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard))
     try:
         dataset = imagedata.open(tmp_path / "shards")
-        assert len(dataset) == len(set(sets.keys(dataset))) == 30_000
-        for i in range(0, 30_000, 23):
+        assert len(dataset) == len(set(sets.keys(dataset))) == 4500
+        for i in range(0, 4500, 4):
             image, label = dataset[i]
             assert sets.is_sample(image, label)
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
+@pytest.mark.parametrize("format", ["zip", "tar", "parquet", "tfrecord"])
+def test_there_may_be_more_shards_than_memory_maps(tmp_path, monkeypatch, cache_folder, format):
+    def read_and_count_maps(*arguments):
+        maps.append(Path("/proc/self/maps").read_text().count(str(cache_folder)))
+        return read(*arguments)
+
+    maps, read = [], table_file.read
+    monkeypatch.setattr(table_file, "read", read_and_count_maps)
+    monkeypatch.setattr(scanning, "_MOST_MAPPED_FILES", 2)
+    data = WRITERS[format](tmp_path / "one", sets.tree(3)).read_bytes()
+    dataset = imagedata.open(sets.write_folder(tmp_path / "shards", {f"part-{n}": data for n in range(16)}))
+    assert len(dataset) == 48 and all(sets.is_sample(*sample) for sample in dataset)
+    assert 2 <= max(maps) < 10
 
 
 @every_container
