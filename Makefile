@@ -1,7 +1,10 @@
 export PYTHON ?= python3
+# Tests start hundreds of interpreters, which would each compile all that they import.
+unexport PYTHONDONTWRITEBYTECODE
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
+UV_PIP := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python
 # Many tests only wait, so two run at a time. A file stays in one process, since its tests share servers and jobs.
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 KERNEL := setup.py setup.cfg $(wildcard imagedata/_images/csrc/*)
@@ -67,10 +70,10 @@ $(VENV)/.tools: tests/requirements.txt | $(VENV)/.installed
 	$(PIP) --requirement $<
 	touch $@
 
-# Chainer's setup needs a setuptools that still has pkg_resources.
+# uv installs these several GB in a third of pip's time. Chainer's setup needs a setuptools that has pkg_resources.
 $(VENV)/.frameworks: tests/requirements-full.txt | $(VENV)/.tools
 	scripts/system-packages.sh servers
-	$(PIP) --requirement $<
-	$(PIP) "setuptools<81" wheel
-	$(PIP) --no-build-isolation chainer==7.8.1
+	$(PIP) "uv>=0.13"
+	$(UV_PIP) --requirement $< "setuptools<81" wheel
+	$(UV_PIP) --no-build-isolation chainer==7.8.1
 	touch $@
