@@ -6,6 +6,8 @@ import sys
 import textwrap
 from pathlib import Path
 
+from tests.cluster.daemon import SHORT_LIVED_JVM
+
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
 
@@ -35,6 +37,7 @@ def python(folder, source, *arguments, **options):
 
 SPARK = {
     "PYSPARK_PYTHON": sys.executable,
+    "SPARK_SUBMIT_OPTS": " ".join(SHORT_LIVED_JVM),
     "PYSPARK_SUBMIT_ARGS": "--master local[2] --conf spark.ui.enabled=false --conf spark.sql.shuffle.partitions=2 "
     "--conf spark.driver.host=127.0.0.1 --conf spark.hadoop.dfs.replication=1 pyspark-shell",
 }

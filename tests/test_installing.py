@@ -69,12 +69,7 @@ def test_the_source_package_builds_the_kernel(checkout, built, tmp_path):
     assert pipeline.startswith("kernel") and not log
 
 
-def test_a_git_url_builds_the_kernel(checkout, tmp_path):
-    pipeline, log = demo_from(f"git+file://{checkout}", tmp_path)
-    assert pipeline.startswith("kernel") and not log
-
-
-def test_without_libdeflate_the_kernel_still_decodes_jpegs(checkout, tmp_path):
+def test_a_git_url_builds_the_kernel_which_decodes_jpegs_even_without_libdeflate(checkout, tmp_path):
     (tmp_path / "libdeflate.h").write_text("#error libdeflate is not installed")
     pipeline, log = demo_from(f"git+file://{checkout}", tmp_path, CPATH=str(tmp_path))
     assert "kernel: decode" in pipeline and not log

@@ -8,6 +8,8 @@ import time
 from tests.cluster.downloads import program
 
 HOST = "127.0.0.1"
+# A test's JVM ends before the optimising compiler or a parallel collector would pay for the cores that it takes.
+SHORT_LIVED_JVM = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
 
 _PORTS = range(20000, 30000)  # below those that Linux gives to connections
 

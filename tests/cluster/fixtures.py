@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.cluster.daemon import SHORT_LIVED_JVM
 from tests.cluster.downloads import libhdfs_environment
 from tests.cluster.hadoop import running_hdfs
 from tests.cluster.web import running_ftp, running_http, running_hub, running_s3, running_sftp
@@ -59,3 +60,4 @@ def libhdfs(monkeypatch):
     """An environment in which ``driver="libhdfs"`` works."""
     for name, value in libhdfs_environment().items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setenv("LIBHDFS_OPTS", " ".join(SHORT_LIVED_JVM))

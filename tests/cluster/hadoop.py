@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 
 import tenacity
 
-from tests.cluster.daemon import HOST, Daemon, free_port, wait_until
+from tests.cluster.daemon import HOST, SHORT_LIVED_JVM, Daemon, free_port, wait_until
 from tests.cluster.downloads import hadoop_jars, program, run
 
 NAME_SERVICE = "testcluster"
@@ -222,7 +222,7 @@ class Hdfs:
         class_path = ":".join(map(str, [*folders, self.conf_dir, hadoop_jars() / "*"]))
         return [
             program("java", "default-jdk-headless"),
-            *("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"),
+            *("-Xmx512m", *SHORT_LIVED_JVM, "-XX:-UsePerfData"),
             "--add-opens=java.base/java.lang=ALL-UNNAMED",
             "-Djava.net.preferIPv4Stack=true",
             f"-Djava.io.tmpdir={self.folder}",

@@ -98,8 +98,10 @@ class Job:
 
     def advance(self, samples=400):
         """Wait until every worker has had that many more samples, all of them right."""
-        for worker, goal in [(worker, worker.samples.value + samples) for worker in self.workers]:
-            wait_until(lambda w=worker, goal=goal: w.samples.value >= goal or w.failure(), "more samples")
+        for worker in self.workers:
+            worker.goal.value = worker.samples.value + samples
+        for worker in self.workers:
+            wait_until(lambda w=worker: w.samples.value >= w.goal.value or w.failure(), "more samples")
         assert [worker.failure() for worker in self.workers] == [""] * len(self.workers)
 
     def failures(self):
@@ -118,7 +120,8 @@ class _Worker(logging.Handler):
     def __init__(self, dataset, batch):
         super().__init__(logging.WARNING)
         context = multiprocessing.get_context("fork")
-        self.samples, self.longest = context.RawValue("q"), context.RawValue("d")
+        self.samples, self.goal = context.RawValue("q"), context.RawValue("q")
+        self.longest = context.RawValue("d")
         self.warning, self._error = context.RawArray("c", 2000), context.RawArray("c", 2000)
         self.process = context.Process(target=self._run, args=(dataset, batch), daemon=True)
 
@@ -141,6 +144,7 @@ class _Worker(logging.Handler):
                     for index, sample in zip(indices, samples, strict=True):
                         check(dataset, index, sample)
                     self.samples.value += len(indices)
-                    time.sleep(0.002 * batch)  # the daemons need the cores too
+                    # Unless the test waits for it, a worker leaves most of the time to the daemons.
+                    time.sleep(batch * (0.002 if self.samples.value < self.goal.value else 0.02))
         except Exception as error:
             self._error.value = f"{type(error).__name__}: {error}".encode()[:1999]
