@@ -41,6 +41,11 @@ def test_its_own_normalize_and_tensor_are_kept(A):
         Decoder(step, dtype="uint8")
 
 
+def test_floats_that_become_bytes_again_are_not_scaled(A):
+    step = T.Albumentations(A.Compose([A.ToFloat(), A.FromFloat("uint8")]))
+    np.testing.assert_array_equal(decode(PIXELS, [step, T.RandomSolarize(0, 1)]), 255 - chw(PIXELS))
+
+
 def test_it_draws_from_the_samples_seed_on_any_thread_and_its_transforms_independently(A):
     decoder = Decoder(
         T.Albumentations(A.Compose([A.HorizontalFlip(), A.VerticalFlip(), A.GaussNoise(p=0.2)]))

@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -102,6 +103,40 @@ def test_normalize_follows_its_formula():
     np.testing.assert_array_equal(
         decode(PIXELS, T.Normalize(128, 2, max_pixel_value=1)), (chw(PIXELS) - 128) / 2
     )
+
+
+def test_dividing_by_255_twice_warns():
+    with pytest.warns(UserWarning, match="max_pixel_value=1"):
+        Decoder([T.Normalize(0, 1), T.Normalize(0.5, 0.5)])
+    with warnings.catch_warnings(action="error"):
+        twice = decode(PIXELS, [T.Normalize(0, 1), T.Normalize(0.5, 0.5, max_pixel_value=1)])
+    np.testing.assert_allclose(twice, decode(PIXELS, T.Normalize(0.5, 0.5, inplace=True)), atol=1e-6)
+
+
+@pytest.mark.parametrize("step", [T.Pillow(lambda image: image), T.ColorJitter(0.1), T.RandomSolarize(9, 1)])
+@pytest.mark.parametrize("mode", ["L", None])
+def test_a_step_for_bytes_warns_of_scaled_floats(step, mode):
+    grey = PIXELS[..., 0]
+    scaled = (grey / 255).astype(np.float32)
+    for payload, before in (
+        (scaled, []),
+        (encode(scaled, "TIFF"), []),
+        (grey, [lambda image: image / 255]),
+        (grey, [T.Normalize(0.45, 0.22), lambda image: image]),
+    ):
+        with pytest.warns(UserWarning, match="look scaled"):
+            decode(payload, [*before, step], mode=mode)
+    with warnings.catch_warnings(action="error"):
+        mended = decode(scaled, [lambda image: image * 255, step], mode=mode)
+        decode(grey, [lambda image: image * 0, step], mode=mode)
+        decode(grey, [lambda image: image * 2 - 0.5, step], mode=mode)
+    assert mean_error(mended, decode(grey, step, mode=mode)) < 1
+
+
+def test_palette_indices_take_no_gamma():
+    indexed = encode(Image.fromarray(PIXELS).quantize(), "PNG")
+    with pytest.raises(Error, match="palette indices"):
+        decode(indexed, T.RandomGamma(), mode=None)
 
 
 def test_padding_is_normalized_only_if_it_comes_first():
@@ -228,13 +263,16 @@ def test_jitter_draws_its_amounts_and_its_order():
 
 
 @pytest.mark.frameworks
-def test_a_bare_torchvision_step_is_refused_and_works_once_wrapped(tv):
+def test_a_bare_torchvision_or_timm_step_is_refused_and_works_once_wrapped(tv):
+    from timm.data import rand_augment_transform
+    from torch.nn import Sequential
     from torchvision.transforms import v2
 
     class Mine(v2.Identity):
         pass
 
-    for step in (tv.ToTensor(), v2.RandomVerticalFlip(1), tv.Compose([]), tv.functional.vflip, Mine()):
+    steps = [tv.ToTensor(), v2.RandomVerticalFlip(1), tv.Compose([]), tv.functional.vflip, Mine()]
+    for step in (*steps, Sequential(Sequential(v2.Resize(8))), rand_augment_transform("rand-m9", {})):
         with pytest.raises(TypeError, match=r"transforms\.Pillow\(step\)"):
             Decoder([step])
     np.testing.assert_array_equal(decode(PIXELS, T.Pillow(v2.RandomVerticalFlip(1))), chw(PIXELS[::-1]))

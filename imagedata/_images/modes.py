@@ -41,5 +41,5 @@ def check_fits(pixels: np.ndarray, dtype: np.dtype) -> None:
         if least < float(bounds.min) or most > float(bounds.max):
             raise SampleError(
                 f"the image holds values from {least:g} to {most:g}, which do not fit {dtype}. "
-                "Pass dtype='float32', or a mode, which scales 16 bits to 0..255"
+                "Pass a mode, which scales 16 bits to 0..255, or dtype='float32' with steps that end in floats"
             )

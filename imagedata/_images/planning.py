@@ -48,8 +48,10 @@ def plan_view(source: Source, steps: Pending, rng: Rng, limits: Limits) -> Plan:
             pending += [(number, inner) for inner in reversed(made)]
             continue
         if not source.mode:  # with a mode, `Step._check` has settled all this
-            made = _fit_to_stored_image(made, step, shape, source.header.wide, indexed)
+            made = _fit_to_stored_image(made, step, shape, indexed)
             indexed = indexed and not step._scales
+        if step._needs_bytes and made and (source.wide or source.has_floats):
+            made = [ops.RequireBytes(step._name(), may_clip=not source.wide), *made]
         for op in made:
             if type(op) is ops.Call or type(op) is ops.Fork:
                 stop = op
@@ -61,15 +63,13 @@ def plan_view(source: Source, steps: Pending, rng: Rng, limits: Limits) -> Plan:
     return Plan(fused, shape, numbers, stop, number, pending, rng)
 
 
-def _fit_to_stored_image(
-    made: Sequence[Any], step: Step, shape: Shape, wide: bool, indexed: bool
-) -> list[Any]:
+def _fit_to_stored_image(made: Sequence[Any], step: Step, shape: Shape, indexed: bool) -> list[Any]:
     """The ops for an image as it is stored, with any number of channels and bits. Raises if there are none."""
     name, channels = type(step).__name__, shape[0]
     if step._channels and (indexed or channels not in step._channels):
         found = "palette indices" if indexed else f"{channels} channels"
         raise SampleError(f"{name} needs grey or RGB, and the image has {found}. Pass mode='RGB'")
-    suited: list[Any] = [ops.RequireBytes(name)] if wide and step._needs_bytes and made else []
+    suited = []
     for op in made:
         count = len(getattr(op, _PER_CHANNEL.get(type(op), ""), ops.BLACK))
         if count not in (1, channels) and not _is_inside(op, shape):
@@ -77,8 +77,8 @@ def _fit_to_stored_image(
                 f"{name} has values for {count} channels, and the image has {channels}. "
                 "Give one value for each channel, or pass mode='RGB' or 'L'"
             )
-        if indexed and type(op) is ops.Blur:
-            raise SampleError(f"{name} would blend the image's palette indices. Pass mode='RGB'")
+        if indexed and type(op) in (ops.Blur, ops.Gamma):
+            raise SampleError(f"{name} would change the image's palette indices. Pass mode='RGB'")
         suited.append(
             op._replace(interpolation="nearest") if indexed and hasattr(op, "interpolation") else op
         )

@@ -23,6 +23,12 @@ class Source(NamedTuple):
         """Whether the first op gets values of more than 8 bits, as they are stored."""
         return self.header.wide and not self.mode
 
+    @property
+    def has_floats(self) -> bool:
+        """Whether the first op gets floats, which no mode scales."""
+        payload = self.payload
+        return payload.dtype.kind == "f" if isinstance(payload, np.ndarray) else self.header.mode == "F"
+
 
 def stored_source(payload: Payload, header: Header, mode: str | None, exif: bool, drop_alpha: bool) -> Source:
     if mode and header.channels > 4:

@@ -13,6 +13,9 @@ Pad = bool | tuple[int, int]
 
 _MOST_CHANNELS = 4
 _MOST_COLUMNS = 6  # a narrower 2-D array from a user's step is taken for a table, such as of boxes
+_SAME_CHANNELS = (
+    'Pass mode="RGB" or "L", and let steps that apply by chance keep the channels, as Grayscale(3) does.'
+)
 _RESIZE = "Add a step such as Resize((224, 224)) or CenterCrop(224), or pass pad=True."
 
 
@@ -54,7 +57,7 @@ class Collator(NamedTuple):
         for n, array in enumerate(arrays):
             same_channels = (array.shape[:axis], array.shape[axis + 2 :]) == (before, after)
             if not same_channels or (not self.pad and array.shape != first.shape):
-                remedy = _RESIZE if same_channels else 'Pass mode="RGB" or "L".'
+                remedy = _RESIZE if same_channels else _SAME_CHANNELS
                 raise ArgumentError(
                     f"images of different sizes cannot share a batch: {self.key(0)} is {first.shape} and "
                     f"{self.key(n)} is {array.shape}. {remedy}"

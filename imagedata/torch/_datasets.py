@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from imagedata import _opening
-from imagedata._dataset import Adapter, batch_getter
+from imagedata._dataset import Adapter, batch_getter, pipeline_of
 
 _ADAPTER = _opening.AdapterOptions(walk="if needed")
 
@@ -34,9 +34,13 @@ class TorchDataset(Adapter, torch.utils.data.Dataset):
         """torchvision's steps, which timm assigns, get a PIL image as they do in an ImageFolder."""
         if not any(cls.__module__.startswith(("torchvision.", "timm.")) for cls in type(transform).__mro__):
             return transform
-        from imagedata.torch._chains import plan_chain
+        return self._plan_chain(transform)
 
-        return plan_chain(transform)
+    def _plan_chain(self, transform: Any) -> list[Any]:
+        from imagedata.torch._chains import plan_chain  # only such transforms need torchvision
+
+        plain = pipeline_of(self.dataset.with_transform(None)).decoder
+        return plan_chain(transform, plain.mode, plain.dtype)
 
     def _fetch(self, indices: Sequence[SupportsIndex]) -> list[Any]:
         raise NotImplementedError

@@ -111,10 +111,8 @@ class ImageFolder(TorchDataset):
 
     @transform.setter
     def transform(self, transform: Callable[[Any], Any] | None) -> None:
-        from imagedata.torch._chains import plan_chain  # only this class needs torchvision
-
         if "dataset" in vars(self):  # a subclass may assign it before it calls __init__
-            self.dataset = self.dataset.with_transform(plan_chain(transform))
+            self.dataset = self.dataset.with_transform(self._plan_chain(transform))
         self._transform = transform
 
     @property
@@ -199,9 +197,7 @@ class ImageFolder(TorchDataset):
         return bool(edited or self._loader or self.target_transform) or super()._is_customised()
 
     def _load_pil_image(self, path: str) -> Any:
-        from imagedata.torch._chains import plan_chain
-
-        return self.dataset.with_transform(plan_chain(None))[self._index_of(path)][0]
+        return self.dataset.with_transform(self._plan_chain(None))[self._index_of(path)][0]
 
     def _path(self, i: int) -> str:
         key = self.dataset.key(i)

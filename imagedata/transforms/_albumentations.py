@@ -38,11 +38,13 @@ class Albumentations(Hook):
 
     def _check(self, form: Form) -> Form:
         form = super()._check(form)
-        for name in {"Normalize", "ToFloat"} & {
-            type(each).__name__ for each in _transforms_within(self.pipeline)
-        }:
-            form = check_scaling(f"Albumentations' {name}", form)
-        return form
+        scaled_by = None
+        for name in (type(each).__name__ for each in _transforms_within(self.pipeline)):
+            if name in ("Normalize", "ToFloat"):
+                scaled_by = name
+            elif name == "FromFloat":
+                scaled_by = None
+        return check_scaling(f"Albumentations' {scaled_by}", form) if scaled_by else form
 
     def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
         return [ops.Call(self, rng.seed())]

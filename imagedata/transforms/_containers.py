@@ -15,6 +15,8 @@ from imagedata.transforms._step import Form, Step
 # Libraries whose steps go wrong on our float arrays, with what happens and the remedy.
 _NEED_A_WRAPPER = {
     "albumentations": "takes named HWC images. Wrap it as imagedata.transforms.Albumentations(pipeline)",
+    "timm": "does not work on NumPy arrays. Pass the whole chain to imagedata.torch.ImageFolder, or wrap a step "
+    "for PIL images as imagedata.transforms.Pillow(step)",
     "torchvision": "does not work on NumPy arrays: some such steps silently do nothing. Wrap it as "
     "imagedata.transforms.Pillow(step), use our step of that name, or pass the whole chain to "
     "imagedata.torch.ImageFolder",
@@ -36,12 +38,19 @@ def as_step(step: Any) -> Step:
             f"a step must come from imagedata.transforms or be a callable, not {step!r}. "
             "Pass one step or a flat list of them"
         )
-    # A user's subclass of an Albumentations step may take a plain array, so only torchvision's are refused.
-    own = (getattr(step, "__module__", None) or "").partition(".")[0]
-    inherited = {kind.__module__.partition(".")[0] for kind in type(step).__mro__} & {"torchvision"}
-    for library in ({own} | inherited) & _NEED_A_WRAPPER.keys():
-        raise ArgumentTypeError(f"{library}'s {name_of(step)} {_NEED_A_WRAPPER[library]}")
+    first = step  # the callable that would get the array
+    while library_of(first) == "torch" and type(first).__name__ == "Sequential" and len(first):
+        first = first[0]
+    # A user's subclass of another library's step may take a plain array, so only torchvision's are refused.
+    inherited = set(map(library_of, type(first).__mro__)) & {"torchvision"}
+    for library in ({library_of(first)} | inherited) & _NEED_A_WRAPPER.keys():
+        raise ArgumentTypeError(f"{library}'s {name_of(first)} {_NEED_A_WRAPPER[library]}")
     return Function(step)
+
+
+def library_of(step: Any) -> str:
+    """The package that defines a function, a class or an object's class."""
+    return (getattr(step, "__module__", None) or "").partition(".")[0]
 
 
 def check_all(steps: Sequence[Step], form: Form) -> Form:

@@ -152,9 +152,10 @@ class Standardize(NamedTuple):
 
 
 class RequireBytes(NamedTuple):
-    """Refuses an image with values outside 0..255, which `step` would clip."""
+    """Checks that an image which is not held in bytes is on their scale, as `step` needs."""
 
     step: str
+    may_clip: bool  # otherwise, values outside 0..255 are refused
 
 
 class Call(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from imagedata._call_stack import warn_user
 from imagedata.transforms import _ops as ops
 from imagedata.transforms import _tables as tables
 from imagedata.transforms._ops import Op, Shape
@@ -15,11 +16,15 @@ from imagedata.transforms._step import Chance, Form, Step
 
 @dataclass(frozen=True)
 class Normalize(Step):
-    """``(x / max_pixel_value - mean) / std``, with one number for all channels or one for each."""
+    """``(x / max_pixel_value - mean) / std``, with one number for all channels or one for each.
+
+    `inplace` makes no difference to the result.
+    """
 
     mean: Any
     std: Any
     max_pixel_value: float = 255
+    inplace: bool = False
 
     _random = False
     _scales = True
@@ -34,6 +39,14 @@ class Normalize(Step):
         if others or top <= 0:
             self._refuse("max_pixel_value", "a positive number")
         self._set(mean=mean, std=std, max_pixel_value=top)
+
+    def _check(self, form: Form) -> Form:
+        if form.scaled_by and self.max_pixel_value == 255:
+            warn_user(
+                f"Normalize divides by 255, and {form.scaled_by} before it has scaled the values already. "
+                "Leave one of them out, or give the later Normalize max_pixel_value=1."
+            )
+        return super()._check(form)
 
     @functools.cached_property
     def _op(self) -> ops.Normalize:

@@ -90,6 +90,27 @@ def test_a_subclass_is_never_translated(tv):
         assert decoder.decode(JPEG).image == (95, 70)
 
 
+def turn_result(step, given, image):
+    return image.rotate(180)
+
+
+def test_a_step_with_a_hook_is_called(tv):
+    v2 = tv.v2
+    for hooked in (tv.CenterCrop(20), v2.Compose([v2.CenterCrop(20)]), v2.RGB()):
+        hooked.register_forward_hook(turn_result)
+        for step in (hooked, tv.RandomApply([hooked], 1)):
+            assert_same(tv.Compose([step, tv.ToTensor()]), within=0.004)
+
+
+def test_steps_for_arrays_are_sent_to_open(tv):
+    import albumentations
+
+    for step in (T.Resize(8), albumentations.Compose([albumentations.NoOp()])):
+        for transform in (step, [step], tv.Compose([step, tv.ToTensor()])):
+            with pytest.raises(TypeError, match=r"to imagedata\.open"):
+                decoder_for(transform)
+
+
 def test_what_is_not_callable_is_refused(tv):
     with pytest.raises(TypeError, match="Compose"):
         decoder_for([tv.ToTensor()])

@@ -1,6 +1,7 @@
 """Against torchvision's own ImageFolder."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -72,6 +73,23 @@ def test_the_stats_say_that_a_loader_of_the_users_own_took_the_kernels_place(roo
     ours = imagedata.torch.ImageFolder(root, loader=lambda path: torchvision.datasets.folder.pil_loader(path))
     ours[0]
     assert ours.stats().pipeline.startswith("Python: loader")
+
+
+def test_a_grey_mode_becomes_rgb_where_the_transform_says_so(root):
+    from torchvision.transforms import v2
+
+    transform = v2.Compose([v2.RGB(), v2.ToImage()])
+    assert len(imagedata.torch.ImageFolder(root, transform, mode="L")[0][0]) == 3
+
+
+def test_a_dtype_takes_effect_or_warns(root):
+    v1 = torchvision.transforms
+    with warnings.catch_warnings(action="error"):
+        assert imagedata.torch.ImageFolder(root, v1.ToTensor(), dtype="float16")[0][0].dtype == torch.float16
+        assert imagedata.torch.ImageFolder(root, v1.PILToTensor(), dtype="uint8")[0][0].dtype == torch.uint8
+    for transform in (v1.Compose([v1.Pad(1), v1.ToTensor()]), v1.PILToTensor()):
+        with pytest.warns(UserWarning, match="dtype='float16' has no effect"):
+            imagedata.torch.ImageFolder(root, transform, dtype="float16")
 
 
 def test_channels_last_is_torchs_memory_format(root):

@@ -10,12 +10,13 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from imagedata import transforms as T
+from imagedata._call_stack import warn_user
 from imagedata._errors import ArgumentError, ArgumentTypeError
-from imagedata.torch._chains.image_state import ImageState, convert
+from imagedata.torch._chains.image_state import ImageState, convert, has_hooks
 from imagedata.torch._chains.torchvision_steps import flatten, translate
 from imagedata.transforms import _step
 from imagedata.transforms._arrays import to_pillow
-from imagedata.transforms._containers import check_all
+from imagedata.transforms._containers import as_tuple, check_all, library_of
 from imagedata.transforms._hooks import Finished, Wrap, name_of
 
 
@@ -37,22 +38,50 @@ class _Translation(NamedTuple):
         return [*self.on_bytes, *self.on_floats, *([state.make_scaling_step()] if is_due else [])]
 
 
-def plan_chain(transform: Callable[[Any], Any] | None) -> list[Any]:
+def plan_chain(
+    transform: Callable[[Any], Any] | None, mode: str | None = "RGB", dtype: Any = "float32"
+) -> list[Any]:
     """Steps with which a Decoder(exif=False, drop_alpha=True) gives what `transform` gives, of the same type.
 
     Steps are matched by their exact class, since a subclass may do anything. From the first one that is not
-    matched, the user's own objects run, on a PIL image.
+    matched, the user's own objects run, on a PIL image. `mode` and `dtype` are the dataset's.
     """
+    _check_chain(transform)
+    steps = _translate_chain(flatten(transform), len(mode) if mode else None)
+    ends_as = steps[-1].dtype or dtype if isinstance(steps[-1], Wrap) else None
+    if transform is not None and dtype != "float32" and (ends_as is None or dtype != ends_as):
+        warn_user(
+            f"dtype='{dtype}' has no effect, since this transform's own steps decide the type of its result. "
+            "Leave it out, and convert the type in the transform."
+        )
+    return steps
+
+
+def _check_chain(transform: Any) -> None:
+    for step in (step for part in as_tuple(transform) for step in flatten(part)):
+        if isinstance(step, _step.Step):
+            raise ArgumentTypeError(
+                f"{step._name()} is a step of imagedata.transforms, which cannot stand in a chain for PIL images. "
+                "Pass a list of such steps to imagedata.open, or use torchvision's step"
+            )
+        if library_of(step) == "albumentations":
+            raise ArgumentTypeError(
+                f"albumentations' {name_of(step)} takes named HWC images, and this chain gives PIL images. Wrap it "
+                "as imagedata.transforms.Albumentations(pipeline), and pass that to imagedata.open"
+            )
     if transform is not None and not callable(transform):
         raise ArgumentTypeError(
             f"transform must be a callable, such as a Compose of steps, not {transform!r}"
         )
-    translation, steps = _Translation(ImageState()), flatten(transform)
+
+
+def _translate_chain(steps: list[Any], channels: int | None) -> list[Any]:
+    translation = _Translation(ImageState())
     for position, step in enumerate(steps):
         try:
-            advanced = _advance(translation, step)
+            advanced = _advance(translation, step, channels)
             if advanced:
-                _channels_after(advanced.steps())
+                _channels_after(advanced.steps(), channels)
         except ArgumentError:  # they take an argument, or an order of steps, that we refuse
             advanced = None
         if not advanced:
@@ -68,10 +97,10 @@ def plan_chain(transform: Callable[[Any], Any] | None) -> list[Any]:
     return [*translation.steps(), Wrap(wrap, None if state.dtype == torch.float32 else "uint8")]
 
 
-def _advance(translation: _Translation, step: Any) -> _Translation | None:
+def _advance(translation: _Translation, step: Any, channels: int | None) -> _Translation | None:
     state, on_bytes, on_floats, passed = translation
     if type(step) is v2.RGB:
-        return translation if _channels_after(on_bytes) == 3 else None
+        return translation if _channels_after(on_bytes, channels) == 3 and not has_hooks(step) else None
     if converted := convert(step, state):
         return _Translation(converted, on_bytes, on_floats, (*passed, step))
     if not (state.normalize or state.in_floats) and (ours := translate(step, state)):
@@ -84,9 +113,9 @@ def _advance(translation: _Translation, step: Any) -> _Translation | None:
     return None
 
 
-def _channels_after(steps: Any) -> int | None:
+def _channels_after(steps: Any, channels: int | None) -> int | None:
     """Raises ArgumentError where the decoder would."""
-    return check_all(steps, _step.Form(3, ends_as_bytes=False)).channels
+    return check_all(steps, _step.Form(channels, ends_as_bytes=False)).channels
 
 
 class _UntranslatedSteps(T.Pillow):
@@ -101,7 +130,7 @@ class _Compose(v1.Compose):
 
     def __init__(self, steps: list[Any]) -> None:
         super().__init__(steps)
-        self.__name__ = ", ".join(map(name_of, steps))
+        self.__name__ = ", ".join(map(name_of, steps)) or "to a PIL image"
 
 
 def _as_tensor(image: np.ndarray) -> Any:

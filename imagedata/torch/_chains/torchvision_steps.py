@@ -12,7 +12,7 @@ from torchvision.transforms import v2
 from imagedata import transforms as T
 from imagedata._errors import ArgumentError
 from imagedata.torch._chains import timm_steps
-from imagedata.torch._chains.image_state import ImageState, timm_name
+from imagedata.torch._chains.image_state import ImageState, has_hooks, timm_name
 from imagedata.transforms import _ops as ops
 from imagedata.transforms._arguments import as_list
 from imagedata.transforms._ops import Op, Shape
@@ -21,7 +21,7 @@ from imagedata.transforms._step import Step
 
 
 def flatten(transform: Any) -> list[Any]:
-    if type(transform) in (v1.Compose, v2.Compose):
+    if type(transform) in (v1.Compose, v2.Compose) and not has_hooks(transform):
         return [step for part in transform.transforms for step in flatten(part)]
     return [] if transform is None else [transform]
 
@@ -34,7 +34,7 @@ def translate(step: Any, state: ImageState) -> Step | None:
     if timm_name(step):
         return timm_steps.translate(step, state)
     name = type(step).__name__
-    if type(step) not in (getattr(v1, name, None), getattr(v2, name, None)):
+    if type(step) not in (getattr(v1, name, None), getattr(v2, name, None)) or has_hooks(step):
         return None
     translation = _ANYWHERE.get(name) or (None if state.in_floats else _ON_BYTES.get(name))
     return translation(step, state) if translation else None
