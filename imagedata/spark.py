@@ -120,9 +120,7 @@ class _DataSourceReader(DataSourceReader):
 
     def _images(self, indices: range) -> Iterator[tuple[int, bytes]]:
         pipeline = pipeline_of(self._dataset)
-        for i, image in zip(
-            indices, map_payloads(pipeline, indices, raw.encode_losslessly, threads=2), strict=True
-        ):
+        for i, image in map_payloads(pipeline, indices, raw.encode_losslessly, threads=2):
             if isinstance(image, SampleError):
                 pipeline.handle_bad_sample(i, image)
             else:

@@ -220,4 +220,12 @@ def test_the_command_fills_the_folder_and_mends_it(tmp_path, shards, scanned, op
     open_on_new_node()
     assert scanned == []
     (tmp_path / "file").touch()
-    assert "error:" in programs.run(*command[:3], tmp_path / "file", code=2).stderr
+    assert "is a file" in programs.run(*command[:3], tmp_path / "file", code=2).stderr
+
+
+def test_the_command_takes_all_splits_of_a_folder(tmp_path, scanned):
+    for split in ("train", "val"):
+        sets.write_tar(tmp_path / f"set/{split}/0.tar", sets.tree())
+    programs.run(programs.BIN / "imagedata", "index", tmp_path / "set", tmp_path / "index", "--processes", 1)
+    assert len(imagedata.open(tmp_path / "set/val", index=tmp_path / "index", cache=tmp_path / "node")) == 12
+    assert scanned == []

@@ -1,6 +1,7 @@
 """Runs, the buffer and resuming, on local files. tests/storage/test_large_sets.py counts what servers are asked."""
 
 import collections
+import functools
 import gzip
 import itertools
 import json
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 
 import imagedata
 from imagedata import transforms as T
+from imagedata._inspection import describe, verify
 from imagedata._sampling import buffered_order, runs
 from imagedata._source import CatalogReader
 from tests import drawing, sets
@@ -216,6 +218,23 @@ def test_a_wholly_bad_batch_of_a_streamed_set_is_replaced(tmp_path):
     assert all(i % 2 == 0 and sets.is_sample(image, i) for (image,), (i,) in batches)
 
 
+@pytest.mark.parametrize("bad", [10, 60])
+def test_a_rank_whose_streamed_share_is_all_bad_judges_by_the_whole_set(tmp_path, bad):
+    members = {name: b"bad" if i < bad else data for i, (name, data) in enumerate(sets.tree(60).items())}
+    for shard in range(6):
+        part = dict(itertools.islice(members.items(), 10 * shard, 10 * shard + 10))
+        sets.write_tar(tmp_path / f"shards/{shard}.tar.gz", part, "w:gz")
+    dataset = imagedata.open(tmp_path / "shards", on_error="skip", cache=tmp_path / "store", cache_limit=1)
+    for rank in range(6):
+        if bad == 60:
+            with pytest.raises(imagedata.SampleError, match="nine in ten"):
+                list(make(dataset, 5, rank=rank, world_size=6, even=False))
+        else:
+            indices = indices_of(make(dataset, 5, rank=rank, world_size=6))
+            assert len(indices) == 10
+            assert min(indices) >= bad
+
+
 def test_a_source_that_changes_ends_the_pass_with_its_error(tmp_path):
     loader = make(
         imagedata.open(path := sets.write_zip(tmp_path / "a.zip", sets.tree(200))), shuffle_buffer=8
@@ -238,6 +257,8 @@ def test_few_classes_in_a_batch_give_a_warning_whose_remedies_work(tmp_path):
     streamed = imagedata.open(tmp_path / "sorted.parquet", cache=tmp_path / "store", cache_limit=1)
     with pytest.warns(UserWarning, match=r"store the set in random order\.$"):  # pack could not do that
         next(iter(make(streamed, 64, shuffle_buffer=100)))
+    with pytest.warns(UserWarning, match="holds all of a rank's share, so store"):
+        next(iter(make(by_class, 64, shuffle_buffer=10**6, rank=0, world_size=8)))
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         next(iter(make(by_class, 64, shuffle_buffer=800)))
@@ -267,7 +288,58 @@ def test_a_set_that_cannot_be_unpacked_is_streamed(sources, tmp_path, kind):
         next(iter(make(dataset, shuffle_buffer=None, shuffle=True)))
     with pytest.raises(imagedata.SourceError, match="over cache_limit.*shuffle_buffer="):
         collections.deque(map(dataset.__getitem__, np.random.RandomState(0).permutation(COUNT)))
-    assert sets.is_sample(dataset[0][0], 0, SIZE)  # the refusal's other remedy: start again, in stored order
+    assert sets.is_sample(dataset[0][0], 0, SIZE)  # it can start again, in stored order
+
+
+def test_a_streamed_set_that_is_stored_in_another_order_is_verified_and_packed(tmp_path):
+    members = list(sets.tree(60).items())
+    stored = np.random.RandomState(0).permutation(60).tolist()
+    for shard in range(6):
+        part = dict(members[i] for i in stored[10 * shard : 10 * shard + 10])
+        sets.write_tar(tmp_path / f"shards/{shard}.tar.gz", part, "w:gz")
+    listed = [(name, i) for i, (name, _) in enumerate(members)]
+    dataset = imagedata.open(tmp_path / "shards", listed, cache=tmp_path / "store", cache_limit=1)
+    with pytest.raises(imagedata.SourceError, match="need not be the dataset's. Pass shuffle_buffer="):
+        list(make(dataset, shuffle_buffer=None))
+    assert sorted(indices_of(make(dataset))) == list(range(60))
+    assert verify([dataset], None)[0]["ok"]
+    assert describe(dataset, 40, "RGB")["bad"] == 0
+    with pytest.warns(UserWarning, match="packed in the order in which it stores them"):
+        imagedata.pack(dataset, tmp_path / "a.zip")
+    packed = imagedata.open(tmp_path / "a.zip")
+    assert packed.labels.tolist() == stored
+    assert all(sets.is_sample(image, label) for image, label in packed)
+
+
+def test_masks_without_room_stream_only_in_step_with_their_images(tmp_path):
+    images = {f"{i:02d}.png": sets.png(i) for i in range(40)}
+    masks = {name: sets.encoded(np.full((6, 8), i, np.uint8)) for i, name in enumerate(images)}
+    compressed, zipped = (
+        [write(tmp_path / f"{number}.{suffix}", members) for number, members in enumerate((images, masks))]
+        for suffix, write in (
+            ("tar.gz", functools.partial(sets.write_tar, mode="w:gz")),
+            ("zip", sets.write_zip),
+        )
+    )
+    backwards = sets.write_tar(tmp_path / "backwards.tar.gz", dict(reversed(masks.items())), "w:gz")
+
+    def load(source, masks):
+        dataset = imagedata.open(source, masks=masks, cache=tmp_path / "store", cache_limit=1)
+        return [
+            pair for batch in make(dataset, fields=("images", "labels")) for pair in zip(*batch, strict=True)
+        ]
+
+    for source, refused in ((zipped[0], compressed[1]), (compressed[0], backwards)):
+        with pytest.raises(imagedata.SourceError, match=f"{refused.name} must be unpacked.*masks into a zip"):
+            load(source, refused)
+    for pairs in (load(*compressed), load(*zipped), load(compressed[0], zipped[1])):
+        assert sorted(mask.item(0) for _, mask in pairs) == list(range(40))
+        assert all(sets.is_sample(image, mask.item(0)) for image, mask in pairs)
+
+
+def test_a_buffer_warns_where_no_shuffling_was_asked_for(plain):
+    with pytest.warns(UserWarning, match="shuffle=False has no effect"):
+        make(plain, shuffle=False)
 
 
 def test_copies_are_made_only_where_a_cache_is_asked_for(sources, tmp_path, cache_folder):

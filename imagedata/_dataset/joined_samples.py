@@ -87,6 +87,10 @@ class JoinedSamples:
         for source in self._sources:
             source.require_random_access()
 
+    def require_readable_in_runs(self) -> None:
+        for source in self._sources:
+            source.require_readable_in_runs()
+
     def locate(self, sample_ids: np.ndarray) -> Locations:
         """Where these samples are stored. Each part gets its own range of addresses and groups, after the part
         before it.

@@ -5,7 +5,7 @@ import itertools
 import logging
 from collections.abc import Callable, Sequence
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -75,6 +75,17 @@ class Pipeline:
         sample_ids = indices if self.picked is None else list(map(self.picked.item, indices))
         data = self.samples.fetch(sample_ids, streams)
         return FetchedSamples(indices, sample_ids, data, (perf_counter() - started) / max(len(sample_ids), 1))
+
+    def read_out_of_order(self, indices: Sequence[int]) -> FetchedSamples:
+        """As `read`, for a few samples from anywhere. A streamed set gives them too, by reading up to them."""
+        return self.read(indices, Streams() if self.samples.must_stream else None)
+
+    def sort_for_reading(self, indices: Sequence[int]) -> Sequence[int]:
+        """The same indices, in stored order if the set can be read in no other."""
+        if not (len(indices) and self.samples.must_stream):
+            return indices
+        chosen = np.asarray(indices)
+        return cast(Sequence[int], chosen[np.argsort(self.locate(chosen).address, kind="stable")])
 
     def decode(
         self, read: FetchedSamples, seeds: Sequence[int], allocate_output: OutputAllocator | None = None

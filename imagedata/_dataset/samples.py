@@ -100,6 +100,11 @@ class Samples:
         for reader in self._index.readers:
             reader.require_random_access()
 
+    def require_readable_in_runs(self) -> None:
+        index = self._index
+        if isinstance(index.targets, Masks):
+            index.targets.require_readable_in_runs(index.reader, index.rows)
+
     def locate(self, sample_ids: np.ndarray) -> Locations:
         return self._index.reader.locate(self._index.rows[sample_ids])
 

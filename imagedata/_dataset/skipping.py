@@ -15,6 +15,7 @@ from imagedata._errors import SampleError
 _MOST_TRIES = (
     1000  # after so many bad substitutes the source itself is bad, and trying more would look like a hang
 )
+_STREAMED_TRIES = 30  # samples that judge a streamed set, where reaching each costs a part of its shard
 _MOST_BAD = 0.9  # skipping stops once this share of an epoch's reads is bad
 
 _log = logging.getLogger("imagedata")
@@ -127,8 +128,9 @@ class Skipper:
             return
         count = self.pipeline.count
         if planned < count:  # one rank's share, or the rest of an epoch, may just be unlucky
-            tried = order(np.array(_draw_indices(count, 0))).tolist()
-            good = sum(self._try(i, 0, None, self.pipeline.read) is not None for i in tried)
+            tries = _STREAMED_TRIES if self.pipeline.samples.must_stream else _MOST_TRIES
+            tried = order(np.array(_draw_indices(count, 0)[:tries])).tolist()
+            good = sum(self._try(i, 0, None, self.pipeline.read_out_of_order) is not None for i in tried)
             if len(tried) - good <= _MOST_BAD * len(tried):
                 self._bad_reads = None
                 return

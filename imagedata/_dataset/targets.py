@@ -38,6 +38,20 @@ class Masks:
             for image, row in zip(found, own, strict=True)
         ]
 
+    def require_readable_in_runs(self, images: CatalogReader, rows: np.ndarray) -> None:
+        """Refuse masks that must be streamed, unless reading the images in runs reads them about once."""
+        if not self.reader.must_stream or self.reader.catalog is images.catalog:
+            return
+        paired = self._rows != UNPAIRED
+        theirs, own = images.locate(rows[paired]), self.reader.locate(self._rows[paired])
+        in_same_order = (np.diff(own.address[np.argsort(theirs.address, kind="stable")]) >= 0).all()
+        # Each run starts its masks' shard anew, and a shard of images without random access is one run.
+        has_few_runs = theirs.is_sequential.all() and len(np.unique(theirs.group)) <= 2 * len(
+            np.unique(own.group)
+        )
+        if not (in_same_order and has_few_runs):
+            self.reader.require_random_access()
+
     def read_target(self, sample_id: int, data: Any) -> StoredMask:
         if (row := self._rows.item(sample_id)) == UNPAIRED:
             raise SampleError(f'it has no mask in {self._info.origin}. Add it, or pass missing_label="drop".')

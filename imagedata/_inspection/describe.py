@@ -39,7 +39,7 @@ def describe(dataset: Dataset, sample: int, mode: str) -> dict[str, Any]:
     chosen = sorted(random.Random(0).sample(range(len(dataset)), min(sample, len(dataset))))
     facts = []
     with progress("Sampling", len(chosen)) as advance:
-        for result in map_payloads(pipeline, chosen, look, with_targets=True):
+        for _, result in map_payloads(pipeline, chosen, look, with_targets=True):
             facts += [] if isinstance(result, SampleError) else [result]
             advance(1)
     if summary.size is not None:

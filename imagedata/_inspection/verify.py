@@ -84,8 +84,8 @@ def _decode_all(pipeline: Pipeline, threads: int | None) -> tuple[np.ndarray, di
 
     hashes, bad, boxes = np.zeros(pipeline.count, _HASH), {}, {}
     with progress("Verifying", pipeline.count) as advance:
-        for i, result in enumerate(
-            map_payloads(pipeline, range(pipeline.count), check_and_hash, threads, with_targets=True)
+        for i, result in map_payloads(
+            pipeline, range(pipeline.count), check_and_hash, threads, with_targets=True
         ):
             if isinstance(result, SampleError):
                 bad[i] = str(result)

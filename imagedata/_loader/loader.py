@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from imagedata._call_stack import warn_user
 from imagedata._dataset import (
     Buffers,
     Dataset,
@@ -43,7 +44,7 @@ class Loader(WarnsOfAssignments):
     Args:
         dataset: What `imagedata.open` gave, or a dataset class of the adapters.
         batch_size: Samples per batch on this rank.
-        shuffle: A new permutation of the whole set in each epoch.
+        shuffle: A new permutation of the whole set in each epoch. By default, samples come in order.
         seed: The same on all ranks.
         drop_last: Give full batches only.
         threads: That decode. By default this rank's share of the cores.
@@ -67,7 +68,7 @@ class Loader(WarnsOfAssignments):
         dataset: Any,
         batch_size: int,
         *,
-        shuffle: bool = False,
+        shuffle: bool | None = None,
         seed: int = 0,
         drop_last: bool = False,
         threads: int | None = None,
@@ -91,7 +92,14 @@ class Loader(WarnsOfAssignments):
         self._threads = threads
         self._pad = _parse_pad(pad)
         self._channels_last = channels_last
-        order: dict[str, Any] = {"shuffle": shuffle, "seed": seed, "weights": weights, "repeats": repeats}
+        if shuffle is False and shuffle_buffer is not None:
+            warn_user("shuffle_buffer= shuffles, so shuffle=False has no effect. Leave one out.")
+        order: dict[str, Any] = {
+            "shuffle": bool(shuffle),
+            "seed": seed,
+            "weights": weights,
+            "repeats": repeats,
+        }
         order |= {"distributed": distributed, "rank": rank, "world_size": world_size}
         order |= {"even": even, "drop_last": drop_last}
         self._epochs = (
@@ -241,6 +249,7 @@ class Loader(WarnsOfAssignments):
         """The batches that remain of the epoch, and the buffer that they come from if each does not read its own."""
         epochs, samples = self._epochs, self._pipeline.samples
         if isinstance(epochs, BufferedEpochs):
+            samples.require_readable_in_runs()
             plans, pieces = epochs.plan(cursor)
             return plans, ReadBuffer(self._pipeline, pieces, epochs.buffer, pool.submit_read)
         if epochs.shuffle:

@@ -1,4 +1,4 @@
-"""A function over samples' payloads, on several threads, in order and in bounded memory."""
+"""A function over samples' payloads, on several threads and in bounded memory."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -21,14 +21,15 @@ def map_payloads(
     threads: int | None = None,
     *,
     with_targets: bool = False,
-) -> Iterator[Result | SampleError]:
-    """Yield what `work` gives for each sample, or a SampleError that names only the cause.
+) -> Iterator[tuple[int, Result | SampleError]]:
+    """Yield each index with what `work` gives for its sample, or with a SampleError that names only the cause.
 
-    `work` takes the payload, and `with_targets` also the stored mask or boxes, or None.
+    They come in the given order, or from a streamed set in stored order. `work` takes the payload, and
+    `with_targets` also the stored mask or boxes, or None.
     """
-    samples = pipeline.samples
+    samples, indices = pipeline.samples, pipeline.sort_for_reading(indices)
 
-    def of_chunk(chunk: list[int] | FetchedSamples) -> list[Result | SampleError]:
+    def of_chunk(chunk: list[int] | FetchedSamples) -> Iterable[tuple[int, Result | SampleError]]:
         read = chunk if isinstance(chunk, FetchedSamples) else pipeline.read(chunk)
         results: list[Result | SampleError] = []
         for sample_id, data in zip(read.sample_ids, read.data, strict=True):
@@ -37,10 +38,12 @@ def map_payloads(
                 results.append(work(samples.extract(sample_id, data), *targets))
             except SampleError as error:
                 results.append(error.with_traceback(None))
-        return results
+        return zip(read.indices, results, strict=True)
 
     threads = threads or share_of_cores() + _WAITING_ON_STORAGE * samples.remote
-    chunks: Iterable[Any] = (list(indices[at : at + _CHUNK]) for at in range(0, len(indices), _CHUNK))
+    chunks: Iterable[Any] = (
+        list(map(int, indices[at : at + _CHUNK])) for at in range(0, len(indices), _CHUNK)
+    )
     if samples.must_stream:  # then only this thread reads, so that the reads keep their order
         chunks = map(pipeline.read, chunks)
     for results in parallel_map(of_chunk, chunks, threads, ahead=2 * threads + 1):

@@ -106,8 +106,7 @@ class BufferedBatch:
                 self._awaited = []
                 self._taken = dict(zip(self._indices, map(self._stored.pop, self._numbers), strict=True))
         if not indices or not all(i in self._taken for i in indices):
-            # A stream of its own, or the jumps between substitutes would be refused as reading at random.
-            return self._pipeline.read(indices, Streams() if self._pipeline.samples.must_stream else None)
+            return self._pipeline.read_out_of_order(indices)
         sample_ids, data, seconds = zip(*map(self._taken.__getitem__, indices), strict=True)
         return FetchedSamples(indices, sample_ids, data, sum(seconds) / len(seconds))
 

@@ -1,12 +1,13 @@
 """Fill a shared index ahead of time, one file at a time, in any process on any host."""
 
+import contextlib
 import multiprocessing
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 from imagedata._call_stack import warn_user
-from imagedata._errors import ArgumentError, SourceError
+from imagedata._errors import ArgumentError, SourceError, SourceNotFoundError
 from imagedata._opening import arguments
 from imagedata._opening.arguments import PathOrUrl
 from imagedata._opening.context import make_read_context
@@ -31,14 +32,17 @@ class Indexer:
         try:
             sources = arguments.parse_sources("source", source, context.storage)
             context.storage.warn_of_unused_options(sources[0])
-            located = locate_source(context.storage, sources, context.options)
+            located = locate_source(context.storage, sources, context.options, all_splits=True)
+            with contextlib.suppress(SourceNotFoundError):
+                if not context.storage.stat(context.storage.resolve(urls.make_absolute(folder))).is_dir:
+                    raise ArgumentError(f"{self._folder} is a file. Name a folder for the index.")
         finally:
             context.close()
         self._name, entries = located.name, (part.entry for part in located.parts)
         self.entries = [entry for entry in entries if not entry.is_dir and portable_version(entry)]
         if not self.entries:
             raise SourceError(
-                f"{self._name} needs no index, since {NOTHING_TO_SHARE}. Open it without index=."
+                f"{self._name} needs no index, since {NOTHING_TO_SHARE}. Jobs can open it as it is."
             )
         for text in located.warnings:
             warn_user(text)

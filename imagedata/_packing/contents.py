@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
+from imagedata._call_stack import warn_user
 from imagedata._dataset import Adapter, Dataset, pipeline_of, unwrap_dataset
 from imagedata._errors import ArgumentError, ArgumentTypeError, SampleError
 from imagedata._formats import OutputShard, Payload, column_types, raw
@@ -50,15 +51,14 @@ def _collect_from_dataset(dataset: Dataset, encode: Encode, reencoded: bool) -> 
             f"pack does not store {kind}, and would lose them. Put the folders of the images and of the {kind} into "
             f"one zip with zip -0 -r, and open it with {kind}= naming a path inside it."
         )
+    dataset = _put_in_readable_order(dataset)
     if pipeline_of(dataset).skip:
         dataset = _drop_bad_samples(dataset)
     pipeline = pipeline_of(dataset)
     limits = pipeline.samples.limits
 
     def images(part: range) -> Iterator[bytes]:
-        for i, image in zip(
-            part, map_payloads(pipeline, part, lambda payload: encode(payload, limits)), strict=True
-        ):
+        for i, image in map_payloads(pipeline, part, lambda payload: encode(payload, limits)):
             if isinstance(image, SampleError):
                 raise pipeline.add_sample_name(i, image)
             yield image
@@ -72,6 +72,19 @@ def _collect_from_dataset(dataset: Dataset, encode: Encode, reencoded: bool) -> 
     return PackContents(len(dataset), shard, images, pipeline.samples.summary.urls)
 
 
+def _put_in_readable_order(dataset: Dataset) -> Dataset:
+    pipeline = pipeline_of(dataset)
+    if not pipeline.samples.must_stream:
+        return dataset
+    order = np.asarray(pipeline.sort_for_reading(range(len(dataset))))
+    if (np.diff(order) < 0).any():
+        warn_user(
+            f"{pipeline.samples.name} has no room to be unpacked, so its samples are packed in the order in which "
+            "it stores them, and not in the dataset's. To get another order, open the result and pack that."
+        )
+    return dataset.subset(order)
+
+
 def _drop_bad_samples(dataset: Dataset) -> Dataset:
     """A view without the bad samples. This takes a pass of its own, since the shards' bounds are fixed before
     writing.
@@ -79,7 +92,7 @@ def _drop_bad_samples(dataset: Dataset) -> Dataset:
     pipeline, good = pipeline_of(dataset), np.ones(len(dataset), bool)
     checked = functools.partial(check, limits=pipeline.samples.limits)
     with progress("Checking", len(dataset)) as advance:
-        for i, result in enumerate(map_payloads(pipeline, range(len(dataset)), checked)):
+        for i, result in map_payloads(pipeline, range(len(dataset)), checked):
             if isinstance(result, SampleError):
                 pipeline.handle_bad_sample(i, result)
                 good[i] = False

@@ -62,7 +62,7 @@ class BufferedEpochs(Epochs):
         first = (cursor.position - cursor.deals[-1].position) // world
         if not self._checked_mixing:
             self._checked_mixing = True
-            warn_of_few_classes(self._pipeline, share, order, first + count, self.batch_size)
+            warn_of_few_classes(self._pipeline, share, order, first + count, self.batch_size, self.buffer)
         return self._cut_into_batches(share.deliver(first, count), cursor.position), share.read(first, count)
 
     def state(self, keys: str) -> dict[str, Any]:

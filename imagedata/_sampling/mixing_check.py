@@ -13,7 +13,7 @@ _ENOUGH = 0.6  # a batch should hold this share of the classes that a full shuff
 
 
 def warn_of_few_classes(
-    pipeline: Pipeline, share: RankShare, full_shuffle: Order, count: int, batch_size: int
+    pipeline: Pipeline, share: RankShare, full_shuffle: Order, count: int, batch_size: int, buffer: int
 ) -> None:
     """Compares batches from the middle of a rank's `count` samples with those of the `full_shuffle` permutation."""
     size = max(batch_size, _SMALLEST_BATCH)
@@ -27,12 +27,17 @@ def warn_of_few_classes(
         return
     held, possible = (count_classes(labels.reshape(-1, size)) for labels in (ours, best))
     if held < _ENOUGH * possible:
+        remedy = (
+            "Raise shuffle_buffer, or store"
+            if buffer < count
+            else "The buffer holds all of a rank's share, so store"
+        )
         # A set that is streamed cannot be read in random order, not even to pack it.
         how = "" if pipeline.samples.must_stream else ": imagedata.pack(dataset.subset(permutation), ...)"
         warn_user(
             f"With this shuffle_buffer, {size} samples in a row hold about {held:.0f} classes, where a whole "
-            f"permutation gives {possible:.0f}: {pipeline.samples.name} is stored class by class. Raise "
-            f"shuffle_buffer, or store the set in random order{how}."
+            f"permutation gives {possible:.0f}: {pipeline.samples.name} is stored class by class. "
+            f"{remedy} the set in random order{how}."
         )
 
 

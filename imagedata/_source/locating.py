@@ -55,12 +55,17 @@ def locate_path(storage: Storage, url: str) -> SourcePart:
 
 
 def locate_source(
-    storage: Storage, sources: Sequence[str], options: SourceOptions, list_url: str | None = None
+    storage: Storage,
+    sources: Sequence[str],
+    options: SourceOptions,
+    list_url: str | None = None,
+    *,
+    all_splits: bool = False,
 ) -> LocatedSource:
     """Expand a source into its files or folders.
 
     `list_url` is the URL of the list file, which is no shard. It is None without labels=, and empty for a list in
-    memory.
+    memory. A folder with the shards of several splits is refused, unless `all_splits` are wanted.
     """
     name = urls.for_display(sources[0]) + (f" and {len(sources) - 1:,} more" if len(sources) > 1 else "")
     warnings: list[str] = []
@@ -83,7 +88,11 @@ def locate_source(
     parts = []
     for part in named:
         own = f"{part.entry.url[len(root) :]}/{part.inner}" if len(named) > 1 else ""
-        found = find_parts(storage, part.entry, options, list_url, warnings) if part.entry.is_dir else [part]
+        found = (
+            find_parts(storage, part.entry, options, list_url, warnings, all_splits=all_splits)
+            if part.entry.is_dir
+            else [part]
+        )
         parts += [each._replace(prefix=own + each.prefix) for each in found]
     if len({part.entry.is_dir for part in parts}) > 1:
         raise SourceError(f"{name}: it mixes folders of images with archives. Open each kind by itself.")

@@ -51,7 +51,13 @@ class SourcePart(NamedTuple):
 
 
 def find_parts(
-    storage: Storage, entry: Entry, options: SourceOptions, list_url: str | None, warnings: list[str]
+    storage: Storage,
+    entry: Entry,
+    options: SourceOptions,
+    list_url: str | None,
+    warnings: list[str],
+    *,
+    all_splits: bool = False,
 ) -> list[SourcePart]:
     """A folder of images as one part, or a folder of shards as a part for each.
 
@@ -97,7 +103,8 @@ def find_parts(
             raise SourceError(text)
         warnings.append(text)
     require_complete(entry.url, [row["name"] for row in others], bool)
-    _refuse_splits(name, containers)
+    if not all_splits:
+        _refuse_splits(name, containers)
     certain = set(containers)
     return [
         SourcePart(

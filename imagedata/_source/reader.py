@@ -54,6 +54,7 @@ class CatalogReader:
             context.cached_storage,
             context.unpacked,
         )
+        self._holds_only_masks = is_mask and not field
         options = context.options
         if field:
             field = catalog.records.fields[field].stored_as or field
@@ -235,8 +236,10 @@ class CatalogReader:
 
     @functools.cached_property
     def _shortage(self) -> Error | None:
+        if self._direct:
+            return None
         sizes = {file.entry: file.unpacked_bytes for file in self.catalog.files}
-        return None if self._direct else self._unpacked.find_shortage(self.catalog.name, sizes)
+        return self._unpacked.find_shortage(self.catalog.name, sizes, of_masks=self._holds_only_masks)
 
     @functools.cached_property
     def _file_starts(self) -> tuple[np.ndarray, np.ndarray]:

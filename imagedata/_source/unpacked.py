@@ -22,8 +22,13 @@ Result = TypeVar("Result")
 _log = logging.getLogger("imagedata")
 
 _WITHOUT_COPY = (
-    "To need no copy, pass shuffle_buffer= to the Loader, or read the samples in their stored order, or pack the "
-    "set as a zip, which is read where it lies."
+    "Without a copy, it can be read only in the order in which it is stored, which need not be the dataset's. "
+    "Pass shuffle_buffer= to the Loader, which follows that order, or pack the set as a zip, which is read where it "
+    "lies."
+)
+_MASKS_WITHOUT_COPY = (
+    "Without a copy, masks can be read only beside compressed images of the same order and shards. Put the masks "
+    "into a zip, which is read where it lies."
 )
 
 
@@ -37,13 +42,13 @@ class UnpackedCopies:
     def __reduce__(self) -> tuple[Any, ...]:
         return UnpackedCopies, (self.store,)
 
-    def find_shortage(self, name: str, sizes: dict[Entry, int]) -> Error | None:
+    def find_shortage(self, name: str, sizes: dict[Entry, int], *, of_masks: bool = False) -> Error | None:
         """The error that refuses a source whose copies would not all fit. None if they would."""
         stems = {_stem(entry) for entry in sizes}
         try:
             self.store.check_room(sum(sizes.values()), lambda copy: copy.split("-")[0] in stems)
         except OSError as error:
-            return self._explain(name, error)
+            return self._explain(name, error, _MASKS_WITHOUT_COPY if of_masks else _WITHOUT_COPY)
         return None
 
     def announce(self, name: str, size: int) -> None:
@@ -132,16 +137,16 @@ class UnpackedCopies:
             f"or check the disk of {printable(self.store.folder)}."
         )
 
-    def _explain(self, name: str, error: OSError) -> Error:
+    def _explain(self, name: str, error: OSError, without_copy: str = _WITHOUT_COPY) -> Error:
         where = printable(self.store.folder)
         if isinstance(error, OverLimitError):
             return SourceError(
                 f"{name} must be unpacked into {where}, but {error.strerror}. Raise the limit, or close other "
-                f"datasets that use the folder. {_WITHOUT_COPY}"
+                f"datasets that use the folder. {without_copy}"
             )
         return StorageError(
             f"{name} cannot be unpacked into {where}: {error.strerror}. Pass cache= with a folder that has "
-            f"room. {_WITHOUT_COPY}"
+            f"room. {without_copy}"
         )
 
 

@@ -55,8 +55,6 @@ class Iterator(chainer.dataset.Iterator):
             # A SubDataset may be this rank's share already, so do not warn that it is not sharded.
             if not options.keys() & {"distributed", "rank", "world_size"}:
                 options |= {"rank": 0, "world_size": 1}
-        if shuffle is False and options.get("shuffle_buffer") is not None:
-            raise ArgumentError("shuffle_buffer= shuffles, so shuffle=False does not fit it. Leave one out.")
         self._loader = _Loader(base, batch_size, shuffle=shuffle is None or shuffle, **options)
         self._epochs = self._loader.epochs
         if repeat and not len(self._loader):

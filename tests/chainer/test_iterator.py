@@ -64,6 +64,6 @@ def test_the_scripts_classes_give_their_own_examples(tmp_path, dataset):
     assert sets.is_sample(next(imagedata.chainer.Iterator(images, 2, shuffle=False))[1], 1)
 
 
-def test_a_shuffle_buffer_is_refused_where_no_shuffling_was_asked_for(dataset):
-    with pytest.raises(imagedata.Error, match="shuffle=False does not fit"):
+def test_a_shuffle_buffer_warns_where_no_shuffling_was_asked_for(dataset):
+    with pytest.warns(UserWarning, match="shuffle=False has no effect"):
         imagedata.chainer.Iterator(dataset, 2, shuffle=False, shuffle_buffer=4)
