@@ -55,8 +55,12 @@ def test_case_gives_its_answer(case):
     check(case, CORPUS)
 
 
+@pytest.fixture(scope="module")
+def corpus_in_hdfs(hdfs):
+    return hdfs.put(CORPUS, "/corpus")
+
+
 @pytest.mark.cluster
-def test_every_case_gives_its_answer_from_hdfs(hdfs):
-    root = hdfs.put(CORPUS, "/corpus")
-    for case in CASES:
-        check(case, root)
+@pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
+def test_case_gives_its_answer_from_hdfs(corpus_in_hdfs, case):
+    check(case, corpus_in_hdfs)

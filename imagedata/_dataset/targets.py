@@ -46,10 +46,8 @@ class Masks:
         theirs, own = images.locate(rows[paired]), self.reader.locate(self._rows[paired])
         in_same_order = (np.diff(own.address[np.argsort(theirs.address, kind="stable")]) >= 0).all()
         # Each run starts its masks' shard anew, and a shard of images without random access is one run.
-        has_few_runs = theirs.is_sequential.all() and len(np.unique(theirs.group)) <= 2 * len(
-            np.unique(own.group)
-        )
-        if not (in_same_order and has_few_runs):
+        runs, shards = len(np.unique(theirs.group)), len(np.unique(own.group))
+        if not (in_same_order and theirs.is_sequential.all() and runs <= 2 * shards):
             self.reader.require_random_access()
 
     def read_target(self, sample_id: int, data: Any) -> StoredMask:

@@ -48,8 +48,8 @@ def plan_chain(
     """
     _check_chain(transform)
     steps = _translate_chain(flatten(transform), len(mode) if mode else None)
-    ends_as = steps[-1].dtype or dtype if isinstance(steps[-1], Wrap) else None
-    if transform is not None and dtype != "float32" and (ends_as is None or dtype != ends_as):
+    keeps_dtype = isinstance(steps[-1], Wrap) and steps[-1].dtype in (None, str(dtype))
+    if transform is not None and dtype != "float32" and not keeps_dtype:
         warn_user(
             f"dtype='{dtype}' has no effect, since this transform's own steps decide the type of its result. "
             "Leave it out, and convert the type in the transform."
