@@ -73,6 +73,13 @@ def planned(loader, batches=None):
     return found
 
 
+def open_streamed(folder, members, **options):
+    """Sixty (name, data) pairs in six compressed shards, for whose copies there is no room."""
+    for shard in range(6):
+        sets.write_tar(folder / f"shards/{shard}.tar.gz", dict(members[10 * shard : 10 * shard + 10]), "w:gz")
+    return imagedata.open(folder / "shards", cache=folder / "store", cache_limit=1, **options)
+
+
 def disk_use(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
@@ -209,10 +216,7 @@ def test_bad_samples_are_replaced_from_their_own_batch(tmp_path):
 
 def test_a_wholly_bad_batch_of_a_streamed_set_is_replaced(tmp_path):
     members = {name: b"bad" if i % 2 else data for i, (name, data) in enumerate(sets.tree(60).items())}
-    for shard in range(6):
-        part = dict(itertools.islice(members.items(), 10 * shard, 10 * shard + 10))
-        sets.write_tar(tmp_path / f"shards/{shard}.tar.gz", part, "w:gz")
-    dataset = imagedata.open(tmp_path / "shards", on_error="skip", cache=tmp_path / "store", cache_limit=1)
+    dataset = open_streamed(tmp_path, list(members.items()), on_error="skip")
     batches = list(make(dataset, 1, drop_last=True, threads=1))
     assert len(batches) == 60
     assert all(i % 2 == 0 and sets.is_sample(image, i) for (image,), (i,) in batches)
@@ -221,10 +225,7 @@ def test_a_wholly_bad_batch_of_a_streamed_set_is_replaced(tmp_path):
 @pytest.mark.parametrize("bad", [10, 60])
 def test_a_rank_whose_streamed_share_is_all_bad_judges_by_the_whole_set(tmp_path, bad):
     members = {name: b"bad" if i < bad else data for i, (name, data) in enumerate(sets.tree(60).items())}
-    for shard in range(6):
-        part = dict(itertools.islice(members.items(), 10 * shard, 10 * shard + 10))
-        sets.write_tar(tmp_path / f"shards/{shard}.tar.gz", part, "w:gz")
-    dataset = imagedata.open(tmp_path / "shards", on_error="skip", cache=tmp_path / "store", cache_limit=1)
+    dataset = open_streamed(tmp_path, list(members.items()), on_error="skip")
     for rank in range(6):
         if bad == 60:
             with pytest.raises(imagedata.SampleError, match="nine in ten"):
@@ -294,11 +295,8 @@ def test_a_set_that_cannot_be_unpacked_is_streamed(sources, tmp_path, kind):
 def test_a_streamed_set_that_is_stored_in_another_order_is_verified_and_packed(tmp_path):
     members = list(sets.tree(60).items())
     stored = np.random.RandomState(0).permutation(60).tolist()
-    for shard in range(6):
-        part = dict(members[i] for i in stored[10 * shard : 10 * shard + 10])
-        sets.write_tar(tmp_path / f"shards/{shard}.tar.gz", part, "w:gz")
     listed = [(name, i) for i, (name, _) in enumerate(members)]
-    dataset = imagedata.open(tmp_path / "shards", listed, cache=tmp_path / "store", cache_limit=1)
+    dataset = open_streamed(tmp_path, [members[i] for i in stored], labels=listed)
     with pytest.raises(imagedata.SourceError, match="need not be the dataset's. Pass shuffle_buffer="):
         list(make(dataset, shuffle_buffer=None))
     assert sorted(indices_of(make(dataset))) == list(range(60))

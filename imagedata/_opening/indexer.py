@@ -33,8 +33,9 @@ class Indexer:
             sources = arguments.parse_sources("source", source, context.storage)
             context.storage.warn_of_unused_options(sources[0])
             located = locate_source(context.storage, sources, context.options, all_splits=True)
+            (url,) = arguments.parse_sources("index", folder, context.storage)
             with contextlib.suppress(SourceNotFoundError):
-                if not context.storage.stat(context.storage.resolve(urls.make_absolute(folder))).is_dir:
+                if not context.storage.stat(url).is_dir:
                     raise ArgumentError(f"{self._folder} is a file. Name a folder for the index.")
         finally:
             context.close()

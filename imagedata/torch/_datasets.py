@@ -8,6 +8,7 @@ import torch
 
 from imagedata import _opening
 from imagedata._dataset import Adapter, batch_getter, pipeline_of
+from imagedata.transforms._containers import library_of
 
 _ADAPTER = _opening.AdapterOptions(walk="if needed")
 
@@ -32,7 +33,7 @@ class TorchDataset(Adapter, torch.utils.data.Dataset):
 
     def _translate(self, transform: Any) -> Any:
         """torchvision's steps, which timm assigns, get a PIL image as they do in an ImageFolder."""
-        if not any(cls.__module__.startswith(("torchvision.", "timm.")) for cls in type(transform).__mro__):
+        if not any(library_of(cls) in ("torchvision", "timm") for cls in type(transform).__mro__):
             return transform
         return self._plan_chain(transform)
 

@@ -197,7 +197,9 @@ class ImageFolder(TorchDataset):
         return bool(edited or self._loader or self.target_transform) or super()._is_customised()
 
     def _load_pil_image(self, path: str) -> Any:
-        return self.dataset.with_transform(self._plan_chain(None))[self._index_of(path)][0]
+        from imagedata.torch._chains import plan_chain
+
+        return self.dataset.with_transform(plan_chain(None))[self._index_of(path)][0]
 
     def _path(self, i: int) -> str:
         key = self.dataset.key(i)

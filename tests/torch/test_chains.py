@@ -95,8 +95,10 @@ def turn_result(step, given, image):
 
 
 def test_a_step_with_a_hook_is_called(tv):
+    from timm.data.transforms import CenterCropOrPad
+
     v2 = tv.v2
-    for hooked in (tv.CenterCrop(20), v2.Compose([v2.CenterCrop(20)]), v2.RGB()):
+    for hooked in (tv.CenterCrop(20), v2.Compose([v2.CenterCrop(20)]), v2.RGB(), CenterCropOrPad(20)):
         hooked.register_forward_hook(turn_result)
         for step in (hooked, tv.RandomApply([hooked], 1)):
             assert_same(tv.Compose([step, tv.ToTensor()]), within=0.004)

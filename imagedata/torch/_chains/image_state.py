@@ -29,15 +29,10 @@ def timm_name(step: Any) -> str | None:
     return type(step).__name__ if type(step).__module__.startswith("timm.data.") else None
 
 
-def has_hooks(step: Any) -> bool:
-    """Whether the user has attached code to a torch module, which only calling it would run."""
-    return isinstance(step, torch.nn.Module) and bool(step._forward_hooks or step._forward_pre_hooks)
-
-
 def convert(step: Any, state: ImageState) -> ImageState | None:
     """The state after a step that changes only type or scale, or None for any other step."""
     kind, in_timm = type(step), timm_name(step)
-    if state.dtype is np.uint8 or has_hooks(step):
+    if state.dtype is np.uint8:
         return None
     if kind is v2.ToImage:
         return state._replace(dtype=state.dtype or torch.uint8, tv_image=True)

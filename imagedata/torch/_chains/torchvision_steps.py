@@ -12,12 +12,17 @@ from torchvision.transforms import v2
 from imagedata import transforms as T
 from imagedata._errors import ArgumentError
 from imagedata.torch._chains import timm_steps
-from imagedata.torch._chains.image_state import ImageState, has_hooks, timm_name
+from imagedata.torch._chains.image_state import ImageState, timm_name
 from imagedata.transforms import _ops as ops
 from imagedata.transforms._arguments import as_list
 from imagedata.transforms._ops import Op, Shape
 from imagedata.transforms._random import Rng
 from imagedata.transforms._step import Step
+
+
+def has_hooks(step: Any) -> bool:
+    """Whether the user has attached code to a torch module, which only calling it would run."""
+    return isinstance(step, torch.nn.Module) and bool(step._forward_hooks or step._forward_pre_hooks)
 
 
 def flatten(transform: Any) -> list[Any]:
@@ -28,13 +33,15 @@ def flatten(transform: Any) -> list[Any]:
 
 def translate(step: Any, state: ImageState) -> Step | None:
     """Our step that gives the same as theirs on an image in this state, or None. It may raise ArgumentError."""
+    if has_hooks(step):
+        return None
     # The older steps turn a tv_tensors.Image into a plain tensor, but only when they change it.
     if state.dtype is np.uint8 or (state.tv_image and not isinstance(step, v2.Transform)):
         return None
     if timm_name(step):
         return timm_steps.translate(step, state)
     name = type(step).__name__
-    if type(step) not in (getattr(v1, name, None), getattr(v2, name, None)) or has_hooks(step):
+    if type(step) not in (getattr(v1, name, None), getattr(v2, name, None)):
         return None
     translation = _ANYWHERE.get(name) or (None if state.in_floats else _ON_BYTES.get(name))
     return translation(step, state) if translation else None
