@@ -105,17 +105,52 @@ def test_normalize_follows_its_formula():
     )
 
 
-def test_dividing_by_255_twice_warns():
-    with pytest.warns(UserWarning, match="max_pixel_value=1"):
-        Decoder([T.Normalize(0, 1), T.Normalize(0.5, 0.5)])
-    with warnings.catch_warnings(action="error"):
-        twice = decode(PIXELS, [T.Normalize(0, 1), T.Normalize(0.5, 0.5, max_pixel_value=1)])
-    np.testing.assert_allclose(twice, decode(PIXELS, T.Normalize(0.5, 0.5, inplace=True)), atol=1e-6)
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: T.Normalize((123.7, 116.3, 103.5), (58.4, 57.1, 57.4)),
+        lambda: T.Normalize(0, 255),
+        lambda: T.Normalize(30000, 9000),
+        lambda: T.Normalize(30000, 9000, max_pixel_value=1),
+        lambda: T.Normalize(0, 1, max_pixel_value=65535),
+        lambda: T.Normalize(0.5, 0.25, max_pixel_value=1),
+        lambda: [T.Normalize(0, 1), T.Normalize(0.5, 0.5)],
+        lambda: [T.Standardize(), T.CenterCrop(9), T.Normalize(0.5, 0.5)],
+        lambda: [lambda image: image / 255, T.Normalize(0.5, 0.5)],
+        lambda: [lambda image: image / 127.5 - 1, np.copy, T.CenterCrop(9), T.Normalize(0.5, 0.5)],
+        lambda: [T.Normalize(0, 1), np.copy, T.Views([[T.Normalize(0.5, 0.5)]])],
+    ],
+)
+@pytest.mark.parametrize("mode", ["RGB", None])
+def test_normalize_on_another_scale_than_the_pixels_is_refused(make, mode):
+    with pytest.raises(ValueError, match="max_pixel_value"):
+        decode(PIXELS, make(), mode=mode)
+
+
+def test_normalize_needs_the_scale_of_stored_values():
+    wide, fractions = PIXELS.astype(np.uint16) * 257, (PIXELS / 255).astype(np.float32)
+    right = decode(PIXELS, T.Normalize(0.5, 0.5))
+    for stored, top in ((wide, 65535), (fractions, 1)):
+        with pytest.raises(ValueError, match="max_pixel_value"):
+            decode(stored, T.Normalize(0.5, 0.5), mode=None)
+        np.testing.assert_allclose(decode(stored, T.Normalize(0.5, 0.5, top), mode=None), right, atol=1e-6)
+    twice = decode(PIXELS, [T.Normalize(0, 1), T.Normalize(0.5, 0.5, max_pixel_value=1)])
+    np.testing.assert_allclose(twice, right, atol=1e-6)
+
+
+def test_a_dark_image_is_no_error():
+    dark = PIXELS // 128
+    for before in (np.copy, lambda image: image * 0.9):
+        result = decode(dark, [before, T.ColorJitter(0.1), T.Normalize(0, 1)])
+        assert 0 < result.max() < 0.01
+    half_dark = Decoder([lambda image: image[:, :2] * 0.9, T.Normalize(0, 1)])
+    half_dark.decode(PIXELS)
+    assert half_dark.decode(np.concatenate([dark, PIXELS])).image.max() < 0.01
 
 
 @pytest.mark.parametrize("step", [T.Pillow(lambda image: image), T.ColorJitter(0.1), T.RandomSolarize(9, 1)])
 @pytest.mark.parametrize("mode", ["L", None])
-def test_a_step_for_bytes_warns_of_scaled_floats(step, mode):
+def test_a_step_for_bytes_refuses_scaled_floats(step, mode):
     grey = PIXELS[..., 0]
     scaled = (grey / 255).astype(np.float32)
     for payload, before in (
@@ -124,7 +159,7 @@ def test_a_step_for_bytes_warns_of_scaled_floats(step, mode):
         (grey, [lambda image: image / 255]),
         (grey, [T.Normalize(0.45, 0.22), lambda image: image]),
     ):
-        with pytest.warns(UserWarning, match="look scaled"):
+        with pytest.raises(ValueError, match="values from 0 to 255"):
             decode(payload, [*before, step], mode=mode)
     with warnings.catch_warnings(action="error"):
         mended = decode(scaled, [lambda image: image * 255, step], mode=mode)

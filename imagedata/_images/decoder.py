@@ -77,9 +77,8 @@ class Decoder:
 
         shared = list(map(as_step, given))
         views = shared[-1]._chains if shared and isinstance(shared[-1], Views) else []
-        form = check_all(
-            shared[:-1] if views else shared, Form(len(mode) if mode else None, self.dtype == np.uint8)
-        )
+        form = Form(len(mode) if mode else None, self.dtype == np.uint8, holds_bytes=bool(mode))
+        form = check_all(shared[:-1] if views else shared, form)
         self._names: list[str] = []
         self._shared = self._number(shared, "")
         self._views = [self._number(chain, f" in view {number}") for number, chain in enumerate(views)]

@@ -165,4 +165,4 @@ def _in_kernel(op: Any, scaled: bool) -> bool:
         return all(amount <= _MAX_NUMBER for (amount,) in op.changes)
     if kind in _HAVE_A_FACTOR:
         return abs(op.factor) <= _MAX_NUMBER
-    return kind is not ops.Standardize and kind is not ops.RequireBytes
+    return kind is not ops.Standardize and kind is not ops.RequireScale

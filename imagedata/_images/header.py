@@ -44,3 +44,10 @@ def make_truncation_error(format: str) -> SampleError:
     return SampleError(
         f"the {format} is truncated: its data ends before the image does. Copy it again, or remove it"
     )
+
+
+def make_leftover_error() -> SampleError:
+    return SampleError(
+        "the JPEG has coded data left over after its last block, as when a part of the file is repeated. "
+        "It loads, but may be garbled. Look at it, and copy it again if it is"
+    )

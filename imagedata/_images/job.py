@@ -104,8 +104,9 @@ class Job:
     ) -> tuple[Any, Any]:
         """Takes a plan's result past its stop, as the source of another job."""
         if type(plan.stop) is ops.Fork:
-            source, plan = array_source(image, wide), plan._replace(numbers=[])
+            source, plan = array_source(image, wide, plan.scaled_by), plan._replace(numbers=[])
         while type(call := plan.stop) is ops.Call:
+            peak = call.hook._measure_input(image, plan.scaled_by) if plan.pending else None
             image, target = self._call(call, image, target, plan)
             if isinstance(image, Finished):
                 if self.allocate:
@@ -115,7 +116,7 @@ class Job:
             array = image.astype(np.float32, copy=False) if call.hook._takes_floats else to_chw(image)
             if self.allocate and not plan.pending and array.shape[0] != plan.shape[0] == array.shape[2]:
                 self.allocate(("image", view), None, self.settings.dtype)  # it has put the channels last
-            source = array_source(array, wide)
+            source = array_source(array, wide, peak and call.hook._name_if_scaled(array, peak))
             plan = plan_view(source, plan.pending, plan.rng, self.settings.limits)
             if plan.numbers:  # otherwise the next of the user's steps gets the result as it is
                 break

@@ -6,10 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from imagedata._errors import SampleError
 from imagedata._images.exif import TURNS, read_orientation
 from imagedata._images.fusing import mirror_axis
-from imagedata._images.header import Header, make_damage_error, make_truncation_error
+from imagedata._images.header import Header, make_damage_error, make_leftover_error, make_truncation_error
 from imagedata._images.source import Source
 from imagedata.transforms._ops import Resample
 
@@ -57,16 +56,13 @@ def check(data: bytes | memoryview, strict: bool = False) -> bool:
     """
     failure = _kernel.check(data)
     if failure and failure[0] == "left over" and strict:
-        raise SampleError(
-            "the JPEG has coded data left over after its last block, as when a part of the file is repeated. "
-            "It loads, but may be garbled. Look at it, and copy it again if it is"
-        )
+        raise make_leftover_error()
     return failure is None or failure[0] == "left over" or check_outcome(failure)
 
 
 def make_task(source: Source, views: list[View]) -> Task:
     """To run each view's ops on a file, or on HWC uint8 pixels."""
-    payload, _, (channels, height, width), _, orientation, drop_alpha, indexed = source
+    payload, _, (channels, height, width), _, orientation, drop_alpha, indexed, *_ = source
     transposed, mirror_x, mirror_y = TURNS[orientation]
     if mirror_x or mirror_y:
 

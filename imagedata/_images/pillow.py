@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageMode
 
 from imagedata._errors import SampleError
-from imagedata._images import png
+from imagedata._images import jpeg, png
 from imagedata._images.exif import read_orientation
 from imagedata._images.header import Header, make_damage_error, make_truncation_error, make_unsupported_error
 
@@ -20,13 +20,6 @@ _TIFF_WIDTH, _TIFF_HEIGHT, _TIFF_BITS, _TIFF_PHOTOMETRIC = 256, 257, 258, 262
 _UNSUPPORTED = re.compile(
     "cannot handle|unknown (pixel|raw) mode|unsupported|not (supported|available)", re.I
 )
-_START_OF_SCAN = 0xDA
-_RARE_FRAMES = {
-    **dict.fromkeys((0xC3, 0xCB), "lossless"),
-    **dict.fromkeys((0xC5, 0xC6, 0xC7, 0xCD, 0xCE, 0xCF, 0xDE), "hierarchical"),
-    **dict.fromkeys((0xC9, 0xCA), "arithmetic-coded"),
-    0xF7: "JPEG-LS",
-}
 
 
 def read_header(data: bytes | memoryview) -> Header:
@@ -48,7 +41,7 @@ def read_header(data: bytes | memoryview) -> Header:
 
 def load(data: bytes | memoryview) -> tuple[Any, png.Png | None]:
     """The decoded PIL image, and a PNG's chunks. The caller has checked the size."""
-    image, chunks = _open(data)
+    image, chunks = _open(jpeg.add_missing_end(data) if data[:2] == b"\xff\xd8" else data)
     if chunks:
         png.check_complete(chunks)
     with _translate_errors(image.format, data):
@@ -119,19 +112,9 @@ def _translate_errors(format: str, data: bytes | memoryview) -> Iterator[None]:
             raise make_truncation_error(format) from error
         if isinstance(error, NotImplementedError) or _UNSUPPORTED.search(str(error)):
             raise make_unsupported_error(format, f"Pillow does not read it ({error})") from error
-        if format == "JPEG" and (kind := _rare_jpeg_kind(data)):
+        if format == "JPEG" and (kind := jpeg.find_rare_kind(data)):  # Pillow calls those broken
             raise make_unsupported_error(format, f"Pillow does not read this {kind} one") from error
         raise make_damage_error(format, f"Pillow cannot read it ({error})") from error
-
-
-def _rare_jpeg_kind(data: bytes | memoryview) -> str | None:
-    """Pillow gives the same error for these as for broken data."""
-    at = 2
-    while at + 9 <= len(data) and data[at] == 0xFF and (marker := data[at + 1]) != _START_OF_SCAN:
-        if marker in _RARE_FRAMES:
-            return _RARE_FRAMES[marker]
-        at += 2 + int.from_bytes(data[at + 2 : at + 4])
-    return None
 
 
 def _read_wide_grey(image: Any) -> np.ndarray:

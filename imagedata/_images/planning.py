@@ -10,7 +10,7 @@ from imagedata._limits import Limits
 from imagedata.transforms import _ops as ops
 from imagedata.transforms._ops import Shape
 from imagedata.transforms._random import Rng
-from imagedata.transforms._step import Step
+from imagedata.transforms._step import Form, Step
 
 # Steps that have yet to draw, the next one last. Each has the number under which the stats list it, and a nested
 # step has that of the step round it.
@@ -34,24 +34,30 @@ class Plan(NamedTuple):
     stopped_at: int  # the number of the last step that drew
     pending: Pending  # what is left after the stop
     rng: Rng
+    scaled_by: str | None  # the step that has taken the values off the scale of 0 to 255
 
 
 def plan_view(source: Source, steps: Pending, rng: Rng, limits: Limits) -> Plan:
     pending, shape, indexed = list(steps), source.shape, source.indexed
     drawn: list[Any] = []
     numbers: list[int] = []
-    number, stop = -1, None
+    number, stop, scaled_by = -1, None, source.scaled_by
+    holds_bytes = not (source.wide or source.has_floats)
     while pending and stop is None:
         number, step = pending.pop()
         made: Sequence[Any] = step._draw(shape, rng)
         if made and isinstance(made[0], Step):
             pending += [(number, inner) for inner in reversed(made)]
             continue
-        if not source.mode:  # with a mode, `Step._check` has settled all this
+        if made and not source.mode:  # with a mode, `Step._check` has settled all this
             made = _fit_to_stored_image(made, step, shape, indexed)
             indexed = indexed and not step._scales
-        if step._needs_bytes and made and (source.wide or source.has_floats):
-            made = [ops.RequireBytes(step._name(), may_clip=not source.wide), *made]
+            if step._scales or step._needs_bytes:
+                step._check(Form(None, False, scaled_by, holds_bytes and not scaled_by))
+        if made and not holds_bytes and (check := step._require_scale()):
+            made = [check._replace(may_be_fractions=source.from_step, may_exceed=not source.wide), *made]
+        if step._scales:
+            scaled_by = step._name()
         for op in made:
             if type(op) is ops.Call or type(op) is ops.Fork:
                 stop = op
@@ -60,7 +66,7 @@ def plan_view(source: Source, steps: Pending, rng: Rng, limits: Limits) -> Plan:
                 drawn.append(op)
                 numbers.append(number)
     fused = fuse(drawn, source.shape, limits, source.orientation != 1)
-    return Plan(fused, shape, numbers, stop, number, pending, rng)
+    return Plan(fused, shape, numbers, stop, number, pending, rng, scaled_by)
 
 
 def _fit_to_stored_image(made: Sequence[Any], step: Step, shape: Shape, indexed: bool) -> list[Any]:

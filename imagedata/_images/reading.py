@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imagedata._errors import SampleError
-from imagedata._images import kernel, modes, pillow, tiff
+from imagedata._images import jpeg, kernel, modes, pillow, tiff
 from imagedata._images.header import Header, Payload, check_size
 from imagedata._limits import Limits
 
@@ -29,10 +29,8 @@ def probe(payload: Payload, limits: Limits) -> ImageInfo:
 def check(payload: Payload, limits: Limits, *, strict: bool = False) -> None:
     """Raise SampleError unless the whole image decodes. `strict` also refuses what loads but may be garbled."""
     header = read_header(payload, limits)
-    if header.format == tiff.FORMAT:
-        read_pixels(payload, header, None, False)
-    elif not isinstance(payload, np.ndarray) and not (header.native and kernel.check(payload, strict)):
-        pillow.load(payload)
+    if not (isinstance(payload, np.ndarray) or (header.native and kernel.check(payload, strict))):
+        read_pixels(payload, header, None, False, strict)
 
 
 def read_header(payload: Payload, limits: Limits, as_stored: bool = True) -> Header:
@@ -47,15 +45,17 @@ def read_header(payload: Payload, limits: Limits, as_stored: bool = True) -> Hea
     return header
 
 
-def read_pixels(payload: Payload, header: Header, mode: str | None, drop_alpha: bool) -> np.ndarray:
+def read_pixels(
+    payload: Payload, header: Header, mode: str | None, drop_alpha: bool, strict: bool = False
+) -> np.ndarray:
     """The whole image as HWC, before the EXIF turn. Grey keeps one channel, whatever the mode."""
     if isinstance(payload, np.ndarray):
         pixels = payload
     elif header.format == tiff.FORMAT:
         pixels = tiff.as_stored(payload)
     else:
-        if header.native and header.format == "JPEG":
-            kernel.check(payload)  # Pillow hides libjpeg's warnings about damaged data
+        if header.format == "JPEG":  # Pillow hides libjpeg's warnings about damaged data
+            _check_jpeg(payload, header, strict)
         read = pillow.as_converted if drop_alpha else pillow.as_shown
         pixels = read(payload) if mode else pillow.as_stored(payload)
     if pixels.ndim == 2:
@@ -63,6 +63,13 @@ def read_pixels(payload: Payload, header: Header, mode: str | None, drop_alpha: 
     if pixels.shape[:2] != (header.height, header.width):
         raise SampleError("the image has another size than its header says. Replace or remove it")
     return modes.flatten(pixels, grey=mode == "L", drop_alpha=drop_alpha) if mode else pixels
+
+
+def _check_jpeg(data: bytes | memoryview, header: Header, strict: bool) -> None:
+    if not kernel.HAS_KERNEL:
+        jpeg.check(data, strict)
+    elif header.native:
+        kernel.check(data)
 
 
 def _raw_header(pixels: np.ndarray) -> Header:

@@ -12,14 +12,12 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
-from imagedata._call_stack import warn_user
 from imagedata._errors import SampleError
 from imagedata._images import colour
 from imagedata.transforms import _ops as ops
 from imagedata.transforms._arrays import store, to_chw, to_pillow
 
 _NOISE_BITS = 12
-_SCALED_BELOW = 8  # fractions that all lie this near zero are far more often scaled than a black picture
 
 
 def run(image: np.ndarray, fused: Iterable[Any]) -> np.ndarray:
@@ -154,18 +152,12 @@ def _standardize(image: np.ndarray, op: ops.Standardize) -> np.ndarray:
     return image / deviation if deviation else np.zeros_like(image)
 
 
-def _require_bytes(image: np.ndarray, op: ops.RequireBytes) -> np.ndarray:
+def _require_scale(image: np.ndarray, op: ops.RequireScale) -> np.ndarray:
     least, most = float(image.min()), float(image.max())
-    if not op.may_clip and (least < 0 or most > 255):
+    exceeds = not op.may_exceed and (least < 0 or most > 255)
+    if exceeds or (not op.may_be_fractions and max(-least, most) <= 1 and (image % 1).any()):
         raise SampleError(
-            f"{op.step} works on values from 0 to 255, and the image has {least:g} to {most:g}. "
-            "Pass mode='RGB' or 'L', which scales 16 bits, or scale it in a function before that step"
-        )
-    if max(-least, most) < _SCALED_BELOW and (image % 1).any():
-        warn_user(
-            f"{op.step} works on values from 0 to 255, and got floats that look scaled or normalised, since all "
-            f"are smaller than {_SCALED_BELOW}. It rounds or clips them. Scale them after that step, or bring "
-            "them to 0..255 in a function before it."
+            f"{op.step} expects values from 0 to 255, and the image has {least:g} to {most:g}. {op.remedy}"
         )
     return image
 
@@ -193,5 +185,5 @@ _FUNCTIONS: dict[type, Callable[[np.ndarray, Any], np.ndarray]] = {
     ops.Erase: _erase,
     ops.Normalize: _normalize,
     ops.Standardize: _standardize,
-    ops.RequireBytes: _require_bytes,
+    ops.RequireScale: _require_scale,
 }

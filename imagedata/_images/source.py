@@ -17,6 +17,8 @@ class Source(NamedTuple):
     orientation: int = 1  # the EXIF turn to undo
     drop_alpha: bool = False
     indexed: bool = False  # its values are places in a palette, which must not be blended
+    from_step: bool = False  # a user's step has made it
+    scaled_by: str | None = None  # the step that has taken its values off the scale of 0 to 255
 
     @property
     def wide(self) -> bool:
@@ -46,11 +48,13 @@ def stored_source(payload: Payload, header: Header, mode: str | None, exif: bool
     return Source(payload, header, shape, mode, orientation, drop_alpha, indexed)
 
 
-def array_source(image: np.ndarray, wide: bool = False) -> Source:
+def array_source(image: np.ndarray, wide: bool = False, scaled_by: str | None = None) -> Source:
     """From a CHW array."""
     channels, height, width = image.shape
     header = Header("raw", "", channels, width, height, 1, wide, native=False)
-    return Source(image.transpose(1, 2, 0), header, (channels, height, width))
+    return Source(
+        image.transpose(1, 2, 0), header, (channels, height, width), from_step=True, scaled_by=scaled_by
+    )
 
 
 def check_stated_size(image: Source, width: int, height: int, claim: str, remedy: str) -> None:

@@ -63,7 +63,10 @@ def _merge_forms(forms: list[Form]) -> Form:
     """What is known of an image that has one of these forms."""
     channels = {form.channels for form in forms}
     scaled_by = next((form.scaled_by for form in forms if form.scaled_by), None)
-    return forms[0]._replace(channels=channels.pop() if len(channels) == 1 else None, scaled_by=scaled_by)
+    holds_bytes = all(form.holds_bytes for form in forms)
+    return Form(
+        channels.pop() if len(channels) == 1 else None, forms[0].ends_as_bytes, scaled_by, holds_bytes
+    )
 
 
 class _Container(Step):

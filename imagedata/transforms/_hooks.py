@@ -14,6 +14,9 @@ from imagedata.transforms._ops import Op, Shape
 from imagedata.transforms._random import Rng
 from imagedata.transforms._step import Form, Step
 
+# A function has scaled an image if it gives fractions smaller than the first, and has divided by more than the second.
+_SCALED_BELOW, _LEAST_SCALING = 8, 32
+
 
 class Finished(NamedTuple):
     """A hook's result that is the sample as it stands."""
@@ -29,7 +32,9 @@ class Hook(Step):
     _takes_floats: ClassVar[bool] = False  # so that the kernel can write those at once
 
     def _check(self, form: Form) -> Form:
-        return super()._check(form)._replace(channels=None, scaled_by=None)
+        return (
+            super()._check(form)._replace(channels=None, scaled_by=None, holds_bytes=not self._takes_floats)
+        )
 
     def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
         return [ops.Call(self)]
@@ -37,6 +42,10 @@ class Hook(Step):
     def _call(self, image: Any, seed: int, last: bool) -> Any:
         """From a CHW array or a PIL image to another, or to `Finished` if this is the `last` step."""
         raise NotImplementedError
+
+    def _measure_input(self, image: Any, scaled_by: str | None) -> float | None:
+        """The brightness that `_name_if_scaled` compares the result with, or None if the hook keeps the scale."""
+        return None
 
     def _refuse_result(self, result: Any, wanted: str) -> NoReturn:
         found = type(result).__name__ + (
@@ -84,6 +93,19 @@ class Function(Hook):
 
     def _name(self) -> str:
         return name_of(self.fn)
+
+    def _measure_input(self, image: Any, scaled_by: str | None) -> float | None:
+        if "_keeps_scale" in vars(self):
+            return None
+        return 255 if scaled_by else float(to_chw(image).max())
+
+    def _name_if_scaled(self, result: np.ndarray, peak: float) -> str | None:
+        """The step's name if it has scaled the image. A dark image does not count, since it came in dark."""
+        largest = float(np.abs(result).max())
+        if largest >= _SCALED_BELOW:
+            self._set(_keeps_scale=True)  # so that a black crop is never mistaken later
+        is_scaled = largest < min(_SCALED_BELOW, peak / _LEAST_SCALING) and (result % 1).any()
+        return f"the step {self._name()}" if is_scaled else None
 
     def _call(self, image: Any, seed: int, last: bool) -> np.ndarray:
         result = self.fn(np.require(to_chw(image), np.float32, ["C", "W"]))

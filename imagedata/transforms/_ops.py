@@ -151,11 +151,13 @@ class Standardize(NamedTuple):
     """Gives the whole image zero mean and unit variance."""
 
 
-class RequireBytes(NamedTuple):
-    """Checks that an image which is not held in bytes is on their scale, as `step` needs."""
+class RequireScale(NamedTuple):
+    """Checks that an image which is not held in bytes is on their scale, as `step` assumes."""
 
     step: str
-    may_clip: bool  # otherwise, values outside 0..255 are refused
+    remedy: str
+    may_be_fractions: bool = False  # whether values that all lie within 0 and 1 count as a dark image
+    may_exceed: bool = False  # whether values outside 0..255 pass
 
 
 class Call(NamedTuple):
@@ -193,7 +195,7 @@ Op: TypeAlias = (
     | Erase
     | Normalize
     | Standardize
-    | RequireBytes
+    | RequireScale
     | Call
     | Fork
 )

@@ -21,7 +21,8 @@ _ENHANCEMENTS: dict[str, Any] = {
     "Contrast": ops.Contrast,
     "Sharpness": ops.Sharpness,
 }
-_NAMES = ("Identity", *_WARPS, *_ENHANCEMENTS, "Posterize", "Solarize", "AutoContrast", "Equalize")
+SIGNED_OPS = (*_WARPS, *_ENHANCEMENTS)
+OP_NAMES = ("Identity", *SIGNED_OPS, "Posterize", "Solarize", "AutoContrast", "Equalize")
 
 
 class _Policy(Step):
@@ -49,7 +50,7 @@ class _Policy(Step):
         raise NotImplementedError
 
     def _draw_one(self, shape: Shape, level: int, rng: Rng) -> list[Op]:
-        name = rng.choice(_NAMES)
+        name = rng.choice(OP_NAMES)
         if name in _WARPS:
             matrix = self._matrix(name, shape, level, rng.sign())
             return [ops.Warp(matrix, shape[1], shape[2], self.interpolation, self.fill)]

@@ -5,10 +5,13 @@ from typing import ClassVar, NamedTuple
 
 from imagedata._errors import ArgumentError
 from imagedata.transforms._arguments import Arguments
-from imagedata.transforms._ops import Op, Shape
+from imagedata.transforms._ops import Op, RequireScale, Shape
 from imagedata.transforms._random import Rng
 
 _PER_CHANNEL_FIELDS = ("mean", "std", "fill", "value")
+_SCALE_FIRST = (
+    "Pass mode='RGB' or 'L', which scales 16 bits, or bring it to 0..255 in a function before that step"
+)
 
 
 class Form(NamedTuple):
@@ -17,6 +20,7 @@ class Form(NamedTuple):
     channels: int | None
     ends_as_bytes: bool  # the dataset's dtype is uint8
     scaled_by: str | None = None  # the step that has taken the values off the scale of 0 to 255
+    holds_bytes: bool = False  # the values are known to be on that scale
 
 
 class Step(Arguments):
@@ -47,6 +51,10 @@ class Step(Arguments):
                 )
         return check_scaling(self._name(), form) if self._scales else form
 
+    def _require_scale(self) -> RequireScale | None:
+        """The op that checks an image which is not held in bytes, if this step assumes their scale."""
+        return RequireScale(self._name(), _SCALE_FIRST) if self._needs_bytes else None
+
     def _name(self) -> str:
         """In messages and in the stats."""
         return type(self).__name__
@@ -67,4 +75,4 @@ def check_scaling(name: str, form: Form) -> Form:
             f"dtype='uint8' cannot hold what {name} gives. Pass dtype='float32' or 'float16', "
             f"or leave {name} out and scale in the model"
         )
-    return form._replace(scaled_by=name)
+    return form._replace(scaled_by=name, holds_bytes=False)

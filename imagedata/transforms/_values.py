@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from imagedata._call_stack import warn_user
+from imagedata._errors import ArgumentError
 from imagedata.transforms import _ops as ops
 from imagedata.transforms import _tables as tables
 from imagedata.transforms._ops import Op, Shape
 from imagedata.transforms._random import Rng
 from imagedata.transforms._step import Chance, Form, Step
+
+_LARGEST_STD = 4  # as a multiple of the pixels' whole range. A larger one leaves images nearly flat
 
 
 @dataclass(frozen=True)
@@ -38,15 +40,32 @@ class Normalize(Step):
         top, *others = self._numbers("max_pixel_value", "a positive number")
         if others or top <= 0:
             self._refuse("max_pixel_value", "a positive number")
+        if top >= 255 and (max(map(abs, mean)) > 1 or max(map(abs, std)) > _LARGEST_STD):
+            raise ArgumentError(
+                f"Normalize divides by {top:g} first, so mean and std must be on the scale of 0 to 1, and not "
+                f"{mean} and {std}. If they are on the scale of the pixels, pass max_pixel_value=1"
+            )
         self._set(mean=mean, std=std, max_pixel_value=top)
 
     def _check(self, form: Form) -> Form:
-        if form.scaled_by and self.max_pixel_value == 255:
-            warn_user(
-                f"Normalize divides by 255, and {form.scaled_by} before it has scaled the values already. "
-                "Leave one of them out, or give the later Normalize max_pixel_value=1."
+        top = self.max_pixel_value
+        if form.scaled_by and top >= 255:
+            raise ArgumentError(
+                f"Normalize divides by {top:g}, and {form.scaled_by} before it has scaled the values already. "
+                "Leave one of them out, or give the later Normalize max_pixel_value=1"
+            )
+        mean, std = (top * max(map(abs, values)) for values in (self.mean, self.std))
+        if form.holds_bytes and (mean > 255 or std > 255 * _LARGEST_STD or (0 < mean < 1 and std < 1)):
+            raise ArgumentError(
+                f"Normalize with max_pixel_value={top:g} expects pixels of about {mean:g} ± {std:g}, and they run from "
+                "0 to 255 at that place. Give a mean and std on the scale of 0 to 1 and leave max_pixel_value out, "
+                "or pass mode=None to get 16 bits as they are stored"
             )
         return super()._check(form)
+
+    def _require_scale(self) -> ops.RequireScale | None:
+        remedy = "Pass it the value of white as max_pixel_value=, such as 1 or 65535"
+        return ops.RequireScale("Normalize", remedy) if self.max_pixel_value == 255 else None
 
     @functools.cached_property
     def _op(self) -> ops.Normalize:

@@ -80,15 +80,15 @@ def test_cut_files_of_other_formats_are_refused(format):
     assert_refused(data[: len(data) // 2], f"the {format} is (truncated|damaged)")
 
 
-def test_a_thumbnails_end_marker_does_not_hide_a_cut():
+def test_a_thumbnails_end_marker_does_not_hide_a_cut(engine):
     assert_refused(JPEG[:2] + segment(0xE1, encode(PIXELS[:8, :8], "JPEG")) + JPEG[2:-300], "truncated")
 
 
-def test_a_jpeg_cut_between_scans_is_truncated():
+def test_a_jpeg_cut_between_scans_is_truncated(engine):
     assert_refused(PROGRESSIVE[: PROGRESSIVE.rindex(b"\xff\xda")], "truncated")
 
 
-def test_an_unfinished_download_padded_with_zeros_is_truncated():
+def test_an_unfinished_download_padded_with_zeros_is_truncated(engine):
     assert_refused(JPEG[:-2000] + bytes(20_000), "truncated")
 
 
@@ -111,14 +111,14 @@ def test_an_unfinished_download_padded_with_zeros_is_truncated():
         "lost scan",
     ],
 )
-def test_damage_that_pillow_would_paint_over_is_refused(data):
+def test_damage_that_pillow_would_paint_over_is_refused(engine, data):
     assert_refused(data, "the JPEG is (truncated|damaged)")
 
 
 @pytest.mark.parametrize(
     "options", [{}, {"progressive": True}, {"restart_marker_rows": 4}, {"quality": 30}], ids=str
 )
-def test_a_repeated_stretch_loads_but_a_strict_check_names_it(options):
+def test_a_repeated_stretch_loads_but_a_strict_check_names_it(engine, options):
     named = 0
     for seed in range(20):
         data = encode(photo(300, 400, seed, grain=25), "JPEG", **{"quality": 90} | options)
@@ -160,7 +160,7 @@ def test_a_kind_that_nothing_reads_is_unsupported_and_not_to_be_deleted(engine, 
     assert_refused(data, "may be sound, but is unsupported.*Convert it to an 8-bit JPEG or a PNG$")
 
 
-def test_a_jpeg_of_endless_scans_is_refused():
+def test_a_jpeg_of_endless_scans_is_refused(engine):
     small = encode(PIXELS[:8, :8], "JPEG", progressive=True)
     start = small.index(b"\xff\xda")
     first = bytearray(small[start : small.index(b"\xff\xc4", start)])
@@ -189,9 +189,21 @@ def test_quirks_that_viewers_ignore_load(engine, data):
     np.testing.assert_array_equal(decode(memoryview(data)), chw(opened(JPEG)))
 
 
-def test_a_jpeg_that_lacks_only_its_end_marker_loads():
-    check(JPEG[:-2], Limits())
-    np.testing.assert_array_equal(decode(JPEG[:-2], T.CenterCrop(8)), decode(JPEG, T.CenterCrop(8)))
+@pytest.mark.parametrize("padding", [0, 1, 2, 9, 5000])
+@pytest.mark.parametrize("whole", [JPEG, RESTARTS, encode(PIXELS[:9, :9, :1], "JPEG")], ids=range(3))
+def test_a_jpeg_that_lacks_only_its_end_marker_loads(engine, whole, padding):
+    data = whole[:-2] + bytes(padding)
+    check(data, Limits(), strict=True)
+    np.testing.assert_array_equal(decode(data), chw(opened(whole).convert("RGB")))
+    np.testing.assert_array_equal(decode(data, T.CenterCrop(8)), decode(whole, T.CenterCrop(8)))
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+def test_flaws_in_the_metadata_do_not_hide_damage(engine, mode):
+    data = encode(Image.fromarray(PIXELS).convert(mode), "JPEG", quality=95).replace(b"JFIF\0\1", b"JFIF\0\7")
+    scan = data.index(b"\xff\xda")
+    assert decode(data).shape == (3, 160, 160)
+    assert_refused(data[:scan] + b"junk" + data[scan : scan + 500] + data[scan + 2500 :], "truncated|damaged")
 
 
 def test_exif_is_found_behind_other_segments_and_junk():

@@ -104,6 +104,22 @@ def test_a_step_with_a_hook_is_called(tv):
             assert_same(tv.Compose([step, tv.ToTensor()]), within=0.004)
 
 
+def test_a_step_whose_code_or_table_of_ops_was_edited_is_called(tv, monkeypatch):
+    import torch
+
+    for kind in (tv.v2.RandAugment, tv.v2.TrivialAugmentWide):
+        step, only = kind(), {"Equalize": kind._AUGMENTATION_SPACE["Equalize"]}
+        step._AUGMENTATION_SPACE = only
+        assert_same(tv.Compose([step, tv.ToTensor()]), within=0.004)
+        monkeypatch.setattr(kind, "_AUGMENTATION_SPACE", only)
+        assert_same(tv.Compose([kind(), tv.ToTensor()]), within=0.004)
+    step = tv.RandAugment()
+    step._augmentation_space = lambda *_: {"Equalize": (torch.tensor(0.0), False)}
+    assert_same(tv.Compose([step, tv.ToTensor()]), within=0.004)
+    monkeypatch.setattr(tv.RandomCrop, "get_params", staticmethod(lambda *_: (1, 2, 20, 20)))
+    assert_same(tv.Compose([tv.RandomCrop(20), tv.ToTensor()]), within=0.004)
+
+
 def test_steps_for_arrays_are_sent_to_open(tv):
     import albumentations
 

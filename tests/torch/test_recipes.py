@@ -168,7 +168,7 @@ def test_every_bin_of_the_policies_is_torchvisions(module, monkeypatch):
 
     pixels = noise(40, 331)
     for name, theirs in itertools.product(
-        _policies._NAMES, (module.TrivialAugmentWide(), module.RandAugment())
+        _policies.OP_NAMES, (module.TrivialAugmentWide(), module.RandAugment())
     ):
         if module is v1:
             sized = [pixels.shape[:2]] if isinstance(theirs, v1.RandAugment) else []

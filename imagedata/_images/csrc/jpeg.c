@@ -335,11 +335,22 @@ Status jpeg_render_by(Method *method, Bytes file, Passes passes, Seeking *seekin
     return status;
 }
 
-Status jpeg_render(Bytes file, Passes passes, Seeking *seeking, char message[MESSAGE_SIZE])
+static Status render_by_any(Bytes file, Passes passes, Seeking *seeking, char message[MESSAGE_SIZE])
 {
     for (Method method = passes.count && passes.items->instructions == PORTABLE ? LIBJPEG : jpeg_first_method;; method++) {
         Status status = jpeg_render_by(&method, file, passes, seeking, message);
         if (status == DONE || status == LEFT_OVER || status == OUTSIDE || method == LIBJPEG)
             return status;
     }
+}
+
+/* Zeros after a whole scan are padding, and zeros after a cut one decode to garbage. Without them, only the whole one
+ * gives every row. One zero stays, since it may belong to a last byte of 0xFF. */
+Status jpeg_render(Bytes file, Passes passes, Seeking *seeking, char message[MESSAGE_SIZE])
+{
+    const Status status = render_by_any(file, passes, seeking, message);
+    Bytes unpadded = file;
+    while (status == TRUNCATED && unpadded.size > 2 && !file.data[unpadded.size - 1] && !file.data[unpadded.size - 2])
+        unpadded.size--;
+    return unpadded.size < file.size ? render_by_any(unpadded, passes, NULL, message) : status;
 }

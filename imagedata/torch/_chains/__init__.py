@@ -13,7 +13,7 @@ from imagedata import transforms as T
 from imagedata._call_stack import warn_user
 from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata.torch._chains.image_state import ImageState, convert
-from imagedata.torch._chains.torchvision_steps import flatten, has_hooks, translate
+from imagedata.torch._chains.torchvision_steps import flatten, is_modified, translate
 from imagedata.transforms import _step
 from imagedata.transforms._arrays import to_pillow
 from imagedata.transforms._containers import as_tuple, check_all, library_of
@@ -99,7 +99,7 @@ def _translate_chain(steps: list[Any], channels: int | None) -> list[Any]:
 
 def _advance(translation: _Translation, step: Any, channels: int | None) -> _Translation | None:
     state, on_bytes, on_floats, passed = translation
-    if has_hooks(step):
+    if is_modified(step):
         return None
     if type(step) is v2.RGB:
         return translation if _channels_after(on_bytes, channels) == 3 else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -15,25 +16,34 @@ from imagedata.torch._chains import timm_steps
 from imagedata.torch._chains.image_state import ImageState, timm_name
 from imagedata.transforms import _ops as ops
 from imagedata.transforms._arguments import as_list
+from imagedata.transforms._containers import library_of
 from imagedata.transforms._ops import Op, Shape
+from imagedata.transforms._policies import OP_NAMES, SIGNED_OPS
 from imagedata.transforms._random import Rng
 from imagedata.transforms._step import Step
 
 
-def has_hooks(step: Any) -> bool:
-    """Whether the user has attached code to a torch module, which only calling it would run."""
-    return isinstance(step, torch.nn.Module) and bool(step._forward_hooks or step._forward_pre_hooks)
+def is_modified(step: Any) -> bool:
+    """Whether the user has attached or replaced code of a step, which only calling it would run."""
+    if isinstance(step, torch.nn.Module) and (step._forward_hooks or step._forward_pre_hooks):
+        return True
+    library, kind = library_of(type(step)), type(step)
+    classes = [cls for cls in kind.__mro__ if library_of(cls) == library]
+    methods = [getattr(value, "__func__", value) for cls in classes for value in vars(cls).values()]
+    if any(isinstance(each, FunctionType) and library_of(each) != library for each in methods):
+        return True
+    return any(callable(getattr(kind, name, None)) for name in getattr(step, "__dict__", ()))
 
 
 def flatten(transform: Any) -> list[Any]:
-    if type(transform) in (v1.Compose, v2.Compose) and not has_hooks(transform):
+    if type(transform) in (v1.Compose, v2.Compose) and not is_modified(transform):
         return [step for part in transform.transforms for step in flatten(part)]
     return [] if transform is None else [transform]
 
 
 def translate(step: Any, state: ImageState) -> Step | None:
     """Our step that gives the same as theirs on an image in this state, or None. It may raise ArgumentError."""
-    if has_hooks(step):
+    if is_modified(step):
         return None
     # The older steps turn a tv_tensors.Image into a plain tensor, but only when they change it.
     if state.dtype is np.uint8 or (state.tv_image and not isinstance(step, v2.Transform)):
@@ -154,6 +164,18 @@ def _solarize(step: Any, state: ImageState) -> Step | None:
     return T.RandomSolarize(step.threshold * (255 if state.scaled else 1), step.p)
 
 
+def _has_stock_ops(step: Any) -> bool:
+    """Version 2 keeps its ops in a table, which programs edit to drop or weaken some."""
+    if not isinstance(step, v2.Transform):
+        return True
+    space, prefix = step._AUGMENTATION_SPACE, f"{type(step).__name__}.<lambda>"
+    return list(space) == list(OP_NAMES) and all(
+        (library_of(magnitudes), getattr(magnitudes, "__qualname__", ""), signed)
+        == ("torchvision", prefix, name in SIGNED_OPS)
+        for name, (magnitudes, signed) in space.items()
+    )
+
+
 def _rand_augment(step: Any, state: ImageState) -> Step | None:
     kind = T.RandAugment if isinstance(step, v2.Transform) else RandAugment
     arguments = (
@@ -163,13 +185,13 @@ def _rand_augment(step: Any, state: ImageState) -> Step | None:
         step.interpolation,
         _convert_fill(step, state),
     )
-    return kind(*arguments) if _are_bytes(state) or state.scaled else None
+    return kind(*arguments) if _has_stock_ops(step) and (_are_bytes(state) or state.scaled) else None
 
 
 def _trivial_augment(step: Any, state: ImageState) -> Step | None:
     kind = T.TrivialAugmentWide if isinstance(step, v2.Transform) else TrivialAugmentWide
     arguments = step.num_magnitude_bins, step.interpolation, _convert_fill(step, state)
-    return kind(*arguments) if _are_bytes(state) or state.scaled else None
+    return kind(*arguments) if _has_stock_ops(step) and (_are_bytes(state) or state.scaled) else None
 
 
 def _random_erasing(step: Any, state: ImageState) -> Step | None:
