@@ -4,6 +4,8 @@ import uuid
 import hypothesis
 import pytest
 
+from tests import sets
+
 pytest_plugins = ["tests.cluster.fixtures"]
 
 # Keep cloud libraries and Spark from looking for hosts or credentials.
@@ -35,3 +37,15 @@ def cache_folder(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp(f"cache-{uuid.uuid4().hex}", numbered=False)  # numbering lists them all
     monkeypatch.setenv("IMAGEDATA_CACHE_DIR", str(folder))
     return folder
+
+
+@pytest.fixture(params=[sets.write_folder, sets.write_zip, sets.write_tar])
+def container(request, tmp_path):
+    """Makes a folder, a zip or a tar of the given members."""
+    return lambda members: request.param(tmp_path / "set", members)
+
+
+@pytest.fixture
+def holding(container):
+    """Makes a folder, a zip or a tar of images with the given names."""
+    return lambda *names: container(sets.named(*names))

@@ -3,11 +3,13 @@
 import io
 import tarfile
 import zipfile
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 CLASSES = ["bird", "cat", "dog"]
+CORPUS, LAYOUTS = Path(__file__).parent / "corpus", Path(__file__).parent / "layouts"
 
 
 def encoded(pixels, format="PNG", **options):

@@ -18,7 +18,7 @@ from imagedata._cli import reports
 from imagedata._cli.flags import OpenOptions, with_open_flags, with_scan_flags
 from imagedata._dataset import Dataset
 from imagedata._errors import ArgumentError, DestinationExistsError, printable
-from imagedata._labels.lists import clean as clean_lists
+from imagedata._lists import clean as clean_lists
 from imagedata._sampling import share_of_cores
 from imagedata._storage import urls
 

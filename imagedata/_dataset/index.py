@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from imagedata._annotations import TargetInfo
 from imagedata._dataset.targets import Boxes, Masks
 from imagedata._index import CatalogRow, Texts, as_array, as_numpy, digest, load_table, read_metadata
-from imagedata._labels.targets import TargetInfo
 from imagedata._source import Catalog, CatalogReader, ReadContext
 
 

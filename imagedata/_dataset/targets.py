@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from imagedata._annotations import TargetInfo
+from imagedata._annotations.base import UNPAIRED
+from imagedata._annotations.box_arrays import PER_BOX, PER_IMAGE
 from imagedata._errors import SampleError, printable
 from imagedata._images import StoredBoxes, StoredMask
 from imagedata._index import Texts, as_array, as_numpy
-from imagedata._labels.targets import TargetInfo
-from imagedata._labels.targets.annotations import PER_BOX, PER_IMAGE
-from imagedata._labels.targets.base import UNPAIRED
 from imagedata._source import Catalog, CatalogReader, Fetched, Streams
 
 

@@ -10,7 +10,8 @@ from imagedata._call_stack import warn_user
 from imagedata._dataset import Dataset, Pipeline, Samples, draw_seed
 from imagedata._formats import raw
 from imagedata._images import Decoder, SeekIndex
-from imagedata._labels import Frame, LabelRules
+from imagedata._labels import LabelRules
+from imagedata._lists import Frame
 from imagedata._opening import arguments
 from imagedata._opening.arguments import DEFAULT_ERROR, PathOrUrl
 from imagedata._opening.context import make_read_context

@@ -8,25 +8,16 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from imagedata._annotations import TargetOptions, locate_targets
 from imagedata._dataset.index import DatasetIndex, IndexInfo
 from imagedata._errors import SourceError, SourceNotFoundError
 from imagedata._formats import field_names, folder
 from imagedata._index import CatalogRow, as_arrow, digest, load_or_build, read_metadata, with_metadata
-from imagedata._labels import (
-    FOLDER,
-    Frame,
-    ImageList,
-    LabelRules,
-    PathMatcher,
-    SampleTable,
-    bind_labels,
-    make_list_table,
-    make_source_table,
-    read_list,
-)
-from imagedata._labels.sibling_splits import find_sibling_classes
+from imagedata._labels import FOLDER, LabelRules, SampleTable, choose_labels
 from imagedata._labels.table import NoSuchColumnError
-from imagedata._labels.targets import TargetOptions, locate_targets
+from imagedata._layouts import make_source_table
+from imagedata._layouts.sibling_splits import find_sibling_classes
+from imagedata._lists import Frame, ImageList, PathMatcher, make_list_table, read_list
 from imagedata._opening.unused_options import find_unused_options
 from imagedata._source import (
     Catalog,
@@ -174,7 +165,7 @@ class Recipe:
                 found = (
                     None
                     if table.label_field in (FOLDER, ()) and not catalog.roles
-                    else bind_labels(table, rules)
+                    else choose_labels(table, rules)
                 )
             except NoSuchColumnError:
                 return with_metadata(pa.table({}), []), False
@@ -207,7 +198,7 @@ class Recipe:
                     targets=target_info,
                 )
                 return _make_index_table(table, kept, columns, info), False
-            found = bind_labels(table, self.rules, set().union(*inputs.siblings))
+            found = choose_labels(table, self.rules, set().union(*inputs.siblings))
             info = info._replace(
                 classes=found.classes,
                 label_columns=list(found.columns),

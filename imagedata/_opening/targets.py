@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from imagedata._annotations import TargetOptions, is_coco_url
 from imagedata._errors import ArgumentError
 from imagedata._labels import LabelRules
-from imagedata._labels.targets import TargetOptions, is_coco_url
 
 MASK_FILL = 255
 

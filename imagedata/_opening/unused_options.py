@@ -2,17 +2,11 @@
 
 import numpy as np
 
+from imagedata._annotations import TargetOptions
 from imagedata._errors import Error
-from imagedata._labels import (
-    Frame,
-    LabelRules,
-)
-from imagedata._labels.targets import TargetOptions
-from imagedata._source import (
-    Catalog,
-    CatalogReader,
-    Streams,
-)
+from imagedata._labels import LabelRules
+from imagedata._lists import Frame
+from imagedata._source import Catalog, CatalogReader, Streams
 
 
 def find_unused_options(

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import imagedata
 from imagedata._formats.tfrecord import examples, framing
 from tests import programs, sets
-from tests.test_corpus import CORPUS
+from tests.sets import CORPUS
 
 
 def written(path, records):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import imagedata
 from tests import programs, sets
-from tests.test_corpus import CORPUS
+from tests.sets import CORPUS
 
 names = st.text(st.characters(codec="utf-8", exclude_characters="/\\\0."), min_size=1, max_size=12)
 lookalikes = st.sampled_from([b"", b"PK\x01\x02" * 20, b"PK\x05\x06" + bytes(18), b"P"])

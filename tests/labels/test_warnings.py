@@ -6,7 +6,7 @@ import pytest
 
 import imagedata
 from tests import sets
-from tests.test_layouts import LAYOUTS
+from tests.sets import LAYOUTS
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

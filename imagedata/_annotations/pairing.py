@@ -1,0 +1,112 @@
+"""Pair images with the files of another tree by their paths."""
+
+import collections
+import itertools
+import os
+import posixpath
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from imagedata._annotations.base import UNPAIRED
+from imagedata._errors import SourceError, printable
+from imagedata._formats.field_names import quote
+
+_PROBE = 200  # this many images decide what is cut off the paths
+
+Cut = tuple[str, str]  # a wrapping folder and an ending
+
+
+def stem_of(path: str) -> str:
+    return unicodedata.normalize("NFC", posixpath.splitext(path)[0])
+
+
+def pair_by_path(
+    where: str, images: Sequence[str], partners: Sequence[str], stems: Sequence[str], remedy: str
+) -> np.ndarray:
+    """For each image, its position among `partners`, or UNPAIRED. `stems` are the partners without their suffixes.
+
+    Paths are compared without their suffixes, and without as much of the wrapping folders and of the ``_ending``
+    that all on a side share as makes them fit. Only if no paths fit do the bare names count.
+    """
+    if not stems or not images:
+        return np.full(len(images), UNPAIRED)
+    mine = list(map(stem_of, images))
+    found, theirs = _match(mine, stems)
+    if (found == UNPAIRED).all():
+        found, theirs = _match(*([path.rpartition("/")[2] for path in side] for side in (mine, stems)))
+    uses = collections.Counter(theirs)
+    owners: dict[int, str] = {}
+    for image, position in zip(images, found.tolist(), strict=True):
+        if position == UNPAIRED:
+            continue
+        if uses[theirs[position]] > 1:
+            raise _make_ambiguity_error(
+                where,
+                image,
+                [path for path, stem in zip(partners, theirs, strict=True) if stem == theirs[position]],
+                remedy,
+            )
+        if owners.setdefault(position, image) != image:
+            raise SourceError(
+                f"{where}: '{printable(partners[position])}' fits both {quote([owners[position], image])}. Open "
+                "only the folder of the images, or choose them with image_field= and their suffix, or with a list "
+                "as labels=."
+            )
+    if (found == UNPAIRED).all() and len(alike := _find_longer_names(mine[0], partners)) > 1:
+        raise _make_ambiguity_error(where, images[0], alike, remedy)
+    return found
+
+
+def _match(mine: Sequence[str], theirs: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+    """The position of each of `mine` among `theirs`, and `theirs` in the shortened form that was compared."""
+    probe, known = mine[:: len(mine) // _PROBE + 1], set(theirs)
+
+    def count_matches(cuts: tuple[Cut, Cut]) -> int:
+        own, (folder, ending) = cuts
+        # Never swap a numbered ending for another ending, since a_1 and a_2 are different images.
+        if re.match(r".\d+\b", own[1].replace("_", ".")) and ending:
+            return 0
+        return sum(folder + _cut(path, own) + ending in known for path in probe)
+
+    own, other = max(itertools.product(_list_cuts(mine), _list_cuts(theirs)), key=count_matches)
+    theirs = [_cut(path, other) for path in theirs]
+    positions = {path: position for position, path in enumerate(theirs)}
+    return np.array([positions.get(_cut(path, own), UNPAIRED) for path in mine]), theirs
+
+
+def _list_cuts(paths: Sequence[str]) -> list[Cut]:
+    """The wrapping folders and name endings that all these paths share and could do without, the shortest first."""
+    start = _shared_start(paths)
+    names = [path.rpartition("/")[2][:0:-1] for path in paths]  # backwards, and without the first letter
+    end = _shared_start(names)[::-1]
+    folders = ["", *(start[: match.end()] for match in re.finditer("/", start))]
+    endings = ["", *(end[match.start() :] for match in reversed(list(re.finditer(r"[_.-]", end))))]
+    return [(folder, ending) for ending in endings for folder in folders]
+
+
+def _shared_start(texts: Sequence[str]) -> str:
+    return os.path.commonprefix([min(texts), max(texts)])  # noqa: RUF071
+
+
+def _cut(path: str, cut: Cut) -> str:
+    return path[len(cut[0]) : len(path) - len(cut[1])]
+
+
+def _find_longer_names(image: str, partners: Sequence[str]) -> list[str]:
+    """The partners whose names go on from the image's, with or without its own ending."""
+    name = image.rpartition("/")[2]
+    for start in filter(None, (name, name.rpartition("_")[0])):
+        if found := [
+            path for path in partners if re.match(rf"{re.escape(start)}[_.-]\D", path.rpartition("/")[2])
+        ]:
+            return found
+    return []
+
+
+def _make_ambiguity_error(where: str, image: str, candidates: Sequence[str], remedy: str) -> SourceError:
+    return SourceError(
+        f"{where}: {quote(candidates, 4)} could each belong to '{printable(image)}'. {remedy}."
+    )
