@@ -21,6 +21,7 @@ from imagedata._formats.base import CONTENT, FIELD_PREFIX
 from imagedata._index import make_rows_table, with_metadata
 from imagedata._opening import Indexer
 from imagedata._source import Scanner
+from imagedata._source.scanning import ScanInfo
 
 PHOTO_BYTES, CLASSES = 100_000, 1000
 
@@ -40,7 +41,7 @@ def make_up_scan(kind: str, shard: int, count: int) -> pa.Table:
             FIELD_PREFIX + "label", labels
         )
         fields = [Field("filename", "text"), Field("image", "image"), Field("label", "value")]
-        return with_metadata(rows, [kind, fields, 0, False, None])
+        return with_metadata(rows, ScanInfo(kind, fields))
     length = PHOTO_BYTES - 2048
     images = make_rows_table(name(".jpg"), offset=offsets + 512, length=length, size=length)
     sides = make_rows_table(name(".cls"), offset=offsets + PHOTO_BYTES - 512, length=3, size=3)
@@ -50,9 +51,7 @@ def make_up_scan(kind: str, shard: int, count: int) -> pa.Table:
             sides.append_column(CONTENT, labels.cast(pa.large_string()).cast(pa.large_binary())),
         ]
     )
-    return with_metadata(
-        rows.take(np.arange(2 * count).reshape(2, -1).T.ravel()), [kind, None, 0, False, None]
-    )
+    return with_metadata(rows.take(np.arange(2 * count).reshape(2, -1).T.ravel()), ScanInfo(kind))
 
 
 def fill(folder: Path, kind: str, shards: int, each: int) -> None:

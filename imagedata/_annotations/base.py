@@ -10,7 +10,7 @@ import pyarrow as pa
 from imagedata._errors import SourceError
 from imagedata._labels.rules import LabelRules
 from imagedata._labels.table import SampleTable
-from imagedata._source import Catalog
+from imagedata._source import Catalog, CatalogRef
 
 Kind = Literal["masks", "boxes"]
 
@@ -36,7 +36,7 @@ class TargetInfo(NamedTuple):
     kind: Kind
     origin: str  # for people
     unpaired: Sequence[str] = ()  # masks or annotations that have no image
-    catalog: tuple[str, str, list[tuple[str, str]]] | None = None  # key, name and affixes, if it is another
+    catalog: CatalogRef | None = None  # of the masks, if they lie in another source
     field: str | None = None  # of the record that holds the mask
     fill: float = 255
     dtype: str = "int64"

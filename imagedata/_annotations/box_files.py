@@ -66,13 +66,13 @@ class BoxFiles:
         """The catalog's key, and the time of each file for which the listing gave none, so that an edit is noticed."""
         files, table = self._files, RowLookup(self._files.table)
         unstamped = [
-            row for row in self._rows.values() if table[row].check == UNKNOWN and files.format == "folder"
+            row for row in self._rows.values() if table[row].check == UNKNOWN and files.format.is_loose
         ]
         urls = (
             folder.make_span(files.entries[table[row].file].url, files.names[row], table[row]).url
             for row in unstamped
         )
-        return [files.saved_as, files.affixes, digest([files.context.storage.stat(url)[2:] for url in urls])]
+        return [files.ref, digest([files.context.storage.stat(url)[2:] for url in urls])]
 
     def pair_with_samples(
         self, images: Catalog, table: SampleTable, rules: LabelRules, is_listed: bool

@@ -1,7 +1,6 @@
 """Masks, as references to stored bytes: files in a tree, or a field of each image's record."""
 
 import re
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -69,7 +68,7 @@ class MaskFiles:
     def __init__(self, masks: Catalog, options: TargetOptions) -> None:
         self._masks, self._options = masks, options
         self.catalog = masks if options.sources else None
-        self.version: Any = self.catalog and [masks.saved_as, masks.name, masks.affixes]
+        self.version = masks.ref if options.sources else None
 
     def pair_with_samples(
         self, images: Catalog, table: SampleTable, rules: LabelRules, is_listed: bool

@@ -8,7 +8,15 @@ import pyarrow as pa
 from imagedata._annotations import TargetInfo
 from imagedata._dataset.targets import Boxes, Masks
 from imagedata._index import CatalogRow, Texts, as_array, as_numpy, digest, load_table, read_metadata
-from imagedata._source import Catalog, CatalogReader, ReadContext
+from imagedata._source import Catalog, CatalogReader, CatalogRef, ReadContext, SmallFile
+
+
+class TableInputs(NamedTuple):
+    """What the table of columns depends on, besides the recipe and the catalog."""
+
+    list_file: SmallFile | None
+    siblings: list[list[str]]  # the class names of each split beside the source
+    walked: bool = True
 
 
 class IndexInfo(NamedTuple):
@@ -18,11 +26,9 @@ class IndexInfo(NamedTuple):
     label_columns: list[str]
     label_origin: str | None  # for people
     warnings: list[str]
-    catalog: str  # the key that it is saved under
-    name: str
-    affixes: list[tuple[str, str]]
-    inputs: Any  # what the recipe needs to make the same table of columns again
-    targets: Any = None  # a TargetInfo
+    catalog: CatalogRef
+    inputs: TableInputs
+    targets: TargetInfo | None = None
 
 
 class DatasetIndex:
@@ -37,10 +43,10 @@ class DatasetIndex:
         self.saved_as = key
         self.table = table
         self.catalog = catalog
-        self.info = IndexInfo(*read_metadata(table))
+        self.info: IndexInfo = read_metadata(table, IndexInfo)
         self.reader = CatalogReader(catalog)
         self.rows = as_numpy(table["row"])
-        self.target_info = self.info.targets and TargetInfo(*self.info.targets)
+        self.target_info = self.info.targets
         self.targets: Masks | Boxes | None = None
         if info := self.target_info:
             self.targets = (
@@ -66,13 +72,10 @@ class DatasetIndex:
         """Load the index and its catalogs from the node's store. None if any is missing."""
         if (table := load_table(key, context.store)) is None:
             return None
-        info = IndexInfo(*read_metadata(table))
-        catalog = _load_catalog(info.catalog, info.name, info.affixes, context)
-        other = info.targets and TargetInfo(*info.targets).catalog
-        masks = other and _load_catalog(other[0], other[1], other[2], context.for_other_source())
-        return (
-            None if catalog is None or (other and masks is None) else cls(table, key, catalog, masks or None)
-        )
+        info: IndexInfo = read_metadata(table, IndexInfo)
+        catalog, other = Catalog.load(info.catalog, context), info.targets.catalog if info.targets else None
+        masks = Catalog.load(other, context.for_other_source()) if other else None
+        return None if catalog is None or (other and masks is None) else cls(table, key, catalog, masks)
 
     def identity(self) -> str:
         """A hash that is equal on two hosts if their samples are. It leaves out the mtimes of local files, which may
@@ -85,10 +88,3 @@ class DatasetIndex:
         for column in map(as_array, self.table.columns):
             parts += [column.offsets, column.values] if pa.types.is_large_list(column.type) else [column]
         return digest(*parts)
-
-
-def _load_catalog(
-    key: str, name: str, affixes: list[tuple[str, str]], context: ReadContext
-) -> Catalog | None:
-    table = load_table(key, context.store)
-    return None if table is None else Catalog(table, key, name, affixes, context)

@@ -60,9 +60,11 @@ class Samples:
         self.limits = context.options.limits
         self.counters = context.counters
         targets = self._index.target_info
-        self.target_kind: str | None = targets and targets.kind  # "masks" or "boxes", if the labels are such
+        self.target_kind: str | None = (
+            targets.kind if targets else None
+        )  # "masks" or "boxes", if the labels are such
         self.mask_fill: float = targets.fill if targets else 255
-        self.mask_dtype: str | None = targets and targets.dtype
+        self.mask_dtype: str | None = targets.dtype if targets else None
 
     @property
     def classes(self) -> list[str] | None:
@@ -80,7 +82,7 @@ class Samples:
     @property
     def summary(self) -> SourceSummary:
         catalog = self._index.catalog
-        size = None if catalog.format == "folder" else sum(entry.size for entry in catalog.entries)
+        size = None if catalog.format.is_loose else sum(entry.size for entry in catalog.entries)
         urls = [entry.url for entry in catalog.entries]
         targets = self._index.target_info
         origin = targets.origin if targets else self._index.info.label_origin
@@ -88,7 +90,7 @@ class Samples:
         is_versioned = any(not entry.is_dir and portable_version(entry) for entry in entries)
         unpaired = targets.unpaired if targets else ()
         return SourceSummary(
-            catalog.format, urls, size, catalog.roles is not None, is_versioned, origin, unpaired
+            catalog.format.name, urls, size, catalog.roles is not None, is_versioned, origin, unpaired
         )
 
     @property

@@ -1,43 +1,25 @@
-"""One module per container. To add one, write a module that meets `Format`, and list it here."""
+"""One module for each container. To add one, write a module that defines a `Format`, and list it in FORMATS."""
 
-import importlib
 import re
 
-from imagedata._formats.base import (
-    ColumnarFormat,
-    Field,
-    Format,
-    GroupedFormat,
-    ImageOptions,
-    OutputShard,
-    Payload,
-    RenamingFormat,
-    Scan,
-    ScanOptions,
-)
+from imagedata._formats import folder, parquet, tar, tfrecord, zip
+from imagedata._formats.base import Field, Format, ImageOptions, OutputShard, Payload, Scan, ScanOptions
 from imagedata._formats.file import File
 
 __all__ = [
-    "NAMES",
-    "ColumnarFormat",
+    "FORMATS",
     "Field",
     "File",
     "Format",
-    "GroupedFormat",
     "ImageOptions",
     "OutputShard",
     "Payload",
-    "RenamingFormat",
     "Scan",
     "ScanOptions",
-    "explain_unknown",
-    "get_format",
-    "identify",
-    "sniff",
 ]
 
-# In the order of sniffing. Imported on first use, so that reading a zip loads no Parquet or protobuf.
-NAMES = ("zip", "tar", "parquet", "tfrecord")
+# By name, in the order of sniffing. A module imports a slow library only when it is used.
+FORMATS = {module.FORMAT.name: module.FORMAT for module in (folder, zip, tar, parquet, tfrecord)}
 
 _OTHERS = {
     rb"\Z": "is empty. Copy or download it again",
@@ -55,20 +37,22 @@ _OTHERS = {
 }
 
 
-def get_format(name: str) -> Format:
-    return importlib.import_module(f"{__name__}.{name}")
+def sniff(head: bytes) -> Format | None:
+    return next((format for format in FORMATS.values() if format.sniff(head)), None)
 
 
-def sniff(head: bytes) -> str | None:
-    return next((name for name in NAMES if get_format(name).sniff(head)), None)
-
-
-def identify(file: File, head: bytes) -> str | None:
+def identify(file: File, head: bytes) -> Format | None:
     """The format of a file, by its content."""
-    if name := sniff(head):
-        return name
+    if format := sniff(head):
+        return format
     # A zip is found from its end, and anything may stand before it.
-    return "zip" if b"PK\x05\x06" in bytes(file.at(max(file.find_size() - 65557, 0), 65557)) else None
+    return zip.FORMAT if b"PK\x05\x06" in bytes(file.at(max(file.find_size() - 65557, 0), 65557)) else None
+
+
+def find_by_suffix(name: str) -> Format | None:
+    """The format that a file's name suggests, also where the name goes on with the suffix of a compression."""
+    name = re.sub(r"\.(gz|bz2|xz|zst|zlib)$", "", name.lower().replace(".tgz", ".tar"))
+    return next((format for format in FORMATS.values() if name.endswith(format.suffixes)), None)
 
 
 def explain_unknown(head: bytes) -> str | None:

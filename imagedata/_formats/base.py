@@ -1,8 +1,8 @@
-"""The interface that every container format has."""
+"""What a container format says about itself, and the values that pass between it and the layers above."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
-from typing import BinaryIO, Literal, NamedTuple, Protocol, runtime_checkable
+from collections.abc import Callable, Iterable, Sequence
+from typing import BinaryIO, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -46,9 +46,7 @@ class ImageOptions:
 
 
 class Field(NamedTuple):
-    """One of a record's fields. Its `kind` decides whether it may be chosen automatically as the image, key or
-    label.
-    """
+    """One of a record's fields. Its `kind` decides whether it is a candidate for the image, key or label."""
 
     name: str
     kind: Literal["image", "text", "value", "other"]
@@ -59,9 +57,7 @@ class Field(NamedTuple):
 
 
 class Scan(NamedTuple):
-    """What one file holds. It does not depend on which image or label is chosen, so it serves every ``open`` of that
-    file.
-    """
+    """What one file holds. It does not depend on the chosen image or label, so it serves every ``open``."""
 
     rows: pa.Table  # a ``make_rows_table``, perhaps with CONTENT and the values of fields
     fields: Sequence[Field] | None = None  # of records. None if the rows are the files of a tree
@@ -77,45 +73,32 @@ class OutputShard(NamedTuple):
     reencoded: bool = False  # whether an image may no longer be of the kind that its key's suffix says
 
 
-class Format(Protocol):
-    """A module that reads and writes one kind of container. It never fetches samples itself."""
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Format:
+    """One kind of container. It never fetches samples itself, and other layers ask for its traits, not its name."""
 
-    SUFFIXES: tuple[str, ...]
+    name: str  # as format= takes it
+    title: str  # for messages
+    suffixes: tuple[str, ...]
+    # Whether a file that starts with these (up to 512) bytes is of this format.
+    sniff: Callable[[bytes], bool]
+    # Finds where the members or records lie, and which fields the records have.
+    scan: Callable[[File, ScanOptions], Scan]
+    # Checks a row's bytes and takes the image out. A SampleError gives only the cause and remedy.
+    extract: Callable[[Bytes, CatalogRow, ImageOptions], Payload]
+    # Writes one file from start to end, holding few images at a time.
+    write: Callable[[BinaryIO, OutputShard, Iterable[bytes]], None] | None = None
+    # Reads a value or null for each record, of a field that the scan left in the file.
+    read_field: Callable[[File, Field, ScanOptions], pa.Array] | None = None
+    # Applies the names that another file gives the fields, since a saved scan must not depend on that file.
+    rename_fields: Callable[[File, Sequence[Field]], Sequence[Field]] | None = None
+    # Only for rows without random access, which lie in groups that are read whole: yields the bytes that `extract`
+    # takes, for each row of a group. A row's `codec` is then its group, and its `offset` its number in the group.
+    unpack: Callable[[File, int, ImageOptions], Iterable[bytes]] | None = None
 
-    def sniff(self, head: bytes) -> bool:
-        """Whether a file that starts with these (up to 512) bytes is of this format."""
-
-    def scan(self, file: File, options: ScanOptions) -> Scan:
-        """Where the members or records lie, and which fields the records have."""
-
-    def extract(self, data: Bytes, row: CatalogRow, options: ImageOptions) -> Payload:
-        """Check a row's bytes and take the image out. A SampleError gives only the cause and remedy."""
-
-    def write(self, out: BinaryIO, shard: OutputShard, images: Iterable[bytes]) -> None:
-        """Write one file from start to end, holding few images at a time."""
-
-
-@runtime_checkable
-class ColumnarFormat(Protocol):
-    """A format whose scan leaves the values of some fields in the file."""
-
-    def read_field(self, file: File, field: Field, options: ScanOptions) -> pa.Array:
-        """A value or null for each record."""
-
-
-@runtime_checkable
-class RenamingFormat(Protocol):
-    """A format whose fields may be named by another file, on which a scan must not depend."""
-
-    def rename_fields(self, file: File, fields: Sequence[Field]) -> Sequence[Field]: ...
-
-
-@runtime_checkable
-class GroupedFormat(Protocol):
-    """A format that stores its rows in groups which can only be read whole.
-
-    A row's `codec` is its group, and its `offset` its number in the group.
-    """
-
-    def unpack(self, file: File, group: int, options: ImageOptions) -> Iterable[bytes]:
-        """The bytes that ``extract`` takes, for each row of a group."""
+    companions: str = ""  # a pattern for the names of files that lie beside its shards, and are none
+    is_loose: bool = False  # its rows are the files of a folder
+    is_archive: bool = False  # its rows are members with names, unless ``pack`` wrote it
+    scans_whole_file: bool = False  # its scan goes from start to end, for want of a directory
+    may_be_empty: bool = False  # a file of no bytes is a shard without records
+    forms_tables: bool = False  # folders such as label=3 add columns, and a log may say which files count

@@ -1,23 +1,25 @@
-"""Loose files in a folder tree. Each is read whole, so there is nothing to extract."""
+"""Loose files in a folder tree. Each is read whole, and a storage's listing takes the place of a scan."""
 
 import re
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagedata._formats.base import Scan
+from imagedata._errors import SampleError
+from imagedata._formats.base import Format, ImageOptions, Scan, ScanOptions
+from imagedata._formats.file import File
 from imagedata._index import CatalogRow, as_array, as_scalar, make_rows_table
-from imagedata._storage import TO_END, Span, urls
+from imagedata._storage import TO_END, Bytes, Span, urls
 
 
-def scan(listing: pa.Table) -> Scan:
+def make_rows(listing: pa.Table) -> pa.Table:
     """A storage's listing as rows. A folder's name ends in a slash, as in a zip."""
     names = as_array(listing["name"])
     slash, nothing = (as_scalar(text) for text in ("/", ""))
     names = pc.binary_join_element_wise(
         names, pc.if_else(as_array(listing["is_dir"]), slash, nothing), nothing
     )
-    return Scan(make_rows_table(names, length=TO_END, size=listing["size"], check=listing["stamp"]))
+    return make_rows_table(names, length=TO_END, size=listing["size"], check=listing["stamp"])
 
 
 def make_span(root: str, name: str, row: CatalogRow) -> Span:
@@ -26,3 +28,24 @@ def make_span(root: str, name: str, row: CatalogRow) -> Span:
         root = re.sub(r"(?<![:/])/.*", "", root) if urls.scheme(root) else ""
         return Span(root + name, row.size, row.check, 0, TO_END)
     return Span(urls.join(root, name), row.size, row.check, 0, TO_END)
+
+
+def _scan(file: File, options: ScanOptions) -> Scan:
+    raise file.error("it is a file, and no folder. Leave format= out.")
+
+
+def _extract(data: Bytes, row: CatalogRow, options: ImageOptions) -> Bytes:
+    if len(data) > (most := options.limits.member_bytes):
+        raise SampleError(options.limits.explain_excess("member_bytes", f"it has more than {most:,} bytes"))
+    return data
+
+
+FORMAT = Format(
+    name="folder",
+    title="folder",
+    suffixes=(),
+    sniff=lambda _: False,
+    scan=_scan,
+    extract=_extract,
+    is_loose=True,
+)

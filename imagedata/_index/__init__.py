@@ -12,11 +12,10 @@ from imagedata._index.columns import (
     as_numpy,
     as_scalar,
     make_rows_table,
-    read_metadata,
     take,
-    with_metadata,
 )
 from imagedata._index.local import digest, load_or_build, load_table
+from imagedata._index.metadata import read_metadata, with_metadata
 from imagedata._index.shared import SharedIndex
 from imagedata._index.table_file import LongTable
 

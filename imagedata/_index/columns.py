@@ -1,6 +1,5 @@
 """The columns that say where a sample's bytes are, and quick access to single rows."""
 
-import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -84,15 +83,6 @@ def take(column: pa.Array | pa.ChunkedArray, positions: np.ndarray) -> pa.Array:
     if len(positions) and positions.min() < 0:
         indices = pc.if_else(as_arrow(positions >= 0), indices, pa.nulls(len(positions), indices.type))
     return as_array(column).take(indices)
-
-
-def read_metadata(table: pa.Table) -> Any:
-    """The JSON value that was saved with a table."""
-    return json.loads(table.schema.metadata[b"imagedata"])
-
-
-def with_metadata(table: pa.Table, value: Any) -> pa.Table:
-    return table.replace_schema_metadata({"imagedata": json.dumps(value)})
 
 
 class RowLookup:

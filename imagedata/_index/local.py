@@ -16,7 +16,7 @@ from imagedata._index.columns import Texts, as_array, as_numpy
 from imagedata._store import Store
 
 # Part of every file name. Raise it when a table's layout, or what a scan or a label rule gives, changes.
-VERSION = 6
+VERSION = 7
 
 _log = logging.getLogger("imagedata")
 _warned: weakref.WeakSet[Store] = weakref.WeakSet()

@@ -52,7 +52,7 @@ def describe(dataset: Dataset, sample: int, mode: str) -> dict[str, Any]:
     return {
         "source": pipeline.samples.name,
         "format": summary.format,
-        "files": len(dataset) if summary.format == "folder" else len(summary.urls),
+        "files": len(dataset) if summary.size is None else len(summary.urls),
         "samples": len(dataset),
         "bytes": size,
         "bytes_estimated": estimated,

@@ -134,7 +134,7 @@ def _class_at(folder: str | None, level: str, nested: dict[str, str]) -> str:
 
 def _find_sibling_classes(groups: FolderGroups) -> list[set[str]]:
     """The classes of the other splits in the same archives."""
-    own = {posixpath.basename(inner[:-1]) for _, inner in groups.catalog.affixes}
+    own = {posixpath.basename(inner[:-1]) for inner in groups.catalog.inner_folders}
     if not all(map(parse_split, own)):
         return []
     parts = {part for folder in groups.folders for part in folder.split("/")} - own
@@ -149,8 +149,8 @@ def _merge_part_trees(
     groups: FolderGroups, relative: list[str | None], known: Collection[str]
 ) -> list[str | None]:
     """The folders of several archives as one tree: without wrapping folders, or under the archives' names."""
-    loose = groups.catalog.format == "folder"
-    stems = [posixpath.basename(prefix[:-1]) for prefix, _ in groups.catalog.affixes]
+    loose = groups.catalog.format.is_loose
+    stems = [posixpath.basename(prefix[:-1]) for prefix in groups.catalog.prefixes]
     stems = stems if loose else [name.partition(".")[0] for name in stems]
     if len(stems) == 1:
         return relative

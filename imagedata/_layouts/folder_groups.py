@@ -41,7 +41,7 @@ class FolderGroups:
 
     def relative_folders(self, split: str | None = None) -> list[str | None]:
         """Each group's folder inside the source, or inside its sibling `split`. None if it lies outside."""
-        inners = [inner for _, inner in self.catalog.affixes]
+        inners = self.catalog.inner_folders
         if split is not None:
             inners = [posixpath.join(posixpath.dirname(inner[:-1]), split, "") for inner in inners]
         return [
@@ -90,7 +90,7 @@ class FolderGroups:
     def sorted_rows(self, rank: np.ndarray | None = None) -> np.ndarray:
         """The images' rows by their group's rank, then by file and name. Of equal names, the last counts."""
         rank = np.where(self._inside(), 0, LEFT_OUT) if rank is None else rank
-        rows, files = self._rows_in(rank != LEFT_OUT), len(self.catalog.affixes)
+        rows, files = self._rows_in(rank != LEFT_OUT), len(self.catalog.files)
         major = np.maximum(rank, 0) * files + np.array([file for file, _ in self.pairs], np.int64)
         # A first pass on small integers puts each class's names side by side, where they sort in the cache.
         major = major.astype(np.min_scalar_type(major.max(initial=0)))[self.group[rows]]

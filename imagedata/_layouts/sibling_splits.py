@@ -27,7 +27,7 @@ def find_sibling_classes(
     `names_in` gives the class names in a catalog's label column, or None if its labels are its folders.
     """
     storage = own.context.storage
-    if any(inner for _, inner in own.affixes) or not (siblings := _find_sibling_urls(storage, url)):
+    if any(own.inner_folders) or not (siblings := _find_sibling_urls(storage, url)):
         return []
     if (names := names_in(own)) == []:  # numbers need no classes, so no other split is scanned for them
         return []
@@ -35,7 +35,7 @@ def find_sibling_classes(
     stated, trees = [], []
     for sibling in siblings:
         try:
-            is_plain = names is None and own.format == "folder"
+            is_plain = names is None and own.format.is_loose
             if is_plain and (quick := _list_class_folders(storage, sibling, mine)) is not None:
                 trees.append(quick)
             elif (theirs := names_in(catalog := catalog_at(sibling))) is None:

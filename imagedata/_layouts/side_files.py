@@ -120,7 +120,7 @@ class SideFiles:
         catalog, reader, pairs = self._catalog, CatalogReader(self._catalog), self.find_rows(suffix)
         for file, of_file in self._by_file():
             paired = of_file[pairs[of_file] != _NONE]
-            scan = None if catalog.format == "folder" else catalog.scanner.scan(catalog.entries[file]).rows
+            scan = None if catalog.format.is_loose else catalog.scanner.scan(catalog.entries[file]).rows
             for positions in (paired[at : at + _READ_AT_ONCE] for at in range(0, len(paired), _READ_AT_ONCE)):
                 rows, contents = pairs[positions], pa.nulls(len(positions), pa.large_binary())
                 if scan is not None and CONTENT in scan.column_names:
@@ -135,7 +135,7 @@ class SideFiles:
     def _column(self, suffix: str, name: str) -> Column:
         origin = f"the .{suffix} file beside each image"
         origin = origin if suffix == name else f"the field '{name}' of {origin}"
-        unversioned = self._catalog.format == "folder" and bool(
+        unversioned = self._catalog.format.is_loose and bool(
             np.isin(
                 as_numpy(self._catalog.table["check"])[self.find_rows(suffix)], (UNKNOWN, UNSTAMPED)
             ).any()

@@ -22,7 +22,7 @@ def take_subfolders_as_classes(
     """
     catalog, relative = groups.catalog, groups.relative_folders()
     # An archive is usually made of the folder that holds the classes, and so wraps them in it.
-    level = "" if catalog.format == "folder" else find_class_level(groups.count_images(relative))
+    level = "" if catalog.format.is_loose else find_class_level(groups.count_images(relative))
     if level is None:
         level = next(
             (folder.rpartition("/")[0].rpartition("/")[0] + "/" for folder in groups.count_images(relative)),
@@ -34,7 +34,7 @@ def take_subfolders_as_classes(
         for folder in relative
     ]
     tops = [folder.partition("/")[0] for folder in inside]
-    tops = [top.removesuffix(".tar") for top in tops] if catalog.format == "tar" else tops
+    tops = [top.removesuffix(".tar") for top in tops] if catalog.is_stream else tops
     classes = sorted(set(tops) - {""})
     order = {name: position for position, name in enumerate(classes)}
     walk = sorted(range(len(inside)), key=lambda group: (tops[group], inside[group][:-1]))

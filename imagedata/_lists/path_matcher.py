@@ -30,8 +30,7 @@ class PathMatcher:
         self._catalog = catalog
         self._under = under
         self._rows = catalog.rows_in_source()
-        is_plain = not any(map(any, catalog.affixes))  # so the keys are the names, and need no copy
-        self._keys = as_array(catalog.table["name"]) if is_plain else catalog.keys(self._rows)
+        self._keys = as_array(catalog.table["name"]) if catalog.keys_are_names else catalog.keys(self._rows)
 
     def select_known(self, cells: Collection[str]) -> set[str]:
         """Those of the `cells` that name an image."""
@@ -135,7 +134,7 @@ class PathMatcher:
         found.
         """
         names = pc.replace_substring(names, "\\", "/")
-        if self._catalog.format == "folder" and len(self._catalog.entries) == 1:
+        if self._catalog.format.is_loose and len(self._catalog.entries) == 1:
             root = urls.join(self._catalog.entries[0].url, "-")[:-1]
             for start in {root, "/" + root.partition("://")[2].partition("/")[2]} - {"/"}:
                 names = pc.if_else(
@@ -153,7 +152,7 @@ class PathMatcher:
         last the folders.
         """
         forms = [_decompose(keys)]
-        if any(prefix for prefix, _ in self._catalog.affixes):
+        if any(self._catalog.prefixes):
             forms.append(_decompose(self._catalog.keys(rows, prefixed=False)))
         yield from ((form, rows, False) for form in forms)
         images = [form.filter(as_arrow(image)) for form in forms]

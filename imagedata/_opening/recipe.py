@@ -3,13 +3,13 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
 from imagedata._annotations import TargetOptions, locate_targets
-from imagedata._dataset.index import DatasetIndex, IndexInfo
+from imagedata._dataset.index import DatasetIndex, IndexInfo, TableInputs
 from imagedata._errors import SourceError, SourceNotFoundError
 from imagedata._formats import field_names, folder
 from imagedata._index import CatalogRow, as_arrow, digest, load_or_build, read_metadata, with_metadata
@@ -28,22 +28,8 @@ from imagedata._source import (
     make_unwalked_catalog,
     open_catalog,
 )
-from imagedata._storage import Entry
 
 Walk = Literal["always", "never", "if needed"]  # a folder for which a list is given
-
-
-class _Inputs(NamedTuple):
-    """What the table of columns depends on, besides the recipe and the catalog."""
-
-    list_file: SmallFile | None
-    siblings: list[list[str]]  # the class names of each split beside the source
-    walked: bool = True
-
-    @classmethod
-    def from_json(cls, saved: list[Any]) -> "_Inputs":
-        file, *rest = saved
-        return cls(file and SmallFile(Entry(*file[0]), file[1]), *rest)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,14 +49,14 @@ class Recipe:
         list_url = None if self.labels is None else self.labels if isinstance(self.labels, str) else ""
         located = locate_source(context.storage, self.sources, context.options, list_url)
         catalog = open_catalog(context, located)
-        inputs = _Inputs(list_file, self._find_sibling_classes(catalog))
+        inputs = TableInputs(list_file, self._find_sibling_classes(catalog))
         index = self._make_index(catalog, inputs, located.warnings, lambda: self._make_table(catalog, inputs))
         pa.default_memory_pool().release_unused()  # or every forked worker would inherit what the build used
         return index
 
     def rebuild_table(self, index: DatasetIndex) -> SampleTable:
         """Make the table of columns that `index` was built from again."""
-        return self._make_table(index.catalog, _Inputs.from_json(index.info.inputs))
+        return self._make_table(index.catalog, index.info.inputs)
 
     def _find_list_file(self, context: ReadContext) -> SmallFile | None:
         if not isinstance(self.labels, str):
@@ -82,7 +68,7 @@ class Recipe:
             )
         return file
 
-    def _make_table(self, catalog: Catalog, inputs: _Inputs) -> SampleTable:
+    def _make_table(self, catalog: Catalog, inputs: TableInputs) -> SampleTable:
         # Masks or boxes are the labels, so the table only gives the images and the other columns.
         rules = (
             dataclasses.replace(self.rules, labelled=False, label_field=()) if self.targets else self.rules
@@ -128,7 +114,7 @@ class Recipe:
         if not all(field_names.match(image_list.columns, name) for name in self.rules.label_names):
             return None  # class folders and side files are only seen in a walk
         catalog = make_unwalked_catalog(context, root, image_list.paths)
-        inputs = _Inputs(list_file, [], walked=False)
+        inputs = TableInputs(list_file, [], walked=False)
         return self._make_index(
             catalog, inputs, [], lambda: make_list_table(catalog, image_list, None, self.rules, [])
         )
@@ -172,11 +158,15 @@ class Recipe:
             names = found and (found.classes if found.are_sorted else [])
             return with_metadata(pa.table({}), names), bool(found and found.is_unversioned)
 
-        key = digest("class names", catalog.saved_as, catalog.affixes, dataclasses.asdict(self.rules))
+        key = digest("class names", catalog.ref, dataclasses.asdict(self.rules))
         return read_metadata(_load_or_build_with_key(key, build, catalog.context)[0])
 
     def _make_index(
-        self, catalog: Catalog, inputs: _Inputs, warnings: list[str], make_table: Callable[[], SampleTable]
+        self,
+        catalog: Catalog,
+        inputs: TableInputs,
+        warnings: list[str],
+        make_table: Callable[[], SampleTable],
     ) -> DatasetIndex:
         located = locate_targets(self.targets, catalog) if self.targets else None
 
@@ -184,9 +174,7 @@ class Recipe:
             table = make_table()
             unused = find_unused_options(catalog, self.labels, self.rules, self.targets)
             all_warnings = [*warnings, *catalog.warnings, *unused, *table.warnings]
-            info = IndexInfo(
-                None, [], None, all_warnings, catalog.saved_as, catalog.name, catalog.affixes, inputs
-            )
+            info = IndexInfo(None, [], None, all_warnings, catalog.ref, inputs)
             if located:
                 kept, columns, target_info, classes, more = located.pair_with_samples(
                     catalog, table, self.rules, self.labels is not None
@@ -213,7 +201,7 @@ class Recipe:
             each and dataclasses.asdict(each) for each in (catalog.context.options, self.rules, self.targets)
         ]
         versions = [inputs, frame, located and located.version]
-        key = digest("labelled", catalog.saved_as, catalog.name, catalog.affixes, options, warnings, versions)
+        key = digest("labelled", catalog.ref, options, warnings, versions)
         return DatasetIndex(
             *_load_or_build_with_key(key, build, catalog.context),
             catalog,

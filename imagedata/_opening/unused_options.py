@@ -24,7 +24,7 @@ def find_unused_options(
         "raw_dtype": options.raw_dtype and (not catalog.roles or catalog.is_packed_archive or is_encoded),
         "metadata_encoding": options.metadata_encoding != "utf-8"
         and not targets
-        and catalog.format not in ("zip", "tar"),
+        and not catalog.format.is_archive,
         "encoding": rules.encoding not in ("utf-8", "utf-8-sig") and not (has_text or has_boxes),
     }
     return [

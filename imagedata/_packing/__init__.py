@@ -62,30 +62,32 @@ def pack(
     try:
         url = storage.resolve(urls.make_absolute(destination))
         storage.warn_of_unused_options(url)
-        format = _format_for(url)
+        write = _writer_for(url)
         target = Destination(storage, url, shards, overwrite)
         contents = collect_contents(dataset, labels, classes, resize, quality)
         target.refuse_among(contents.sources)
         if contents.count < (shards or 1):
             raise ArgumentError(f"{contents.count:,} samples cannot fill {shards or 1:,} files")
         if dry_run:
-            return Packed(target.files, contents.count, _estimate_size(format, contents))
+            return Packed(target.files, contents.count, _estimate_size(write, contents))
         bounds = [contents.count * shard // len(target.files) for shard in range(len(target.files) + 1)]
         with target.drafts() as drafts, progress("Packing", contents.count) as advance:
             for draft, (start, stop) in zip(drafts, itertools.pairwise(bounds), strict=True):
                 part = range(start, stop)
                 with storage.create(draft) as out:
-                    format.write(out, contents.shard(part), _report_progress(contents.images(part), advance))
+                    write(out, contents.shard(part), _report_progress(contents.images(part), advance))
         return Packed(target.files, contents.count, sum(storage.stat(file).size for file in target.files))
     finally:
         storage.close()
 
 
-def _format_for(url: str) -> formats.Format:
-    for format in map(formats.get_format, formats.NAMES):
-        if url.lower().endswith(format.SUFFIXES):
-            return format
-    suffixes = ", ".join(formats.get_format(name).SUFFIXES[0] for name in formats.NAMES)
+def _writer_for(url: str) -> Callable[..., None]:
+    writers = {
+        end: format.write for format in formats.FORMATS.values() for end in format.suffixes if format.write
+    }
+    if write := writers.get(os.path.splitext(url.lower())[1]):
+        return write
+    suffixes = ", ".join(format.suffixes[0] for format in formats.FORMATS.values() if format.write)
     raise ArgumentError(
         f"{urls.for_display(url)}: the suffix chooses the format, so end it in one of {suffixes}"
     )
@@ -105,8 +107,8 @@ class _SizeCounter(io.RawIOBase):
         return len(data)
 
 
-def _estimate_size(format: formats.Format, contents: PackContents) -> int:
+def _estimate_size(write: Callable[..., None], contents: PackContents) -> int:
     """Estimate the size by packing a few samples that are spread over the set."""
     sample, counter = range(0, contents.count, -(-contents.count // _ESTIMATE_SAMPLES)), _SizeCounter()
-    format.write(counter, contents.shard(sample), contents.images(sample))  # type: ignore[arg-type]
+    write(counter, contents.shard(sample), contents.images(sample))
     return counter.size * contents.count // len(sample)

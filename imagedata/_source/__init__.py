@@ -1,6 +1,6 @@
 """From what a user names to rows, and from a row to its payload: the same for every storage and format."""
 
-from imagedata._source.catalog import Catalog
+from imagedata._source.catalog import Catalog, CatalogRef
 from imagedata._source.cataloguing import make_unwalked_catalog, open_catalog
 from imagedata._source.context import ReadContext, SourceOptions
 from imagedata._source.locating import LocatedSource, locate_path, locate_source
@@ -13,6 +13,7 @@ from imagedata._source.unpacked import UnpackedCopies
 __all__ = [
     "Catalog",
     "CatalogReader",
+    "CatalogRef",
     "Fetched",
     "LocatedSource",
     "Locations",

@@ -4,14 +4,14 @@ import dataclasses
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from imagedata._errors import SourceError
-from imagedata._formats import folder
+from imagedata._formats import FORMATS, Field, Format, folder
 from imagedata._formats.field_names import quote
 from imagedata._index import (
     LongTable,
@@ -22,17 +22,17 @@ from imagedata._index import (
     make_rows_table,
     with_metadata,
 )
-from imagedata._source.catalog import Catalog, CatalogFile, CatalogInfo
+from imagedata._source.catalog import Catalog, CatalogInfo, CatalogRef
 from imagedata._source.context import ReadContext
 from imagedata._source.locating import LocatedSource
 from imagedata._source.parts import SourcePart
-from imagedata._source.records import RecordFile, Records
-from imagedata._source.scanning import SavedScan, Scanner
+from imagedata._source.records import CatalogFile, Records
+from imagedata._source.scanning import SavedScan, ScanInfo, Scanner
 from imagedata._storage import UNKNOWN, Entry, urls
 
 _NOT_A_CONTAINER = (
-    "the file is not a zip, tar, Parquet or TFRecord file. If it is a list of images, pass it as "
-    "labels=, with the folder or archive of the images as the source."
+    f"the file is not a {' or '.join(format.title for format in FORMATS.values() if format.suffixes)} file. If it is "
+    "a list of images, pass it as labels=, with the folder or archive of the images as the source."
 )
 
 
@@ -47,13 +47,7 @@ def open_catalog(context: ReadContext, located: LocatedSource) -> Catalog:
     else:
         versions = [[part.entry.url for part in located.parts]]
         versions += [column for part in located.parts for column in part.listing or ()]
-    key = digest("joined", dataclasses.asdict(context.options), *versions)
-    table = load_or_build(key, lambda: _merge_scans(context, located), context.store)
-    catalog = Catalog(
-        table, key, located.name, [(part.prefix, part.inner) for part in located.parts], context
-    )
-    catalog.spell_inner_as_stored()
-    return catalog
+    return _load_or_merge(digest("joined", dataclasses.asdict(context.options), *versions), context, located)
 
 
 def make_unwalked_catalog(context: ReadContext, root: Entry, names: pa.Array) -> Catalog:
@@ -62,14 +56,13 @@ def make_unwalked_catalog(context: ReadContext, root: Entry, names: pa.Array) ->
     is_dir = as_arrow(np.zeros(len(names), bool))
     listing = pa.table({"name": names, "is_dir": is_dir, "size": unknown, "stamp": unknown})
     located = LocatedSource(urls.for_display(root.url), [SourcePart(root, listing=listing)], [])
-    key = digest("unwalked", root.url, names)
-    return Catalog(
-        load_or_build(key, lambda: _merge_scans(context, located), context.store),
-        key,
-        located.name,
-        [("", "")],
-        context,
-    )
+    return _load_or_merge(digest("unwalked", root.url, names), context, located)
+
+
+def _load_or_merge(key: str, context: ReadContext, located: LocatedSource) -> Catalog:
+    name, parts, _ = located
+    ref = CatalogRef(key, name, [part.prefix for part in parts], [part.inner for part in parts])
+    return Catalog(load_or_build(key, lambda: _merge_scans(context, located), context.store), ref, context)
 
 
 def _merge_scans(context: ReadContext, located: LocatedSource) -> pa.Table | LongTable:
@@ -78,31 +71,29 @@ def _merge_scans(context: ReadContext, located: LocatedSource) -> pa.Table | Lon
     if parts[0].listing is None:
         scans = _drop_metadata_files(scanner.scan_all())
     else:
-        scans = [SavedScan(folder.scan(part.listing).rows, "folder") for part in parts]
+        scans = [SavedScan(folder.make_rows(part.listing), ScanInfo(folder.FORMAT.name)) for part in parts]
     format, warnings = _choose_format(located, scans), _check_empty_shards(parts, scans)
     counts, limits = [len(scan.rows) for scan in scans], context.options.limits
     if sum(counts) > limits.members:
         raise SourceError(f"{name}: {limits.explain_excess('members', f'it has {sum(counts):,} members')}")
 
-    schemas: dict[str, int] = {}
+    numbers: dict[str, int] = {}
+    schemas: list[Sequence[Field]] = []
     files = []
-    for part, scan in zip(parts, scans, strict=True):
-        schema = schemas.setdefault(json.dumps(scan.fields or []), len(schemas))
+    for part, (rows, info) in zip(parts, scans, strict=True):
+        if (schema := numbers.setdefault(json.dumps(info.fields), len(schemas))) == len(schemas):
+            schemas.append(info.fields or [])
         files.append(
-            CatalogFile(part.entry, len(scan.rows), part.path, schema, scan.unpacked_bytes, scan.compressed)
+            CatalogFile(part.entry, len(rows), part.path, schema, info.unpacked_bytes, info.compressed)
         )
-    contents = CatalogInfo(format, files, list(map(json.loads, schemas)), None, warnings)
+    contents = CatalogInfo(format.name, files, schemas, None, warnings)
     has_records = _has_records(located, scans)
-    if len(parts) == 1 and format != "folder" and not has_records:
+    if len(parts) == 1 and not format.is_loose and not has_records:
         return with_metadata(make_rows_table([]), contents._replace(is_scan=True))
 
     keys: Iterable[pa.Array] | None = None
     if has_records:
-        shards = [
-            RecordFile(part.entry, len(scan.rows), part.path, scan.fields or [])
-            for part, scan in zip(parts, scans, strict=True)
-        ]
-        records = Records(name, format, shards, scanner)
+        records = Records(name, format, files, schemas, scanner)
         roles = records.choose_roles(context.options)
         keys = records.keys(roles.key)
         contents = contents._replace(roles=roles, warnings=warnings + records.warnings(roles.image))
@@ -116,33 +107,32 @@ def _merge_scans(context: ReadContext, located: LocatedSource) -> pa.Table | Lon
 
 
 def _drop_metadata_files(scans: list[SavedScan]) -> list[SavedScan]:
-    """Empty the scans of imageless record files that lie beside archives. They only describe those, as img2dataset's
-    do.
-    """
-    archive = next((scan for scan in scans if scan.format and scan.fields is None), None)
+    """Empty the scans of imageless record files beside archives, such as img2dataset's, which only describe those."""
+    archive = next((scan for scan in scans if scan.info.format and scan.info.fields is None), None)
     if archive is None:
         return scans
-    nothing = SavedScan(make_rows_table([]), archive.format)
+    nothing = SavedScan(make_rows_table([]), ScanInfo(archive.info.format))
     return [
-        nothing if scan.fields is not None and all(field.kind != "image" for field in scan.fields) else scan
+        nothing
+        if scan.info.fields is not None and all(field.kind != "image" for field in scan.info.fields)
+        else scan
         for scan in scans
     ]
 
 
-def _choose_format(located: LocatedSource, scans: list[SavedScan]) -> str:
+def _choose_format(located: LocatedSource, scans: list[SavedScan]) -> Format:
     """The one format of all scans. A file of unknown format is refused if it looks like a shard, and else ignored."""
-    names = sorted({scan.format for scan in scans if scan.format})
+    names = sorted({scan.info.format for scan in scans if scan.info.format})
     if len(names) > 1:
         raise SourceError(f"{located.name}: it mixes the formats {quote(names)}. Select one with a pattern.")
     for part, scan in _find_likely_shards(located.parts, scans):
-        # TensorFlow writes a shard without records as an empty file.
-        if not scan.format and (part.entry.size or names != ["tfrecord"]):
-            raise SourceError(f"{urls.for_display(part.entry.url)}: {scan.cause or _NOT_A_CONTAINER}")
+        if not scan.info.format and (part.entry.size or not (names and FORMATS[names[0]].may_be_empty)):
+            raise SourceError(f"{urls.for_display(part.entry.url)}: {scan.info.cause or _NOT_A_CONTAINER}")
     if not names:
         held = quote([os.path.basename(part.entry.url) for part in located.parts], 3)
-        cause = f"Of the first, {scans[0].cause}" if scans[0].cause else "Check the path."
+        cause = f"Of the first, {scans[0].info.cause}" if scans[0].info.cause else "Check the path."
         raise SourceError(f"{located.name}: it holds no images and no archives, only {held}. {cause}")
-    return names[0]
+    return FORMATS[names[0]]
 
 
 def _find_likely_shards(
@@ -150,7 +140,7 @@ def _find_likely_shards(
 ) -> list[tuple[SourcePart, SavedScan]]:
     """The files that were named, that have a shard's suffix, or whose names differ from a shard's in digits."""
     shapes = [re.sub(r"[0-9]+", "", part.entry.url) for part in parts]
-    of_shards = {shape for shape, scan in zip(shapes, scans, strict=True) if scan.format}
+    of_shards = {shape for shape, scan in zip(shapes, scans, strict=True) if scan.info.format}
     each = zip(parts, scans, shapes, strict=True)
     return [(part, scan) for part, scan, shape in each if part.certain or shape in of_shards]
 
@@ -172,7 +162,7 @@ def _check_empty_shards(parts: list[SourcePart], scans: list[SavedScan]) -> list
 
 def _has_records(located: LocatedSource, scans: list[SavedScan]) -> bool:
     kinds = {
-        scan.fields is not None: part
+        scan.info.fields is not None: part
         for part, scan in zip(located.parts, scans, strict=True)
         if len(scan.rows)
     }

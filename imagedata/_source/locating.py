@@ -13,12 +13,12 @@ from imagedata._index import paths
 from imagedata._limits import Limits
 from imagedata._source.context import SourceOptions
 from imagedata._source.parts import (
-    CONTAINER,
     MOST_SHARDS,
     SourcePart,
     drop_unfinished,
     explain_table_of,
     find_parts,
+    is_container_name,
     is_marker,
     is_unfinished,
     list_folder,
@@ -48,7 +48,7 @@ def locate_path(storage: Storage, url: str) -> SourcePart:
                 above, name = urls.split(above)
                 continue
             # A web server answers for its folders with pages.
-            if entry.is_dir or (urls.scheme(url).startswith("http") and not re.search(CONTAINER, above)):
+            if entry.is_dir or (urls.scheme(url).startswith("http") and not is_container_name(above)):
                 break
             return SourcePart(entry, url[len(above) + 1 :] + "/")
         raise missing from None

@@ -20,13 +20,12 @@ from imagedata._source.splits import SPLITS
 from imagedata._source.table_folders import explain_table
 from imagedata._storage import UNKNOWN, Entry, Storage, urls
 
-CONTAINER = (
-    r"\.(zip|tar|tgz|parquet|pq|tfrecords?|tfrec)(\.(gz|bz2|xz|zst|zlib))?$"
-    r"|-[0-9]+-of-[0-9]+$|(^|/)part-[rm]-[0-9]+$"  # as TensorFlow and Hadoop name shards
-)
-_NO_SHARD = (
-    r"(?i)\.(jsonl?|txt|md|csv|tsv|idx|index|tfindex|crc|py|ya?ml|xml|log|sh|md5|sha[0-9]*)(\.gz)?$"
-    r"|(^|/)metadata\.parquet$|/$"
+_SHARD_NAME = r"(?i)-[0-9]+-of-[0-9]+$|(^|/)part-[rm]-[0-9]+$"  # as TensorFlow and Hadoop name shards
+_NO_SHARD = "|".join(
+    [
+        r"(?i)\.(jsonl?|txt|md|csv|tsv|crc|py|ya?ml|xml|log|sh|md5|sha[0-9]*)(\.gz)?$",
+        *(format.companions for format in formats.FORMATS.values() if format.companions),
+    ]
 )
 # As hdfs dfs -put, Flume, Flink, browsers and copying tools name a file until it is whole.
 _UNFINISHED = r"(?i)\.(_COPYING_|tmp|inprogress(\.[^/]*)?|part|partial|crdownload|filepart)$"
@@ -78,9 +77,9 @@ def find_parts(
         row for row in others if not is_marker(row["name"]) and urls.join(entry.url, row["name"]) != list_url
     ]
     others = drop_unfinished(entry.url, others, warnings)
-    containers = [row["name"] for row in others if re.search(CONTAINER, row["name"], re.IGNORECASE)]
+    containers = [row["name"] for row in others if is_container_name(row["name"])]
     images = int(np.count_nonzero(image))
-    loose = format == "folder" if format else images > len(containers) or not others
+    loose = formats.FORMATS[format].is_loose if format else images > len(containers) or not others
     if not (loose or format or containers) and list_url is not None:  # a list may name images of any suffix
         loose = not any(_is_container(storage, entry.url, row) for row in others[:: len(others) // 8 + 1])
     if containers and images and not format:
@@ -92,10 +91,8 @@ def find_parts(
     if loose:
         return [SourcePart(entry, listing=listing)]
     if format:
-        foreign = tuple(
-            end for each in formats.NAMES if each != format for end in formats.get_format(each).SUFFIXES
-        )
-        others = [row for row in others if not row["name"].lower().endswith(foreign)]
+        wanted = formats.FORMATS[format]
+        others = [row for row in others if formats.find_by_suffix(row["name"]) in (None, wanted)]
     if not others:
         raise SourceError(f"{name}: the folder holds no {format} files. Check the path and format=.")
     if text := explain_table_of(storage, entry.url, listing):
@@ -127,6 +124,10 @@ def drop_unfinished(folder: str, rows: list[dict], warnings: list[str]) -> list[
             "that is still being written. Wait for the writer, or delete what it left."
         )
     return [row for row in rows if row["name"] not in unfinished]
+
+
+def is_container_name(name: str) -> bool:
+    return bool(formats.find_by_suffix(name) or re.search(_SHARD_NAME, name))
 
 
 def is_unfinished(name: str) -> bool:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imagedata import _formats as formats
 from imagedata._errors import (
     Error,
     SampleError,
@@ -18,15 +17,14 @@ from imagedata._errors import (
     SourceNotFoundError,
     printable,
 )
-from imagedata._formats import File, GroupedFormat, ImageOptions, Payload, folder, raw
+from imagedata._formats import File, ImageOptions, Payload, folder, raw
 from imagedata._index import CatalogRow, RowLookup, as_numpy, digest
 from imagedata._source.catalog import Catalog
 from imagedata._source.streams import Stream, Streams
 from imagedata._storage import Bytes, Span, urls
 
-Fetched = (
-    Bytes | SampleError
-)  # errors are returned, so that the samples that were read with a bad one survive
+# Errors are returned, so that the samples that were read with a bad one survive.
+Fetched = Bytes | SampleError
 
 _MEMBERS_AT_ONCE = 256
 _USUAL_BYTES = 1 << 17  # assumed for an image whose size the listing did not give
@@ -64,8 +62,7 @@ class CatalogReader:
         self._options = ImageOptions(options.limits, field, *layout, is_mask)
         self._most = options.limits.member_bytes
         self._entries = catalog.entries
-        self._format = None if catalog.format == "folder" else formats.get_format(catalog.format)
-        self._grouped = self._format if isinstance(self._format, GroupedFormat) else None
+        self._format, self._grouped = catalog.format, catalog.format.unpack is not None
         self._direct = not self._grouped and not any(file.compressed for file in catalog.files)
         # What an unpacked row group holds depends on these options, so they are part of its name in the store.
         self._variant = digest("mask" if is_mask else "cells", field, layout[:2])[:8]
@@ -118,7 +115,7 @@ class CatalogReader:
         rows, files, count = numbers.astype(np.int64), column("file").astype(np.int64), len(numbers)
         if self._grouped:
             return Locations(rows, files << 24 | column("codec"), np.ones(count, bool), np.zeros(count))
-        if self._format is None:
+        if self._format.is_loose:
             return Locations(rows, files, np.zeros(count, bool), np.full(count, _USUAL_BYTES))
         starts, compressed = self._file_starts
         return Locations(starts[files] + column("offset"), files, compressed[files], column("length"))
@@ -150,11 +147,7 @@ class CatalogReader:
     def _extract_content(self, number: int, data: Fetched) -> Payload:
         if isinstance(data, SampleError):
             raise data
-        if self._format:
-            return self._format.extract(data, self.rows[number], self._options)
-        if len(data) > self._most:
-            raise self._make_size_error(f"it has more than {self._most:,} bytes")
-        return data
+        return self._format.extract(data, self.rows[number], self._options)
 
     def _make_spans(self, numbers: Sequence[int]) -> list[Span] | None:
         """The spans of these rows, or None unless all can be read straight from the storage."""
@@ -167,19 +160,21 @@ class CatalogReader:
 
     def _make_span(self, number: int, row: CatalogRow) -> Span:
         entry = self._entries[row.file]
-        if self._format is None:
+        if self._format.is_loose:
             return folder.make_span(entry.url, self.catalog.names[number], row)
         return entry.span(row.offset, row.length)
 
     def _fetch_one(self, number: int, row: CatalogRow, streams: Streams | None) -> Fetched:
         if row.length > self._most:
-            return self._make_size_error(f"it has {row.length:,} bytes")
+            return SampleError(
+                self._options.limits.explain_excess("member_bytes", f"it has {row.length:,} bytes")
+            )
         if self._grouped or self.catalog.files[row.file].compressed:
             return self._fetch_sequential(row, streams)
         try:
             return self._cached.read([self._make_span(number, row)], most=self._most + 1)[0]
         except SourceNotFoundError:
-            if self._format:
+            if not self._format.is_loose:
                 raise
             self._storage.stat(self._entries[row.file].url)  # a folder that is gone is no sample's fault
             return SampleNotFoundError(
@@ -196,7 +191,7 @@ class CatalogReader:
             ready := self._unpacked.read_if_ready(self._entries[row.file], row.offset, row.length)
         ):
             return ready
-        file, group = self._file(row), self._grouped and f"{self._variant}.{row.codec}"
+        file, group = self._file(row), f"{self._variant}.{row.codec}" if self._grouped else None
         wants_no_copy = streams is not None and self._unpacked.store.is_default
         if (self.must_stream or wants_no_copy) and not self._unpacked.has(file.entry, group):
             streams = streams or vars(self._of_thread).setdefault("streams", Streams())
@@ -228,8 +223,8 @@ class CatalogReader:
         raise file.error("it unpacks to less than its index says. Write the file again.")
 
     def _unpack_group(self, row: CatalogRow) -> Iterable[bytes]:
-        assert self._grouped
-        return self._grouped.unpack(self._file(row), row.codec, self._options)
+        assert self._format.unpack
+        return self._format.unpack(self._file(row), row.codec, self._options)
 
     def _announce(self) -> None:
         self._unpacked.announce(self.catalog.name, sum(file.unpacked_bytes for file in self.catalog.files))
@@ -247,6 +242,3 @@ class CatalogReader:
         files = self.catalog.files
         sizes = [max(file.entry.size, file.unpacked_bytes) for file in files]
         return np.cumsum([0, *sizes]), np.array([file.compressed for file in files])
-
-    def _make_size_error(self, found: str) -> SampleError:
-        return SampleError(self._options.limits.explain_excess("member_bytes", found))

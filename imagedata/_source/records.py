@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._errors import SourceError, printable
-from imagedata._formats import Field, column_types, field_names
+from imagedata._formats import Field, Format, column_types, field_names
 from imagedata._formats.field_names import quote
 from imagedata._index import as_array, as_arrow, as_scalar
 from imagedata._source.context import SourceOptions
@@ -19,11 +19,15 @@ from imagedata._source.scanning import Scanner, map_files
 from imagedata._storage import Entry, urls
 
 
-class RecordFile(NamedTuple):
+class CatalogFile(NamedTuple):
+    """One container of a source, or one folder of loose files."""
+
     entry: Entry
     rows: int
-    path: str  # inside the source
-    fields: Sequence[Field]
+    path: str  # inside the source; empty if it is the whole source
+    schema: int  # the position of its fields among the source's distinct lists of fields
+    unpacked_bytes: int
+    compressed: bool
 
 
 class FieldRoles(NamedTuple):
@@ -33,14 +37,22 @@ class FieldRoles(NamedTuple):
 
 
 class Records:
-    def __init__(self, name: str, format: str, shards: Sequence[RecordFile], scanner: Scanner) -> None:
+    def __init__(
+        self,
+        name: str,
+        format: Format,
+        shards: Sequence[CatalogFile],
+        schemas: Sequence[Sequence[Field]],
+        scanner: Scanner,
+    ) -> None:
         self._name, self._format, self._scanner = name, format, scanner
+        self._schemas = [{field.name: field for field in schema} for schema in schemas]
         self._shards = [shard for shard in shards if shard.rows]
         self.fields: dict[str, Field] = {}  # of all shards, each as the first that has it describes it
         for shard in self._shards:
-            self.fields |= {field.name: field for field in shard.fields if field.name not in self.fields}
+            self.fields |= self._schemas[shard.schema] | self.fields
         self.partitions: set[str] = set()  # the fields that are folders' names, and so are written as text
-        for shard in self._shards if format == "parquet" else ():
+        for shard in self._shards if format.forms_tables else ():
             for name in _parse_partitions(shard.entry.url):
                 # A folder that was opened, or one above it, has one value for all, which is no label.
                 kind = "value" if name in _parse_partitions(shard.path) else "other"
@@ -49,9 +61,7 @@ class Records:
                     self.partitions.add(name)
 
     def choose_roles(self, options: SourceOptions) -> FieldRoles:
-        """Choose the image and key fields. Unless the user names one, it must be the only candidate or have a usual
-        name.
-        """
+        """Choose the image and key fields: those that the user named, the only candidates, or the usual names."""
         image = self._choose_image(options.image_field, options.mask_field)
         if lacking := self.shard_without(image):
             raise SourceError(
@@ -68,27 +78,30 @@ class Records:
 
     def shard_without(self, name: str) -> str | None:
         """The first shard that lacks a field, for a message."""
-        lacking = (shard for shard in self._shards if _find_field(shard, name) is None)
+        lacking = (shard for shard in self._shards if self._schemas[shard.schema].get(name) is None)
         return (
             None if name in self.partitions else next((urls.for_display(s.entry.url) for s in lacking), None)
         )
 
     def is_nullable(self, name: str) -> bool:
         """Whether a gap is a null that its writer meant. TFRecord has no nulls."""
-        return self._format != "tfrecord" and not self.shard_without(name)
+        return not self._format.may_be_empty and not self.shard_without(name)
 
     def current_name(self, name: str) -> str:
         """The name of the field that is stored as `name`, which differs if a sidecar file has renamed it."""
         return next((field.name for field in self.fields.values() if field.stored_as == name), name)
 
     def warnings(self, name: str) -> list[str]:
-        found = (_find_field(shard, name) for shard in self._shards)
+        found = (self._schemas[shard.schema].get(name) for shard in self._shards)
         return list({field.warning for field in found if field and field.warning})
 
     def read(self, name: str) -> tuple[pa.Array, list[str] | None]:
         """A field's value or null for each row, and the class names that its integers stand for."""
         parts = map_files(lambda shard: self._read_shard(shard, name), self._shards)
-        stated = [field.classes if (field := _find_field(shard, name)) else None for shard in self._shards]
+        stated = [
+            field.classes if (field := self._schemas[shard.schema].get(name)) else None
+            for shard in self._shards
+        ]
         filled = [i for i, part in enumerate(parts) if part.null_count < len(part)] or [0]
         if all(stated[i] for i in filled) and any(stated[i] != stated[filled[0]] for i in filled):
             # The shards were made apart, so their class names hold and their numbers do not.
@@ -138,14 +151,14 @@ class Records:
             )
         return chosen[0]
 
-    def _read_shard(self, shard: RecordFile, name: str) -> pa.Array:
-        if field := _find_field(shard, name):
+    def _read_shard(self, shard: CatalogFile, name: str) -> pa.Array:
+        if field := self._schemas[shard.schema].get(name):
             return self._scanner.read_field(shard.entry, field)
         value = _parse_partitions(shard.entry.url).get(name)
         return pa.nulls(shard.rows) if value is None else pa.repeat(as_scalar(value), shard.rows)
 
 
-def _make_keys(shard: RecordFile, stated: pa.Array) -> pa.Array:
+def _make_keys(shard: CatalogFile, stated: pa.Array) -> pa.Array:
     try:
         stated = stated.cast(pa.large_string())
     except pa.ArrowException:  # bytes that are not UTF-8, or lists
@@ -156,10 +169,6 @@ def _make_keys(shard: RecordFile, stated: pa.Array) -> pa.Array:
     path = shard.path or urls.split(shown := urls.for_display(shard.entry.url))[1] or shown
     made_up = pc.binary_join_element_wise(as_scalar(path), numbers, as_scalar("#"))
     return pc.coalesce(pc.if_else(pc.equal(stated, as_scalar("")), made_up, stated), made_up)
-
-
-def _find_field(shard: RecordFile, name: str) -> Field | None:
-    return next((field for field in shard.fields if field.name == name), None)
 
 
 def _type_family(kind: pa.DataType) -> str:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 
 from imagedata import _formats as formats
-from imagedata._formats import ColumnarFormat, Field, File, RenamingFormat, ScanOptions, field_names
+from imagedata._formats import FORMATS, Field, File, ScanOptions, field_names
 from imagedata._formats.base import FIELD_PREFIX
 from imagedata._index import as_array, digest, load_or_build, make_rows_table, read_metadata, with_metadata
 from imagedata._parallel import parallel_map
@@ -24,27 +24,25 @@ Result = TypeVar("Result")
 _THREADS = 8  # scans mostly wait for the storage
 # Linux allows a process 65,530 memory maps, and a file can need two at once. Further files' tables are read instead.
 _MOST_MAPPED_FILES = 25_000
-_SCANNED_IN_ORDER = ("tar", "tfrecord")  # the others start at their file's end
 _ADVICE = (
     "Finished shards are kept. To scan once for all nodes, pass index= with a folder that they share, and fill it "
     "ahead of time with imagedata index."
 )
 
 
-class SavedScan(NamedTuple):
-    """A format's `Scan`, with what was learnt on the way to it."""
+class ScanInfo(NamedTuple):
+    """What is saved with the rows of a scan."""
 
-    rows: pa.Table
     format: str | None
     fields: Sequence[Field] | None = None
     unpacked_bytes: int = 0  # of its copy on the node, if it is compressed or its rows lie in groups
     compressed: bool = False
     cause: str | None = None  # why it has no format, if that can be told
 
-    @classmethod
-    def from_table(cls, rows: pa.Table) -> "SavedScan":
-        format, found, *facts = read_metadata(rows)
-        return cls(rows, format, found and [Field(*field) for field in found], *facts)
+
+class SavedScan(NamedTuple):
+    rows: pa.Table
+    info: ScanInfo
 
 
 class Scanner:
@@ -58,16 +56,13 @@ class Scanner:
 
     def scan_all(self) -> list[SavedScan]:
         def scan(entry: Entry) -> SavedScan:
-            found = self.scan(entry, functools.partial(reach, entry))
+            rows, info = self.scan(entry, functools.partial(reach, entry))
             reach(entry, entry.size)
-            if (
-                found.format
-                and found.fields
-                and isinstance(format := formats.get_format(found.format), RenamingFormat)
-            ):
-                file = File(self._context.storage, entry, entry.url)
-                return found._replace(fields=format.rename_fields(file, found.fields))
-            return found
+            if info.format and info.fields and (rename := FORMATS[info.format].rename_fields):
+                info = info._replace(
+                    fields=rename(File(self._context.storage, entry, entry.url), info.fields)
+                )
+            return SavedScan(rows, info)
 
         with self._show_progress() as reach:
             return map_files(scan, self._entries)
@@ -88,7 +83,7 @@ class Scanner:
     def share(self, entry: Entry, reach: Callable[[int], None] | None = None) -> SavedScan:
         """Make sure that the shared index has a file's scan, and the fields that may be its keys or labels."""
         scan = self.scan(entry, reach, share=True)
-        for field in scan.fields or ():
+        for field in scan.info.fields or ():
             name = field.name.rpartition(".")[2]
             if field.kind != "image" and (
                 field.classes or field_names.is_label(name) or field_names.normalise(name) in field_names.KEY
@@ -99,30 +94,23 @@ class Scanner:
     def scan(
         self, entry: Entry, reach: Callable[[int], None] | None = None, *, share: bool = False
     ) -> SavedScan:
-        """The saved scan of a file, which is made if it is missing. `reach` is called with the offset that a scan
-        has reached.
-        """
-
-        def build() -> pa.Table:
-            rows, *facts = self._scan(entry, reach)
-            return with_metadata(rows, facts)
-
-        return SavedScan.from_table(self._load_or_build(entry, None, build, _is_scan, share))
+        """The saved scan of a file, which is made if it is missing. `reach` hears how far into the file it is."""
+        rows = self._load_or_build(
+            entry, None, lambda: with_metadata(*self._scan(entry, reach)), _is_scan, share
+        )
+        return SavedScan(rows, read_metadata(rows, ScanInfo))
 
     def read_field(self, entry: Entry, field: Field, *, share: bool = False) -> pa.Array:
         """A field's value for each record of a file: from its scan if that holds them, or else read once and saved."""
         scan, stored = self.scan(entry), field.stored_as or field.name
         if FIELD_PREFIX + stored in scan.rows.column_names:
             return as_array(scan.rows[FIELD_PREFIX + stored])
-        format = formats.get_format(scan.format or "")
         file = File(self._context.storage, entry, entry.url)
-        if not isinstance(format, ColumnarFormat):
+        if not (read := FORMATS[scan.info.format or ""].read_field):
             raise file.error(f"'{field.name}' holds its images. Read them with read_bytes().")
 
         def build() -> pa.Table:
-            values = format.read_field(
-                self._decompress(file) if scan.compressed else file, field, self._options
-            )
+            values = read(self._decompress(file) if scan.info.compressed else file, field, self._options)
             if len(values) != len(scan.rows):
                 raise file.error("it is damaged: its columns differ in length. Copy it again.")
             return pa.table({"values": values})
@@ -192,13 +180,15 @@ class Scanner:
         if compressed := is_compressed(head) and not formats.sniff(head):
             file = self._decompress(file)
             head = bytes(file.at(0, 512))
-        if (name := self._context.options.format or formats.identify(file, head)) is None:
-            return SavedScan(make_rows_table([]), None, cause=formats.explain_unknown(head))
-        if name not in _SCANNED_IN_ORDER:
+        if (
+            format := FORMATS.get(self._context.options.format or "") or formats.identify(file, head)
+        ) is None:
+            return SavedScan(make_rows_table([]), ScanInfo(None, cause=formats.explain_unknown(head)))
+        if not format.scans_whole_file:
             file.find_size()
-        scan = formats.get_format(name).scan(file, self._options)
+        rows, fields, unpacked = format.scan(file, self._options)
         return SavedScan(
-            scan.rows, name, scan.fields, scan.unpacked_bytes or compressed * file.find_size(), compressed
+            rows, ScanInfo(format.name, fields, unpacked or compressed * file.find_size(), compressed)
         )
 
     def _decompress(self, file: File) -> File:
@@ -223,8 +213,8 @@ class Scanner:
 def _is_scan(table: pa.Table) -> bool:
     """Whether a table from the shared index has the form of a scan."""
     try:
-        format, expected = SavedScan.from_table(table).format, make_rows_table([]).schema
-        return format in (None, *formats.NAMES) and table.select(expected.names).schema.equals(expected)
+        format, expected = read_metadata(table, ScanInfo).format, make_rows_table([]).schema
+        return format in (None, *FORMATS) and table.select(expected.names).schema.equals(expected)
     except (KeyError, TypeError, ValueError):
         return False
 

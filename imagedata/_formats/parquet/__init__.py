@@ -8,16 +8,11 @@ from collections.abc import Iterable
 from typing import BinaryIO
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from imagedata._formats import manifest
-from imagedata._formats.base import OutputShard
+from imagedata._formats.base import Format, OutputShard
 from imagedata._formats.parquet.images import extract, unpack
 from imagedata._formats.parquet.schema import read_field, scan
-
-__all__ = ["SUFFIXES", "extract", "read_field", "scan", "sniff", "unpack", "write"]
-
-SUFFIXES = (".parquet", ".pq")
 
 _GROUP_BYTES = 16 << 20  # what a writer holds, and a reader unpacks, at a time
 
@@ -27,6 +22,8 @@ def sniff(head: bytes) -> bool:
 
 
 def write(out: BinaryIO, shard: OutputShard, images: Iterable[bytes]) -> None:
+    import pyarrow.parquet as pq
+
     others = {"key": shard.keys} | ({} if shard.labels is None else {"label": shard.labels})
     schema = pa.table(others).schema.insert(1, pa.field("image", pa.large_binary()))
     schema = schema.with_metadata({manifest.FIELD: manifest.make_header(shard)})
@@ -62,3 +59,18 @@ class _PositionedWriter:
 
     def tell(self) -> int:
         return self._position
+
+
+FORMAT = Format(
+    name="parquet",
+    title="Parquet",
+    suffixes=(".parquet", ".pq"),
+    sniff=sniff,
+    scan=scan,
+    extract=extract,
+    write=write,
+    read_field=read_field,
+    unpack=unpack,
+    companions=r"(^|/)metadata\.parquet$",
+    forms_tables=True,
+)

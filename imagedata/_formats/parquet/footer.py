@@ -3,23 +3,25 @@
 import collections
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from imagedata._errors import Error, printable
 from imagedata._formats.file import File
 from imagedata._storage import Entry
 
 # A shuffled epoch comes back to a file once for each of its row groups.
-_footers: collections.OrderedDict[Entry, pq.FileMetaData] = collections.OrderedDict()
+_footers: collections.OrderedDict[Entry, Any] = collections.OrderedDict()
 _FOOTERS_KEPT = 1024
 _READ_BYTES = 1 << 24  # for each request, unless a column ends sooner
 
 
 @contextlib.contextmanager
-def open_parquet(file: File) -> Iterator[pq.ParquetFile]:
-    """The file for pyarrow, whose errors become ours."""
+def open_parquet(file: File) -> Iterator[Any]:
+    """The file as pyarrow's ParquetFile, whose errors become ours."""
+    import pyarrow.parquet as pq
+
     try:
         footer = _footers.get(file.entry) or _read_footer(file)
         yield pq.ParquetFile(
@@ -31,7 +33,9 @@ def open_parquet(file: File) -> Iterator[pq.ParquetFile]:
         raise file.error(f"the Parquet file is damaged ({printable(str(error))}). Copy it again.") from None
 
 
-def _read_footer(file: File) -> pq.FileMetaData:
+def _read_footer(file: File) -> Any:
+    import pyarrow.parquet as pq
+
     tail = bytes(file.at(max(file.find_size() - 8, 0), 8))
     if tail.endswith(b"PARE"):
         raise file.error("the Parquet file is encrypted. Write it again without encryption.")

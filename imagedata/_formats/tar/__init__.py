@@ -7,13 +7,11 @@ from typing import BinaryIO
 
 from imagedata._errors import SampleError
 from imagedata._formats import manifest
-from imagedata._formats.base import ImageOptions, OutputShard, Scan, ScanOptions
+from imagedata._formats.base import Format, ImageOptions, OutputShard, Scan, ScanOptions
 from imagedata._formats.file import File
 from imagedata._formats.tar.members import BROKEN_LINK, SPARSE, is_header, scan_members
 from imagedata._index import CatalogRow
 from imagedata._storage import Bytes
-
-SUFFIXES = (".tar",)
 
 
 def sniff(head: bytes) -> bool:
@@ -47,3 +45,17 @@ def write(out: BinaryIO, shard: OutputShard, images: Iterable[bytes]) -> None:
         member.size = len(data)
         out.write(member.tobuf() + data + bytes(-len(data) % tarfile.BLOCKSIZE))
     out.write(bytes(2 * tarfile.BLOCKSIZE))
+
+
+FORMAT = Format(
+    name="tar",
+    title="tar",
+    suffixes=(".tar",),
+    sniff=sniff,
+    scan=scan,
+    extract=extract,
+    write=write,
+    companions=r"\.(idx|index)$",
+    is_archive=True,
+    scans_whole_file=True,
+)

@@ -4,17 +4,13 @@ from collections.abc import Iterable
 from typing import BinaryIO
 
 from imagedata._formats import manifest
-from imagedata._formats.base import ImageOptions, OutputShard, Payload
+from imagedata._formats.base import Format, ImageOptions, OutputShard, Payload
 from imagedata._formats.tfrecord import examples, framing, images
 from imagedata._formats.tfrecord.features import read_field, scan
 from imagedata._formats.tfrecord.framing import sniff
 from imagedata._formats.tfrecord.sidecar import rename_fields
 from imagedata._index import CatalogRow
 from imagedata._storage import Bytes
-
-__all__ = ["SUFFIXES", "extract", "read_field", "rename_fields", "scan", "sniff", "write"]
-
-SUFFIXES = (".tfrecord", ".tfrecords", ".tfrec")
 
 
 def extract(data: Bytes, row: CatalogRow, options: ImageOptions) -> Payload:
@@ -29,3 +25,19 @@ def write(out: BinaryIO, shard: OutputShard, images: Iterable[bytes]) -> None:
         if not i:
             features[manifest.FIELD] = manifest.make_header(shard)
         out.write(framing.frame_record(examples.serialise_example(features)))
+
+
+FORMAT = Format(
+    name="tfrecord",
+    title="TFRecord",
+    suffixes=(".tfrecord", ".tfrecords", ".tfrec"),
+    sniff=sniff,
+    scan=scan,
+    extract=extract,
+    write=write,
+    read_field=read_field,
+    rename_fields=rename_fields,
+    companions=r"\.(idx|index|tfindex)$",
+    scans_whole_file=True,
+    may_be_empty=True,
+)

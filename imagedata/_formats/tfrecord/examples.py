@@ -1,11 +1,10 @@
 """A record's features as Python values. protobuf parses them, by message types declared here."""
 
+import functools
 import re
 from typing import Any
 
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-from google.protobuf.message import DecodeError
 
 from imagedata._errors import SampleError
 
@@ -48,8 +47,12 @@ _STRING = 7
 _TENSOR_START = re.compile(rb"\x08[\x01-\x16]\x12")
 
 
-def _declare_messages() -> descriptor_pool.DescriptorPool:
-    """Declare the message types in a pool of our own, so that they cannot clash with TensorFlow's."""
+@functools.cache
+def _declare_messages() -> tuple[Any, Any, Any]:
+    """The types Example and Tensor, and protobuf's error. A pool of our own cannot clash with TensorFlow's."""
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+    from google.protobuf.message import DecodeError
+
     kinds = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="records.proto", syntax="proto3")
     for message, lines in _MESSAGES.items():
@@ -63,18 +66,17 @@ def _declare_messages() -> descriptor_pool.DescriptorPool:
                 field.type = getattr(kinds, f"TYPE_{kind.upper()}")
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return pool
-
-
-_pool = _declare_messages()
-_Example: Any = message_factory.GetMessageClass(_pool.FindMessageTypeByName("Example"))
-_Tensor: Any = message_factory.GetMessageClass(_pool.FindMessageTypeByName("Tensor"))
+    example, tensor = (
+        message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in ("Example", "Tensor")
+    )
+    return example, tensor, DecodeError
 
 
 def parse(data: bytes) -> Features:
+    example_type, _, decode_error = _declare_messages()
     try:
-        example = _Example.FromString(data)
-    except DecodeError:
+        example = example_type.FromString(data)
+    except decode_error:
         raise SampleError("it is not a tf.train.Example or SequenceExample. Write it as one.") from None
     features = {pair.name: _to_python(_values(pair.feature)) for pair in example.context.pairs}
     for pair in example.lists.pairs:
@@ -85,7 +87,7 @@ def parse(data: bytes) -> Features:
 
 
 def serialise_example(features: dict[str, Any]) -> bytes:
-    example = _Example()
+    example = _declare_messages()[0]()
     for name, value in features.items():
         values = [value.encode()] if isinstance(value, str) else value if isinstance(value, list) else [value]
         kind = {bytes: "bytes", float: "floats", int: "integers"}[type(values[0])]
@@ -106,8 +108,9 @@ def _to_python(values: Any) -> Any:
 
 def _parse_tensor(data: bytes) -> Any:
     """What ``tf.io.serialize_tensor`` was given. Bytes that only start like a tensor stay as they are."""
+    _, tensor_type, decode_error = _declare_messages()
     try:
-        tensor = _Tensor.FromString(data)
+        tensor = tensor_type.FromString(data)
         if tensor.dtype == _STRING:
             (text,) = tensor.strings
             return text
@@ -116,6 +119,6 @@ def _parse_tensor(data: bytes) -> Any:
         array = (np.frombuffer(tensor.content, dtype) if tensor.content else np.array(listed, dtype)).reshape(
             shape
         )
-    except (DecodeError, KeyError, ValueError, OverflowError):
+    except (decode_error, KeyError, ValueError, OverflowError):
         return data
     return array if array.ndim else array.item()

@@ -1,15 +1,11 @@
 """Zip archives, after PKWARE's APPNOTE 6.3."""
 
 from imagedata._formats import manifest
-from imagedata._formats.base import Scan, ScanOptions
+from imagedata._formats.base import Format, Scan, ScanOptions
 from imagedata._formats.file import File
 from imagedata._formats.zip.directory import scan_members
 from imagedata._formats.zip.member import extract
 from imagedata._formats.zip.writer import write
-
-__all__ = ["SUFFIXES", "extract", "scan", "sniff", "write"]
-
-SUFFIXES = (".zip",)
 
 
 def sniff(head: bytes) -> bool:
@@ -18,3 +14,15 @@ def sniff(head: bytes) -> bool:
 
 def scan(file: File, options: ScanOptions) -> Scan:
     return manifest.apply_manifest(scan_members(file, options), file, extract, options)
+
+
+FORMAT = Format(
+    name="zip",
+    title="zip",
+    suffixes=(".zip",),
+    sniff=sniff,
+    scan=scan,
+    extract=extract,
+    write=write,
+    is_archive=True,
+)
