@@ -104,17 +104,25 @@ def test_a_step_with_a_hook_is_called(tv):
             assert_same(tv.Compose([step, tv.ToTensor()]), within=0.004)
 
 
-def test_a_step_whose_code_or_table_of_ops_was_edited_is_called(tv, monkeypatch):
+def only_equalize(*_):
     import torch
 
+    return {"Equalize": (torch.tensor(0.0), False)}
+
+
+def no_magnitudes(*_):
+    return None
+
+
+def test_a_step_whose_code_or_table_of_ops_was_edited_is_called(tv, monkeypatch):
     for kind in (tv.v2.RandAugment, tv.v2.TrivialAugmentWide):
-        step, only = kind(), {"Equalize": kind._AUGMENTATION_SPACE["Equalize"]}
+        step, only = kind(), {"Equalize": (no_magnitudes, False)}
         step._AUGMENTATION_SPACE = only
         assert_same(tv.Compose([step, tv.ToTensor()]), within=0.004)
         monkeypatch.setattr(kind, "_AUGMENTATION_SPACE", only)
         assert_same(tv.Compose([kind(), tv.ToTensor()]), within=0.004)
     step = tv.RandAugment()
-    step._augmentation_space = lambda *_: {"Equalize": (torch.tensor(0.0), False)}
+    step._augmentation_space = only_equalize
     assert_same(tv.Compose([step, tv.ToTensor()]), within=0.004)
     monkeypatch.setattr(tv.RandomCrop, "get_params", staticmethod(lambda *_: (1, 2, 20, 20)))
     assert_same(tv.Compose([tv.RandomCrop(20), tv.ToTensor()]), within=0.004)

@@ -176,7 +176,7 @@ def test_every_bin_of_the_policies_is_torchvisions(module, monkeypatch):
         else:
             magnitudes = theirs._AUGMENTATION_SPACE[name][0](31, *pixels.shape[:2])
         step = plan_chain(theirs)[0]
-        monkeypatch.setattr(_policies, "_NAMES", (name,))
+        monkeypatch.setattr(_policies, "OP_NAMES", (name,))
         monkeypatch.setattr(_random.Rng, "sign", lambda _: 1)
         for level, magnitude in enumerate(
             [0] if magnitudes is None or not magnitudes.ndim else magnitudes.tolist()
