@@ -149,9 +149,10 @@ class Decoder:
             plan = plan_view(source, self._shared, Rng(0), self._limits)
         except SampleError:
             plan = None
-        if plan and plan.fused.left_at is not None:
+        if plan and plan.fused.first_outside is not None:
             places = (
-                dict.fromkeys(range(plan.numbers[plan.fused.left_at], plan.stopped_at + 1), "NumPy") | places
+                dict.fromkeys(range(plan.numbers[plan.fused.first_outside], plan.stopped_at + 1), "NumPy")
+                | places
             )
         return describe_route(self._names, len(self._shared), places, None)
 

@@ -6,24 +6,16 @@ from imagedata._images.header import check_size
 from imagedata._limits import Limits
 from imagedata.transforms import _ops as ops
 from imagedata.transforms._ops import BLACK, Axis, Colour, Resample, Shape
+from imagedata.transforms._traits import Effect
 
-# The kernel's bounds, as csrc/ops.h has them.
-_INTERPOLATIONS = ("bilinear", "bicubic", "nearest")
-_MAX_BLUR_TAPS, _MAX_NUMBER = 255, 1e6
-
-# These treat each pixel by itself, so a later crop or flip may as well come before them.
-_POINTWISE = frozenset(
-    (ops.Normalize, ops.Table, ops.Brightness, ops.Saturation, ops.Hue, ops.Gamma, ops.Grayscale)
-)
 _FOLDABLE = frozenset((ops.Crop, ops.Resize, ops.Flip))
-_HAVE_A_FACTOR = frozenset((ops.Brightness, ops.Contrast, ops.Saturation, ops.Sharpness))
 
 
 class Fused(NamedTuple):
     ops: list[Any]  # the first is a Resample, and none is a Crop, Resize or Flip
     in_kernel: int  # how many of them the kernel runs, given an image of bytes
     kernel_shape: Shape  # of the image after those
-    left_at: int | None  # the place among the drawn ops of the first that it does not run
+    first_outside: int | None  # the place among the drawn ops of the first that it does not run
 
 
 def fuse(drawn: list[Any], shape: Shape, limits: Limits, turned: bool = False) -> Fused:
@@ -33,7 +25,7 @@ def fuse(drawn: list[Any], shape: Shape, limits: Limits, turned: bool = False) -
     """
     fused: list[Any] = [_make_identity(shape)]
     latest: int | None = 0  # where the Resample stands that only pointwise ops follow
-    in_kernel, kernel_shape, left_at, scaled = 0, shape, None, False
+    in_kernel, kernel_shape, first_outside, scaled = 0, shape, None, False
     for place, op in enumerate(drawn):
         kind, before, shape = type(op), shape, ops.shape_after(op, shape)
         if kind is ops.Resize or kind is ops.Pad:
@@ -47,26 +39,27 @@ def fuse(drawn: list[Any], shape: Shape, limits: Limits, turned: bool = False) -
         if kind in _FOLDABLE:
             if latest is not None:
                 follows_directly = latest == len(fused) - 1
-                folded = _fold(fused[latest], op, follows_directly, turned and not latest)
+                folded: Any = _fold(fused[latest], op, follows_directly, turned and not latest)
                 # What would take a Resample out of the kernel starts a new one, so that the kernel still crops.
-                if folded and (kind is ops.Flip or left_at is not None or _in_kernel(folded, False)):
+                if folded and (kind is ops.Flip or first_outside is not None or folded.in_kernel()):
                     fused[latest] = folded
-                    if left_at is not None and latest < in_kernel:
+                    if first_outside is not None and latest < in_kernel:
                         kernel_shape = kernel_shape[0], shape[1], shape[2]
                     continue
             op = _fold(_make_identity(before), op, True, False) or _crop_as_shift(op)
-        elif kind is ops.Normalize and scaled and left_at is None:
+        elif kind is ops.Normalize and scaled and first_outside is None:
             _scale_again(fused, op)
             continue
 
-        if left_at is None and not _in_kernel(op, scaled):
-            in_kernel, kernel_shape, left_at = len(fused), before, place
-        latest = len(fused) if type(op) is Resample else latest if kind in _POINTWISE else None
+        # The kernel works on bytes until it normalises, and after that can only erase.
+        if first_outside is None and not (kind is ops.Erase if scaled else op.in_kernel()):
+            in_kernel, kernel_shape, first_outside = len(fused), before, place
+        latest = len(fused) if type(op) is Resample else latest if op.effect is Effect.POINTWISE else None
         scaled = scaled or kind is ops.Normalize
         fused.append(op)
-    if left_at is None:
+    if first_outside is None:
         return Fused(fused, len(fused), shape, None)
-    return Fused(fused, in_kernel, kernel_shape, left_at)
+    return Fused(fused, in_kernel, kernel_shape, first_outside)
 
 
 def mirror_axis(axis: Axis, extent: int) -> Axis:
@@ -145,24 +138,3 @@ def _scale_again(fused: list[Any], op: ops.Normalize) -> None:
         )
         place -= 1
     fused[place] = ops.Normalize(scale(earlier.scale), scale(earlier.bias, op.bias))
-
-
-def _in_kernel(op: Any, scaled: bool) -> bool:
-    """The kernel works on bytes until it normalises, and after that can only erase."""
-    kind = type(op)
-    if scaled:
-        return kind is ops.Erase
-    if kind is Resample:
-        known = op.interpolation is None or op.interpolation in _INTERPOLATIONS
-        return known and (op.fill is BLACK or ops.fits_bytes(op.fill))
-    if kind is ops.Warp:
-        return ops.fits_bytes(op.fill) and max(map(abs, op.matrix)) <= _MAX_NUMBER
-    if kind is ops.Erase:
-        return ops.fits_bytes(op.values)
-    if kind is ops.Blur:
-        return max(len(op.across), len(op.down)) <= _MAX_BLUR_TAPS
-    if kind is ops.Jitter:
-        return all(amount <= _MAX_NUMBER for (amount,) in op.changes)
-    if kind in _HAVE_A_FACTOR:
-        return abs(op.factor) <= _MAX_NUMBER
-    return kind is not ops.Standardize and kind is not ops.RequireScale

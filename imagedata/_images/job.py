@@ -66,7 +66,7 @@ class Job:
         """Whether its task writes the results, so that waiting for other jobs' tasks holds no more memory."""
         rendering = self.rendering
         for plan in rendering.plans:
-            if plan.stop or plan.fused.left_at is not None:
+            if plan.stop or plan.fused.first_outside is not None:
                 return False
         return rendering.task is not None
 

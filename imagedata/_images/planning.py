@@ -11,17 +11,11 @@ from imagedata.transforms import _ops as ops
 from imagedata.transforms._ops import Shape
 from imagedata.transforms._random import Rng
 from imagedata.transforms._step import Form, Step
+from imagedata.transforms._traits import Effect
 
 # Steps that have yet to draw, the next one last. Each has the number under which the stats list it, and a nested
 # step has that of the step round it.
 Pending: TypeAlias = Sequence[tuple[int, Step]]
-
-_PER_CHANNEL: dict[type, str] = {
-    ops.Normalize: "scale",
-    ops.Crop: "fill",
-    ops.Warp: "fill",
-    ops.Erase: "values",
-}
 
 
 class Plan(NamedTuple):
@@ -59,7 +53,7 @@ def plan_view(source: Source, steps: Pending, rng: Rng, limits: Limits) -> Plan:
         if step._scales:
             scaled_by = step._name()
         for op in made:
-            if type(op) is ops.Call or type(op) is ops.Fork:
+            if op.effect is Effect.STOPS:
                 stop = op
             else:
                 shape = ops.shape_after(op, shape)
@@ -77,7 +71,7 @@ def _fit_to_stored_image(made: Sequence[Any], step: Step, shape: Shape, indexed:
         raise SampleError(f"{name} needs grey or RGB, and the image has {found}. Pass mode='RGB'")
     suited = []
     for op in made:
-        count = len(getattr(op, _PER_CHANNEL.get(type(op), ""), ops.BLACK))
+        count = len(getattr(op, op.colour_field)) if op.colour_field else 1
         if count not in (1, channels) and not _is_inside(op, shape):
             raise SampleError(
                 f"{name} has values for {count} channels, and the image has {channels}. "

@@ -54,8 +54,8 @@ class Rendering:
                 return self._without_kernel(pixels, trace)
         results = []
         for plan, out, (_, image) in zip(self.plans, self.outs, views, strict=True):
-            if plan.fused.left_at is not None:
-                image = _run_outside(image, plan, plan.fused.in_kernel, plan.fused.left_at, trace)
+            if plan.fused.first_outside is not None:
+                image = _run_outside(image, plan, plan.fused.in_kernel, plan.fused.first_outside, trace)
             if out is not None and image is not out:
                 if out.dtype not in kernel.DTYPES:
                     modes.check_fits(image, out.dtype)
@@ -82,7 +82,7 @@ class Rendering:
 
 def _make_kernel_view(fused: Fused, out: np.ndarray | None) -> kernel.View:
     """The ops that the kernel runs, and where it puts their result."""
-    if fused.left_at is None and out is not None and out.dtype in kernel.DTYPES:
+    if fused.first_outside is None and out is not None and out.dtype in kernel.DTYPES:
         return fused.ops, out
     own = fused.ops[: fused.in_kernel]
     scaled = any(type(op) is ops.Normalize for op in own)

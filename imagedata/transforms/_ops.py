@@ -2,9 +2,14 @@
 
 Steps draw them, `_images/fusing.py` merges them, and the kernel or `_images/reference.py` runs them. The kernel
 finds these classes by name and reads their fields by position, in `csrc/module_ops.c`.
+
+An op that moves pixels has two methods, which take the image's height and width. `size_after` gives those of the
+result, and `forward` the matrix from the image's coordinates to the result's. Masks and objects follow by these.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, get_args
+
+from imagedata.transforms._traits import MAX_BLUR_TAPS, MAX_NUMBER, Effect, traits
 
 Shape: TypeAlias = tuple[int, int, int]  # channels, height, width
 Colour: TypeAlias = tuple[float, ...]  # one value for all channels, or one for each
@@ -17,7 +22,18 @@ Axis: TypeAlias = tuple[int, int, int, int, int, bool]
 
 BLACK: Colour = (0.0,)
 
+_KERNEL_FILTERS = (None, "bilinear", "bicubic", "nearest")
 
+
+def fits_bytes(colour: Colour) -> bool:
+    return colour is BLACK or (min(colour) >= 0 and max(colour) <= 255)
+
+
+def _has_small_factor(op: Any) -> bool:
+    return abs(op.factor) <= MAX_NUMBER
+
+
+@traits(Effect.MOVES, in_kernel=False, colour_field="fill")
 class Crop(NamedTuple):
     """Whatever the box covers outside the image is `fill`."""
 
@@ -27,17 +43,42 @@ class Crop(NamedTuple):
     width: int
     fill: Colour = BLACK
 
+    def size_after(self, height: int, width: int) -> tuple[int, int]:
+        return self.height, self.width
 
+    def forward(self, height: int, width: int) -> Matrix:
+        return 1, 0, -self.left, 0, 1, -self.top
+
+
+@traits(Effect.MOVES, in_kernel=False, colour_field=None)
 class Resize(NamedTuple):
     height: int
     width: int
     interpolation: str
 
+    def size_after(self, height: int, width: int) -> tuple[int, int]:
+        return self.height, self.width
 
+    def forward(self, height: int, width: int) -> Matrix:
+        return self.width / width, 0, 0, 0, self.height / height, 0
+
+
+@traits(Effect.MOVES, in_kernel=False, colour_field=None)
 class Flip(NamedTuple):
     vertical: bool
 
+    def size_after(self, height: int, width: int) -> tuple[int, int]:
+        return height, width
 
+    def forward(self, height: int, width: int) -> Matrix:
+        return (1, 0, 0, 0, -1, height) if self.vertical else (-1, 0, width, 0, 1, 0)
+
+
+@traits(
+    Effect.MOVES,
+    in_kernel=lambda op: op.interpolation in _KERNEL_FILTERS and fits_bytes(op.fill),
+    colour_field="fill",
+)
 class Resample(NamedTuple):
     """Crops, flips and at most one resize, fused. The picture lies at (top, left) in a result of this size."""
 
@@ -50,7 +91,15 @@ class Resample(NamedTuple):
     width: int
     fill: Colour
 
+    def size_after(self, height: int, width: int) -> tuple[int, int]:
+        return self.height, self.width
 
+    def forward(self, height: int, width: int) -> Matrix:
+        (a, c), (e, f) = _scale_and_shift(self.x, self.left), _scale_and_shift(self.y, self.top)
+        return a, 0, c, 0, e, f
+
+
+@traits(Effect.MOVES, in_kernel=True, colour_field=None)
 class Pad(NamedTuple):
     left: int
     top: int
@@ -58,7 +107,18 @@ class Pad(NamedTuple):
     bottom: int
     border: str  # "edge", "reflect" or "symmetric"
 
+    def size_after(self, height: int, width: int) -> tuple[int, int]:
+        return self.top + height + self.bottom, self.left + width + self.right
 
+    def forward(self, height: int, width: int) -> Matrix:
+        return 1, 0, self.left, 0, 1, self.top
+
+
+@traits(
+    Effect.MOVES,
+    in_kernel=lambda op: fits_bytes(op.fill) and max(map(abs, op.matrix)) <= MAX_NUMBER,
+    colour_field="fill",
+)
 class Warp(NamedTuple):
     matrix: Matrix  # from the result's coordinates to the source's, with pixel centres at halves
     height: int
@@ -67,59 +127,85 @@ class Warp(NamedTuple):
     fill: Colour
     truncates: bool = True  # blended bytes lose their fraction, as in Pillow, and are not rounded
 
+    def size_after(self, height: int, width: int) -> tuple[int, int]:
+        return self.height, self.width
 
+    def forward(self, height: int, width: int) -> Matrix:
+        return invert(self.matrix)
+
+
+@traits(Effect.POINTWISE, in_kernel=True, colour_field=None)
 class Table(NamedTuple):
     """Replaces each byte by its entry."""
 
     values: bytes
 
 
+@traits(Effect.POINTWISE, in_kernel=_has_small_factor, colour_field=None)
 class Brightness(NamedTuple):
     """As Pillow's ImageEnhance gives it, like the next three. A factor of 1 changes nothing."""
 
     factor: float
 
 
+@traits(Effect.IN_PLACE, in_kernel=_has_small_factor, colour_field=None)
 class Contrast(NamedTuple):
     factor: float
 
 
+@traits(Effect.POINTWISE, in_kernel=_has_small_factor, colour_field=None)
 class Saturation(NamedTuple):
     factor: float
 
 
+@traits(Effect.IN_PLACE, in_kernel=_has_small_factor, colour_field=None)
 class Sharpness(NamedTuple):
     factor: float
 
 
+@traits(Effect.POINTWISE, in_kernel=True, colour_field=None)
 class Hue(NamedTuple):
     """Turns the hue by a share of the circle, in Pillow's HSV of bytes."""
 
     shift: float
 
 
+@traits(
+    Effect.IN_PLACE,
+    in_kernel=lambda op: all(amount <= MAX_NUMBER for (amount,) in op.changes),
+    colour_field=None,
+)
 class Jitter(NamedTuple):
     """Several changes of colour in floats, so that nothing is rounded between them."""
 
     changes: tuple[Brightness | Contrast | Saturation | Hue, ...]
 
 
+@traits(Effect.POINTWISE, in_kernel=True, colour_field=None)
 class Gamma(NamedTuple):
     exponent: float
 
 
+@traits(Effect.IN_PLACE, in_kernel=True, colour_field=None)
 class AutoContrast(NamedTuple):
     """Stretches each channel over the whole range."""
 
 
+@traits(Effect.IN_PLACE, in_kernel=True, colour_field=None)
 class Equalize(NamedTuple):
     """Flattens each channel's histogram."""
 
 
+@traits(Effect.POINTWISE, in_kernel=True, colour_field=None)
 class Grayscale(NamedTuple):
     channels: int
 
 
+@traits(
+    Effect.IN_PLACE,
+    in_kernel=lambda op: max(len(op.across), len(op.down)) <= MAX_BLUR_TAPS,
+    colour_field=None,
+)
 class Blur(NamedTuple):
     """A separable filter, with an odd number of weights in each direction. They need not add up to 1."""
 
@@ -128,6 +214,7 @@ class Blur(NamedTuple):
     border: str
 
 
+@traits(Effect.IN_PLACE, in_kernel=lambda op: fits_bytes(op.values), colour_field="values")
 class Erase(NamedTuple):
     """Fills a rectangle with `values`, plus normal noise where `deviations` are not zero."""
 
@@ -140,6 +227,7 @@ class Erase(NamedTuple):
     seed: int = 0  # 32 bits
 
 
+@traits(Effect.POINTWISE, in_kernel=True, colour_field="scale")
 class Normalize(NamedTuple):
     """``x * scale + bias``."""
 
@@ -147,10 +235,12 @@ class Normalize(NamedTuple):
     bias: Colour
 
 
+@traits(Effect.IN_PLACE, in_kernel=False, colour_field=None)
 class Standardize(NamedTuple):
     """Gives the whole image zero mean and unit variance."""
 
 
+@traits(Effect.IN_PLACE, in_kernel=False, colour_field=None)
 class RequireScale(NamedTuple):
     """Checks that an image which is not held in bytes is on their scale, as `step` assumes."""
 
@@ -160,6 +250,7 @@ class RequireScale(NamedTuple):
     may_exceed: bool = False  # whether values outside 0..255 pass
 
 
+@traits(Effect.STOPS, in_kernel=False, colour_field=None)
 class Call(NamedTuple):
     """Hands the image to a `Hook`. The size of its result is unknown, so later steps draw only after it."""
 
@@ -167,6 +258,7 @@ class Call(NamedTuple):
     seed: int = 0
 
 
+@traits(Effect.STOPS, in_kernel=False, colour_field=None)
 class Fork(NamedTuple):
     """Ends the shared steps. Each view goes on with steps of its own, which draw from its seed."""
 
@@ -200,17 +292,25 @@ Op: TypeAlias = (
     | Fork
 )
 
-_SIZED = frozenset((Crop, Resize, Resample, Warp))
+assert all(hasattr(kind, "effect") for kind in get_args(Op)), "every op must state its traits"
 
 
 def shape_after(op: Any, shape: Shape) -> Shape:
-    kind = type(op)
-    if kind in _SIZED:
-        return shape[0], op.height, op.width
-    if kind is Pad:
-        return shape[0], op.top + shape[1] + op.bottom, op.left + shape[2] + op.right
-    return (op.channels, shape[1], shape[2]) if kind is Grayscale else shape
+    if op.effect is Effect.MOVES:
+        height, width = op.size_after(shape[1], shape[2])
+        return shape[0], height, width
+    return (op.channels, shape[1], shape[2]) if type(op) is Grayscale else shape
 
 
-def fits_bytes(colour: Colour) -> bool:
-    return min(colour) >= 0 and max(colour) <= 255
+def invert(matrix: Matrix) -> Matrix:
+    a, b, c, d, e, f = matrix
+    det = a * e - b * d
+    return e / det, -b / det, (b * f - c * e) / det, -d / det, a / det, (c * d - a * f) / det
+
+
+def _scale_and_shift(axis: Axis, margin: int) -> tuple[float, float]:
+    """From a source coordinate to the result's."""
+    start, length, size, offset, count, flipped = axis
+    scale = size / length
+    shift = -start * scale - offset
+    return (-scale, margin + count - shift) if flipped else (scale, margin + shift)

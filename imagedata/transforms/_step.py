@@ -24,7 +24,7 @@ class Form(NamedTuple):
 
 
 class Step(Arguments):
-    """A frozen dataclass that draws ops. Nothing else knows a step by its class."""
+    """A frozen dataclass that checks its arguments once, and then draws the ops for each image."""
 
     _random: ClassVar[bool] = True  # if no step is, images of one size share a plan
     _needs_bytes: ClassVar[bool] = False  # it works only on values from 0 to 255

@@ -3,7 +3,7 @@
 
 #include "rows.h"
 
-/* fusing.py leaves ops beyond these bounds to NumPy. */
+/* Ops beyond these bounds are left to NumPy: see transforms/_traits.py. */
 #define MAX_BLUR_TAPS 255
 #define MAX_NUMBER 1e6 /* of a factor, or in a matrix */
 
