@@ -85,7 +85,7 @@ class _DataSource(DataSource):
 
 
 def _make_schema(dataset: Dataset) -> types.StructType:
-    label = pipeline_of(dataset).label(0)
+    label = pipeline_of(dataset).samples.label(0)
     kind: Any = types.StringType()
     if not isinstance(label, str):
         kind = types.FloatType() if label.dtype.kind == "f" else types.LongType()
@@ -111,7 +111,7 @@ class _DataSourceReader(DataSourceReader):
             images = self._images(partition.value)
             while rows := dict(itertools.islice(images, _ROWS_AT_ONCE)):
                 pipeline, indices = pipeline_of(self._dataset), np.array(list(rows))
-                keys, labels = pipeline.keys(indices), pipeline.stored_labels(indices)
+                keys, labels = pipeline.samples.keys(indices), pipeline.samples.stored_labels(indices)
                 labels = pa.nulls(len(keys)) if labels is None else labels
                 columns = {"key": keys, "image": pa.array(rows.values(), pa.binary()), "label": labels}
                 yield pa.record_batch(

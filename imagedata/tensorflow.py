@@ -36,29 +36,30 @@ class _Loader(Loader):
         channels_last = self._channels_last
         if not pipeline.count:
             raise ArgumentError("as_dataset needs a dataset with at least one sample")
-        if pipeline.samples.target_kind == "boxes" and "labels" in self._fields:
+        image, label = pipeline.make_pair(
+            Skipper(pipeline).fetch([0], [0])[0].views, lambda: pipeline.samples.label(0)
+        )
+        if isinstance(label, dict) and "labels" in self._fields:
             raise ArgumentError(
                 "as_dataset cannot give boxes, whose number differs from image to image. Use imagedata.Loader, and pad "
                 "them as your model needs."
             )
         rows = self.batch_size if self._epochs.drop_last else None
-        _, image, mask = Skipper(pipeline).fetch([0], [0])[0]
         channels, height, width = self._image_shape(image := np.asarray(image))
-        label = pipeline.label(0)
         specs = {
             "images": tf.TensorSpec(
                 (rows, height, width, channels) if channels_last else (rows, channels, height, width),
                 image.dtype,
             ),
-            "labels": tf.TensorSpec(
-                (rows, *np.shape(label)), tf.string if isinstance(label, str) else label.dtype
-            ),
             "indices": tf.TensorSpec((rows,), tf.int64),
             "keys": tf.TensorSpec((rows,), tf.string),
             "sizes": tf.TensorSpec((rows, 2), tf.int64),
         }
-        if isinstance(mask, np.ndarray):
-            specs["labels"] = tf.TensorSpec((rows, height, width), mask.dtype)
+        if "labels" in self._fields:
+            shape = (height, width) if pipeline.samples.schema.targets else np.shape(label)
+            specs["labels"] = tf.TensorSpec(
+                (rows, *shape), tf.string if isinstance(label, str) else label.dtype
+            )
 
         def as_batch(values: Iterable[Any]) -> Any:
             keys = self._dict_keys
@@ -80,8 +81,8 @@ class _Loader(Loader):
         return result.apply(tf.data.experimental.assert_cardinality(len(self)))
 
     def _column_spec(self, name: str, rows: int | None) -> "tf.TensorSpec":
-        column = self._pipeline.samples.column(name, "fields")
-        first = self._pipeline.column(name, np.arange(1))
+        column = self._pipeline.samples.whole_column(name, "fields")
+        first = self._pipeline.samples.column(name, np.arange(1))
         if first.dtype.kind in "buif":
             return tf.TensorSpec((rows, *first.shape[1:]), first.dtype)
         if column.null_count or not isinstance(first[0], str | bytes):

@@ -1,12 +1,23 @@
 """Labels that follow the image through its steps: masks and boxes. This finds and indexes them."""
 
-from imagedata._annotations.base import PairedTargets, TargetInfo, TargetOptions, TargetSource
+from imagedata._annotations.base import UNPAIRED, PairedTargets, TargetInfo, TargetOptions, TargetSource
+from imagedata._annotations.box_arrays import PER_BOX, PER_IMAGE
 from imagedata._annotations.box_files import BoxFiles
 from imagedata._annotations.coco import CocoFile, is_coco_url
 from imagedata._annotations.masks import MaskField, MaskFiles
 from imagedata._source import Catalog, SmallFile, locate_source, open_catalog
 
-__all__ = ["PairedTargets", "TargetInfo", "TargetOptions", "TargetSource", "is_coco_url", "locate_targets"]
+__all__ = [
+    "PER_BOX",
+    "PER_IMAGE",
+    "UNPAIRED",
+    "PairedTargets",
+    "TargetInfo",
+    "TargetOptions",
+    "TargetSource",
+    "is_coco_url",
+    "locate_targets",
+]
 
 
 def locate_targets(options: TargetOptions, images: Catalog) -> TargetSource:

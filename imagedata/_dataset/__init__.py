@@ -11,8 +11,9 @@ from imagedata._dataset.customising import (
     overrides,
 )
 from imagedata._dataset.dataset import Dataset, draw_seed, pipeline_of, skipper_of
+from imagedata._dataset.indexed_source import IndexedSource
 from imagedata._dataset.pipeline import FetchedSamples, Pipeline, Sample
-from imagedata._dataset.samples import Samples
+from imagedata._dataset.samples import Part, Samples
 from imagedata._dataset.skipping import Skipper, Substitutes
 
 __all__ = [
@@ -20,6 +21,8 @@ __all__ = [
     "Buffers",
     "Dataset",
     "FetchedSamples",
+    "IndexedSource",
+    "Part",
     "Pipeline",
     "Sample",
     "Samples",

@@ -48,7 +48,7 @@ class Adapter(WarnsOfAssignments):
         return advise_on_dataset(self, name, value, lambda: self.dataset.labels)
 
     def _require_labels(self) -> None:
-        if self.dataset.labels is None and not pipeline_of(self.dataset).samples.target_kind:
+        if self.dataset.labels is None and not pipeline_of(self.dataset).samples.schema.targets:
             raise ArgumentError("pairs holds paths without labels. Add them, or use ImageDataset.")
 
     def _is_customised(self) -> bool:

@@ -4,13 +4,12 @@ import math
 import random
 from typing import Any
 
-import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from imagedata._dataset.overlays import draw_boxes, draw_mask
 from imagedata._dataset.pipeline import Pipeline
 from imagedata._errors import SampleError, printable
-from imagedata.transforms import Normalize, Views
+from imagedata._fields import name_class
+from imagedata._fields.images import to_picture
 
 _SIDE, _GAP, _LINE = 160, 8, 14  # pixels
 _COLUMNS = 6
@@ -35,52 +34,22 @@ def draw_contact_sheet(pipeline: Pipeline, count: int, seed: int) -> Image.Image
             pen.text((left + _SIDE / 2, top + _SIDE / 2), "bad sample", "firebrick", font, "mm")
         else:
             sheet.paste(picture, (left + (_SIDE - picture.width) // 2, top + (_SIDE - picture.height) // 2))
-            caption = caption or ", ".join(class_name(pipeline.samples.classes, label) for label in shown)
+            caption = ", ".join(shown) or caption
         pen.text((left, top + _SIDE + 1), _shorten(caption, font), "black", font)
-        pen.text((left, top + _SIDE + 1 + _LINE), _shorten(pipeline.key(i), font), "dimgray", font)
+        pen.text((left, top + _SIDE + 1 + _LINE), _shorten(pipeline.samples.key(i), font), "dimgray", font)
     return sheet
 
 
-def class_name(classes: list[str] | None, label: float) -> str:
-    return classes[int(label)] if classes and label in range(len(classes)) else f"{label:g}"
-
-
-def _draw_sample(pipeline: Pipeline, i: int, seed: int) -> tuple[Image.Image, list[float]]:
-    """The sample with any mask or boxes over it, and the classes of those."""
-    samples, decoder, (_, (sample_id,), (data,), _) = (
-        pipeline.samples,
-        pipeline.decoder_of(i),
-        pipeline.read([i]),
-    )
-    image, target, *_ = decoder.decode(
-        samples.extract(sample_id, data), seed, None, samples.target(sample_id, data)
-    )
-    picture = _fit_to_tile(viewable := _to_picture(image, decoder.steps))
-    target = target[0] if isinstance(target, tuple) else target  # the first of several views
-    if target is None:
-        return picture, []
-    if isinstance(target, dict):
-        return draw_boxes(picture, target, _SIDE / max(viewable.size)), np.unique(target["labels"]).tolist()
-    return draw_mask(picture, target, samples.mask_fill), np.setdiff1d(target, samples.mask_fill).tolist()
-
-
-def _to_picture(image: Any, steps: tuple[Any, ...]) -> Image.Image:
-    """Undo Normalize, and stretch whatever is then not on the scale of 0 to 255."""
-    image = image[0] if isinstance(image, tuple | list) else image  # the first of several views
-    if isinstance(image, Image.Image):
-        return image.convert("RGB")
-    pixels = np.asarray(image, np.float32)
-    pixels = pixels.reshape(-1, *pixels.shape[-2:]).transpose(1, 2, 0)
-    if steps and isinstance(steps[-1], Views):
-        steps = (*steps[:-1], *steps[-1].views[0])
-    for step in reversed(steps):
-        if isinstance(step, Normalize):
-            pixels = (pixels * np.array(step.std) + np.array(step.mean)) * step.max_pixel_value
-    low, high = float(pixels.min()), float(pixels.max())
-    if low < -1 or high > 256 or (high <= 1 and high > low):
-        pixels = (pixels - low) * (255 / (high - low or 1))
-    pixels = pixels[:, :, :3] if pixels.shape[2] >= 3 else pixels[:, :, [0, 0, 0]]
-    return Image.fromarray(np.nan_to_num(pixels).round().clip(0, 255).astype(np.uint8))
+def _draw_sample(pipeline: Pipeline, i: int, seed: int) -> tuple[Image.Image, list[str]]:
+    """The sample's first view with its targets over it, and the classes that those hold."""
+    decoder, (payload, targets) = pipeline.decoder_of(i), pipeline.extract(pipeline.read([i]), 0)
+    image, *values = decoder.decode(payload, seed, targets).views[0]
+    picture = _fit_to_tile(whole := to_picture(image, decoder.steps))
+    shown = []
+    for field, value in zip(pipeline.samples.schema.targets, values, strict=True):
+        picture = field.draw(value, picture, _SIDE / max(whole.size))
+        shown += [name_class(field.classes, label) for label in field.count_classes(value)]
+    return picture, shown
 
 
 def _fit_to_tile(picture: Image.Image) -> Image.Image:
@@ -90,9 +59,9 @@ def _fit_to_tile(picture: Image.Image) -> Image.Image:
 
 
 def _make_caption(pipeline: Pipeline, i: int) -> str:
-    if not pipeline.samples.has_labels:
+    if not pipeline.samples.schema.labels.exist:
         return ""
-    label, named = pipeline.label(i), pipeline.named_label(i)
+    label, named = pipeline.samples.label(i), pipeline.samples.named_label(i)
     if isinstance(named, list):
         return ", ".join(each if isinstance(each, str) else f"{each:g}" for each in named)
     return f"{label}: {named}" if pipeline.samples.classes and isinstance(named, str) else str(label)

@@ -16,7 +16,7 @@ from imagedata._dataset.pipeline import Pipeline
 from imagedata._dataset.skipping import Skipper
 from imagedata._errors import ArgumentError, ArgumentTypeError, SampleIndexError
 from imagedata._formats import raw
-from imagedata._images import Decoder, Part
+from imagedata._images import Slot
 from imagedata._stats import Stats
 
 
@@ -33,14 +33,8 @@ class Dataset(WarnsOfAssignments):
     Thread-safe and fork-safe, and it pickles small enough to send to another host.
     """
 
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        decoder_for: Callable[[Any], Decoder],
-        seed: Callable[[], int] = draw_seed,
-    ) -> None:
-        self._pipeline = pipeline
-        self._decoder_for = decoder_for
+    def __init__(self, pipeline: Pipeline, seed: Callable[[], int] = draw_seed) -> None:
+        self._pipeline, self._samples = pipeline, pipeline.samples
         self._seed = seed
         self._buffers = Buffers()
         self._skipper = Skipper(pipeline)
@@ -64,12 +58,12 @@ class Dataset(WarnsOfAssignments):
     def _fetch_samples(self, indices: Sequence[SupportsIndex]) -> list[tuple[Any, Any]]:
         pipeline = self._pipeline
         asked = [self._check_index(i) for i in indices]
-        seeds = [self._seed() for _ in asked] if pipeline.decoder.random else [0] * len(asked)
+        seeds = [self._seed() for _ in asked] if pipeline.random else [0] * len(asked)
         decoded = self._skipper.fetch(asked, seeds, self._allocate_image if len(asked) > 1 else None)
-        return [(image, pipeline.label(i) if target is None else target) for i, image, target in decoded]
+        return [pipeline.make_pair(views, functools.partial(self._samples.label, i)) for i, views in decoded]
 
     def _allocate_image(
-        self, position: int, part: Part, shape: tuple[int, ...] | None, dtype: np.dtype
+        self, position: int, slot: Slot, shape: tuple[int, ...] | None, dtype: np.dtype
     ) -> np.ndarray | None:
         return None if shape is None else self._buffers.take_image(shape, dtype)
 
@@ -82,50 +76,47 @@ class Dataset(WarnsOfAssignments):
             ) from None
         count = self._pipeline.count
         if not -count <= number < count:
-            raise SampleIndexError(
-                f"{self._pipeline.samples.name} has {count:,} samples, so none at {number}."
-            )
+            raise SampleIndexError(f"{self._samples.name} has {count:,} samples, so none at {number}.")
         return number % count
 
     @property
     def classes(self) -> list[str] | None:
         """The class names in index order, if the labels have names."""
-        classes = self._pipeline.samples.classes
+        classes = self._samples.classes
         return classes and list(classes)
 
     @functools.cached_property
     def labels(self) -> np.ndarray | None:
         """All labels as a read-only array, or None if there are none. No image is read."""
-        if not self._pipeline.samples.has_labels:
+        if not self._samples.schema.labels.exist:
             return None
-        found = self._pipeline.labels(slice(None))
-        labels = np.array(found, object) if isinstance(found, list) else found
+        labels = self._samples.labels()
         labels.flags.writeable = False
         return labels
 
     @property
     def columns(self) -> list[str]:
         """The names of the other columns of the list, the records, or the files beside the images."""
-        return self._pipeline.samples.column_names
+        return self._samples.column_names
 
     def column(self, name: str | int) -> np.ndarray:
-        """One column, in this view's order. It is read on first use. A gap is NaN among numbers, else None."""
-        return self._pipeline.column(str(name), np.arange(len(self)))
+        """One column, in this dataset's order. It is read on first use. A gap is NaN among numbers, else None."""
+        return self._samples.column(str(name), np.arange(len(self)))
 
     @property
     def indices(self) -> np.ndarray:
-        """Where this view's samples stand in the dataset that ``open`` gave."""
-        return self._pipeline.to_sample_ids(np.arange(len(self))).astype(np.int64)
+        """Where these samples stand in the dataset that ``open`` gave."""
+        return self._samples.to_positions(np.arange(len(self))).astype(np.int64)
 
     @property
     def transform(self) -> tuple[Any, ...]:
         """The steps. To change them, call `with_transform`."""
-        return self._pipeline.decoder.steps
+        return self._pipeline.steps
 
     @transform.setter
     def transform(self, steps: Any) -> None:
         raise AttributeError(
-            "a Dataset's transform cannot be assigned. Call with_transform(steps), which gives a new view. For code "
+            "a Dataset's transform cannot be assigned. Call with_transform(steps), which gives a new dataset. For code "
             "that assigns it, such as timm's create_loader, use imagedata.torch.ImageFolder(source)."
         )
 
@@ -134,14 +125,14 @@ class Dataset(WarnsOfAssignments):
 
     def key(self, i: SupportsIndex) -> str:
         """The sample's path inside the source."""
-        return self._pipeline.key(self._check_index(i))
+        return self._samples.key(self._check_index(i))
 
     def read_bytes(self, i: SupportsIndex) -> bytes:
         """The encoded image as stored. Raw pixels come as a PNG, or as .npy where a PNG cannot hold them."""
         return raw.encode_losslessly(self._pipeline.payload(self._check_index(i)))
 
     def subset(self, indices: Iterable[SupportsIndex] | slice) -> "Dataset":
-        """A view of these samples, in this order. A mask of booleans works too."""
+        """A dataset of these samples, in this order. A mask of booleans works too."""
         count = len(self)
         if isinstance(indices, slice):
             indices = range(count)[indices]
@@ -152,13 +143,10 @@ class Dataset(WarnsOfAssignments):
             raise ArgumentTypeError(f"subset takes a sequence of integers, or a mask of {count:,} booleans.")
         for extreme in (chosen.min(), chosen.max()) if len(chosen) else ():
             self._check_index(extreme)
-        picked = self._pipeline.to_sample_ids(chosen.astype(np.int64) % max(count, 1))
-        return self._make_view(
-            picked.astype(np.min_scalar_type(self._pipeline.samples.count)), self._pipeline.decoder
-        )
+        return Dataset(self._pipeline.subset(chosen.astype(np.int64) % max(count, 1)), self._seed)
 
     def split(self, fraction: float, seed: int = 0, *, groups: Any = None) -> tuple["Dataset", "Dataset"]:
-        """Two views without a sample in common. The first gets `fraction` of each class.
+        """Two subsets without a sample in common. The first gets `fraction` of each class.
 
         `groups` is a column's name, or a value for each sample. Samples with the same value stay on one side.
         """
@@ -170,17 +158,14 @@ class Dataset(WarnsOfAssignments):
             first = splitting.split_stratified(self.labels, len(self), fraction, seed)
         else:
             if isinstance(groups, str | int):
-                groups = self._pipeline.column(str(groups), np.arange(len(self)), "groups")
+                groups = self._samples.column(str(groups), np.arange(len(self)), "groups")
             groups = splitting.check_groups(np.asarray(groups), len(self))
             first = splitting.split_by_groups(self.labels, groups, fraction, seed)
         return self.subset(first), self.subset(~first)
 
     def with_transform(self, steps: Any) -> "Dataset":
-        """A view of the same samples with these steps in place of the present ones."""
-        return self._make_view(self._pipeline.picked, self._decoder_for(steps))
-
-    def _make_view(self, picked: np.ndarray | None, decoder: Decoder) -> "Dataset":
-        return Dataset(self._pipeline.view(picked, decoder), self._decoder_for, self._seed)
+        """A dataset of the same samples with these steps in place of the present ones."""
+        return Dataset(self._pipeline.with_steps(steps), self._seed)
 
     def preview(self, count: int = 24, *, seed: int = 0) -> Image.Image:
         """A contact sheet of `count` random samples after the transform, with their labels and keys."""
@@ -189,12 +174,13 @@ class Dataset(WarnsOfAssignments):
         return contact_sheet.draw_contact_sheet(self._pipeline, count, seed)
 
     def stats(self) -> Stats:
-        """Where the time went, over all views of this ``open`` and their copies on this host."""
+        """Where the time went, over all datasets made from this ``open``, and their copies on this host."""
         return self._pipeline.stats()
 
     def close(self) -> None:
-        """End the connections and client processes, for all views. Reading again starts new ones."""
-        self._pipeline.samples.close()
+        """End the connections and client processes of this ``open``. Reading again starts new ones."""
+        for source in self._samples.sources:
+            source.close()
         self._buffers.clear()
 
     def __enter__(self) -> Self:
@@ -207,20 +193,8 @@ class Dataset(WarnsOfAssignments):
         return {name: value for name, value in vars(self).items() if name != "labels"}
 
     def __repr__(self) -> str:
-        samples = self._pipeline.samples
-        some = samples.labels(slice(0))
-        if samples.target_kind:
-            labels = samples.target_kind
-        elif samples.classes:
-            labels = f"{len(samples.classes):,} classes"
-        elif isinstance(some, list):
-            labels = "text labels"
-        else:
-            labels = (
-                f"{some.dtype} {'vectors' if some.ndim > 1 else 'labels'}"
-                if samples.has_labels
-                else "no labels"
-            )
+        samples = self._samples
+        labels = samples.schema.label_name
         steps = f", transform={list(self.transform)}" if self.transform else ""
         return f"<Dataset {samples.name}: {samples.summary.format}, {len(self):,} samples, {labels}{steps}>"
 

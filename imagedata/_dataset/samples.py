@@ -1,208 +1,229 @@
-"""What one ``open`` found. Everything above this layer knows a source only through `Samples`."""
+"""The samples of a dataset: a selection among those of one or more sources, in order."""
 
+import bisect
 import functools
-import socket
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from imagedata._dataset import columns
-from imagedata._dataset.index import DatasetIndex
-from imagedata._dataset.targets import Masks, WithMask
-from imagedata._errors import SourceError
-from imagedata._formats import Payload
-from imagedata._images import StoredTarget
-from imagedata._index import as_numpy, take
-from imagedata._labels import SampleTable
-from imagedata._source import Locations, ReadContext, Streams
-from imagedata._storage import portable_version
+from imagedata._dataset.indexed_source import IndexedSource, SourceSummary
+from imagedata._errors import ArgumentError
+from imagedata._fields import Schema, join_schemas
+from imagedata._fields.labels import name_label, to_stored_labels
+from imagedata._index import digest, take
+from imagedata._source import Locations
 
-NO_LABEL = np.int64(-1)
+_KEYS_AT_ONCE = 1 << 18  # saved states hold a hash that depends on it
+_ADDRESSES = 1 << 60
 
 
-class Recipe(Protocol):
-    """``open``'s arguments, from which a copy on another host makes the same samples."""
+class Part(NamedTuple):
+    """The samples of one source that `picked` names, or all. ``open`` gives one part, and ``concat`` several."""
 
-    def load_or_build_index(self, context: ReadContext) -> DatasetIndex: ...
+    source: IndexedSource
+    picked: np.ndarray | None = None
 
-    def rebuild_table(self, index: DatasetIndex) -> SampleTable:
-        """The columns that the index was made from."""
+    @property
+    def size(self) -> int:
+        return self.source.count if self.picked is None else len(self.picked)
 
 
-class SourceSummary(NamedTuple):
-    """About the source as a whole."""
+class Group(NamedTuple):
+    """Those of some samples that belong to one part."""
 
-    format: str
-    urls: list[str]  # of its containers, or of its folders
-    size: int | None  # in bytes; None for loose files, whose listing need not give sizes
-    has_records: bool
-    is_versioned: bool  # whether any of its containers has a version that all nodes can see
-    label_origin: str | None
-    unpaired: Sequence[str] = ()  # some of the masks or annotations that have no image
+    part: int
+    positions: Sequence[int]  # among the samples that were asked for
+    sample_ids: np.ndarray  # in the part's source
 
 
 class Samples:
-    """All samples of one ``open``. A *sample id* numbers them from 0, whichever view they are reached through.
+    """Says what each sample is, by its index, which is never negative. It reads no image.
 
-    It pickles as the recipe and the index's key, never as the index.
+    The parts lie end to end, and `picked` chooses among all their samples.
     """
 
-    def __init__(self, recipe: Recipe, context: ReadContext) -> None:
-        self._context = context
-        self._recipe = recipe
-        self._index = recipe.load_or_build_index(context)
-        self._saved = (socket.gethostname(), self._index.saved_as)
-        self._columns: dict[str, pa.Array] = {}
-        self.name = self._index.catalog.name
-        self.count = len(self._index.rows)
-        self.limits = context.options.limits
-        self.counters = context.counters
-        targets = self._index.target_info
-        self.target_kind: str | None = (
-            targets.kind if targets else None
-        )  # "masks" or "boxes", if the labels are such
-        self.mask_fill: float = targets.fill if targets else 255
-        self.mask_dtype: str | None = targets.dtype if targets else None
+    def __init__(self, parts: Sequence[Part], picked: np.ndarray | None = None) -> None:
+        self.parts, self.picked = parts, picked
+        self.sources = [part.source for part in parts]
+        *self._starts, self.total = itertools.accumulate((part.size for part in parts), initial=0)
+        self.count = self.total if picked is None else len(picked)
+        self.name = " + ".join(dict.fromkeys(source.name for source in self.sources))
+        self.limits = max((source.limits for source in self.sources), key=lambda limits: limits.pixels)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Samples, (self.parts, self.picked)
+
+    @functools.cached_property
+    def schemas(self) -> list[Schema]:
+        """One for each part. They have the same kinds of fields, and the same classes."""
+        return join_schemas(
+            [source.schema for source in self.sources], [source.name for source in self.sources]
+        )
+
+    @property
+    def schema(self) -> Schema:
+        return self.schemas[0]
 
     @property
     def classes(self) -> list[str] | None:
-        return self._index.info.classes
+        return self.schema.classes
 
     @property
-    def warnings(self) -> list[str]:
-        return self._index.info.warnings
+    def summary(self) -> SourceSummary:
+        return SourceSummary.join([source.summary for source in self.sources])
 
     @property
     def remote(self) -> bool:
         """Whether a read takes a round trip."""
-        return any(reader.remote for reader in self._index.readers)
-
-    @property
-    def summary(self) -> SourceSummary:
-        catalog = self._index.catalog
-        size = None if catalog.format.is_loose else sum(entry.size for entry in catalog.entries)
-        urls = [entry.url for entry in catalog.entries]
-        targets = self._index.target_info
-        origin = targets.origin if targets else self._index.info.label_origin
-        entries = (entry for reader in self._index.readers for entry in reader.catalog.entries)
-        is_versioned = any(not entry.is_dir and portable_version(entry) for entry in entries)
-        unpaired = targets.unpaired if targets else ()
-        return SourceSummary(
-            catalog.format.name, urls, size, catalog.roles is not None, is_versioned, origin, unpaired
-        )
+        return any(reader.remote for schema in self.schemas for reader in schema.readers)
 
     @property
     def must_stream(self) -> bool:
         """Whether the samples can only be read in stored order, for want of room to unpack them."""
-        return any(reader.must_stream for reader in self._index.readers)
+        return any(reader.must_stream for schema in self.schemas for reader in schema.readers)
 
     def require_random_access(self) -> None:
-        for reader in self._index.readers:
+        for reader in (reader for schema in self.schemas for reader in schema.readers):
             reader.require_random_access()
 
     def require_readable_in_runs(self) -> None:
-        index = self._index
-        if isinstance(index.targets, Masks):
-            index.targets.require_readable_in_runs(index.reader, index.rows)
+        for schema in self.schemas:
+            schema.require_readable_in_runs()
 
-    def locate(self, sample_ids: np.ndarray) -> Locations:
-        return self._index.reader.locate(self._index.rows[sample_ids])
+    def subset(self, indices: np.ndarray) -> "Samples":
+        return Samples(self.parts, self.to_positions(indices).astype(np.min_scalar_type(self.total)))
 
-    def fetch(self, sample_ids: Sequence[int], streams: Streams | None = None) -> Sequence[Any]:
-        """The stored bytes, with those of any mask, in one call to the storage where that can be done.
+    def to_positions(self, indices: np.ndarray) -> np.ndarray:
+        """Where these samples stand among all those of the parts."""
+        return indices if self.picked is None else self.picked[indices]
 
-        A caller that reads in stored order passes its `streams`.
-        """
-        index = self._index
-        rows = list(map(index.rows.item, sample_ids))
-        if isinstance(index.targets, Masks):
-            return index.targets.fetch(index.reader, rows, sample_ids, streams)
-        return index.reader.fetch(rows, streams)
+    def find(self, i: int) -> tuple[int, int]:
+        """A sample's part, and its id in that part's source."""
+        position = i if self.picked is None else self.picked.item(i)
+        part = bisect.bisect_right(self._starts, position) - 1
+        position, picked = position - self._starts[part], self.parts[part].picked
+        return part, position if picked is None else picked.item(position)
 
-    def extract(self, sample_id: int, data: Any) -> Payload:
-        """The image in what `fetch` gave. A SampleError gives only the cause."""
-        index = self._index
-        return index.reader.extract(
-            index.rows.item(sample_id), data.image if type(data) is WithMask else data
+    def group(self, indices: Sequence[int] | np.ndarray) -> Iterator[Group]:
+        """Sort samples by their part. There is always at least one group."""
+        positions = self.to_positions(np.asarray(indices, np.int64))
+        if len(self.parts) == 1:
+            picked = self.parts[0].picked
+            yield Group(0, range(len(positions)), positions if picked is None else picked[positions])
+            return
+        owners = np.searchsorted(self._starts, positions, side="right") - 1
+        for part in sorted(set(owners.tolist())) or [0]:
+            chosen, picked = np.flatnonzero(owners == part), self.parts[part].picked
+            own = positions[chosen].astype(np.int64) - self._starts[part]
+            yield Group(part, chosen.tolist(), own if picked is None else picked[own])
+
+    def where(self, i: int) -> str:
+        """The file and the member, for a message."""
+        part, sample_id = self.find(i)
+        images = self.schemas[part].images
+        return images.reader.where(images.rows.item(sample_id))
+
+    def key(self, i: int) -> str:
+        part, sample_id = self.find(i)
+        images = self.schemas[part].images
+        return images.reader.catalog.key(images.rows.item(sample_id))
+
+    def keys(self, indices: np.ndarray) -> pa.Array:
+        def of_part(part: int, sample_ids: np.ndarray) -> pa.Array:
+            images = self.schemas[part].images
+            return images.reader.catalog.keys(images.rows[sample_ids])
+
+        return self._gather(
+            indices, of_part, lambda found: pa.concat_arrays([a.cast(found[0].type) for a in found])
         )
 
-    def target(self, sample_id: int, data: Any) -> StoredTarget | None:
-        """The mask or the boxes, if the set has such labels. A SampleError gives only the cause."""
-        targets = self._index.targets
-        return targets.read_target(sample_id, data) if targets else None
+    @functools.cached_property
+    def keys_hash(self) -> str:
+        """A hash of the keys, by which a saved loader state recognises its dataset."""
+        starts = range(0, self.count, _KEYS_AT_ONCE)
+        return digest(
+            [digest(self.keys(np.arange(at, min(at + _KEYS_AT_ONCE, self.count)))) for at in starts]
+        )
 
-    def where(self, sample_id: int) -> str:
-        """The file and the member, for a message."""
-        return self._index.reader.where(self._index.rows.item(sample_id))
+    def locate(self, indices: np.ndarray) -> Locations:
+        """Where these samples are stored. Each part has its own range of addresses and groups."""
 
-    def key(self, sample_id: int) -> str:
-        return self._index.catalog.key(self._index.rows.item(sample_id))
+        def of_part(part: int, sample_ids: np.ndarray) -> Locations:
+            images, start = self.schemas[part].images, part * (_ADDRESSES // len(self.parts))
+            found = images.reader.locate(images.rows[sample_ids])
+            return (
+                found._replace(address=found.address + start, group=found.group + start) if start else found
+            )
 
-    def keys(self, sample_ids: np.ndarray) -> pa.Array:
-        return self._index.catalog.keys(self._index.rows[sample_ids])
+        groups = list(self.group(indices))
+        found = [of_part(part, sample_ids) for part, _, sample_ids in groups]
+        return Locations(*(_restore_order(groups, each, np.concatenate) for each in zip(*found, strict=True)))
 
-    @property
-    def has_labels(self) -> bool:
-        return "label" in self._index.table.column_names
+    def label(self, i: int) -> Any:
+        part, sample_id = self.find(i)
+        return self.schemas[part].labels[sample_id]
 
-    def label(self, sample_id: int) -> Any:
-        index = self._index
-        if index.numbers is None:
-            return NO_LABEL if index.texts is None else index.texts[sample_id]
-        return index.numbers[sample_id] if index.numbers.ndim == 1 else index.numbers[sample_id].copy()
+    def labels(self, indices: np.ndarray | None = None) -> np.ndarray:
+        """The plain labels of these samples, or of all. Text comes as objects."""
+        if indices is None and self.picked is None and len(self.parts) == 1 and self.parts[0].picked is None:
+            return self.schema.labels.take(range(self.count))  # without a copy
+        indices = np.arange(self.count) if indices is None else indices
+        labels = self._gather(indices, lambda part, ids: self.schemas[part].labels.take(ids), np.concatenate)
+        return labels.astype(self._label_dtype, copy=False)
 
-    def labels(self, sample_ids: np.ndarray | slice) -> np.ndarray | list[str]:
-        """The labels of these samples. Numeric labels that are asked for by a slice are not copied."""
-        index = self._index
-        if index.numbers is not None:
-            return index.numbers[sample_ids]
-        chosen = range(self.count)[sample_ids] if isinstance(sample_ids, slice) else sample_ids
-        return np.full(len(chosen), NO_LABEL) if index.texts is None else [index.texts[at] for at in chosen]
+    def named_label(self, i: int) -> Any:
+        return name_label(self.label(i), self.classes)
 
-    def label_column(self, sample_ids: np.ndarray) -> pa.Array | None:
-        return take(self._index.table["label"], sample_ids) if self.has_labels else None
+    def stored_labels(self, indices: np.ndarray) -> pa.Array | None:
+        """The labels as a packed set holds them, if there are any."""
+        return to_stored_labels(self.labels(indices), self.name) if self.schema.labels.exist else None
 
     @property
     def column_names(self) -> list[str]:
-        return [name for name in self._table.names() if name not in self._index.info.label_columns]
+        """The columns that all parts have."""
+        first, *others = (source.column_names for source in self.sources)
+        return [name for name in first if all(name in names for names in others)]
 
-    def column(self, name: str, option: str) -> pa.Array:
-        """All of a column, which is read on first use. `option` is the argument that named it."""
-        if name not in self._columns:
-            values = columns.read_column(self._table, name, option)
-            if "place" in self._index.table.column_names:
-                values = take(values, as_numpy(self._index.table["place"]))
-            self._columns[name] = columns.regularise(values)
-        return self._columns[name]
+    def column(self, name: str, indices: np.ndarray, option: str = "name") -> np.ndarray:
+        """A column's values for these samples. `option` is the argument that named the column, for messages."""
+        return columns.to_numpy(take(self.whole_column(name, option), self.to_positions(indices)))
 
-    def close(self) -> None:
-        self._context.close()
+    def whole_column(self, name: str, option: str) -> pa.Array:
+        """A column for all samples of the parts, in one type. It is read on first use."""
+        known = vars(self).setdefault("_columns", {})
+        if name not in known:
+            values = [(source.column(name, option), picked) for source, picked in self.parts]
+            pieces = [each if picked is None else take(each, picked) for each, picked in values]
+            known[name] = pieces[0] if len(pieces) == 1 else _join_columns(pieces, name, self.name)
+        return known[name]
 
     @functools.cached_property
-    def _table(self) -> SampleTable:
-        return self._recipe.rebuild_table(self._index)
+    def _label_dtype(self) -> np.dtype:
+        return np.result_type(*(schema.labels.take(range(0)) for schema in self.schemas))
 
-    @functools.cached_property
-    def _identity(self) -> str:
-        return self._index.identity()
+    def _gather(self, indices: np.ndarray, of_part: Callable[[int, np.ndarray], Any], join: Any) -> Any:
+        groups = list(self.group(indices))
+        return _restore_order(groups, [of_part(part, sample_ids) for part, _, sample_ids in groups], join)
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = vars(self) | {"_identity": self._identity, "_columns": {}}
-        return {name: value for name, value in state.items() if name not in ("_index", "_table")}
 
-    def __getattr__(self, name: str) -> DatasetIndex:
-        """Load the index of an unpickled copy on first use, so that an error reaches the user and not the unpickler."""
-        if name != "_index":
-            raise AttributeError(name)
-        host, key = self._saved
-        index = DatasetIndex.load(key, self._context) if host == socket.gethostname() else None
-        if index is None:
-            index = self._recipe.load_or_build_index(self._context)
-            if index.identity() != self._identity:
-                raise SourceError(
-                    f"{self.name} or its labels have changed since it was opened. Open it again."
-                )
-        self._index = index
-        return index
+def _restore_order(groups: list[Group], found: Sequence[Any], join: Callable[[Any], Any]) -> Any:
+    """Join the arrays that the groups gave, in the order in which their samples were asked for."""
+    if len(groups) == 1:
+        return found[0]
+    order = np.argsort(np.concatenate([group.positions for group in groups]))
+    return joined[order] if isinstance(joined := join(found), np.ndarray) else take(joined, order)
+
+
+def _join_columns(pieces: list[pa.Array], name: str, where: str) -> pa.Array:
+    try:
+        joined = pa.concat_tables([pa.table({name: each}) for each in pieces], promote_options="permissive")
+    except (pa.ArrowInvalid, pa.ArrowTypeError):
+        kinds = " and ".join(dict.fromkeys(str(each.type) for each in pieces))
+        raise ArgumentError(
+            f"the column {name!r} holds {kinds} in the parts of {where}. Ask each part for its own."
+        ) from None
+    return columns.regularise(joined[name].combine_chunks())

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imagedata._dataset.pipeline import FetchedSamples, OutputAllocator, Pipeline, Sample
+from imagedata._dataset.pipeline import FetchedSamples, Pipeline, Sample
 from imagedata._errors import SampleError
+from imagedata._images import OutputAllocator
 
 _MOST_TRIES = (
     1000  # after so many bad substitutes the source itself is bad, and trying more would look like a hang

@@ -2,29 +2,36 @@
 
 `reading` finds an image's size, `planning` has the steps draw their ops, and `fusing` merges those. `rendering`
 runs them in the C `kernel`, straight from a JPEG or PNG file or on pixels that `pillow` has decoded, and in
-`reference` where the kernel cannot. `masks` and `boxes` follow the geometric ops, and `decoder` ties it all together.
+`reference` where the kernel cannot. A `job` lets the sample's `targets` follow, and `decoder` ties it all together.
 """
 
-from imagedata._images.boxes import StoredBoxes
-from imagedata._images.decoder import Decoder, Request, StoredTarget
+from imagedata._images.decoder import Decoder
 from imagedata._images.header import Payload
-from imagedata._images.job import Part
+from imagedata._images.job import OutputAllocator, Slot, View
 from imagedata._images.kernel import HAS_KERNEL
-from imagedata._images.masks import StoredMask
+from imagedata._images.mask_files import read_mask
+from imagedata._images.planning import Plan
 from imagedata._images.reading import ImageInfo, check, probe
 from imagedata._images.seek_index import SeekIndex
+from imagedata._images.source import Source, check_stated_size
+from imagedata._images.targets import AllocateResult, LoadTarget, Target
 
 __all__ = [
     "HAS_KERNEL",
+    "AllocateResult",
     "Decoder",
     "ImageInfo",
-    "Part",
+    "LoadTarget",
+    "OutputAllocator",
     "Payload",
-    "Request",
+    "Plan",
     "SeekIndex",
-    "StoredBoxes",
-    "StoredMask",
-    "StoredTarget",
+    "Slot",
+    "Source",
+    "Target",
+    "View",
     "check",
+    "check_stated_size",
     "probe",
+    "read_mask",
 ]

@@ -8,16 +8,15 @@ import numpy as np
 
 from imagedata._errors import ArgumentError, SampleError
 from imagedata._images import kernel
-from imagedata._images.boxes import StoredBoxes
 from imagedata._images.header import Header, Payload
-from imagedata._images.job import Allocate, Job, Settings
-from imagedata._images.masks import StoredMask
+from imagedata._images.job import Job, OutputAllocator, Settings, View
 from imagedata._images.planning import Pending, Plan, plan_view
 from imagedata._images.reading import read_header
 from imagedata._images.rendering import Trace
 from imagedata._images.routes import DECODING, describe_route
 from imagedata._images.seek_index import SeekIndex
-from imagedata._images.source import array_source, stored_source
+from imagedata._images.source import Source, array_source, stored_source
+from imagedata._images.targets import LoadTarget
 from imagedata._limits import Limits
 from imagedata.transforms import Views
 from imagedata.transforms._containers import as_step, as_tuple, check_all
@@ -26,9 +25,11 @@ from imagedata.transforms._ops import Shape
 from imagedata.transforms._random import Rng
 from imagedata.transforms._step import Form, Step
 
-StoredTarget: TypeAlias = StoredMask | StoredBoxes
-Request: TypeAlias = tuple[Payload, int, Allocate | None, StoredTarget | None]  # the arguments of `decode`
-_Started: TypeAlias = tuple[int, Job, float]  # with its place in the run, and the seconds that planning took
+# The sample's number for the allocator, its seed, its image, and what loads its targets.
+Request: TypeAlias = tuple[int, int, Payload, Sequence[LoadTarget]]
+_Started: TypeAlias = tuple[
+    int, Job, float
+]  # with its place among the requests, and the seconds that planning took
 
 _DEFAULT_LIMITS = Limits()
 _REMEMBERED_PLANS = 1024
@@ -36,8 +37,7 @@ _TYPICAL_JPEG = Header("JPEG", "RGB", 3, 4000, 3000, 1, wide=False, native=True)
 
 
 class Decoded(NamedTuple):
-    image: Any  # with `Views`, a tuple of them
-    target: Any  # its mask, or a dict with its boxes, or None. With `Views`, a tuple of them
+    views: list[View]  # one, unless the steps end in `Views`
     decode_seconds: float
     transform_seconds: float  # in steps outside the kernel
     route: str  # where each step ran
@@ -62,6 +62,13 @@ class Decoder:
         drop_alpha: bool = False,
         seek_index: SeekIndex | None = None,
     ) -> None:
+        self._options = {
+            "mode": mode,
+            "dtype": dtype,
+            "limits": limits,
+            "exif": exif,
+            "drop_alpha": drop_alpha,
+        }
         given = self.steps = as_tuple(steps)
         if mode not in ("RGB", "L", None):
             raise ArgumentError(f"mode must be 'RGB', 'L' or None (as stored), not {mode!r}")
@@ -84,7 +91,7 @@ class Decoder:
         self._views = [self._number(chain, f" in view {number}") for number, chain in enumerate(views)]
         for chain in views:
             check_all(chain, form)
-        self._settings = Settings(self._views, limits, self.dtype)
+        self.view_count = len(views)
         self.random = any(step._random for step in shared)
         self.signature = ", ".join(self._names)  # tells this decoder's routes from others' in shared stats
         self._plans: dict[Header, Plan] = {}  # without random steps, a plan follows from the header
@@ -95,30 +102,39 @@ class Decoder:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_plans": {}, "_routes": {}}
 
-    def decode(
-        self,
-        payload: Payload,
-        seed: int = 0,
-        allocate: Allocate | None = None,
-        target: StoredTarget | None = None,
-    ) -> Decoded:
+    def with_steps(self, steps: Any, **changes: Any) -> "Decoder":
+        return Decoder(steps, seek_index=self._seek_index, **self._options | changes)
+
+    def deliver_views(self, values: tuple[Any, ...]) -> Any:
+        """What users get for one value from each view."""
+        return values if self.view_count else values[0]
+
+    def describe_source(self, payload: Payload) -> Source:
+        """The image as the first step sees it. Only its header is read."""
+        header = read_header(payload, self._limits, not self.mode)
+        return stored_source(payload, header, self.mode, self.exif, self._drop_alpha)
+
+    def decode(self, payload: Payload, seed: int = 0, targets: Sequence[LoadTarget] = ()) -> Decoded:
         """Every random choice follows from the 64-bit `seed` alone."""
-        (result,) = self.decode_run([(payload, seed, allocate, target)])
+        (result,) = self.decode_all([(0, seed, payload, targets)])
         if isinstance(result, SampleError):
             raise result
         return result
 
-    def decode_run(self, requests: Sequence[Request]) -> list[Decoded | SampleError]:
+    def decode_all(
+        self, requests: Sequence[Request], allocate: OutputAllocator | None = None
+    ) -> list[Decoded | SampleError]:
         """Plans all the samples, and then gives those that need nothing else to the kernel in one call.
 
         That keeps Python's code and the kernel's in the processor's caches, and takes the GIL back only once.
         """
+        settings = Settings(self._views, self._limits, self.dtype, allocate or (lambda *_: None))
         results: list[Any] = [None] * len(requests)
         waiting: list[_Started] = []
-        for place, (payload, seed, allocate, target) in enumerate(requests):
+        for place, request in enumerate(requests):
             started = perf_counter()
             try:
-                job = self._start(payload, seed, allocate, target)
+                job = self._start(settings, *request)
             except SampleError as error:
                 results[place] = error
                 continue
@@ -157,10 +173,10 @@ class Decoder:
         return describe_route(self._names, len(self._shared), places, None)
 
     def _start(
-        self, payload: Payload, seed: int, allocate: Allocate | None, target: StoredTarget | None
+        self, settings: Settings, number: int, seed: int, payload: Payload, targets: Sequence[LoadTarget]
     ) -> Job:
-        header = read_header(payload, self._limits, not self.mode)
-        source = stored_source(payload, header, self.mode, self.exif, self._drop_alpha)
+        source = self.describe_source(payload)
+        header = source.header
         plan = None if self.random else self._plans.get(header)
         if plan is None:
             plan = plan_view(source, self._shared, Rng(int(seed)), self._limits)
@@ -168,9 +184,7 @@ class Decoder:
                 if len(self._plans) >= _REMEMBERED_PLANS:
                     self._plans.clear()
                 self._plans[header] = plan
-        return Job(
-            self._settings, allocate, Trace(), source, plan, target and target.load(source, self._limits)
-        )
+        return Job(settings, number, Trace(), source, plan, [load(source) for load in targets])
 
     def _finish(self, jobs: list[_Started], results: list[Any]) -> None:
         tasks = [job.rendering.task for _, job, _ in jobs if job.rendering.task]
@@ -179,7 +193,7 @@ class Decoder:
         for (place, job, planning), (failure, in_kernel, _) in zip(jobs, outcomes, strict=True):
             started, trace = perf_counter(), job.trace
             try:
-                image, target = job.finish(failure is None or kernel.check_outcome(failure))
+                views = job.finish(failure is None or kernel.check_outcome(failure))
             except SampleError as error:
                 results[place] = error
                 continue
@@ -187,9 +201,9 @@ class Decoder:
                 self._route(trace.places, job.rendering.source.header) if trace.places else self._kernel_route
             )
             decoding = planning + in_kernel + perf_counter() - started - trace.seconds
-            results[place] = Decoded(
-                self._wrap(image) if self._wrap else image, target, decoding, trace.seconds, route
-            )
+            if self._wrap:
+                views = [(self._wrap(image), *targets) for image, *targets in views]
+            results[place] = Decoded(views, decoding, trace.seconds, route)
 
     def _number(self, steps: list[Step], where: str) -> Pending:
         numbered = list(enumerate(steps, len(self._names)))

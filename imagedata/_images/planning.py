@@ -23,7 +23,8 @@ class Plan(NamedTuple):
 
     fused: Fused
     shape: Shape  # of the result
-    numbers: list[int]  # of the step that drew each op, before they were fused
+    drawn: list[Any]  # the ops before they were fused
+    numbers: list[int]  # of the step that drew each of those
     stop: ops.Call | ops.Fork | None
     stopped_at: int  # the number of the last step that drew
     pending: Pending  # what is left after the stop
@@ -60,7 +61,7 @@ def plan_view(source: Source, steps: Pending, rng: Rng, limits: Limits) -> Plan:
                 drawn.append(op)
                 numbers.append(number)
     fused = fuse(drawn, source.shape, limits, source.orientation != 1)
-    return Plan(fused, shape, numbers, stop, number, pending, rng, scaled_by)
+    return Plan(fused, shape, drawn, numbers, stop, number, pending, rng, scaled_by)
 
 
 def _fit_to_stored_image(made: Sequence[Any], step: Step, shape: Shape, indexed: bool) -> list[Any]:

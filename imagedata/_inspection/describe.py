@@ -2,16 +2,17 @@
 
 import collections
 import random
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from imagedata._dataset import Dataset, Pipeline, pipeline_of
-from imagedata._dataset.contact_sheet import class_name
 from imagedata._errors import SampleError
+from imagedata._fields import name_class
+from imagedata._fields.base import Counts
 from imagedata._formats import Payload
-from imagedata._images import Decoder, ImageInfo, StoredTarget, probe
-from imagedata._inspection.targets import count_boxes, count_values
+from imagedata._images import Decoder, ImageInfo, LoadTarget, probe
 from imagedata._loader import map_payloads
 from imagedata._progress import progress
 
@@ -20,19 +21,20 @@ class _SampleFacts(NamedTuple):
     info: ImageInfo
     size: int
     moments: np.ndarray  # for each channel, the mean of the values and of their squares
-    mask: collections.Counter[float]  # how many pixels hold each value
+    counts: Counts  # how much of each class its last target holds
 
 
 def describe(dataset: Dataset, sample: int, mode: str) -> dict[str, Any]:
     pipeline = pipeline_of(dataset)
     summary, limits = pipeline.samples.summary, pipeline.samples.limits
+    fields = pipeline.samples.schema.targets
     decoder = Decoder(None, mode=mode, limits=limits, exif=pipeline.decoder.exif)
 
-    def look(payload: Payload, target: StoredTarget | None) -> _SampleFacts:
-        pixels, mask, *_ = decoder.decode(payload, 0, None, target)
+    def look(payload: Payload, targets: Sequence[LoadTarget]) -> _SampleFacts:
+        ((pixels, *values),) = decoder.decode(payload, 0, targets).views
         moments = np.array([each.mean(axis=(1, 2), dtype=np.float64) for each in (pixels, pixels**2)])
         size = payload.nbytes if isinstance(payload, np.ndarray) else len(payload)
-        counts = count_values(mask) if isinstance(mask, np.ndarray) else collections.Counter()
+        counts = fields[-1].count_classes(values[-1]) if fields else Counts()
         info = probe(payload, limits)._replace(width=pixels.shape[2], height=pixels.shape[1])
         return _SampleFacts(info, size, moments / [[255], [255**2]], counts)
 
@@ -56,7 +58,7 @@ def describe(dataset: Dataset, sample: int, mode: str) -> dict[str, Any]:
         "samples": len(dataset),
         "bytes": size,
         "bytes_estimated": estimated,
-        **(_describe_targets(pipeline, facts) if pipeline.samples.target_kind else _describe_labels(dataset)),
+        **(_describe_targets(pipeline, facts) if fields else _describe_labels(dataset)),
         "labels_from": summary.label_origin,
         "columns": dataset.columns,
         "sampled": len(chosen),
@@ -66,17 +68,18 @@ def describe(dataset: Dataset, sample: int, mode: str) -> dict[str, Any]:
 
 
 def _describe_targets(pipeline: Pipeline, facts: list[_SampleFacts]) -> dict[str, Any]:
-    """All boxes by class, or the pixels of the sampled masks."""
-    kind, classes = pipeline.samples.target_kind, pipeline.samples.classes
-    counts = (
-        count_boxes(pipeline)
-        if kind == "boxes"
-        else sum((look.mask for look in facts), collections.Counter())
-    )
+    """The classes of the last target: in all samples if the index has them, and otherwise in the sampled ones."""
+    samples = pipeline.samples
+    field, classes = samples.schema.targets[-1], samples.classes
+    groups = samples.group(np.arange(samples.count))
+    known = [
+        samples.schemas[part].targets[-1].count_all_classes(sample_ids) for part, _, sample_ids in groups
+    ]
+    counts = sum([each for each in known if each is not None] or [look.counts for look in facts], Counts())
     balance = collections.Counter[str]()
     for value in sorted(counts):
-        balance[class_name(classes, value)] += counts[value]
-    return {"labels": kind, "classes": dict(balance)}
+        balance[name_class(classes, value)] += counts[value]
+    return {"labels": field.name, "classes": dict(balance)}
 
 
 def _describe_labels(dataset: Dataset) -> dict[str, Any]:

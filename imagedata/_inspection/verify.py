@@ -9,8 +9,7 @@ import numpy as np
 from imagedata._dataset import Dataset, Pipeline, pipeline_of
 from imagedata._errors import SampleError
 from imagedata._formats import Payload, raw
-from imagedata._images import StoredTarget, check
-from imagedata._inspection.targets import check_target
+from imagedata._images import LoadTarget, check
 from imagedata._loader import map_payloads
 from imagedata._progress import progress
 
@@ -31,10 +30,14 @@ def verify(datasets: Sequence[Dataset], threads: int | None) -> tuple[dict[str, 
 
     def entry(position: int) -> dict[str, Any]:
         pipeline, i = pipelines[source[position]], int(index[position])
-        return {"source": pipeline.samples.name, "key": pipeline.key(i), "label": pipeline.named_label(i)}
+        return {
+            "source": pipeline.samples.name,
+            "key": pipeline.samples.key(i),
+            "label": pipeline.samples.named_label(i),
+        }
 
     found: dict[str, list[Any]] = {"duplicates": [], "conflicts": [], "leaks": []}
-    if any(pipeline.samples.target_kind for pipeline in pipelines):
+    if any(pipeline.samples.schema.targets for pipeline in pipelines):
         found |= _collect_target_findings(pipelines, [boxes for _, _, boxes in decoded])
     bad = [
         entry(position) | {"cause": decoded[source[position]][1][index[position]]}
@@ -66,21 +69,23 @@ def _collect_target_findings(
         summary, name = pipeline.samples.summary, pipeline.samples.name
         found["unpaired"] += [{"source": summary.label_origin, "key": key} for key in summary.unpaired]
         found["boxes"] += [
-            {"source": name, "key": pipeline.key(i), "cause": cause} for i, cause in causes.items()
+            {"source": name, "key": pipeline.samples.key(i), "cause": cause} for i, cause in causes.items()
         ]
     return found
 
 
 def _decode_all(pipeline: Pipeline, threads: int | None) -> tuple[np.ndarray, dict[int, str], dict[int, str]]:
     """Each sample's hashes, the cause for each bad one, and what is wrong with each one's boxes."""
-    limits = pipeline.samples.limits
+    limits, fields = pipeline.samples.limits, pipeline.samples.schema.targets
+    decoder = pipeline.decoder.with_steps(None, mode=None, exif=pipeline.decoder.exif)
 
-    def check_and_hash(payload: Payload, target: StoredTarget | None) -> tuple[bytes, bytes, str | None]:
+    def check_and_hash(payload: Payload, targets: Sequence[LoadTarget]) -> tuple[bytes, bytes, str | None]:
         check(payload, limits, strict=True)
         data = raw.as_npy(np.ascontiguousarray(payload)) if isinstance(payload, np.ndarray) else payload
-        return hashlib.sha256(data).digest(), *(
-            check_target(pipeline, payload, target) if target else (bytes(16), None)
-        )
+        loaded = [load(decoder.describe_source(payload)) for load in targets]
+        found = [field.inspect(target) for field, target in zip(fields, loaded, strict=True)]
+        contents, flaws = b"".join(content for content, _ in found), [flaw for _, flaw in found if flaw]
+        return hashlib.sha256(data).digest(), hashlib.sha256(contents).digest(), "; ".join(flaws)
 
     hashes, bad, boxes = np.zeros(pipeline.count, _HASH), {}, {}
     with progress("Verifying", pipeline.count) as advance:

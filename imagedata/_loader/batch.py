@@ -1,25 +1,28 @@
 """One batch while threads fill it."""
 
+import math
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from imagedata._dataset import Sample
+from imagedata._dataset import Sample, Samples
 from imagedata._errors import printable
-from imagedata._images import Part
-from imagedata._loader.collating import Allocate, Collator, Pad
+from imagedata._fields import Allocate, Collator, Pad
+from imagedata._images import Slot, View
 from imagedata._loader.read_buffer import BufferedBatch
 from imagedata._sampling import BatchPlan
+
+# An image's header alone may size a batch of this many values. A larger batch must have a shape that has been
+# delivered before, since the header may be that of one huge, bad image among small ones.
+_MOST_UNPROVEN = 1 << 26
+_proven_shapes: set[tuple[int, ...]] = set()
 
 
 class Collated(NamedTuple):
     indices: np.ndarray
-    images: Any
-    targets: (
-        Any  # masks stacked like the images, a list of dicts of boxes, or None. With views, a tuple of those
-    )
+    views: list[View]  # as a sample's, with a batch in each position
     sizes: Callable[[], np.ndarray]  # the height and width of each image before padding
 
 
@@ -30,34 +33,30 @@ class Batch:
         self.buffered: BufferedBatch | None = None  # its samples' bytes, if they are read in long stretches
         self.done = threading.Event()
         self.results: list[Sample | None] = [None] * len(plan.indices)
-        self.errors: dict[
-            int, BaseException
-        ] = {}  # by their chunk's start, so that timing does not choose which is raised
+        # By their chunk's start, so that timing does not choose which is raised.
+        self.errors: dict[int, BaseException] = {}
         self._chunks = chunks
         self._pad = pad
         self._allocate = allocate
         self._scratch = scratch
         self._lock = threading.Lock()
-        self._parts: dict[Part, np.ndarray] = {}  # one array for each output, into which samples are decoded
-        self._apart = bool(pad)  # whether any sample was decoded elsewhere, and must be copied in
-        self._own = True  # False once a user's step has returned a sample of its own making
+        self._arrays: dict[Slot, np.ndarray] = {}  # into which the samples are decoded
+        self._needs_copying = bool(pad)  # whether any sample was decoded elsewhere
+        self._made_by_user = False  # whether a user's last step has returned something of its own
 
     def allocate_output(
-        self, n: int, part: Part, shape: tuple[int, ...] | None, dtype: np.dtype
+        self, n: int, slot: Slot, shape: tuple[int, ...] | None, dtype: np.dtype
     ) -> np.ndarray | None:
-        """Where to decode one part of a sample, or None if it must be made apart and copied."""
+        """Where to decode one slot of a sample, or None if it must be made elsewhere and copied."""
         if shape is None:
-            self._apart, self._own = True, False
+            self._needs_copying = self._made_by_user = True
             return None
         if self._pad:
             return self._scratch(shape, dtype)
-        if part not in self._parts:
-            with self._lock:
-                if part not in self._parts:
-                    self._parts[part] = self._allocate((len(self.results), *shape), dtype)
-        together = self._parts[part]
-        if shape != together.shape[1:] or dtype != together.dtype:
-            self._apart = True
+        if (together := self._arrays.get(slot)) is None:
+            together = self._start_array(slot, (len(self.results), *shape), dtype)
+        if together is None or shape != together.shape[1:] or dtype != together.dtype:
+            self._needs_copying = True
             return None
         return together[n]
 
@@ -67,31 +66,45 @@ class Batch:
             if not self._chunks:
                 self.done.set()
 
-    def collate(self, key: Callable[[int], str], mask_fill: float) -> Collated | None:
+    def collate(self, samples: Samples) -> Collated | None:
         """Join the decoded samples, and let go of the batch's memory. None if every sample was bad."""
         kept = [sample for sample in self.results if sample is not None]
-        in_place = len(kept) == len(self.results) and not self._apart
-        parts, self._parts, self.results = self._parts, {}, []
+        in_place = self._arrays if len(kept) == len(self.results) and not self._needs_copying else {}
+        self._arrays, self.results = {}, []
         if not kept:
             return None
-        indices, images, targets = (list(column) for column in zip(*kept, strict=True))
-        collator = Collator(self._pad, self._allocate, lambda n: printable(key(indices[n])), own=self._own)
-
-        def join(kind: str, samples: list[Any], collator: Collator) -> Any:
-            if not in_place:
-                return collator.join(samples)
-            views = tuple(parts[part] for part in sorted(parts) if part[0] == kind)
-            return views if isinstance(samples[0], tuple) else views[0]
-
-        first = targets[0][0] if isinstance(targets[0], tuple) else targets[0]
-        joined: Any = None if first is None else targets
-        if isinstance(first, np.ndarray):
-            joined = join("mask", targets, collator._replace(fill=mask_fill, own=True))
-        elif isinstance(targets[0], tuple):
-            joined = tuple(map(list, zip(*targets, strict=True)))
+        indices, decoded = zip(*kept, strict=True)
+        collator = Collator(
+            self._pad, self._allocate_proven, lambda n: printable(samples.key(indices[n])), self._made_by_user
+        )
+        joiners = [
+            lambda images, _: collator.join(images),
+            *(field.collate for field in samples.schema.targets),
+        ]
+        views = [
+            tuple(
+                in_place[view, position]
+                if (view, position) in in_place
+                else join([each[view][position] for each in decoded], collator)
+                for position, join in enumerate(joiners)
+            )
+            for view in range(len(decoded[0]))
+        ]
         return Collated(
             np.array(indices, np.int64),
-            join("image", images, collator),
-            joined,
-            lambda: np.array([collator.size(image) for image in images], np.int64),
+            views,
+            lambda: np.array([collator.size(each[0][0]) for each in decoded], np.int64),
         )
+
+    def _start_array(self, slot: Slot, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray | None:
+        if math.prod(shape) > _MOST_UNPROVEN and shape not in _proven_shapes:
+            return None
+        with self._lock:
+            if slot not in self._arrays:
+                self._arrays[slot] = self._allocate(shape, dtype)
+            return self._arrays[slot]
+
+    def _allocate_proven(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        if not self._pad and math.prod(shape) > _MOST_UNPROVEN:
+            _proven_shapes.add(shape)
+        return self._allocate(shape, dtype)

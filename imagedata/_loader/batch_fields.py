@@ -23,25 +23,25 @@ def check_fields(fields: Any, pipeline: Pipeline) -> tuple[str, ...]:
     for name in names:
         try:
             if name not in _FIELDS:
-                pipeline.samples.column(name, "fields")
+                pipeline.samples.whole_column(name, "fields")
         except NoSuchColumnError as error:
             raise ArgumentError(f"{error} Besides those, fields may hold {_FIELDS}.") from None
     return names
 
 
 def make_fields(names: tuple[str, ...], collated: Collated, pipeline: Pipeline) -> Iterator[Any]:
-    indices, images, targets, sizes = collated
+    (indices, views, sizes), samples = collated, pipeline.samples
+    images, labels = pipeline.make_pair(views, lambda: _as_field(samples.labels(indices)))
     makers = {
         "images": lambda: images,
-        "labels": lambda: pipeline.labels(indices) if targets is None else targets,
+        "labels": lambda: labels,
         "indices": lambda: indices,
-        "keys": lambda: [pipeline.key(i) for i in indices],
+        "keys": lambda: [samples.key(i) for i in indices.tolist()],
         "sizes": sizes,
     }
-    return (makers[name]() if name in makers else _take_column(pipeline, name, indices) for name in names)
+    return (makers[name]() if name in makers else _as_field(samples.column(name, indices)) for name in names)
 
 
-def _take_column(pipeline: Pipeline, name: str, indices: np.ndarray) -> np.ndarray | list[Any]:
+def _as_field(values: np.ndarray) -> np.ndarray | list[Any]:
     """Numbers as an array, and anything else as a list, like the keys."""
-    values = pipeline.column(name, indices)
     return values if values.dtype.kind in "buif" else list(values)

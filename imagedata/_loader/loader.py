@@ -22,9 +22,9 @@ from imagedata._dataset import (
     unwrap_dataset,
 )
 from imagedata._errors import ArgumentError
+from imagedata._fields import Pad
 from imagedata._loader.batch import Batch
 from imagedata._loader.batch_fields import check_fields, make_fields
-from imagedata._loader.collating import Pad
 from imagedata._loader.read_buffer import ReadBuffer
 from imagedata._loader.workers import READERS, WorkerPool
 from imagedata._parallel import SIGNAL_SECONDS
@@ -186,7 +186,7 @@ class Loader(WarnsOfAssignments):
     def _keys_hash(self) -> str:
         if self.dataset is not self._followed:
             self._follow_dataset()
-        return self._pipeline.keys_hash
+        return self._pipeline.samples.keys_hash
 
     def _run_pass(self) -> Generator[Any, None, None]:
         """Yield the batches of one pass. Nothing starts before the first is asked for, so an unused ``iter()`` costs
@@ -272,7 +272,7 @@ class Loader(WarnsOfAssignments):
         """The batch as the user gets it, or None if every sample of it was bad."""
         if batch.errors:
             raise batch.errors[min(batch.errors)]
-        if not (collated := batch.collate(pipeline.key, pipeline.samples.mask_fill)):
+        if not (collated := batch.collate(pipeline.samples)):
             return None
         values = map(self._convert, make_fields(self._fields, collated, pipeline))
         return tuple(values) if self._dict_keys is None else dict(zip(self._dict_keys, values, strict=True))

@@ -25,17 +25,17 @@ def map_payloads(
     """Yield each index with what `work` gives for its sample, or with a SampleError that names only the cause.
 
     They come in the given order, or from a streamed set in stored order. `work` takes the payload, and
-    `with_targets` also the stored mask or boxes, or None.
+    `with_targets` also what loads each of its targets.
     """
     samples, indices = pipeline.samples, pipeline.sort_for_reading(indices)
 
     def of_chunk(chunk: list[int] | FetchedSamples) -> Iterable[tuple[int, Result | SampleError]]:
         read = chunk if isinstance(chunk, FetchedSamples) else pipeline.read(chunk)
         results: list[Result | SampleError] = []
-        for sample_id, data in zip(read.sample_ids, read.data, strict=True):
+        for n in range(len(read.indices)):
             try:
-                targets = [samples.target(sample_id, data)] if with_targets else []
-                results.append(work(samples.extract(sample_id, data), *targets))
+                payload, targets = pipeline.extract(read, n)
+                results.append(work(payload, targets) if with_targets else work(payload))
             except SampleError as error:
                 results.append(error.with_traceback(None))
         return zip(read.indices, results, strict=True)

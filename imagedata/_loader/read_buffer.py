@@ -11,7 +11,7 @@ from imagedata._dataset import FetchedSamples, Pipeline
 from imagedata._sampling import BatchPlan, RunPiece
 from imagedata._source import Streams
 
-_Stored = tuple[int, Any, float]  # a sample's id, its bytes, and the seconds that reading them took
+_Stored = tuple[Any, Any, float]  # a sample's id, its bytes, and the seconds that reading them took
 
 
 class PieceRead:

@@ -1,13 +1,12 @@
 """``open``: the only place that sees its arguments."""
 
 import dataclasses
-import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from imagedata._call_stack import warn_user
-from imagedata._dataset import Dataset, Pipeline, Samples, draw_seed
+from imagedata._dataset import Dataset, IndexedSource, Part, Pipeline, Samples, draw_seed
 from imagedata._formats import raw
 from imagedata._images import Decoder, SeekIndex
 from imagedata._labels import LabelRules
@@ -139,15 +138,14 @@ def open(
         rules,
         adapter.keep_unpaired,
     )
-    decoder_for: Callable[..., Decoder] = functools.partial(
-        Decoder,
+    decoder = Decoder(
+        transform,
         mode=mode,
         dtype=dtype,
         limits=options.limits,
         seek_index=SeekIndex.of(context.store, sources),
         **{**adapter.decoder, **({} if exif is None else {"exif": exif})},
     )
-    decoder = decoder_for(transform)
     if isinstance(labels, str | os.PathLike):
         listed: str | Frame | None = storage.resolve(urls.make_absolute(labels))
     else:
@@ -155,7 +153,7 @@ def open(
     storage.warn_of_unused_options(sources[0])
     recipe = Recipe(sources, listed, rules, adapter.walk, targets)
     try:
-        samples = Samples(recipe, context)
+        samples = IndexedSource(recipe, context)
     except BaseException:
         context.close()
         raise
@@ -167,4 +165,4 @@ def open(
         warn_user(text)
     if index is not None and not samples.summary.is_versioned:
         warn_user(f"{samples.name}: index= has no effect, since {NOTHING_TO_SHARE}. Leave it out.")
-    return Dataset(Pipeline(samples, None, decoder, on_error == "skip"), decoder_for, adapter.draw_seed)
+    return Dataset(Pipeline(Samples([Part(samples)]), [decoder], [on_error == "skip"]), adapter.draw_seed)

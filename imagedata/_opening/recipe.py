@@ -183,7 +183,7 @@ class Recipe:
                     classes=classes,
                     label_columns=[target_info.field or ""],
                     warnings=[*all_warnings, *more],
-                    targets=target_info,
+                    targets=[target_info],
                 )
                 return _make_index_table(table, kept, columns, info), False
             found = choose_labels(table, self.rules, set().union(*inputs.siblings))
@@ -205,7 +205,7 @@ class Recipe:
         return DatasetIndex(
             *_load_or_build_with_key(key, build, catalog.context),
             catalog,
-            located.catalog if located else None,
+            [located.catalog] if located else [],
         )
 
 

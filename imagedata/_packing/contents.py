@@ -46,7 +46,8 @@ def collect_contents(
 
 
 def _collect_from_dataset(dataset: Dataset, encode: Encode, reencoded: bool) -> PackContents:
-    if kind := pipeline_of(dataset).samples.target_kind:
+    if (schema := pipeline_of(dataset).samples.schema).targets:
+        kind = schema.label_name
         raise ArgumentError(
             f"pack does not store {kind}, and would lose them. Put the folders of the images and of the {kind} into "
             f"one zip with zip -0 -r, and open it with {kind}= naming a path inside it."
@@ -66,7 +67,10 @@ def _collect_from_dataset(dataset: Dataset, encode: Encode, reencoded: bool) -> 
     def shard(part: range) -> OutputShard:
         indices = np.arange(part.start, part.stop, part.step)
         return OutputShard(
-            pipeline.keys(indices), pipeline.stored_labels(indices), dataset.classes, reencoded
+            pipeline.samples.keys(indices),
+            pipeline.samples.stored_labels(indices),
+            dataset.classes,
+            reencoded,
         )
 
     return PackContents(len(dataset), shard, images, pipeline.samples.summary.urls)
@@ -153,7 +157,7 @@ def _encode_image(payload: Payload, limits: Limits, resize: int | None, quality:
         mode = "L" if info.mode in ("1", "L", "LA", "I;16") else "RGB"
         floats = isinstance(payload, np.ndarray) and payload.dtype.kind == "f"
         decoder = Decoder(Resize(resize), mode=mode, dtype="float32" if floats else "uint8", limits=limits)
-        payload = pixels = decoder.decode(payload).image.transpose(1, 2, 0)
+        payload = pixels = decoder.decode(payload).views[0][0].transpose(1, 2, 0)
         if info.format == "JPEG":
             out = io.BytesIO()
             Image.fromarray(pixels[:, :, 0] if mode == "L" else pixels).save(out, "JPEG", quality=quality)

@@ -43,7 +43,7 @@ class BufferedEpochs(Epochs):
 
     def follow(self, pipeline: Pipeline) -> None:
         """Go on with the dataset that the user has assigned."""
-        if pipeline.samples is not self._pipeline.samples or pipeline.picked is not self._pipeline.picked:
+        if pipeline.samples is not self._pipeline.samples:
             vars(self).pop("_runs", None)
         self._pipeline = pipeline
 
@@ -56,7 +56,7 @@ class BufferedEpochs(Epochs):
         order, runs = self.order(cursor.epoch), self._runs
         if self._cumulative_weights is not None:
             runs = cut_into_runs(
-                self._pipeline.locate, self.count, self.buffer, order.indices(np.arange(self.count))
+                self._pipeline.samples.locate, self.count, self.buffer, order.indices(np.arange(self.count))
             )
         share = RankShare.of(order, runs, self.buffer, cursor.deals, rank)
         first = (cursor.position - cursor.deals[-1].position) // world
@@ -90,7 +90,7 @@ class BufferedEpochs(Epochs):
 
     @functools.cached_property
     def _runs(self) -> Runs:
-        return cut_into_runs(self._pipeline.locate, self.count, self.buffer)
+        return cut_into_runs(self._pipeline.samples.locate, self.count, self.buffer)
 
     def _deals_from(self, cursor: Cursor) -> tuple[Deal, ...]:
         """The deals up to the cursor. If the number of ranks has changed, a new one shares out what is left."""

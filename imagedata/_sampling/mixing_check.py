@@ -21,7 +21,8 @@ def warn_of_few_classes(
         return
     indices = np.concatenate([each for _, each, _ in share.deliver((count - looked_at) // 2, looked_at)])
     ours, best = (
-        np.asarray(pipeline.labels(each)) for each in (indices, full_shuffle.indices(np.arange(looked_at)))
+        np.asarray(pipeline.samples.labels(each))
+        for each in (indices, full_shuffle.indices(np.arange(looked_at)))
     )
     if ours.ndim != 1 or ours.dtype.kind not in "iu":
         return

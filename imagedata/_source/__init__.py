@@ -4,7 +4,7 @@ from imagedata._source.catalog import Catalog, CatalogRef
 from imagedata._source.cataloguing import make_unwalked_catalog, open_catalog
 from imagedata._source.context import ReadContext, SourceOptions
 from imagedata._source.locating import LocatedSource, locate_path, locate_source
-from imagedata._source.reader import CatalogReader, Fetched, Locations
+from imagedata._source.reader import CatalogReader, Fetched, Locations, fetch_together
 from imagedata._source.scanning import Scanner
 from imagedata._source.small_files import SmallFile
 from imagedata._source.streams import Streams
@@ -23,6 +23,7 @@ __all__ = [
     "SourceOptions",
     "Streams",
     "UnpackedCopies",
+    "fetch_together",
     "locate_path",
     "locate_source",
     "make_unwalked_catalog",

@@ -3,9 +3,10 @@
 import contextlib
 import copy
 import functools
+import itertools
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -88,25 +89,6 @@ class CatalogReader:
             with contextlib.suppress(SourceNotFoundError):
                 return self._cached.read(spans, most=self._most + 1)
         return [self._fetch_one(number, self.rows[number], streams) for number in numbers]
-
-    def fetch_with(
-        self, numbers: Sequence[int], other: "CatalogReader", others: Sequence[int], streams: Streams | None
-    ) -> tuple[Sequence[Fetched], Sequence[Fetched]]:
-        """Fetch these rows and some of another reader's, such as their masks, in one call to the storage if
-        possible.
-        """
-        is_same_source = other.catalog is self.catalog
-        if is_same_source and others == numbers and not self._grouped:  # two fields of each record
-            return (found := self.fetch(numbers, streams)), found
-        if (mine := self._make_spans(numbers)) is not None and (
-            theirs := other._make_spans(others)
-        ) is not None:
-            with contextlib.suppress(SourceNotFoundError):
-                found = self._cached.read(mine + theirs, most=self._most + 1)
-                return found[: len(mine)], found[len(mine) :]
-        # A second source may be stored in another order, so it is streamed only if it must be.
-        use_streams = is_same_source or other.must_stream
-        return self.fetch(numbers, streams), other.fetch(others, streams if use_streams else None)
 
     def locate(self, numbers: np.ndarray) -> Locations:
         def column(name: str) -> np.ndarray:
@@ -242,3 +224,26 @@ class CatalogReader:
         files = self.catalog.files
         sizes = [max(file.entry.size, file.unpacked_bytes) for file in files]
         return np.cumsum([0, *sizes]), np.array([file.compressed for file in files])
+
+
+def fetch_together(
+    wanted: Sequence[tuple[CatalogReader, list[int]]], streams: Streams | None
+) -> list[Sequence[Fetched]]:
+    """Fetch rows of several readers, such as images and their masks, in one call to the storage if possible."""
+    (first, rows), *others = wanted
+    if not others or (
+        not first._grouped and all((each.catalog, own) == (first.catalog, rows) for each, own in others)
+    ):
+        return [first.fetch(rows, streams)] * len(wanted)  # all are fields of the same records
+    spans: list[Any] = [
+        reader._make_spans(own) if reader._cached is first._cached else None for reader, own in wanted
+    ]
+    if None not in spans:
+        with contextlib.suppress(SourceNotFoundError):
+            found = iter(first._cached.read(list(itertools.chain(*spans)), most=first._most + 1))
+            return [list(itertools.islice(found, len(each))) for each in spans]
+    # Another source may be stored in another order, so it is streamed only if it must be.
+    return [
+        reader.fetch(own, streams if reader.catalog is first.catalog or reader.must_stream else None)
+        for reader, own in wanted
+    ]

@@ -1,7 +1,7 @@
 """Where the time went, as numbers and as a table."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,19 +58,27 @@ class Stats:
     limit: str | None  # "read", "decode", "transform" or "training"; None before the first sample
 
     @classmethod
-    def _of(cls, counters: Counters, signature: str, planned: Callable[[], str]) -> "Stats":
-        """`signature` names a decoder's steps, and `planned` says where they would run."""
-        counts, words = counters.totals()
+    def _of(
+        cls,
+        counters: Sequence[Counters],
+        decoders: Sequence[tuple[Counters, str]],
+        planned: Callable[[], str],
+    ) -> "Stats":
+        """The sums over these counters. Each decoder is given by its counters and the signature of its steps, and
+        `planned` says where they would run.
+        """
+        counters = list(dict.fromkeys(counters))
+        counts, words = map(_add_up, zip(*(each.totals() for each in counters), strict=True))
+        routes = _add_up([each.routes(signature) for each, signature in dict.fromkeys(decoders)])
         stages = {name: Stage._of(stage) for name, stage in words.items()}
         count = int(words["read"][1:].sum())
         return cls(
             count=count,
             errors=counts[Count.ERRORS],
-            skipped=counters.skipped(),
+            skipped=[key for each in counters for key in each.skipped()],
             bytes_read=counts[Count.BYTES_READ],
             connects=counts[Count.CONNECTS],
-            pipeline=_describe_routes(counters.routes(signature))
-            or f"{planned()} (as planned, before any sample)",
+            pipeline=_describe_routes(routes) or f"{planned()} (as planned, before any sample)",
             limit=_find_bottleneck(counts, stages) if count else None,
             **stages,
         )
@@ -111,6 +119,10 @@ class Stats:
 def advise(stats: Stats) -> str:
     """One sentence: what limits the job, and what to change."""
     return _ADVICE.get(stats.limit or "", "")
+
+
+def _add_up(tables: Sequence[dict[Any, Any]]) -> dict[Any, Any]:
+    return {key: sum(each.get(key, 0) for each in tables) for table in tables for key in table}
 
 
 def _describe_routes(routes: dict[str, int]) -> str:

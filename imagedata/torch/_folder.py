@@ -172,12 +172,12 @@ class ImageFolder(TorchDataset):
 
     def _fetch_from_samples(self, indices: list[int]) -> list[tuple[Any, Any]]:
         """A skipped sample's substitute comes from `samples` too."""
-        samples, is_random = self.samples, pipeline_of(self.dataset).decoder.random
+        samples, is_random = self.samples, pipeline_of(self.dataset).random
         seeds = [_seed_from_torch() if is_random else 0 for _ in indices]
         decoded = skipper_of(self.dataset).fetch(
             indices, seeds, count=len(samples), index_of=lambda i: self._index_of(samples[i][0])
         )
-        return [(image, samples[i][1]) for i, image, _ in decoded]
+        return [(views[0][0], samples[i][1]) for i, views in decoded]
 
     def _advise_on_assignment(self, name: str, value: Any) -> str | None:
         if name not in ("labels", "targets", "imgs") or "class_to_idx" not in vars(self):

@@ -144,7 +144,11 @@ class Sampler(WarnsOfAssignments, torch.utils.data.Sampler):
         dataset: Any = self._dataset
         if isinstance(dataset, Adapter) and len(dataset) == len(dataset.dataset):
             dataset = dataset.dataset
-        return pipeline_of(dataset).keys_hash if isinstance(dataset, Dataset) else digest(self._epochs.count)
+        return (
+            pipeline_of(dataset).samples.keys_hash
+            if isinstance(dataset, Dataset)
+            else digest(self._epochs.count)
+        )
 
 
 class _ShardedSampler(Sampler, torch.utils.data.DistributedSampler):

@@ -2,7 +2,7 @@
 
 import copy
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,40 +50,32 @@ class Albumentations(Hook):
         return [ops.Call(self, rng.seed())]
 
     def _call(self, image: Any, seed: int, last: bool) -> np.ndarray:
-        return self._run(image, seed, "image", lambda pipeline: pipeline)[0]
+        return self._call_with_targets(image, seed, {})[0]
 
-    def _call_with_mask(
-        self, image: Any, mask: np.ndarray, fill: float, seed: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        image, results = self._run(
-            image, seed, ("mask", fill), lambda copy: _fill_masks_with(fill, copy), mask=mask
-        )
-        return image, np.asarray(results["mask"]).reshape(image.shape[1:])
-
-    def _call_with_boxes(self, image: Any, corners: np.ndarray, seed: int) -> tuple[np.ndarray, ...]:
-        """Also gives the place of each box that is left among those that were given."""
-        numbered = np.column_stack([corners, np.arange(len(corners))]).astype(np.float32)
-        image, results = self._run(image, seed, "boxes", _with_corner_boxes, bboxes=numbered)
-        boxes = np.asarray(results["bboxes"], np.float64).reshape(-1, 5)
-        return image, boxes[:, :4], boxes[:, 4].astype(np.intp)
-
-    def _run(
-        self, image: Any, seed: int, use: Any, prepare: Callable[[Any], Any], **targets: np.ndarray
+    def _call_with_targets(
+        self, image: Any, seed: int, targets: dict[str, Any]
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        """`prepare` makes a copy of the pipeline fit for this `use`."""
+        """`targets` has Albumentations' names, and any "mask_fill". The results also have the image's "size"."""
+        use = (*targets, fill := targets.pop("mask_fill", None))
         # A pipeline holds its generators and what it last drew, so each thread needs a copy to itself.
         idle = vars(self).setdefault("_idle_copies", {}).setdefault(use, [])
         try:
             pipeline = idle.pop()
         except IndexError:
-            pipeline = prepare(copy.deepcopy(self.pipeline))
+            pipeline = copy.deepcopy(self.pipeline)
+            pipeline = pipeline if fill is None else _fill_masks_with(fill, pipeline)
+            pipeline = _with_corner_boxes(pipeline) if "bboxes" in targets else pipeline
         # Not set_random_seed, which starts every transform on the same numbers, so that they fire together.
         pipeline.set_random_state(np.random.default_rng(seed), random.Random(seed))
         results = pipeline(image=np.require(to_hwc_bytes(to_chw(image)), requirements=["C", "W"]), **targets)
         idle.append(pipeline)
-        if isinstance(results["image"], np.ndarray):
-            return np.atleast_3d(results["image"]).transpose(2, 0, 1), results
-        return np.asarray(results["image"]), results  # ToTensorV2 has turned it already
+        image = results["image"]  # ToTensorV2 makes it a tensor with the channels first
+        image = (
+            np.atleast_3d(image).transpose(2, 0, 1) if isinstance(image, np.ndarray) else np.asarray(image)
+        )
+        if "mask" in results:
+            results["mask"] = np.asarray(results["mask"]).reshape(image.shape[1:])
+        return image, results | {"size": image.shape[1:]}
 
 
 def _fill_masks_with(fill: float, pipeline: Any) -> Any:

@@ -28,7 +28,7 @@ class Hook(Step):
     """A step that runs in Python. Its code's exceptions pass through."""
 
     _random = False
-    _moves_targets: ClassVar[bool] = False  # it has `_call_with_mask` and `_call_with_boxes`
+    _moves_targets: ClassVar[bool] = False  # it has `_call_with_targets`
     _takes_floats: ClassVar[bool] = False  # so that the kernel can write those at once
 
     def _check(self, form: Form) -> Form:

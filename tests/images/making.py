@@ -41,7 +41,11 @@ def chw(image):
 
 
 def decode(payload, steps=None, seed=0, **options):
-    return Decoder(steps, **options).decode(payload, seed).image
+    return image_from(Decoder(steps, **options), payload, seed)
+
+
+def image_from(decoder, payload, seed=0):
+    return decoder.deliver_views(tuple(image for image, *_ in decoder.decode(payload, seed).views))
 
 
 def render(source, x, y, out, *, interpolation="bilinear", scaling=None, portable=False):

@@ -78,7 +78,7 @@ def test_the_result_is_written_into_its_slot_and_nowhere_else(engine, dtype, las
     decoder = Decoder(steps, dtype=dtype)
     batch = np.full((3, *decoder.planned_shape((3, 90, 120))), 77, dtype)
     slot = batch[1]
-    result = decoder.decode(JPEG, 5, lambda *_: slot).image
+    result = decoder.decode_all([(0, 5, JPEG, ())], lambda *_: slot)[0].views[0][0]
     assert result is slot
     assert np.abs(slot - decode(JPEG, steps, 5)).max() <= 0.5
     assert (batch[::2] == 77).all()
@@ -93,12 +93,12 @@ def test_stored_values_come_in_any_number_type(dtype):
 
 def test_a_decoder_pickles_without_its_remembered_plans():
     decoder = Decoder([T.Resize(9), T.Pillow(ImageOps.mirror), NORMALIZE], dtype="float16")
-    result = decoder.decode(JPEG).image
+    result = decoder.decode(JPEG).views[0][0]
     fresh = pickle.dumps(decoder)
     decoder.decode(noise(20, 30))
     assert len(pickle.dumps(decoder)) == len(fresh)
     copy = pickle.loads(fresh)
-    np.testing.assert_array_equal(copy.decode(JPEG).image, result)
+    np.testing.assert_array_equal(copy.decode(JPEG).views[0][0], result)
 
 
 def test_it_says_whether_it_draws():

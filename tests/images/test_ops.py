@@ -65,7 +65,7 @@ def in_kernel(pixels, drawn, *, portable=False, dtype="uint8", interleaved=False
     """The result, and the fused ops."""
     height, width, channels = pixels.shape
     fused = fuse(drawn, (channels, height, width), Limits())
-    assert fused.left_at is None
+    assert fused.first_outside is None
     out = np.empty(fused.kernel_shape, dtype)
     if interleaved:
         out = np.empty(out.transpose(1, 2, 0).shape, dtype).transpose(2, 0, 1)

@@ -14,7 +14,7 @@ from PIL import Image
 
 import imagedata
 from imagedata import transforms as T
-from imagedata._images import Decoder, SeekIndex, kernel, seek_index
+from imagedata._images import SeekIndex, kernel, seek_index
 from imagedata._store import Store
 from tests.images.making import decode, encode, exif, noise, photo, with_frame
 
@@ -71,7 +71,7 @@ def made(monkeypatch):
 
 
 def with_index(data, steps=None, seed=0, source="set"):
-    return Decoder(steps, seek_index=SeekIndex.of(Store(), [source])).decode(data, seed).image
+    return decode(data, steps, seed, seek_index=SeekIndex.of(Store(), [source]))
 
 
 def logs(folder):

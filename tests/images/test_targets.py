@@ -1,14 +1,20 @@
 """A drawn shape, its mask and its box stay together through any chain of steps."""
 
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
+import imagedata
 from imagedata import Error, SampleError
 from imagedata import transforms as T
-from imagedata._images import Decoder, StoredBoxes, StoredMask
+from imagedata._fields.masks import Mask
+from imagedata._fields.objects import Instances
+from imagedata._images import Decoder, read_mask
+from imagedata._limits import Limits
 from imagedata.transforms._random import Rng
 from tests.images.making import chunk, encode, exif, noise, png
 
@@ -44,15 +50,17 @@ SEEDS = st.integers(0, 2**64 - 1)
 
 
 def stored_mask(mask=MASK, fill=255, dtype=INT64):
-    return StoredMask(mask, "mask.png", fill, np.dtype(dtype))
+    return lambda image: Mask(read_mask(mask, Limits()), fill, np.dtype(dtype))
 
 
-def stored_boxes(*corners, **options):
-    return StoredBoxes(np.array(corners, np.float32), {"labels": np.arange(len(corners))}, **options)
+def stored_boxes(*corners, per_image=None):
+    boxes, numbers = np.array(corners, float).reshape(-1, 4), np.arange(len(corners))
+    return lambda image: Instances(boxes, numbers, image.shape[1:], {"labels": numbers}, per_image or {})
 
 
 def run(steps, target, seed=0, image=PICTURE, **options):
-    return Decoder(steps, **options).decode(image, seed, None, target)[:2]
+    decoder = Decoder(steps, **options)
+    return tuple(map(decoder.deliver_views, zip(*decoder.decode(image, seed, [target]).views, strict=True)))
 
 
 def grown(region, by=2):
@@ -135,7 +143,7 @@ def test_a_box_that_leaves_the_image_is_dropped_with_its_fields():
 
 
 def test_a_box_stays_clipped_when_the_image_is_padded_again():
-    _, result = run([T.CenterCrop(20), T.CenterCrop(30)], stored_boxes((0, 0, 1, 1), in_fractions=True))
+    _, result = run([T.CenterCrop(20), T.CenterCrop(30)], stored_boxes((0, 0, 110, 80)))
     assert result["boxes"].tolist() == [[5, 5, 25, 25]]
 
 
@@ -196,28 +204,41 @@ def test_a_mask_keeps_its_stored_values(engine, data, values):
     np.testing.assert_array_equal(run(None, stored_mask(data))[1], values[..., 0])
 
 
+def open_one(folder, image, annotation, **options):
+    """A set of one image, whose annotation is a mask's file or the size that a COCO file states."""
+    (folder / "images").mkdir(exist_ok=True)
+    (folder / "images/a.jpg").write_bytes(image)
+    if isinstance(annotation, bytes):
+        (folder / "masks").mkdir(exist_ok=True)
+        (folder / "masks/a.png").write_bytes(annotation)
+        return imagedata.open(folder / "images", masks=folder / "masks", **options)
+    stated = {"id": 1, "file_name": "a.jpg", "width": annotation[0], "height": annotation[1]}
+    (folder / "a.json").write_text(json.dumps({"images": [stated], "annotations": [], "categories": []}))
+    return imagedata.open(folder / "images", boxes=folder / "a.json", **options)
+
+
 @pytest.mark.parametrize(
-    ("target", "words"),
+    ("annotation", "words"),
     [
-        (stored_mask(encode(PICTURE, "PNG")), "mask.png: it has colours"),
-        (stored_mask(MASK[:9]), "mask.png has 110 x 9 pixels, and the image has 110 x 80. Resize"),
-        (stored_mask(b"junk"), "mask.png: the file is not an image"),
-        (stored_mask(MASK * np.uint16(99), dtype="uint8"), "0 to 693.*label_dtype='uint16'"),
-        (stored_boxes(BOX, size=(220, 160)), "annotation states 220 x 160"),
+        (encode(PICTURE, "PNG"), "a.png': it has colours"),
+        (encode(MASK[:9], "PNG"), "a.png' has 110 x 9 pixels, and the image has 110 x 80. Resize"),
+        (b"junk", "a.png': the file is not an image"),
+        (encode(MASK * np.uint16(99), "PNG"), "0 to 693.*label_dtype='uint16'"),
+        ((220, 160), "annotation states 220 x 160"),
     ],
     ids=range(5),
 )
-def test_a_target_that_does_not_suit_its_image_is_a_bad_sample(target, words):
-    with pytest.raises(SampleError, match=words):
-        run(None, target)
+def test_a_target_that_does_not_suit_its_image_is_refused(tmp_path, annotation, words):
+    with pytest.raises(Error, match=words):
+        open_one(tmp_path, encode(PICTURE, "JPEG"), annotation, label_dtype="uint8")[0]
 
 
-def test_a_size_that_is_the_images_turned_by_exif_names_the_option_that_mends_it():
+def test_a_size_that_is_the_images_turned_by_exif_names_the_option_that_mends_it(tmp_path):
     turned = encode(PICTURE, "JPEG", exif=exif(6))
-    for target, wrong in ((stored_boxes(BOX, size=(110, 80)), True), (stored_mask(MASK.T), False)):
+    for annotation, wrong in (((110, 80), True), (encode(MASK.T, "PNG"), False)):
         with pytest.raises(SampleError, match=f"EXIF turn. Pass exif={not wrong}"):
-            run(None, target, image=turned, exif=wrong)
-        assert run(None, target, image=turned, exif=not wrong)[0].shape[1] == (80 if wrong else 110)
+            open_one(tmp_path, turned, annotation, exif=wrong)[0]
+        assert open_one(tmp_path, turned, annotation, exif=not wrong)[0][0].shape[1] == (80 if wrong else 110)
 
 
 @pytest.mark.frameworks

@@ -50,7 +50,7 @@ def as_array(image):
 def draws(transform, pixels, count, decoder=None):
     """`count` of our pictures and of theirs."""
     decoder, image = decoder or fused(transform), Image.fromarray(pixels)
-    ours = [as_array(decoder.decode(pixels, seed).image) for seed in range(count)]
+    ours = [as_array(decoder.decode(pixels, seed).views[0][0]) for seed in range(count)]
     return ours, [as_array(transform(image)) for _ in range(count)]
 
 

@@ -23,22 +23,21 @@ class Collator(NamedTuple):
     pad: Pad
     allocate: Allocate
     key: Callable[[int], str]  # of the n-th sample, for messages
-    fill: float = 0
-    own: bool = True  # False if a user's last step has made the samples, which may then hold anything
+    made_by_user: bool  # whether a user's last step has made the images, which may then be anything
 
     def join(self, samples: list[Any], outer: list[Any] | None = None) -> Any:
-        """Tuples and mappings are joined part by part. `outer` holds the samples that `samples` are parts of."""
+        """A batch of images. Tuples and mappings are joined item by item, and `outer` then holds those."""
         first, outer = samples[0], outer or samples
         if isinstance(first, tuple | list):
-            return tuple(self.join(list(parts), outer) for parts in zip(*samples, strict=True))
+            return tuple(self.join(list(items), outer) for items in zip(*samples, strict=True))
         if isinstance(first, Mapping):
             return {name: self.join([sample[name] for sample in samples], outer) for name in first}
         arrays = [np.asarray(sample) for sample in samples]
         if arrays[0].dtype.kind not in "buifc":
             return samples
-        axis = arrays[0].ndim - 2 if self.own else _find_height_axis(samples, outer)
+        axis = _find_height_axis(samples, outer) if self.made_by_user else -2
         if axis is not None:
-            return self._join_images(arrays, axis)
+            return self.stack(arrays, 0, axis)
         if any(array.shape != arrays[0].shape for array in arrays):
             return samples
         return np.stack(arrays)
@@ -47,12 +46,13 @@ class Collator(NamedTuple):
         """The height and width of a sample's first image."""
         while isinstance(sample, tuple | list | Mapping):
             sample = next(iter(sample.values() if isinstance(sample, Mapping) else sample))
-        axis = None if self.own else _find_height_axis([sample], [sample])
+        axis = _find_height_axis([sample], [sample]) if self.made_by_user else None
         return np.shape(sample)[-2:] if axis is None else np.shape(sample)[axis : axis + 2]
 
-    def _join_images(self, arrays: list[np.ndarray], axis: int) -> np.ndarray:
-        """`axis` is that of the height, and the next that of the width."""
+    def stack(self, arrays: list[np.ndarray], fill: float, axis: int = -2) -> np.ndarray:
+        """Images or masks as one array. `axis` is that of the height, and the next that of the width."""
         first = arrays[0]
+        axis %= first.ndim
         before, after = first.shape[:axis], first.shape[axis + 2 :]
         for n, array in enumerate(arrays):
             same_channels = (array.shape[:axis], array.shape[axis + 2 :]) == (before, after)
@@ -72,14 +72,14 @@ class Collator(NamedTuple):
                 )
             padded, image = (np.moveaxis(each, (axis, axis + 1), (0, 1)) for each in (together[n], arrays[n]))
             padded[:height, :width] = image
-            padded[:height, width:] = padded[height:] = self.fill
+            padded[:height, width:] = padded[height:] = fill
         return together
 
 
-def _find_height_axis(parts: list[Any], samples: list[Any]) -> int | None:
-    """Guess the height axis of one part of the samples that a user's step has made. None if that part is no image."""
-    shapes = [np.shape(part) for part in parts]
-    if isinstance(parts[0], Image.Image):
+def _find_height_axis(items: list[Any], samples: list[Any]) -> int | None:
+    """Guess the height axis of one item of the samples that a user's step has made. None if that item is no image."""
+    shapes = [np.shape(item) for item in items]
+    if isinstance(items[0], Image.Image):
         return 0
     if len(shapes[0]) > 2:
         are_channels = [
@@ -89,4 +89,4 @@ def _find_height_axis(parts: list[Any], samples: list[Any]) -> int | None:
     if len(shapes[0]) < 2:
         return None
     # Two axes make a grey image or a mask, or else a table with a few columns.
-    return 0 if parts is samples or max(width for _, width in shapes) > _MOST_COLUMNS else None
+    return 0 if items is samples or max(width for _, width in shapes) > _MOST_COLUMNS else None

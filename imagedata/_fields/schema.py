@@ -1,0 +1,94 @@
+"""The fields that the samples of a source have."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from imagedata._errors import ArgumentError
+from imagedata._fields.base import Field, TargetField
+from imagedata._fields.images import Images
+from imagedata._fields.labels import Labels
+from imagedata._images import LoadTarget
+from imagedata._source import CatalogReader, Fetched, Streams, fetch_together
+
+Stored = tuple[Any, ...]  # one sample's bytes: the image's, and then each target's or None
+
+
+class Schema(NamedTuple):
+    images: Images
+    labels: Labels
+    targets: tuple[TargetField, ...]  # if there are any, they are delivered in place of `labels`
+
+    @property
+    def label_fields(self) -> tuple[Field, ...]:
+        return self.targets or (self.labels,)
+
+    @property
+    def classes(self) -> list[str] | None:
+        return next((field.classes for field in self.label_fields if field.classes), None)
+
+    @property
+    def label_name(self) -> str:
+        return " and ".join(field.name for field in self.label_fields)
+
+    @property
+    def readers(self) -> list[CatalogReader]:
+        return [self.images.reader, *(field.reader for field in self.targets if field.reader)]
+
+    def fetch(self, sample_ids: Sequence[int], streams: Streams | None) -> list[Stored]:
+        """The bytes of all fields, in one call to the storage where that can be done."""
+        fields: tuple[Any, ...] = self.images, *self.targets
+        wanted = [(field.reader, field.find_rows(sample_ids).tolist()) for field in fields if field.reader]
+        found = iter(fetch_together(wanted, streams))
+        nothing: list[Fetched | None] = [None] * len(sample_ids)
+        return list(zip(*[next(found) if field.reader else nothing for field in fields], strict=True))
+
+    def bind_targets(self, sample_id: int, stored: Stored) -> list[LoadTarget]:
+        return [
+            functools.partial(field.load, sample_id, own)
+            for field, own in zip(self.targets, stored[1:], strict=True)
+        ]
+
+    def require_readable_in_runs(self) -> None:
+        """Refuse a second source that must be streamed, unless reading the images in runs reads it about once."""
+        images = self.images.reader
+        for field in self.targets:
+            if field.reader and field.reader.must_stream and field.reader.catalog is not images.catalog:
+                theirs = images.locate(self.images.rows)
+                own = field.reader.locate(field.find_rows(np.arange(len(self.images.rows))))
+                in_same_order = (np.diff(own.address[np.argsort(theirs.address, kind="stable")]) >= 0).all()
+                # Each run starts that source's shard anew, and a shard of images without random access is one run.
+                runs, shards = len(np.unique(theirs.group)), len(np.unique(own.group))
+                if not (in_same_order and theirs.is_sequential.all() and runs <= 2 * shards):
+                    field.reader.require_random_access()
+
+
+def join_schemas(schemas: Sequence[Schema], names: Sequence[str]) -> list[Schema]:
+    """The same schemas with one list of classes, in the order in which they appear. `names` are of their sources."""
+    forms = [" and ".join(field.form for field in schema.label_fields) for schema in schemas]
+    for name, form in zip(names, forms, strict=True):
+        if form != forms[0]:
+            raise ArgumentError(
+                f"concat cannot join the labels of {names[0]}, which has {forms[0]}, and of {name}, which has {form}. "
+                "Open all with masks, all with boxes or all with neither, and so that they agree: with the same "
+                "mask_fill=, label_field= or label_dtype=, with classes= to name numbered classes, or all with "
+                "labels=False."
+            )
+    if all(schema.classes == schemas[0].classes for schema in schemas):
+        return list(schemas)
+    for name, schema in zip(names, schemas, strict=True):
+        if len(set(schema.classes or ())) < len(schema.classes or ()):
+            raise ArgumentError(
+                f"two classes of {name} have one name, so concat cannot join them by name. Open all sets with the "
+                "same classes=."
+            )
+    classes = list(dict.fromkeys(name for schema in schemas for name in schema.classes or ()))
+
+    def renumber(field: Any) -> Any:
+        return field.with_classes(classes) if field.classes else field
+
+    return [
+        Schema(images, renumber(labels), tuple(map(renumber, targets))) for images, labels, targets in schemas
+    ]

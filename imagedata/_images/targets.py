@@ -1,0 +1,34 @@
+"""What the decoder needs of the things that follow an image through its steps. `_fields` has the kinds."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+import numpy as np
+
+from imagedata._images.source import Source
+
+if TYPE_CHECKING:
+    from imagedata._images.planning import Plan
+
+# Gives memory of this shape and type for a result, or None if the caller has none.
+AllocateResult: TypeAlias = Callable[[tuple[int, ...], np.dtype], np.ndarray | None]
+
+
+class Target(Protocol):
+    """One sample's mask, objects or the like. It is immutable, since several views may start from it."""
+
+    def follow(self, plan: "Plan") -> "Target":
+        """The target after the plan's ops."""
+
+    def to_albumentations(self) -> dict[str, Any]:
+        """Its part of the arguments of an Albumentations pipeline."""
+
+    def from_albumentations(self, results: dict[str, Any]) -> "Target":
+        """The target as that pipeline has left it."""
+
+    def finish(self, allocate: AllocateResult) -> Any:
+        """The value that the user gets."""
+
+
+# Loads a target for this image. It raises SampleError if the two do not fit together.
+LoadTarget: TypeAlias = Callable[[Source], Target]
