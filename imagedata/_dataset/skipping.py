@@ -3,7 +3,9 @@
 import functools
 import itertools
 import logging
+import os
 import random
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,9 +15,8 @@ from imagedata._dataset.pipeline import FetchedSamples, Pipeline, Sample
 from imagedata._errors import SampleError
 from imagedata._images import OutputAllocator
 
-_MOST_TRIES = (
-    1000  # after so many bad substitutes the source itself is bad, and trying more would look like a hang
-)
+# After so many bad substitutes the source itself is bad, and trying more would look like a hang.
+_MOST_TRIES = 1000
 _STREAMED_TRIES = 30  # samples that judge a streamed set, where reaching each costs a part of its shard
 _MOST_BAD = 0.9  # skipping stops once this share of an epoch's reads is bad
 
@@ -40,6 +41,7 @@ class Skipper:
         self._bad: set[int] = set()
         self._bad_reads: int | None = 0  # None once the epoch as a whole has proved sound
         self._logged_leak = False
+        self._last_good = threading.local()  # what each thread was last asked for, and could deliver
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Skipper, (self.pipeline,)
@@ -85,8 +87,8 @@ class Skipper:
         count: int | None = None,
         index_of: Callable[[int], int] | None = None,
     ) -> list[Sample]:
-        """Read and decode the samples that a caller asks for. A bad one is replaced by a good one among them, if
-        there is any.
+        """Read and decode the samples that a caller asks for. A bad one is replaced by a good one among them, or
+        else by one that this worker was asked for just before. So it comes from the caller's own subset.
 
         A caller with a list of its own asks by position in that list, and passes its `count` and `index_of`.
         """
@@ -100,11 +102,11 @@ class Skipper:
             results = [sample and sample._replace(number=i) for i, sample in zip(asked, results, strict=True)]
         if self._bad:
             self._bad.difference_update(itertools.compress(indices, results))
+        good = self._recall_good(list(itertools.compress(asked, results)), count)
         if all(results):
             return results
         if known > _MOST_BAD * count:
             raise self._make_error()
-        good = list(itertools.compress(asked, results))
         for turn, n in enumerate(n for n, sample in enumerate(results) if sample is None):
             nearby = [good[turn % len(good)]] if good else []
             substitutes = Substitutes(
@@ -114,6 +116,14 @@ class Skipper:
                 indices[n], substitutes, seeds[n], remap_outputs(allocate_output, [n]), index_of
             )
         return results
+
+    def _recall_good(self, good: list[int], count: int) -> list[int]:
+        """Remember and return these samples. If there are none, return the last that this worker remembered."""
+        # A forked worker may serve another subset than its parent did, and a list of another length is another list.
+        caller = os.getpid(), count
+        if good:
+            self._last_good.samples = {caller: good}
+        return getattr(self._last_good, "samples", {}).get(caller, [])
 
     def count_reads(
         self, indices: np.ndarray, planned: int, order: Callable[[np.ndarray], np.ndarray]
@@ -169,7 +179,7 @@ class Skipper:
         if not self._logged_leak:
             self._logged_leak = True
             _log.warning(
-                "%s: no good sample was asked for together with a bad one, so its substitute comes from the whole "
+                "%s: no good sample was asked for before a bad one, so its substitute comes from the whole "
                 "dataset. Under torch's Subset or random_split that can mix validation into training. Use the "
                 "dataset's own split() or subset(), whose substitutes stay on their side.",
                 self.pipeline.samples.name,
@@ -185,7 +195,7 @@ class Skipper:
 
 
 def remap_outputs(allocate_output: OutputAllocator | None, rows: Sequence[int]) -> OutputAllocator | None:
-    """An allocator for decoding only some samples of a run: the n-th of them goes where that of ``rows[n]`` would."""
+    """An allocator for decoding only some samples of a call: the n-th of them goes where that of ``rows[n]`` would."""
     return None if allocate_output is None else lambda n, *part: allocate_output(rows[n], *part)
 
 

@@ -1,6 +1,7 @@
 """What takes a bad sample's place, on one rank and on several."""
 
 import collections
+import concurrent.futures
 import itertools
 import shutil
 
@@ -135,13 +136,19 @@ def test_nine_bad_samples_in_ten_are_skipped_but_no_more(tmp_path):
             list(itertools.chain(*ranks))
 
 
-def test_substitutes_come_from_the_indices_that_were_asked_for_or_the_log_says_so(tmp_path, caplog):
+def test_a_substitute_is_a_sample_that_this_worker_was_asked_for(tmp_path, caplog):
     dataset = damaged(tmp_path, 30, {9, 19, 20})
-    images = [image for image, _ in dataset.__getitems__([9, 3, 19, 5])]
-    assert all(sets.is_sample(image, i, (2, 2)) for image, i in zip(images, [3, 3, 5, 5], strict=True))
+
+    def fetch(*indices):
+        images = [image for image, _ in dataset.__getitems__(indices)]
+        return [next(i for i in range(30) if sets.is_sample(image, i, (2, 2))) for image in images]
+
+    assert fetch(9, 3, 19, 5) == [3, 3, 5, 5]
+    assert fetch(19, 20) == [3, 5]
+    assert fetch(7) + fetch(9) + fetch(20) == [7, 7, 7]
     assert "split()" not in caplog.text
-    for _ in range(2):
-        assert len(dataset.__getitems__([19, 20])) == 2
+    with concurrent.futures.ThreadPoolExecutor(1) as other_worker:  # which has no good sample yet
+        assert other_worker.submit(fetch, 9).result() == [10]
     assert caplog.text.count("split()") == 1
 
 
