@@ -41,7 +41,8 @@ wheel:
 	scripts/system-packages.sh build
 	$(PYTHON) scripts/wheel.py
 
-# The quick tests on the oldest and the newest Python and dependencies that setup.cfg declares.
+# The quick tests on the oldest and the newest Python and dependencies that setup.cfg declares, and the trainers'
+# tests on the oldest Lightning and Accelerate that can resume.
 versions:
 	scripts/system-packages.sh build
 	scripts/system-packages.sh writers

@@ -11,7 +11,8 @@ import random
 import numpy as np
 import webdataset
 
-from imagedata._sampling.buffered_order import Deal, RankShare
+from imagedata._sampling.buffered_order import RankShare
+from imagedata._sampling.deals import Deal
 from imagedata._sampling.mixing_check import count_classes
 from imagedata._sampling.order import Order
 from imagedata._sampling.runs import cut_into_runs
@@ -30,7 +31,7 @@ def locate(group: int, is_sequential: bool, indices: np.ndarray) -> Locations:
 def ours(buffer: int, group: int, *, is_sequential: bool) -> np.ndarray:
     runs = cut_into_runs(functools.partial(locate, group, is_sequential), COUNT, buffer)
     share = RankShare.of(ORDER, runs, buffer, [Deal(0, RANKS, 1)], 0)
-    return np.concatenate([indices for _, indices, _ in share.deliver(0, COUNT // RANKS)])
+    return np.concatenate([block.indices for block in share.deliver(0, COUNT // RANKS)])
 
 
 def theirs(buffer: int) -> np.ndarray:

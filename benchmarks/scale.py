@@ -19,7 +19,7 @@ import imagedata
 from benchmarks import large_zip, sets
 from benchmarks.measuring import in_new_process, megabytes, timed
 from benchmarks.tasks import BATCH
-from imagedata._sampling import Epochs
+from imagedata._sampling import Cursor, EpochOptions, PermutationSchedule
 
 
 def open_with_zipfile(path: Path) -> Any:
@@ -33,9 +33,8 @@ def open_ours(path: Path, labels: Any = None) -> Any:
 
 
 def first_batch(count: int) -> Any:
-    rank: dict[str, Any] = {"distributed": False, "rank": 3, "world_size": 8}
-    epochs = Epochs(count, BATCH, shuffle=True, seed=0, drop_last=False, even=None, weights=None, **rank)
-    return epochs, next(epochs.batches(0, 0))
+    schedule = PermutationSchedule(count, EpochOptions(BATCH, shuffle=True, rank=3, world_size=8))
+    return schedule, next(schedule.plan(Cursor(), schedule.find_sharding(), 0).batches)
 
 
 def row(name: str, work: Callable[..., Any], *arguments: Any) -> str:

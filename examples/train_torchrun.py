@@ -54,7 +54,7 @@ def main() -> None:
                 torch.save({name: part.state_dict() for name, part in parts.items()}, draft)
                 draft.replace(args.checkpoint)
 
-        # Each sample is seen once, so ranks may take unequally many steps: add up only at the end.
+        # The ranks together see each sample once.
         with torch.no_grad():
             right = torch.tensor(sum(int((model(x).argmax(1) == y).sum()) for x, y in val_loader))
         dist.all_reduce(right)

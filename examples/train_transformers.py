@@ -18,16 +18,21 @@ FIELDS = {"pixel_values": "images", "labels": "labels"}
 
 class Trainer(transformers.Trainer):
     def get_train_dataloader(self) -> Any:
-        size = self.args.train_batch_size
-        return self.accelerator.prepare(
-            imagedata.torch.Loader(self.train_dataset, size, shuffle=True, fields=FIELDS)
-        )
+        seed = self.args.seed if self.args.data_seed is None else self.args.data_seed
+        return self.load(self.train_dataset, self.args.train_batch_size, shuffle=True, seed=seed)
 
     def get_eval_dataloader(self, dataset: Any = None) -> Any:
-        dataset = self.eval_dataset if dataset is None else dataset
-        return self.accelerator.prepare(
-            imagedata.torch.Loader(dataset, self.args.eval_batch_size, fields=FIELDS)
-        )
+        if isinstance(dataset, str):  # the name of one of several sets
+            dataset = self.eval_dataset[dataset]
+        return self.get_test_dataloader(self.eval_dataset if dataset is None else dataset)
+
+    def get_test_dataloader(self, dataset: Any) -> Any:
+        return self.load(dataset, self.args.eval_batch_size)
+
+    def load(self, dataset: Any, batch_size: int, **options: Any) -> Any:
+        drop_last = self.args.dataloader_drop_last
+        loader = imagedata.torch.Loader(dataset, batch_size, drop_last=drop_last, fields=FIELDS, **options)
+        return self.accelerator.prepare(loader)
 
 
 def measure(result: transformers.EvalPrediction) -> dict[str, float]:
@@ -47,7 +52,9 @@ def main() -> None:
         compute_metrics=measure,
     )
     trainer.train(resume_from_checkpoint=any(FOLDER.glob("checkpoint-*")))
-    trainer.accelerator.print(f"final accuracy {trainer.evaluate()['eval_accuracy']:.3f}")
+    trainer.accelerator.print(
+        f"final accuracy {trainer.predict(trainer.eval_dataset).metrics['test_accuracy']:.3f}"
+    )
 
 
 if __name__ == "__main__":

@@ -1,14 +1,10 @@
-"""Finds callers on the stack, since trainers and wrappers often treat a dataset or a loader specially without
-telling it.
-"""
+"""Finds callers on the stack: the user's line for a warning, and a trainer that has no hook to announce itself."""
 
 import sys
 import warnings
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any
-
-_LIGHTNING = ("lightning.", "lightning_fabric.", "pytorch_lightning.")
 
 
 def walk_stack() -> Iterator[FrameType]:
@@ -30,10 +26,6 @@ def find_caller(modules: str | tuple[str, ...], *classes: str) -> Any:
         if owner in classes and module_of(frame).startswith(modules) and "self" in frame.f_locals:
             return frame.f_locals["self"]
     return None
-
-
-def find_in_lightning(*classes: str) -> Any:
-    return find_caller(_LIGHTNING, *classes)
 
 
 def warn_user(text: str) -> None:

@@ -9,6 +9,7 @@ import tensorflow as tf
 from imagedata._dataset import Skipper
 from imagedata._errors import ArgumentError
 from imagedata._loader import Loader
+from imagedata._sampling import Sharding
 
 __all__ = ["as_dataset"]
 
@@ -28,7 +29,7 @@ def as_dataset(
 
 
 class _Loader(Loader):
-    def _replaces_bad_samples(self) -> bool:
+    def _replaces_bad_samples(self, sharding: Sharding) -> bool:
         return True  # so that the cardinality holds
 
     def to_tf_data(self) -> "tf.data.Dataset":
@@ -44,7 +45,8 @@ class _Loader(Loader):
                 "as_dataset cannot give boxes, whose number differs from image to image. Use imagedata.Loader, and pad "
                 "them as your model needs."
             )
-        rows = self.batch_size if self._epochs.drop_last else None
+        self._schedule.require_stated_sharding()  # now, since TensorFlow would wrap the error of a pass in its own
+        rows = self.batch_size if self._schedule.options.drop_last else None
         channels, height, width = self._image_shape(image := np.asarray(image))
         specs = {
             "images": tf.TensorSpec(

@@ -1,6 +1,7 @@
 #!/bin/sh
 # The quick tests on the oldest Python with the oldest dependencies that setup.cfg allows, and on the newest
-# Python with the newest: scripts/versions.sh [oldest] [newest]
+# Python with the newest, and the trainers' tests on their oldest versions:
+# scripts/versions.sh [oldest] [newest] [trainers]
 # uv takes each Python from PATH, or else downloads it.
 set -eu
 cd "$(dirname "$0")/.."
@@ -13,10 +14,13 @@ trap 'rm -rf "$work"' EXIT
 "$work/tools/bin/pip" install --quiet uv
 uv="$work/tools/bin/uv"
 
+copy_to() { # since each Python builds its own kernel in place
+    mkdir "$work/$1"
+    git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - | tar -x -C "$work/$1"
+}
+
 check() { # Python's version, and uv's resolution
-    # A copy, since each Python builds its own kernel in place.
-    mkdir "$work/$2"
-    git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - | tar -x -C "$work/$2"
+    copy_to "$2"
     (
         cd "$work/$2"
         "$uv" venv --quiet --python "$1" || {
@@ -30,11 +34,24 @@ check() { # Python's version, and uv's resolution
     )
 }
 
-[ $# -gt 0 ] || set -- oldest newest
+# Older ones are refused when they resume, by imagedata/torch/_lightning.py and _accelerate.py.
+check_trainers() {
+    copy_to trainers
+    (
+        cd "$work/trainers"
+        "$uv" venv --quiet --python "$oldest"
+        "$uv" pip install --python .venv --quiet --editable . --requirement tests/requirements.txt \
+            "lightning==2.5.0.*" "pytorch-lightning==2.5.0.*" "accelerate==1.15.0" timm torchdata transformers
+        .venv/bin/pytest tests/torch/test_lightning.py tests/torch/test_trainers.py
+    )
+}
+
+[ $# -gt 0 ] || set -- oldest newest trainers
 for end in "$@"; do
     case "$end" in
     oldest) check "$oldest" lowest-direct ;;
     newest) check "$newest" highest ;;
-    *) echo "usage: $0 [oldest] [newest]" >&2 && exit 2 ;;
+    trainers) check_trainers ;;
+    *) echo "usage: $0 [oldest] [newest] [trainers]" >&2 && exit 2 ;;
     esac
 done

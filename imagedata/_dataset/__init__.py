@@ -4,9 +4,8 @@ from imagedata._dataset.adapter import Adapter, unwrap_dataset
 from imagedata._dataset.buffers import Buffers
 from imagedata._dataset.concat import concat
 from imagedata._dataset.customising import (
-    WarnsOfAssignments,
+    FixedOptions,
     advise_on_dataset,
-    advise_on_option,
     batch_getter,
     overrides,
 )
@@ -21,6 +20,7 @@ __all__ = [
     "Buffers",
     "Dataset",
     "FetchedSamples",
+    "FixedOptions",
     "IndexedSource",
     "Part",
     "Pipeline",
@@ -28,9 +28,7 @@ __all__ = [
     "Samples",
     "Skipper",
     "Substitutes",
-    "WarnsOfAssignments",
     "advise_on_dataset",
-    "advise_on_option",
     "batch_getter",
     "concat",
     "draw_seed",

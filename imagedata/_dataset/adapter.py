@@ -3,13 +3,13 @@
 from typing import Any
 
 from imagedata._call_stack import warn_user
-from imagedata._dataset.customising import WarnsOfAssignments, advise_on_dataset, overrides, subclass_reads
+from imagedata._dataset.customising import GuardedAttributes, advise_on_dataset, overrides, subclass_reads
 from imagedata._dataset.dataset import Dataset, pipeline_of
 from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata._stats import Stats
 
 
-class Adapter(WarnsOfAssignments):
+class Adapter(GuardedAttributes):
     """A framework's view of `dataset`."""
 
     dataset: Dataset

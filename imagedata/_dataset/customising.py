@@ -2,15 +2,13 @@
 
 import functools
 import itertools
-import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from imagedata._call_stack import walk_stack, warn_user
-from imagedata._errors import ArgumentTypeError
+from imagedata._call_stack import walk_stack
 
 _OURS = ("imagedata.", "chainer.", "torch.")
 _ON_LABELS = "To change labels, pass them to open as labels=, such as a list of (key, label)."
@@ -24,17 +22,32 @@ _DATASET_ADVICE = {
 }
 
 
-class WarnsOfAssignments:
+class GuardedAttributes:
     """Python stores any attribute, so a setting that nothing reads would otherwise seem to have worked."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_") and (advice := self._advise_on_assignment(name, value)):
-            warn_user(f"Assigning {name} does not change what this {type(self).__name__} delivers. {advice}")
+            raise AttributeError(
+                f"assigning {name} would not change what this {type(self).__name__} delivers. {advice}"
+            )
         super().__setattr__(name, value)
 
     def _advise_on_assignment(self, name: str, value: Any) -> str | None:
         """What to do instead, or None if the assignment does all that its author can expect."""
         raise NotImplementedError
+
+
+class FixedOptions(GuardedAttributes):
+    """Refuses a new value for an option that takes effect only when the object is made."""
+
+    def _fix_options(self, **options: Any) -> None:
+        self._options = options
+
+    def _advise_on_assignment(self, name: str, value: Any) -> str | None:
+        options = vars(self).get("_options", {})
+        if name not in options or value is options[name] or _are_equal(value, options[name]):
+            return None
+        return f"Make a new one with {name}=."
 
 
 def advise_on_dataset(dataset: Any, name: str, value: Any, labels: Callable[[], Any]) -> str | None:
@@ -48,21 +61,17 @@ def advise_on_dataset(dataset: Any, name: str, value: Any, labels: Callable[[], 
     return None if name in ("labels", "targets") and _are_equal(value, labels()) else _DATASET_ADVICE[name]
 
 
-def advise_on_option(owner: Any, name: str, value: Any) -> str | None:
-    """Advice for an assignment that would change one of the options that `owner` keeps in `_options`, or None."""
-    options = vars(owner).get("_options", {})
-    if name not in options or value is options[name] or _are_equal(value, options[name]):
-        return None
-    return f"Make a new one with {name}=."
-
-
 def overrides(instance: Any, *methods: str) -> bool:
     """Whether a user's subclass has its own version of one of these."""
     return any(name in methods for name, _ in _walk_users_attributes(type(instance)))
 
 
 def subclass_reads(instance: Any, attribute: str) -> bool:
-    """Whether a user's subclass makes its own samples, and names this attribute in a method other than __init__."""
+    """Whether a user's subclass makes its own samples, and names this attribute in a method other than __init__.
+
+    Such a subclass often keeps its own `transform` or `labels`, under the names that we also act on or refuse. Only
+    its code tells whether it does, and that must be known before its first sample is made.
+    """
     methods = (method for name, method in _walk_users_attributes(type(instance)) if name != "__init__")
     return overrides(instance, "__getitem__", "__getitems__", "get_example") and any(
         _mentions(getattr(method, "__code__", None), attribute) for method in methods
@@ -82,32 +91,14 @@ class batch_getter:
             return functools.partial(_fetch_one_by_one, wrapper)
         if overrides(dataset, "__getitem__") and not overrides(dataset, "__getitems__"):
             return functools.partial(_fetch_one_by_one, dataset)
-        method = types.MethodType(self._method, dataset)
-        return functools.partial(_refuse_pairs, method) if _is_asked_for_dicts(sys._getframe(1)) else method
-
-
-def _is_asked_for_dicts(caller: types.FrameType) -> bool:
-    """Whether the caller is a DataLoader that hands the samples to the default collator of Hugging Face's Trainer."""
-    if caller.f_code.co_qualname != "_MapDatasetFetcher.fetch":
-        return False
-    collate = caller.f_locals["self"].collate_fn
-    collate = getattr(collate, "data_collator", collate)  # Trainer wraps it in order to remove unused columns
-    return getattr(collate, "__name__", "") == "default_data_collator"
-
-
-def _refuse_pairs(fetch: Callable[[Any], list[Any]], indices: Any) -> list[Any]:
-    samples = fetch(indices)
-    if samples and isinstance(samples[0], tuple):
-        raise ArgumentTypeError(
-            "Trainer's default collator needs dicts, and this dataset gives (image, label). Pass data_collator=lambda "
-            'pairs: dict(zip(["pixel_values", "labels"], torch.utils.data.default_collate(pairs))), or give Trainer '
-            "a Loader, as docs/training.md shows."
-        )
-    return samples
+        return types.MethodType(self._method, dataset)
 
 
 def _find_forwarding_wrapper(dataset: Any) -> Any:
-    """The outermost object with a ``__getitem__`` whose ``__getattr__`` is asking on behalf of someone else."""
+    """The outermost object with a ``__getitem__`` whose ``__getattr__`` is asking on behalf of someone else.
+
+    A wrapper that forwards unknown attributes hands out our ``__getitems__`` as its own, and only the stack shows it.
+    """
     found = None
     for frame in itertools.islice(walk_stack(), 2, None):  # past this function and the descriptor
         code = frame.f_code

@@ -11,7 +11,7 @@ from PIL import Image
 
 from imagedata._dataset import contact_sheet, splitting
 from imagedata._dataset.buffers import Buffers
-from imagedata._dataset.customising import WarnsOfAssignments, advise_on_dataset, batch_getter
+from imagedata._dataset.customising import GuardedAttributes, advise_on_dataset, batch_getter
 from imagedata._dataset.pipeline import Pipeline
 from imagedata._dataset.skipping import Skipper
 from imagedata._errors import ArgumentError, ArgumentTypeError, SampleIndexError
@@ -27,7 +27,7 @@ def draw_seed() -> int:
     return random.getrandbits(64)
 
 
-class Dataset(WarnsOfAssignments):
+class Dataset(GuardedAttributes):
     """Images with their labels, by index. Made by `imagedata.open`.
 
     Thread-safe and fork-safe, and it pickles small enough to send to another host.

@@ -29,7 +29,13 @@ def bench(dataset: Dataset, seconds: float, threads: int | None) -> dict[str, An
     count, first, started = 0, None, time.perf_counter()
     with (
         Loader(
-            dataset, _BATCH, shuffle=True, shuffle_buffer=buffer, threads=threads, pad=not dataset.transform
+            dataset,
+            _BATCH,
+            shuffle=True,
+            distributed=False,
+            shuffle_buffer=buffer,
+            threads=threads,
+            pad=not dataset.transform,
         ) as loader,
         progress("Loading", round(seconds * 1e3)) as advance,
     ):

@@ -11,7 +11,6 @@ from imagedata._dataset import Sample, Samples
 from imagedata._errors import printable
 from imagedata._fields import Allocate, Collator, Pad
 from imagedata._images import Slot, View
-from imagedata._loader.read_buffer import BufferedBatch
 from imagedata._sampling import BatchPlan
 
 # An image's header alone may size a batch of this many values. A larger batch must have a shape that has been
@@ -30,7 +29,6 @@ class Batch:
     def __init__(self, plan: BatchPlan, chunks: int, pad: Pad, allocate: Allocate, scratch: Allocate) -> None:
         """`allocate` gives the memory of batches, and `scratch` that of images which wait to be padded."""
         self.plan = plan
-        self.buffered: BufferedBatch | None = None  # its samples' bytes, if they are read in long stretches
         self.done = threading.Event()
         self.results: list[Sample | None] = [None] * len(plan.indices)
         # By their chunk's start, so that timing does not choose which is raised.

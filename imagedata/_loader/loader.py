@@ -10,33 +10,22 @@ from typing import Any, Self
 
 import numpy as np
 
-from imagedata._call_stack import warn_user
-from imagedata._dataset import (
-    Buffers,
-    Dataset,
-    Pipeline,
-    Skipper,
-    WarnsOfAssignments,
-    advise_on_option,
-    pipeline_of,
-    unwrap_dataset,
-)
+from imagedata._dataset import Buffers, Dataset, FixedOptions, Pipeline, Skipper, pipeline_of, unwrap_dataset
 from imagedata._errors import ArgumentError
 from imagedata._fields import Pad
 from imagedata._loader.batch import Batch
 from imagedata._loader.batch_fields import check_fields, make_fields
-from imagedata._loader.read_buffer import ReadBuffer
-from imagedata._loader.workers import READERS, WorkerPool
+from imagedata._loader.fetching import BatchSource, Fetcher
+from imagedata._loader.workers import WorkerPool
 from imagedata._parallel import SIGNAL_SECONDS
-from imagedata._sampling import BatchPlan, BufferedEpochs, Cursor, Epochs, plan_in_order, share_of_cores
+from imagedata._sampling import BatchPlan, Cursor, EpochOptions, Sharding, make_schedule, share_of_cores
 from imagedata._stats import Count
 
 _CHUNK = 16  # samples that a thread takes at a time, for each part of a concat
 _MOST_PARTS = 4  # that count for this, since the memory for reading ahead grows with the chunks
-_STREAMED_AHEAD = 512  # samples to read ahead, if a set is streamed because there is no room to unpack it
 
 
-class Loader(WarnsOfAssignments):
+class Loader(FixedOptions):
     """Batches of a dataset, which threads read ahead and decode in place. One pass is one epoch.
 
     Order and pixels follow from `seed`, the epoch and the position in it, never from threads, ranks or timing.
@@ -44,13 +33,15 @@ class Loader(WarnsOfAssignments):
     Args:
         dataset: What `imagedata.open` gave, or a dataset class of the adapters.
         batch_size: Samples per batch on this rank.
-        shuffle: A new permutation of the whole set in each epoch. By default, samples come in order.
+        shuffle: A new permutation of the whole set in each epoch. By default, samples come in order, unless
+            `weights`, `repeats` or `shuffle_buffer` is given.
         seed: The same on all ranks.
         drop_last: Give full batches only.
         threads: That decode. By default this rank's share of the cores.
-        distributed: Take rank and world size from torch.distributed, torchrun, MPI or srun.
-        rank, world_size: Or state them. Without either, nothing is sharded.
-        even: Repeat a few samples so that all ranks take equally many steps. By default as `shuffle`.
+        distributed: Take rank and world size from torch.distributed, torchrun, MPI or srun. False gives every
+            rank the whole set. So does the default, but a Loader that shuffles on several ranks must be told which.
+        rank, world_size: Or state them.
+        even: Repeat a few samples so that all ranks take equally many. By default as `shuffle`.
         weights: One for each sample, to draw an epoch with replacement.
         repeats: Each drawn sample comes that often, side by side, with its own crop. An epoch keeps its length.
         shuffle_buffer: Shuffle runs of neighbouring samples, and mix them in a buffer of that many on each rank, so
@@ -72,7 +63,7 @@ class Loader(WarnsOfAssignments):
         seed: int = 0,
         drop_last: bool = False,
         threads: int | None = None,
-        distributed: bool = False,
+        distributed: bool | None = None,
         rank: int | None = None,
         world_size: int | None = None,
         even: bool | None = None,
@@ -92,28 +83,23 @@ class Loader(WarnsOfAssignments):
         self._threads = threads
         self._pad = _parse_pad(pad)
         self._channels_last = channels_last
-        if shuffle is False and shuffle_buffer is not None:
-            warn_user("shuffle_buffer= shuffles, so shuffle=False has no effect. Leave one out.")
-        order: dict[str, Any] = {
-            "shuffle": bool(shuffle),
-            "seed": seed,
-            "weights": weights,
-            "repeats": repeats,
-        }
-        order |= {"distributed": distributed, "rank": rank, "world_size": world_size}
-        order |= {"even": even, "drop_last": drop_last}
-        self._epochs = (
-            Epochs(self._pipeline.count, batch_size, **order)
-            if shuffle_buffer is None
-            else BufferedEpochs(self._pipeline, batch_size, shuffle_buffer, **order)
+        options = EpochOptions(
+            batch_size=batch_size,
+            shuffle=shuffle,
+            seed=seed,
+            drop_last=drop_last,
+            distributed=distributed,
+            rank=rank,
+            world_size=world_size,
+            even=even,
+            weights=weights,
+            repeats=repeats,
+            shuffle_buffer=shuffle_buffer,
         )
-        self._options = order | {
-            "shuffle_buffer": shuffle_buffer,
-            "threads": threads,
-            "pad": pad,
-            "fields": fields,
-            "channels_last": channels_last,
-        }
+        self._schedule = make_schedule(self._pipeline.samples, options)
+        self._fix_options(
+            **vars(options), threads=threads, pad=pad, fields=fields, channels_last=channels_last
+        )
         self._buffers = Buffers()
         self._passes: weakref.WeakKeyDictionary[WorkerPool, collections.deque[Batch]] = (
             weakref.WeakKeyDictionary()
@@ -121,17 +107,17 @@ class Loader(WarnsOfAssignments):
 
     def __len__(self) -> int:
         """This rank's batches in a whole epoch."""
-        return -(-self._epochs.samples() // self.batch_size)
+        return self._schedule.count_steps(Cursor(), self._schedule.find_sharding())
 
     def __iter__(self) -> Iterator[Any]:
         self._follow_dataset()
-        self._epochs.warn_if_unsharded()
-        self._epochs.begin()
+        self._schedule.require_stated_sharding()
+        self._schedule.close_last_pass(was_peek=self._schedule.cursor.delivered == 1)
         return self._run_pass()
 
     @property
     def batch_size(self) -> int:
-        return self._epochs.batch_size
+        return int(self._schedule.options.batch_size)
 
     @property
     def sampler(self) -> Self:
@@ -140,15 +126,15 @@ class Loader(WarnsOfAssignments):
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass this epoch. After `load_state_dict`, the loaded epoch keeps its position."""
-        self._epochs.set_epoch(epoch)
+        self._schedule.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """Small JSON that counts what the consumer has received. Any rank's will do for all."""
-        return self._epochs.state(self._keys_hash())
+        return self._schedule.state(self._keys_hash())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass finish the saved epoch, on any number of ranks and threads."""
-        self._epochs.restore(state, self._keys_hash())
+        self._schedule.restore(state, self._keys_hash())
 
     def close(self) -> None:
         """End the passes under way and free the spare memory. The dataset stays open."""
@@ -171,17 +157,15 @@ class Loader(WarnsOfAssignments):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _passes=weakref.WeakKeyDictionary())
 
-    def _advise_on_assignment(self, name: str, value: Any) -> str | None:
-        return advise_on_option(self, name, value)
-
     def _follow_dataset(self) -> None:
         """Take up a dataset or a transform that the user has assigned since the last pass."""
         pipeline = pipeline_of(self._unwrap(self.dataset))
-        if pipeline.count != self._epochs.count:
+        if pipeline.count != self._schedule.count:
             raise ArgumentError("a Loader's dataset cannot change its length. Make a new Loader.")
+        if self.dataset is not self._followed and pipeline.samples is not self._pipeline.samples:
+            before, self._schedule = self._schedule, make_schedule(pipeline.samples, self._schedule.options)
+            self._schedule.take_over(before)
         self._pipeline, self._followed = pipeline, self.dataset
-        if isinstance(self._epochs, BufferedEpochs):
-            self._epochs.follow(pipeline)
 
     def _keys_hash(self) -> str:
         if self.dataset is not self._followed:
@@ -192,27 +176,19 @@ class Loader(WarnsOfAssignments):
         """Yield the batches of one pass. Nothing starts before the first is asked for, so an unused ``iter()`` costs
         nothing.
         """
-        epochs, counters = self._epochs, self._pipeline.counters
-        cursor, skipper = epochs.begin(), Skipper(self._pipeline)
-        start, order = cursor.position, epochs.order(cursor.epoch)
-        planned, threads = epochs.samples(start), self._threads or share_of_cores()
-        pool = WorkerPool(skipper, threads, order.substitutes if self._replaces_bad_samples() else None)
+        schedule, counters = self._schedule, self._pipeline.counters
+        cursor, sharding, skipper = schedule.begin(), schedule.find_sharding(), Skipper(self._pipeline)
+        order, planned = schedule.order(cursor), sharding.count_samples(schedule.count - cursor.start)
+        threads = self._threads or share_of_cores()
+        pool = WorkerPool(
+            skipper, threads, order.substitutes if self._replaces_bad_samples(sharding) else None
+        )
+        fetcher = Fetcher(skipper, schedule.options.shuffles, pool.submit_read)
+        upcoming = itertools.chain.from_iterable(map(fetcher.fetch, schedule.plan_pass(cursor, sharding)))
         pending = self._passes[pool] = collections.deque()
-        given, sharded = 0, epochs.ranks()[1] > 1
-        chunk = min(_CHUNK * min(self._pipeline.part_count, _MOST_PARTS), -(-self.batch_size // threads))
         process, asked, delivered = os.getpid(), perf_counter(), None
-
-        def top_up() -> None:
-            chunks = 2 * threads + (READERS if pool.reads_ahead and not buffer else 0)
-            wanted = max(2, -(-chunks * chunk // self.batch_size))
-            pending.extend(
-                self._submit(pool, plan, chunk, buffer)
-                for plan in itertools.islice(plans, max(wanted - len(pending), 0))
-            )
-
         try:
-            plans, buffer = self._plan(cursor, pool)
-            top_up()
+            self._submit_ahead(upcoming, pool, threads, pending)
             while pending and not pool.stopped:
                 if os.getpid() != process:  # the threads stayed in the parent, so waiting would never end
                     raise ArgumentError(
@@ -224,10 +200,8 @@ class Loader(WarnsOfAssignments):
                     return
                 plan, fields = pending[0].plan, self._collate(pending.popleft(), skipper.pipeline)
                 skipper.count_reads(plan.indices, planned, order.indices)
-                top_up()
-                given += fields is not None
-                cursor.position, cursor.used = plan.position, True
-                cursor.lead = plan.position - epochs.position_after(start, given) if sharded else 0
+                self._submit_ahead(upcoming, pool, threads, pending)
+                schedule.advance(cursor, sharding, delivered=fields is not None)
                 if fields is None:
                     continue
                 now = perf_counter()
@@ -240,33 +214,27 @@ class Loader(WarnsOfAssignments):
                 del fields  # or this frame would keep the batch's memory from being used again
                 asked = perf_counter()
             if not pool.stopped:
-                epochs.finish(cursor)
+                schedule.finish(cursor)
         finally:
             pool.stop()
             self._passes.pop(pool, None)
 
-    def _plan(self, cursor: Cursor, pool: WorkerPool) -> tuple[Iterator[BatchPlan], ReadBuffer | None]:
-        """The batches that remain of the epoch, and the buffer that they come from if each does not read its own."""
-        epochs, samples = self._epochs, self._pipeline.samples
-        if isinstance(epochs, BufferedEpochs):
-            samples.require_readable_in_runs()
-            plans, pieces = epochs.plan(cursor)
-            return plans, ReadBuffer(self._pipeline, pieces, epochs.buffer, pool.submit_read)
-        if epochs.shuffle:
-            samples.require_random_access()
-        plans = epochs.batches(cursor.epoch, cursor.position)
-        if not samples.must_stream:
-            return plans, None
-        plans, pieces = plan_in_order(plans)
-        return plans, ReadBuffer(self._pipeline, pieces, _STREAMED_AHEAD, pool.submit_read)
-
-    def _submit(self, pool: WorkerPool, plan: BatchPlan, chunk: int, buffer: ReadBuffer | None) -> Batch:
-        starts = range(0, len(plan.indices), chunk)
-        batch = Batch(plan, len(starts), self._pad, self._allocate_batch, self._buffers.take_image)
-        batch.buffered = buffer.request(plan) if buffer else None
-        for start in starts:
-            pool.submit(batch, start, start + chunk)
-        return batch
+    def _submit_ahead(
+        self,
+        upcoming: Iterator[tuple[BatchPlan, BatchSource]],
+        pool: WorkerPool,
+        threads: int,
+        pending: collections.deque[Batch],
+    ) -> None:
+        """Start as many batches as keep all threads busy."""
+        chunk = min(_CHUNK * min(self._pipeline.part_count, _MOST_PARTS), -(-self.batch_size // threads))
+        wanted = max(2, -(-(2 * threads + pool.readers_wanted) * chunk // self.batch_size))
+        for plan, source in itertools.islice(upcoming, max(wanted - len(pending), 0)):
+            starts = range(0, len(plan.indices), chunk)
+            batch = Batch(plan, len(starts), self._pad, self._allocate_batch, self._buffers.take_image)
+            pending.append(batch)
+            for start in starts:
+                pool.submit(batch, source, start, start + chunk)
 
     def _collate(self, batch: Batch, pipeline: Pipeline) -> Any:
         """The batch as the user gets it, or None if every sample of it was bad."""
@@ -288,8 +256,9 @@ class Loader(WarnsOfAssignments):
     def _unwrap(self, dataset: Any) -> Dataset:
         return unwrap_dataset(dataset, "Loader")
 
-    def _replaces_bad_samples(self) -> bool:
-        return self._epochs.needs_full_batches
+    def _replaces_bad_samples(self, sharding: Sharding) -> bool:
+        """Whether the user, or other ranks that keep step with this one, count on the number of samples."""
+        return sharding.drop_last or (sharding.even and sharding.world > 1)
 
     def _allocate(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         return self._buffers.take(shape, dtype)

@@ -15,7 +15,7 @@ _Stored = tuple[Any, Any, float]  # a sample's id, its bytes, and the seconds th
 
 
 class PieceRead:
-    """One piece on its way from the storage. A reader thread calls `run`, or else `cancel`."""
+    """One piece on its way from the storage. A reader thread calls it, and says whether the pass has ended."""
 
     def __init__(
         self, pipeline: Pipeline, piece: RunPiece, before: "PieceRead | None", into: dict[int, _Stored]
@@ -28,8 +28,10 @@ class PieceRead:
         self.done: threading.Event = threading.Event()
         self.error: BaseException | None = None
 
-    def run(self) -> None:
+    def __call__(self, stopped: bool) -> None:
         try:
+            if stopped:  # so that the decoders that wait for this piece go on
+                raise InterruptedError("the pass has ended")
             if self._after:
                 self._after.wait()
             _, sample_ids, data, seconds = self._pipeline.read(self._piece.indices.tolist(), self.streams)
@@ -39,15 +41,9 @@ class PieceRead:
             self.error = error
         self.done.set()
 
-    def cancel(self) -> None:
-        self.error = InterruptedError("the pass has ended")
-        self.done.set()
-
 
 class ReadBuffer:
-    """The shuffle buffer: it reads pieces ahead and holds their bytes. Only the thread that submits batches may call
-    it.
-    """
+    """Reads pieces ahead and holds their bytes. Only the thread that submits batches may call it."""
 
     def __init__(
         self, pipeline: Pipeline, pieces: Iterator[RunPiece], size: int, submit: Callable[[PieceRead], None]
@@ -80,7 +76,9 @@ class ReadBuffer:
 
 
 class BufferedBatch:
-    """One batch's part of the buffer. Thread-safe."""
+    """The `BatchSource` of a batch whose samples wait in the buffer."""
+
+    is_slow = False  # since the buffer reads ahead by itself
 
     def __init__(
         self,
@@ -110,9 +108,7 @@ class BufferedBatch:
         sample_ids, data, seconds = zip(*map(self._taken.__getitem__, indices), strict=True)
         return FetchedSamples(indices, sample_ids, data, sum(seconds) / len(seconds))
 
-    def substitutes(self, seed: int) -> list[int]:
-        """The batch's own samples, to try first in place of a bad one. Reaching any other may cost reading a whole
-        shard.
-        """
+    def at_hand(self, seed: int) -> list[int]:
+        """The batch's own samples. Reaching any other may cost reading a whole shard."""
         turn = seed % len(self._indices)
         return self._indices[turn:] + self._indices[:turn]

@@ -4,6 +4,7 @@ Not a ThreadPoolExecutor, which would hold up the interpreter's exit for a read 
 """
 
 import atexit
+import functools
 import itertools
 import queue
 import threading
@@ -14,14 +15,10 @@ from typing import NamedTuple
 
 from imagedata._dataset import FetchedSamples, Skipper, Substitutes
 from imagedata._loader.batch import Batch
-from imagedata._loader.read_buffer import PieceRead
+from imagedata._loader.fetching import BatchSource
 from imagedata._stats import Count
 
-READERS = 16
-
-# A local read slower than this per sample is waiting for a disk or a network mount, and is worth a thread.
-# Below it, handing the bytes from thread to thread costs more than it saves.
-_SLOW_READ = 0.0003
+_READERS = 16
 _GRACE = 0.5  # seconds that closing waits for the threads
 
 _running: weakref.WeakSet["WorkerPool"] = weakref.WeakSet()
@@ -29,6 +26,7 @@ _running: weakref.WeakSet["WorkerPool"] = weakref.WeakSet()
 
 class _Chunk(NamedTuple):
     batch: Batch
+    source: BatchSource
     start: int
     stop: int
     submitted: float
@@ -44,28 +42,25 @@ class WorkerPool:
         """`substitutes` gives the samples to try for a bad one, from its seed. Without it, a bad one is left out."""
         self._skipper = skipper
         self._substitutes = substitutes
-        self._remote = skipper.pipeline.samples.remote
-        self._read_seconds = 0.0  # a running mean, per sample
-        self._unread: queue.SimpleQueue[_Chunk | PieceRead | None] = queue.SimpleQueue()
+        self._unread: queue.SimpleQueue[Callable[[bool], None] | None] = queue.SimpleQueue()
         self._undecoded: queue.SimpleQueue[_Chunk | None] = queue.SimpleQueue()
         self._readers: list[threading.Thread] = []
         self.stopped = False
+        self.readers_wanted = 0  # the chunks that should be read ahead, going by the last one's source
         self._decoders = [self._start_thread(self._decode_chunks) for _ in range(decoders)]
         _running.add(self)
 
-    @property
-    def reads_ahead(self) -> bool:
-        return self._remote or self._read_seconds > _SLOW_READ
-
-    def submit(self, batch: Batch, start: int, stop: int) -> None:
-        chunk = _Chunk(batch, start, stop, perf_counter())
-        if self.reads_ahead and not batch.buffered:
-            self.submit_read(chunk)
+    def submit(self, batch: Batch, source: BatchSource, start: int, stop: int) -> None:
+        chunk = _Chunk(batch, source, start, stop, perf_counter())
+        self.readers_wanted = _READERS if source.is_slow else 0
+        if self.readers_wanted:
+            self.submit_read(functools.partial(self._read_ahead, chunk))
         else:
             self._undecoded.put(chunk)
 
-    def submit_read(self, job: _Chunk | PieceRead) -> None:
-        if len(self._readers) < READERS:
+    def submit_read(self, job: Callable[[bool], None]) -> None:
+        """A reader thread calls `job`, with whether the pool has stopped."""
+        if len(self._readers) < _READERS:
             self._readers.append(self._start_thread(self._run_reads))
         self._unread.put(job)
 
@@ -88,22 +83,16 @@ class WorkerPool:
         return thread
 
     def _read(self, chunk: _Chunk) -> FetchedSamples:
-        indices = chunk.batch.plan.indices[chunk.start : chunk.stop].tolist()
-        if chunk.batch.buffered:
-            return chunk.batch.buffered.read(indices)
-        read = self._skipper.read(indices)
-        self._read_seconds += (min(read.seconds, 10 * _SLOW_READ) - self._read_seconds) / 8
-        return read
+        return chunk.source.read(chunk.batch.plan.indices[chunk.start : chunk.stop].tolist())
 
     def _run_reads(self) -> None:
         while job := self._unread.get():
-            if isinstance(job, PieceRead):
-                job.cancel() if self.stopped else job.run()  # either way, the decoders that wait for it go on
-            elif not self.stopped:
-                self._read_chunk(job)
+            job(self.stopped)
             del job  # or an idle thread would keep the batch's memory from being used again
 
-    def _read_chunk(self, chunk: _Chunk) -> None:
+    def _read_ahead(self, chunk: _Chunk, stopped: bool) -> None:
+        if stopped:
+            return
         try:
             self._undecoded.put(chunk._replace(read=self._read(chunk)))
         except BaseException as error:
@@ -122,7 +111,7 @@ class WorkerPool:
             idle_since = perf_counter()
 
     def _decode(self, chunk: _Chunk, ready_since: float) -> None:
-        batch, start, stop, _, read = chunk
+        batch, source, start, stop, _, read = chunk
         read = read or self._read(chunk)
         self._skipper.pipeline.counters.add(Count.DECODERS_STARVED, int((perf_counter() - ready_since) * 1e9))
         indices, seeds = batch.plan.indices[start:stop].tolist(), batch.plan.seeds[start:stop].tolist()
@@ -131,18 +120,14 @@ class WorkerPool:
             read,
             seeds,
             lambda n, *part: batch.allocate_output(start + n, *part),
-            self._substitutes_for(batch),
+            self._substitutes_from(source),
         )
         batch.results[start : start + len(results)] = results
 
-    def _substitutes_for(self, batch: Batch) -> Substitutes | None:
+    def _substitutes_from(self, source: BatchSource) -> Substitutes | None:
         if not (draw := self._substitutes):
             return None
-        if not (buffered := batch.buffered):
-            return Substitutes(draw, self._skipper.pipeline.read)
-        return Substitutes(
-            lambda seed: itertools.chain(buffered.substitutes(seed), draw(seed)), buffered.read
-        )
+        return Substitutes(lambda seed: itertools.chain(source.at_hand(seed), draw(seed)), source.read)
 
 
 @atexit.register

@@ -1,18 +1,24 @@
 """Which rank gets which sample when."""
 
-from imagedata._sampling.buffered_epochs import BufferedEpochs, plan_in_order
-from imagedata._sampling.buffered_order import RunPiece
+from imagedata._sampling.choosing import make_schedule
 from imagedata._sampling.cores import share_of_cores
-from imagedata._sampling.epochs import BatchPlan, Cursor, Epochs
+from imagedata._sampling.options import EpochOptions
 from imagedata._sampling.order import Order
+from imagedata._sampling.permutation import PermutationSchedule
+from imagedata._sampling.plans import BatchPlan, Plan, RunPiece
+from imagedata._sampling.schedule import Cursor, Schedule
+from imagedata._sampling.sharding import Sharding
 
 __all__ = [
     "BatchPlan",
-    "BufferedEpochs",
     "Cursor",
-    "Epochs",
+    "EpochOptions",
     "Order",
+    "PermutationSchedule",
+    "Plan",
     "RunPiece",
-    "plan_in_order",
+    "Schedule",
+    "Sharding",
+    "make_schedule",
     "share_of_cores",
 ]

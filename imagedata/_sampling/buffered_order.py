@@ -7,11 +7,12 @@ Any part of this order can be computed by itself, so nothing is replayed to resu
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from imagedata._sampling.deals import Deal
 from imagedata._sampling.order import Order
+from imagedata._sampling.plans import BatchPlan, RunPiece
 from imagedata._sampling.runs import Runs
 
 # A delay is the least of four random numbers below this many buffers, and so one buffer on average. Such a long
@@ -20,24 +21,8 @@ _LONGEST_DELAY = 5
 _AT_ONCE = 1 << 16  # samples, unless the buffer is larger
 
 
-class Deal(NamedTuple):
-    """How the samples that were left at one position of the epoch were shared out."""
-
-    position: int
-    ranks: int
-    block: int  # each rank's share is a multiple of this, and the first ranks also get the remainder
-
-
-class RunPiece(NamedTuple):
-    """Samples that are read together."""
-
-    numbers: np.ndarray  # their positions in the order of reading
-    indices: np.ndarray
-    continues: bool  # whether they follow the last piece in the same run
-
-
 class _SlotSequence:
-    """Slots, held as the ranges that they form."""
+    """A long sequence of positions in the stored order. To save memory, consecutive ones are kept as a range."""
 
     def __init__(self, starts: np.ndarray, lengths: np.ndarray) -> None:
         self._starts, self._lengths, self._ends = starts, lengths, np.cumsum(lengths)
@@ -49,9 +34,9 @@ class _SlotSequence:
 
     def ranges(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """The starts and lengths of the ranges between two offsets."""
-        part = slice(*np.searchsorted(self._ends, [start, stop], side="right") + np.array([0, 1]))
-        ends = self._ends[part]
-        firsts = np.maximum(ends - self._lengths[part], start)
+        touched = slice(*np.searchsorted(self._ends, [start, stop], side="right") + np.array([0, 1]))
+        ends = self._ends[touched]
+        firsts = np.maximum(ends - self._lengths[touched], start)
         lengths = np.minimum(ends, stop) - firsts
         return self.slots(firsts[lengths > 0]), lengths[lengths > 0]
 
@@ -78,12 +63,12 @@ class RankShare:
         for deal, following in itertools.pairwise(deals):
             taken = (following.position - deal.position) // deal.ranks
             shares = (cls(order, runs, buffer, sequence, deal, each) for each in range(deal.ranks))
-            ranges = [part for share in shares for part in share._ranges_left(taken)]
+            ranges = [each for share in shares for each in share._ranges_left(taken)]
             sequence = _SlotSequence(*map(np.concatenate, zip(*ranges, strict=True)))
         return cls(order, runs, buffer, sequence, deals[-1], rank)
 
-    def deliver(self, first: int, count: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """The numbers, indices and seeds of `count` samples from the `first` that is delivered, in blocks."""
+    def deliver(self, first: int, count: int) -> Iterator[BatchPlan]:
+        """Yield `count` samples in the order of delivery, from the `first` on, in blocks of many batches."""
         step = max(_AT_ONCE, 2 * _LONGEST_DELAY * self._buffer)
         for start in range(first, first + count, step):
             stop = min(start + step, first + count)
@@ -91,7 +76,7 @@ class RankShare:
             numbers = np.concatenate([self._mix(start, min(stop, self._count))[: stop - start], padding])
             slots = self._slots(numbers)
             positions = np.where(numbers < self._count, slots, self._runs.bounds[-1] + self._start + numbers)
-            yield numbers, self._runs.samples_in(slots), self._order.seeds(positions)
+            yield BatchPlan(self._runs.samples_in(slots), self._order.seeds(positions), numbers)
 
     def read(self, first: int, count: int) -> Iterator[RunPiece]:
         """The pieces that `deliver` needs. What was delivered before `first` is left out."""
@@ -107,8 +92,8 @@ class RankShare:
             bounds = [*np.flatnonzero(np.diff(runs, prepend=-1)).tolist(), len(runs)]
             for start, end in itertools.pairwise(bounds):
                 for at in range(start, end, most):
-                    part = slice(at, min(at + most, end))
-                    yield RunPiece(numbers[part], indices[part], runs[at] == last)
+                    piece = slice(at, min(at + most, end))
+                    yield RunPiece(numbers[piece], indices[piece], runs[at] == last)
                     last = runs[at]
 
     def _slots(self, numbers: np.ndarray) -> np.ndarray:

@@ -4,8 +4,6 @@ import os
 import re
 import sys
 
-from imagedata._call_stack import find_in_lightning
-
 # The variables of the rank and the world size.
 _LAUNCHERS = (
     ("RANK", "WORLD_SIZE"),  # torchrun
@@ -20,6 +18,8 @@ _LOCAL_SIZES = (
     "MV2_COMM_WORLD_LOCAL_SIZE",
     "MPI_LOCALNRANKS",
 )
+
+_stated_ranks_on_node: int | None = None
 
 
 def _read_variable(variable: str) -> int | None:
@@ -39,14 +39,19 @@ def find_rank_and_world_size() -> tuple[int, int]:
     return 0, 1
 
 
-def trainer_is_imported() -> bool:
-    """Whether the program uses a trainer that shards loaders."""
-    return not sys.modules.keys().isdisjoint({"accelerate", "lightning", "pytorch_lightning"})
+def state_ranks_on_node(count: int) -> None:
+    """For a trainer whose launcher sets no variable for this."""
+    global _stated_ranks_on_node
+    _stated_ranks_on_node = count
 
 
 def count_ranks_on_node() -> int:
     """How many ranks of this job run on this node. Launchers nest, so one that started a single task is passed over."""
-    counts = (*map(_read_variable, _LOCAL_SIZES), _count_by_srun(), _count_by_lightning())
+    counts = (
+        *map(_read_variable, _LOCAL_SIZES),
+        _count_by_srun(),
+        _stated_ranks_on_node or _count_by_fabric(),
+    )
     return next((count for count in counts if count and count > 1), 1)
 
 
@@ -61,12 +66,11 @@ def _count_by_srun() -> int | None:
     return -(-(_read_variable("SLURM_STEP_NUM_TASKS") or 0) // (_read_variable("SLURM_STEP_NUM_NODES") or 1))
 
 
-def _count_by_lightning() -> int | None:
-    """The ranks on this node under Lightning's launcher, which sets no variable for that."""
-    if trainer := find_in_lightning("Trainer"):
-        return trainer.num_devices
+def _count_by_fabric() -> int | None:
+    """The ranks on this node under Fabric's launcher, which does not say. It is taken to start one for each GPU, or
+    else all on one node.
+    """
     if _read_variable("NODE_RANK") is None or _read_variable("LOCAL_RANK") is None:
         return None
-    # Under Fabric no trainer is at hand, so count on one rank for each GPU, or else on one node.
     world, torch = _read_variable("WORLD_SIZE") or 1, sys.modules.get("torch")
     return min(world, (torch and torch.cuda.device_count()) or world)

@@ -1,11 +1,14 @@
 """A dataset's samples in stored order, cut into runs that are each worth one long request."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from imagedata._dataset import Samples
+from imagedata._index import digest
 from imagedata._source import Locations
 
 # Saved states rely on these numbers.
@@ -23,6 +26,30 @@ class Runs(NamedTuple):
 
     def samples_in(self, slots: np.ndarray) -> np.ndarray:
         return slots if self.indices is None else self.indices[slots]
+
+
+class StoredOrder:
+    """The runs of a Loader's dataset. They are cut on first use, and left out of a pickle."""
+
+    def __init__(self, samples: Samples, buffer: int) -> None:
+        self.samples = samples
+        self.buffer = int(buffer)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StoredOrder, (self.samples, self.buffer)
+
+    @functools.cached_property
+    def runs(self) -> Runs:
+        return self.cut(None)
+
+    def cut(self, chosen: np.ndarray | None) -> Runs:
+        return cut_into_runs(self.samples.locate, self.samples.count, self.buffer, chosen)
+
+    def describe(self) -> str:
+        """The words by which a saved state recognises the buffer and the runs."""
+        return (
+            f"with a buffer of {self.buffer} and the runs {digest(self.runs.bounds.astype('<i8').data)[:8]}"
+        )
 
 
 def cut_into_runs(

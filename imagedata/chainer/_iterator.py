@@ -6,27 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from imagedata._dataset import unwrap_dataset
+from imagedata._dataset import FixedOptions, unwrap_dataset
 from imagedata._errors import ArgumentError, SampleError
 from imagedata._loader import Loader
-from imagedata._sampling import Cursor, Epochs
+from imagedata._sampling import Cursor
 from imagedata.chainer._datasets import ChainerDataset
 from imagedata.chainer._importing import chainer
 
 _STATE_BYTES = {1: 256, 2: 1 << 14}  # by version: serializers restore an array only into one of the same size
 
 
-class _Loader(Loader):
-    @property
-    def epochs(self) -> Epochs:
-        return self._epochs
-
-    @property
-    def gives_pairs(self) -> bool:
-        return self._fields == ("images", "labels")
-
-
-class Iterator(chainer.dataset.Iterator):
+class Iterator(FixedOptions, chainer.dataset.Iterator):
     """In place of SerialIterator, with threads. No batch spans two epochs, so an epoch's last may be short.
 
     Args:
@@ -52,11 +42,10 @@ class Iterator(chainer.dataset.Iterator):
         )
         if chosen is not None:
             base = unwrap_dataset(base, "Iterator").subset(chosen)
-            # A SubDataset may be this rank's share already, so do not warn that it is not sharded.
-            if not options.keys() & {"distributed", "rank", "world_size"}:
-                options |= {"rank": 0, "world_size": 1}
-        self._loader = _Loader(base, batch_size, shuffle=shuffle is None or shuffle, **options)
-        self._epochs = self._loader.epochs
+            options.setdefault("distributed", False)  # since a SubDataset may be this rank's share already
+        self._loader = Loader(base, batch_size, shuffle=shuffle is None or shuffle, **options)
+        self._schedule = self._loader._schedule
+        self._fix_options(**self._loader._options, dataset=dataset)
         if repeat and not len(self._loader):
             raise ArgumentError("this rank has no batch to repeat. Pass even=True, or leave out drop_last.")
         self.reset()
@@ -74,31 +63,36 @@ class Iterator(chainer.dataset.Iterator):
         if isinstance(batch, dict):
             return [dict(zip(batch, each, strict=True)) for each in zip(*batch.values(), strict=True)]
         examples = zip(*batch, strict=True)
-        return (
-            [self._make_example(*each) for each in examples] if self._loader.gives_pairs else list(examples)
-        )
+        gives_pairs = self._loader._fields == ("images", "labels")
+        return [self._make_example(*each) if gives_pairs else each for each in examples]
 
     def _next_in_epoch(self) -> Any:
         """The next batch, or None. The epoch ends with its last batch, as Chainer expects, and not at the next call."""
         self._batches = self._batches or iter(self._loader)
-        cursor = self._epochs.cursor
         try:
             batch = next(self._batches, None)
         except BaseException:
-            self._batches, cursor.used = None, False  # so that another call goes on from the same place
+            self._pause()
             raise
-        if batch is None or not self._epochs.samples(cursor.position):
+        if batch is None:
             self._batches = None
-            self._epochs.finish(cursor)
+        elif not self._schedule.count_steps_left():
+            self._batches = None
+            self._schedule.finish(self._schedule.cursor)
         return batch
+
+    def _pause(self) -> None:
+        """End the pass, so that the next one goes on from the same place."""
+        self._batches, cursor = None, self._schedule.cursor
+        self._schedule.start_at(cursor.restart(cursor.position))
 
     @property
     def epoch(self) -> int:
-        return self._epochs.cursor.epoch
+        return self._schedule.cursor.epoch
 
     @property
     def epoch_detail(self) -> float:
-        return self.epoch + self._epochs.cursor.position / max(self._epochs.count, 1)
+        return self.epoch + self._schedule.cursor.position / max(self._schedule.count, 1)
 
     def serialize(self, serializer: Any) -> None:
         """A snapshot from any rank resumes on any number of ranks."""
@@ -115,14 +109,14 @@ class Iterator(chainer.dataset.Iterator):
 
     def reset(self) -> None:
         self._batches = None
-        self._epochs.cursor = Cursor()
+        self._schedule.start_at(Cursor())
         self.is_new_epoch = False
         self.previous_epoch_detail = None
 
     def finalize(self) -> None:
         if self._batches is not None:
             self._loader.close()
-            self._batches, self._epochs.cursor.used = None, False
+            self._pause()
 
 
 def _unwrap_subsets(dataset: Any) -> tuple[Any, np.ndarray | None]:

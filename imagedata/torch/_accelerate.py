@@ -1,8 +1,10 @@
 """What Accelerate, and through it Hugging Face's Trainer, ask of a loader.
 
-Accelerate has no interface for other loaders than a DataLoader, so this answers the attributes that it looks at.
+Accelerate has no interface for other loaders than a DataLoader, so this answers the attributes that it looks at. It
+also does not tell a loader or a sampler that it has taken charge of it, so the stack must show that.
 """
 
+import importlib.metadata
 import sys
 from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
@@ -11,6 +13,31 @@ import torch
 
 from imagedata import _loader
 from imagedata._call_stack import find_caller, module_of, warn_user
+from imagedata._errors import ArgumentError
+from imagedata._sampling import Cursor, Sharding
+from imagedata.torch import _lightning_callers
+
+
+def is_sharding() -> bool:
+    """Whether the calling sampler's batches are being shared out by Accelerate, which does so to every DataLoader."""
+    return find_caller("accelerate.", "BatchSamplerShard", "DataLoaderDispatcher") is not None
+
+
+def find_epoch() -> int | None:
+    """The epoch of the prepared DataLoader that is skipping batches of the calling sampler, if one is.
+
+    Its own ``set_epoch`` does not reach a sampler from behind ``skip_first_batches``.
+    """
+    loader = find_caller("accelerate.", "DataLoaderShard", "DataLoaderDispatcher")
+    if loader is None or find_caller("accelerate.", "SkipBatchSampler") is None:
+        return None
+    version = importlib.metadata.version("accelerate")
+    if tuple(map(int, version.split(".")[:2])) < (1, 15):
+        raise ArgumentError(
+            f"skip_first_batches of Accelerate {version} forgets the epoch, so a Sampler would repeat earlier epochs. "
+            'Run: pip install "accelerate>=1.15"'
+        )
+    return loader.iteration or None
 
 
 class _Placement(NamedTuple):
@@ -32,8 +59,9 @@ class AcceleratedLoader(_loader.Loader):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """``prepare`` passes over all but DataLoaders. Nobody else is told so, since Lightning would rebuild one."""
-        asker = module_of(sys._getframe(1))
-        return torch.utils.data.DataLoader if asker == "accelerate.accelerator" else type(self)
+        asker = sys._getframe(1)
+        _lightning_callers.explain_refusal(asker)
+        return torch.utils.data.DataLoader if module_of(asker) == "accelerate.accelerator" else type(self)
 
     @property
     def _is_accelerate_prepared(self) -> bool:
@@ -48,24 +76,25 @@ class AcceleratedLoader(_loader.Loader):
 
     def _prepare(self, accelerator: Any) -> None:
         if accelerator.split_batches and accelerator.num_processes > 1:
-            warn_user(
-                "A Loader's batch_size is for each rank, whatever split_batches says. Divide it yourself."
+            raise ArgumentError(
+                "a Loader's batch_size is for each rank, so split_batches cannot take effect. Leave it out, and "
+                "divide batch_size by the number of ranks."
             )
         mesh = getattr(accelerator, "parallelism_config", None)
-        if mesh and mesh.non_data_parallel_size > 1 and not self._epochs.stated_ranks:
-            warn_user(
-                "The Loader gives each process its own samples, also within a tensor or context parallel group. "
-                "Pass the data parallel rank= and world_size=."
+        if mesh and mesh.non_data_parallel_size > 1 and self._schedule.options.rank is None:
+            raise ArgumentError(
+                "the processes of a tensor or context parallel group need the same samples. Pass the Loader the data "
+                "parallel rank= and world_size=."
             )
-        self._epochs.shard_for_gathering(
+        self._schedule.shard_for_gathering(
             accelerator.process_index, accelerator.num_processes, accelerator.even_batches
         )
         device = accelerator.device if accelerator.device_placement else None
         self._placement = _Placement(device, accelerator.non_blocking)
 
-    def _replaces_bad_samples(self) -> bool:
+    def _replaces_bad_samples(self, sharding: Sharding) -> bool:
         """Accelerate finds the last step, and where to resume, by counting."""
-        return self._placement is not None or super()._replaces_bad_samples()
+        return self._placement is not None or super()._replaces_bad_samples(sharding)
 
     def _run_pass(self) -> Generator[Any, None, None]:
         if self._placement is None:
@@ -75,15 +104,16 @@ class AcceleratedLoader(_loader.Loader):
         from accelerate.state import GradientState
         from accelerate.utils import send_to_device
 
-        epochs, (device, non_blocking) = self._epochs, self._placement
-        cursor, batches = epochs.begin(), super()._run_pass()
-        step = epochs.batch_size * epochs.ranks()[1]
-        self.remainder = -1 if epochs.drop_last else (epochs.count - cursor.position) % step
+        schedule, (device, non_blocking) = self._schedule, self._placement
+        cursor, sharding, batches = schedule.begin(), schedule.find_sharding(), super()._run_pass()
+        steps = schedule.count_steps(cursor, sharding)
+        step_size = sharding.batch_size * sharding.world
+        self.remainder = -1 if sharding.drop_last else (schedule.count - cursor.start) % step_size
         self.end_of_dataloader = False
         GradientState()._add_dataloader(self)
         try:
             for batch in batches:
-                self.end_of_dataloader = not epochs.samples(cursor.position)
+                self.end_of_dataloader = cursor.steps == steps
                 yield batch if device is None else send_to_device(batch, device, non_blocking=non_blocking)
                 del batch
         finally:
@@ -91,10 +121,10 @@ class AcceleratedLoader(_loader.Loader):
             GradientState()._remove_dataloader(self)
 
     def _warn_if_gathering_fails(self) -> None:
-        epochs, state = self._epochs, sys.modules.get("accelerate.state")
+        schedule, state = self._schedule, sys.modules.get("accelerate.state")
         if not (state and state.AcceleratorState._shared_state) or self._warned_of_gathering:
             return
-        if not epochs.shuffle and epochs.count % epochs.ranks()[1]:
+        if not schedule.options.shuffles and schedule.count % schedule.find_sharding().world:
             self._warned_of_gathering = True
             warn_user(
                 "The ranks' shares of this Loader differ, so Accelerate's gather_for_metrics would fail or count "
@@ -150,13 +180,20 @@ class _ForwardingBatchSampler:
 
     def _start(self) -> Iterator[Any]:
         if self._batches is None:
-            epochs = self.sampler._epochs
-            cursor, position = epochs.begin(), epochs.position_after(0, self._offered)
-            if cursor.start not in (0, position):
-                warn_user(
-                    f"Skipping {self._offered} batches leads to sample {position:,} of the epoch, but the Loader's "
-                    f"loaded state is at {cursor.start:,}. Leave out skip_first_batches: the state alone resumes."
-                )
-            cursor.position = position
+            self._skip(self._offered)
             self._batches = iter(self.sampler)
         return self._batches
+
+    def _skip(self, batches: int) -> None:
+        schedule = self.sampler._schedule
+        if batches and not schedule.cursor.steps:  # a state from the last batch then means its own epoch
+            schedule.set_epoch(schedule.cursor.epoch)
+        schedule.close_last_pass(was_peek=schedule.cursor.delivered == 1)
+        cursor = schedule.begin()
+        position = schedule.position_after(Cursor(cursor.epoch), schedule.find_sharding(), batches)
+        if cursor.start not in (0, position):
+            raise ArgumentError(
+                f"skipping {batches} batches leads to sample {position:,} of the epoch, but the Loader's loaded "
+                f"state is at {cursor.start:,}. Leave out skip_first_batches: the state alone resumes."
+            )
+        schedule.start_at(cursor.restart(position, is_stated=True))

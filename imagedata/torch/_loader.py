@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from imagedata._dataset import Dataset, Pipeline
+from imagedata._dataset import Dataset
 from imagedata._errors import ArgumentTypeError
-from imagedata._loader.batch import Batch
-from imagedata.torch import _lightning
 from imagedata.torch._accelerate import AcceleratedLoader
 from imagedata.torch._datasets import as_tensor
 
@@ -27,25 +25,12 @@ class Loader(AcceleratedLoader):
         self._device = torch.cuda.current_device() if torch.cuda.is_available() else None
         return super().__iter__()
 
-    def set_epoch(self, epoch: int) -> None:
-        """Make the next pass this epoch. After `load_state_dict`, the loaded epoch keeps its position."""
-        _lightning.set_epoch(self._epochs, epoch)
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        super().load_state_dict(state)
-        _lightning.align_batch_count(self._epochs, len(self))
-
     def __getitems__(self, indices: Any) -> Any:
         """A DataLoader calls this on what it takes for a dataset."""
         raise ArgumentTypeError(
             "a Loader gives batches, so it cannot be a DataLoader's dataset. For Hugging Face's Trainer, override "
             "get_train_dataloader to return self.accelerator.prepare(loader), and likewise get_eval_dataloader."
         )
-
-    def _collate(self, batch: Batch, pipeline: Pipeline) -> Any:
-        if batch.plan.position == self._epochs.count:
-            _lightning.warn_of_rounded_means(self._epochs)
-        return super()._collate(batch, pipeline)
 
     def _unwrap(self, dataset: Any) -> Dataset:
         if type(dataset) is torch.utils.data.Subset:  # as random_split gives

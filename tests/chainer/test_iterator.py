@@ -64,6 +64,7 @@ def test_the_scripts_classes_give_their_own_examples(tmp_path, dataset):
     assert sets.is_sample(next(imagedata.chainer.Iterator(images, 2, shuffle=False))[1], 1)
 
 
-def test_a_shuffle_buffer_warns_where_no_shuffling_was_asked_for(dataset):
-    with pytest.warns(UserWarning, match="shuffle=False has no effect"):
-        imagedata.chainer.Iterator(dataset, 2, shuffle=False, shuffle_buffer=4)
+@pytest.mark.parametrize(("name", "value"), [("batch_size", 3), ("shuffle", False), ("dataset", [])])
+def test_assigning_an_option_is_refused(dataset, name, value):
+    with pytest.raises(AttributeError, match=f"Make a new one with {name}="):
+        setattr(imagedata.chainer.Iterator(dataset, 2), name, value)

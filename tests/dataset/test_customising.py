@@ -1,6 +1,4 @@
-"""What users assign or override takes effect, or warns."""
-
-import warnings
+"""What users assign or override takes effect, or raises."""
 
 import pytest
 
@@ -17,16 +15,16 @@ def dataset(tmp_path):
     ("name", "value"),
     [("labels", [0] * 12), ("targets", [0] * 12), ("samples", []), ("target_transform", str)],
 )
-def test_assigning_to_a_dataset_warns_at_the_users_line(dataset, name, value):
-    with pytest.warns(UserWarning, match=f"Assigning {name} does not change") as caught:
+def test_assigning_to_a_dataset_is_refused(dataset, name, value):
+    with pytest.raises(AttributeError, match=f"assigning {name} would not change"):
         setattr(dataset, name, value)
-    assert caught[0].filename == __file__
+    assert dataset.labels.tolist() == [0] * 4 + [1] * 4 + [2] * 4
 
 
 def test_a_copy_of_the_labels_and_other_attributes_are_no_mistake(dataset):
-    with warnings.catch_warnings(action="error"):
-        dataset.targets, dataset.name = dataset.labels.tolist(), "pets"
-        imagedata.Loader(dataset, 2, seed=3).seed = 3
+    dataset.targets, dataset.name = dataset.labels.tolist(), "pets"
+    imagedata.Loader(dataset, 2, seed=3).seed = 3
+    assert (dataset.targets[-1], dataset.name) == (2, "pets")
 
 
 def test_assigning_a_datasets_transform_names_the_remedy(dataset):
@@ -36,10 +34,10 @@ def test_assigning_a_datasets_transform_names_the_remedy(dataset):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("shuffle", True), ("seed", 1), ("weights", [1] * 12), ("threads", 1), ("fields", ["keys"])],
+    [("shuffle", True), ("seed", 1), ("weights", [1] * 12), ("batch_size", 3), ("fields", ["keys"])],
 )
-def test_assigning_a_loaders_option_warns(dataset, name, value):
-    with pytest.warns(UserWarning, match=f"Make a new one with {name}="):
+def test_assigning_a_loaders_option_is_refused(dataset, name, value):
+    with pytest.raises(AttributeError, match=f"Make a new one with {name}="):
         setattr(imagedata.Loader(dataset, 2), name, value)
 
 
@@ -57,10 +55,9 @@ def test_a_subclasss_getitem_is_not_bypassed(dataset):
             return super().__getitem__(i)[1] + self.target_transform
 
     dataset.__class__ = Shifted
-    with warnings.catch_warnings(action="error"):
-        dataset.target_transform = 10
+    dataset.target_transform = 10
     assert dataset.__getitems__([0, 11]) == [10, 12]
-    with pytest.warns(UserWarning, match="bypasses the code that this Shifted adds"):
+    with pytest.raises(TypeError, match="bypass the code that this Shifted adds"):
         imagedata.Loader(dataset, 2)
 
 

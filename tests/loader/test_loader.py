@@ -59,9 +59,7 @@ def test_a_batch_or_a_view_that_is_kept_is_never_overwritten(source):
 
 
 def test_memory_is_used_again_and_reading_ahead_is_bounded(source, monkeypatch):
-    monkeypatch.setattr(
-        "imagedata._loader.workers._SLOW_READ", 60
-    )  # or a busy core would pass for a slow disk
+    monkeypatch.setattr("imagedata._loader.fetching._SLOW_READ", 60)  # or a busy core passes for a slow disk
     dataset = imagedata.open(source)
     loader = imagedata.Loader(dataset, 2, threads=1)
     batches = iter(loader)

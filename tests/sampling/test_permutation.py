@@ -1,8 +1,8 @@
 """Sharding and resume, over set sizes, batch sizes and rank counts."""
 
 import collections
+import itertools
 import json
-import warnings
 
 import numpy as np
 import pytest
@@ -40,12 +40,32 @@ def in_global_order(ranks):
     return [rank[place] for place in range(len(flat[0])) for rank in flat if place < len(rank)]
 
 
+def indices_of(batches):
+    return [i for indices, _ in batches for i in indices.tolist()]
+
+
 @given(counts, batch_sizes, worlds)
 def test_without_shuffle_the_ranks_see_each_sample_exactly_once(whole, count, batch_size, world):
     loaders = job(whole.subset(range(count)), batch_size, world)
     ranks = [list(loader) for loader in loaders]
     assert [i for i, _ in in_global_order(ranks)] == list(range(count))
     assert list(map(len, ranks)) == list(map(len, loaders))
+    assert all(0 < len(indices) <= batch_size for rank in ranks for indices, _ in rank)
+    if count >= world and batch_size > 1:
+        assert len(set(map(len, ranks))) == 1
+
+
+@pytest.mark.parametrize("options", [{}, {"shuffle_buffer": 8, "even": False}], ids=str)
+def test_the_last_batches_are_cut_shorter_so_that_ranks_keep_step(whole, options):
+    dataset = whole.subset(range(21))
+    ranks = [[indices.tolist() for indices, _ in loader] for loader in job(dataset, 5, 2, **options)]
+    assert [list(map(len, rank)) for rank in ranks] == [[5, 3, 3], [5, 3, 2]]
+    assert sorted(i for rank in ranks for batch in rank for i in batch) == list(range(21))
+    for rank, loader, resumed in zip(ranks, *(job(dataset, 5, 2, **options) for _ in range(2)), strict=True):
+        list(itertools.islice(loader, 2))
+        resumed.load_state_dict(loader.state_dict())
+        assert [indices.tolist() for indices, _ in resumed] == rank[2:]
+    assert list(map(len, job(dataset.subset(range(19)), 5, 2, drop_last=True, **options))) == [1, 1]
 
 
 @given(counts, batch_sizes, worlds, st.booleans(), st.integers(1, 3))
@@ -99,11 +119,61 @@ def test_each_pass_is_a_new_epoch_even_after_a_break(whole):
     epochs = [[i for i, _ in in_global_order([reference])] for _ in range(3)]
     assert len(set(map(tuple, epochs))) == 3
     iter(loader)
-    assert next(iter(loader))[0].tolist() == epochs[0][:4]
-    assert next(iter(loader))[0].tolist() == epochs[1][:4]
+    for epoch in epochs[:2]:
+        assert indices_of(itertools.islice(loader, 2)) == epoch[:8]
     loader.sampler.set_epoch(1)
     assert [i for i, _ in in_global_order([loader])] == epochs[1]
     assert (loader.state_dict()["epoch"], loader.state_dict()["position"]) == (2, 0)
+
+
+@pytest.mark.parametrize("options", [{"shuffle": True}, {"shuffle_buffer": 8}], ids=str)
+@pytest.mark.parametrize("peeks", [1, 2, 4])
+def test_peeks_on_one_rank_lose_nothing_and_keep_it_in_the_others_epoch(whole, options, peeks):
+    loaders, (undisturbed, _) = job(whole, 3, 2, **options), job(whole, 3, 2, **options)
+    kept = iter(loaders[0])
+    next(kept)
+    for _ in range(peeks - 1):
+        next(iter(loaders[0]))
+    first, second = map(indices_of, loaders)
+    expected = indices_of(undisturbed)
+    assert sorted(first + second) == list(range(30))
+    assert first == expected if peeks == 1 else sorted(first) == sorted(expected)
+    assert indices_of(loaders[0]) == indices_of(undisturbed)
+
+
+def test_peeking_again_and_again_goes_through_the_epochs(whole):
+    loader, reference = job(whole, 10, 1, shuffle=True) + job(whole, 10, 1, shuffle=True)
+    peeked = [i for _ in range(7) for i in indices_of(itertools.islice(loader, 1))]
+    assert peeked[10:] == indices_of(reference) + indices_of(reference)
+
+
+def test_a_peek_in_the_middle_of_a_pass_leaves_its_state_and_the_next_epoch_alone(whole):
+    loader, reference = job(whole, 6, 1, shuffle=True) + job(whole, 6, 1, shuffle=True)
+    for _ in range(2):
+        for ours, theirs in zip(loader, reference, strict=True):
+            assert (indices_of([ours]), loader.state_dict()) == (indices_of([theirs]), reference.state_dict())
+            next(iter(loader))
+
+
+def test_two_passes_side_by_side_are_two_epochs(whole):
+    loader, reference = job(whole, 6, 1, shuffle=True) + job(whole, 6, 1, shuffle=True)
+    passes = zip(*zip(loader, loader, strict=True), strict=True)
+    assert [*map(indices_of, passes), indices_of(loader)] == [indices_of(reference) for _ in range(3)]
+
+
+def test_a_state_from_an_epochs_last_batch_is_followed_by_a_whole_epoch(whole):
+    (loader,) = job(whole, 10, 1, shuffle=True)
+    *_, state = (loader.state_dict() for _ in loader)
+    following = indices_of(loader)
+    for epochs, expected in [([None], [following]), ([1], [following]), ([0, 1], [[], following])]:
+        loader.load_state_dict(state)
+        assert loader.state_dict() == state | {"epoch": 1, "position": 0}
+        orders = []
+        for epoch in epochs:
+            if epoch is not None:
+                loader.set_epoch(epoch)
+            orders.append(indices_of(loader))
+        assert orders == expected
 
 
 def test_a_look_at_one_batch_does_not_lose_the_loaded_position(whole):
@@ -163,17 +233,27 @@ def test_the_order_is_a_well_mixed_permutation(count):
     "launcher",
     [("RANK", "WORLD_SIZE"), ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"), ("PMI_RANK", "PMI_SIZE")],
 )
-def test_it_shards_only_when_told_to_and_warns_when_it_shuffles(whole, monkeypatch, launcher):
+def test_it_shards_only_when_told_to_and_must_be_told_when_it_shuffles(whole, monkeypatch, launcher):
     for name, value in zip(launcher, "13", strict=True):
         monkeypatch.setenv(name, value)
-    with warnings.catch_warnings(action="error"):
-        assert next(iter(imagedata.Loader(whole, 2, distributed=True, fields=["indices"])))[0].tolist() == [
-            1,
-            4,
-        ]
-        assert len(imagedata.Loader(whole, 1)) == 30
-    with pytest.warns(UserWarning, match="3 ranks.*distributed=True"):
-        iter(imagedata.Loader(whole, 1, shuffle=True))
+    assert next(iter(imagedata.Loader(whole, 2, distributed=True, fields=["indices"])))[0].tolist() == [1, 4]
+    for options in (
+        {},
+        {"shuffle": True, "distributed": False},
+        {"shuffle": True, "rank": 0, "world_size": 1},
+    ):
+        assert len(list(imagedata.Loader(whole, 10, **options))) == 3
+    for options in ({"shuffle": True}, {"weights": [1] * 30}, {"repeats": 2}, {"shuffle_buffer": 8}):
+        with pytest.raises(imagedata.Error, match="3 ranks.*distributed=True.*distributed=False"):
+            iter(imagedata.Loader(whole, 1, **options))
+
+
+@pytest.mark.parametrize("option", [{"weights": [1] * 30}, {"repeats": 2}, {"shuffle_buffer": 8}], ids=min)
+def test_an_option_that_needs_shuffling_shuffles_and_refuses_shuffle_false(whole, option):
+    (implied,), (stated,) = job(whole, 30, 1, **option), job(whole, 30, 1, shuffle=True, **option)
+    assert indices_of(implied) == indices_of(stated)
+    with pytest.raises(imagedata.Error, match=f"{next(iter(option))}= shuffles"):
+        imagedata.Loader(whole, 4, shuffle=False, **option)
 
 
 def test_repeats_stand_side_by_side_with_their_own_crops_and_resume(whole):
@@ -189,8 +269,15 @@ def test_repeats_stand_side_by_side_with_their_own_crops_and_resume(whole):
     assert len(set(seen)) > 24
     with pytest.raises(imagedata.Error, match="repeats="):
         imagedata.Loader(whole, 4, shuffle=True).load_state_dict(loaders[0].state_dict())
-    with pytest.warns(UserWarning, match="only the first 15 of 30"):
-        imagedata.Loader(whole, 4, repeats=2)
+
+
+def test_a_state_with_repeats_and_no_shuffling_finishes_its_epoch_in_order(whole):
+    (loader,), (resumed,) = job(whole, 4, 1, repeats=3), job(whole, 4, 1, repeats=3)
+    loader.load_state_dict(loader.state_dict() | {"order": "sequential, 3 repeats", "position": 20})
+    assert indices_of(itertools.islice(loader, 1)) == [6, 7, 7, 7]
+    resumed.load_state_dict(loader.state_dict())
+    assert indices_of(resumed) == [8, 8, 8, 9, 9, 9]
+    assert max(indices_of(resumed)) > 9
 
 
 @given(counts, batch_sizes, worlds, st.booleans())
@@ -198,7 +285,7 @@ def test_batches_that_are_dealt_for_gathering_join_to_the_global_order(whole, co
     dataset = whole.subset(range(count))
     loaders = [imagedata.Loader(dataset, size, shuffle=shuffle, fields=["indices"]) for _ in range(world)]
     for rank, loader in enumerate(loaders):
-        loader._epochs.shard_for_gathering(rank, world, even=True)
+        loader._schedule.shard_for_gathering(rank, world, even=True)
     gathered = [i for step in zip(*loaders, strict=True) for (indices,) in step for i in indices]
     assert gathered[:count] == [i for i, _ in in_global_order(job(dataset, 4, 1, shuffle=shuffle))]
     assert len(gathered) < count + world

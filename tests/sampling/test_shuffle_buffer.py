@@ -63,13 +63,14 @@ def make(dataset, batch_size=7, **options):
 
 def planned(loader, batches=None):
     """As `indices_of`, without reading."""
-    epochs, found = loader._epochs, []
-    plans, pieces = epochs.plan(cursor := epochs.begin())
-    stored = {n: i for piece in pieces for n, i in zip(piece.numbers, piece.indices, strict=True)}
-    for plan in itertools.islice(plans, batches):
-        assert [stored.pop(n) for n in plan.numbers] == plan.indices.tolist()
-        found += plan.indices.tolist()
-        cursor.position, cursor.used = plan.position, True
+    schedule, found = loader._schedule, []
+    cursor, sharding = schedule.begin(), schedule.find_sharding()
+    for plan in schedule.plan_pass(cursor, sharding):
+        stored = {n: i for piece in plan.pieces for n, i in zip(piece.numbers, piece.indices, strict=True)}
+        for batch in itertools.islice(plan.batches, batches):
+            assert [stored.pop(n) for n in batch.numbers] == batch.indices.tolist()
+            found += batch.indices.tolist()
+            schedule.advance(cursor, sharding)
     return found
 
 
@@ -130,6 +131,7 @@ def test_resuming_on_any_number_of_ranks_gives_each_sample_once(plain, count, bu
             loaders = [make(dataset, size, rank=rank, **options) for rank in range(world)]
             for loader in loaders if state else ():
                 loader.load_state_dict(state)
+                loader.set_epoch(0)
             shares = [planned(loader, batches) for loader in loaders]
             assert not even or len(set(map(len, shares))) == 1
             seen += itertools.chain(*shares)
@@ -333,11 +335,6 @@ def test_masks_without_room_stream_only_in_step_with_their_images(tmp_path):
     for pairs in (load(*compressed), load(*zipped), load(compressed[0], zipped[1])):
         assert sorted(mask.item(0) for _, mask in pairs) == list(range(40))
         assert all(sets.is_sample(image, mask.item(0)) for image, mask in pairs)
-
-
-def test_a_buffer_warns_where_no_shuffling_was_asked_for(plain):
-    with pytest.warns(UserWarning, match="shuffle=False has no effect"):
-        make(plain, shuffle=False)
 
 
 def test_copies_are_made_only_where_a_cache_is_asked_for(sources, tmp_path, cache_folder):

@@ -1,6 +1,5 @@
 import contextlib
 import copy
-import json
 import pickle
 
 import pytest
@@ -8,7 +7,7 @@ import torch
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 import imagedata.torch
-from tests import programs, sets
+from tests import sets
 
 pytestmark = pytest.mark.frameworks
 
@@ -61,43 +60,24 @@ def test_the_sampler_gives_a_dataloader_the_loaders_order(dataset, options):
         assert all(torch.equal(a[0], b[0]) for a, b in zip(stock, ours, strict=True))
 
 
-def test_lightning_checkpoints_and_resumes_in_mid_epoch_and_between_epochs(tmp_path, dataset):
-    program = """
-        import json, lightning, torch, imagedata.torch
-        from lightning.pytorch.callbacks import ModelCheckpoint
+@pytest.mark.parametrize("workers", [0, 1])
+def test_peeks_through_a_dataloader_keep_a_sharded_sampler_in_the_others_epoch(workers):
+    def make(rank):
+        sampler = imagedata.torch.Sampler(range(200), shuffle=True, rank=rank, world_size=2)
+        return torch.utils.data.DataLoader(range(200), 5, sampler=sampler, num_workers=workers)
 
-        class Model(lightning.LightningModule):
-            def __init__(self):
-                super().__init__()
-                self.weight, self.seen = torch.nn.Parameter(torch.ones(1)), []
+    loaders = [make(0), make(1)]
+    assert next(iter(loaders[0])).tolist() != next(iter(loaders[0])).tolist()
+    for _ in range(2):
+        assert sorted(torch.cat([*loaders[0], *loaders[1]]).tolist()) == list(range(200))
 
-            def training_step(self, batch, _):
-                self.seen.append([self.current_epoch, batch[1].tolist()])
-                return batch[0].mean() * self.weight
 
-            def validation_step(self, batch, _):
-                assert batch[0].shape[1:] == (3, 6, 8)
-
-            def configure_optimizers(self):
-                return torch.optim.SGD(self.parameters(), 0.01)
-
-        def fit(checkpoint=None, callbacks=()):
-            loader = imagedata.torch.Loader(imagedata.open("set.zip"), 4, shuffle=True, fields=("images", "indices"))
-            quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
-            saving = {"callbacks": list(callbacks), "enable_checkpointing": bool(callbacks)}
-            trainer = lightning.Trainer(max_epochs=3, **saving, **quiet)
-            trainer.fit(model := Model(), loader, imagedata.torch.Loader(loader.dataset, 8), ckpt_path=checkpoint)
-            return model.seen
-
-        steps = ModelCheckpoint("steps", "{step}", every_n_train_steps=1, save_top_k=-1)
-        whole = fit(callbacks=[steps, ModelCheckpoint("epochs", "{epoch}", save_top_k=-1)])
-        print(json.dumps([whole, *map(fit, ["steps/step=11.ckpt", "steps/step=16.ckpt", "epochs/epoch=0.ckpt"])]))
-    """
-    whole, *resumed = json.loads(programs.python(tmp_path, program, cwd=tmp_path).stdout.splitlines()[-1])
-    epochs = [[i for number, indices in whole if number == epoch for i in indices] for epoch in range(3)]
-    assert [sorted(order) for order in epochs] == [list(range(30))] * 3
-    assert epochs[0] != epochs[1] != epochs[2]
-    assert resumed == [whole[11:], whole[16:], whole[8:]]
+def test_a_sampler_that_shuffles_on_several_ranks_must_be_told_whether_to_shard(monkeypatch):
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(imagedata.Error, match="distributed=True"):
+        list(imagedata.torch.Sampler(range(8), shuffle=True))
+    assert len(list(imagedata.torch.Sampler(range(8), shuffle=True, distributed=False))) == 8
 
 
 def test_only_a_sampler_that_shards_is_a_distributed_sampler(dataset):
@@ -106,7 +86,7 @@ def test_only_a_sampler_that_shards_is_a_distributed_sampler(dataset):
     assert (sharded.rank, sharded.num_replicas, sharded.epoch, list(sharded)[:2]) == (1, 3, 0, [1, 4])
     assert isinstance(imagedata.torch.Sampler(dataset, distributed=True), torch.utils.data.DistributedSampler)
     assert not isinstance(imagedata.torch.Sampler(dataset), torch.utils.data.DistributedSampler)
-    with pytest.warns(UserWarning, match="Make a new one with shuffle="):
+    with pytest.raises(AttributeError, match="Make a new one with another shuffle"):
         sharded.shuffle = True
 
 

@@ -29,7 +29,7 @@ RESUMING = [
     *("lightning_scheduled_loader", "lightning_scheduled_sampler"),
     *("lightning_stateless_dataloader", "lightning_unsharded_sampler"),
     *("accelerate_loader", "accelerate_sampler", "accelerate_unsharded_sampler", "accelerate_state"),
-    "accelerate_state_with_sampler",
+    *("accelerate_state_with_sampler", "accelerate_state_of_last_batch"),
     *("trainer_loader", "trainer_sampler", "trainer_dataset", "torchdata_sampler", "timm_transform"),
 ]
 
@@ -47,7 +47,9 @@ def seen(tmp_path_factory):
             if case.startswith("lightning"):
                 command = [sys.executable, JOBS / "with_lightning.py"]
             results.update(dict.fromkeys(re.findall(r"^def (\w+)", command[-1].read_text(), re.MULTILINE)))
-            programs.run(*command, cwd=folder, **OFFLINE)
+            programs.run(
+                *command, cwd=folder, PYTHONPATH=f"{programs.ROOT}:{programs.ROOT / 'examples'}", **OFFLINE
+            )
             ranks = [json.loads((folder / f"rank{rank}.json").read_text()) for rank in range(2)]
             results.update({name: [rank[name] for rank in ranks] for name in ranks[0]})
         return results[case] or pytest.fail("the job failed in an earlier test")
@@ -87,9 +89,20 @@ def test_accelerate_accumulates_up_to_the_last_batch(seen):
     assert [rank["synced"] for rank in seen("accelerate_loader")] == [[False, False, True, True]] * 2
 
 
-def test_a_loader_that_accelerate_has_not_prepared_warns(seen):
-    gathering, sharding = seen("accelerate_unprepared")[0]["warnings"]
-    assert ("accelerator.prepare" in gathering, "distributed=True" in sharding) == (True, True)
+def test_a_validation_loader_that_accelerate_has_not_prepared_warns(seen):
+    (warning,) = seen("accelerate_unprepared")[0]["warnings"]
+    assert "accelerator.prepare" in warning
+
+
+@pytest.mark.parametrize("case", ["accelerate_unprepared", "lightning_unsharded_loader"])
+def test_a_loader_that_nobody_shards_refuses_to_shuffle(seen, case):
+    assert all("distributed=True" in rank["error"] for rank in seen(case))
+
+
+def test_accelerates_options_that_cannot_take_effect_are_refused(seen):
+    split, skipped = seen("accelerate_refusals")[0]["errors"]
+    assert "divide batch_size" in split
+    assert "Leave out skip_first_batches" in skipped
 
 
 @pytest.mark.parametrize("size", ["2", "4", "12"])
@@ -100,24 +113,26 @@ def test_lightning_resumes_with_another_batch_size_and_validates(seen, size):
     assert after[0]["means"] == pytest.approx([10, 10])
 
 
-def test_where_lightnings_count_cannot_be_mended_it_warns(seen):
-    (warning,) = seen("lightning_other_batch_size_with_a_limit")[0]["warnings"]
-    assert "Resume with the batch size" in warning
+def test_where_lightnings_count_cannot_be_corrected_resuming_is_refused(seen):
+    assert "checkpoint's batch size" in seen("lightning_other_batch_size_with_a_limit")[0]["error"]
 
 
-@pytest.mark.parametrize("case", ["lightning_logged_number", "lightning_logged_number_with_sampler"])
-def test_a_mean_that_lightning_rounds_is_warned_of(seen, case):
-    (warning,) = seen(case)[0]["warnings"]
-    assert "'mean' is slightly too high" in warning and "MeanMetric" in warning
-    assert seen(case)[0]["means"][0] > 10
+@pytest.mark.parametrize(
+    "case",
+    ["lightning_logged_number", "lightning_logged_number_with_sampler", "lightning_collective_in_validation"],
+)
+def test_lightnings_mean_over_unequal_shares_is_exact(seen, case):
+    assert seen(case)[0]["means"] == pytest.approx([10] * 3)
 
 
 def test_the_length_shrinks_once_lightning_starts_its_ranks_and_its_estimate_is_right(seen):
     assert seen("lightning_length")[0]["lengths"] == [8, 3 * 4]
 
 
-def test_trainer_without_a_collator_is_told_the_recipe(seen):
-    assert "data_collator=" in seen("trainer_without_collator")[0]["error"]
+def test_the_trainer_example_follows_the_seeds_and_predicts(seen):
+    for rank in seen("trainer_loader"):
+        assert rank["seeded"][0] == rank["seeded"][1] != rank["steps"]
+        assert rank["predicted"] == list(range(21))
 
 
 def test_ranks_from_lightnings_launcher_share_the_node(seen):

@@ -4,6 +4,7 @@ import functools
 from pathlib import Path
 
 import lightning
+import pytest
 import torch
 import torch.distributed as dist
 import torchmetrics
@@ -49,6 +50,12 @@ class Scheduled(Model):
 class LogsNumbers(Model):
     def validation_step(self, batch, _):
         self.log("mean", batch[1].double().mean(), batch_size=len(batch[1]), sync_dist=True)
+
+
+class Gathers(Model):
+    def validation_step(self, batch, number):
+        assert self.all_gather(torch.tensor(number)).tolist() == [number, number]
+        super().validation_step(batch, number)
 
 
 def fit(train, validation, folder=None, checkpoint=None, kind=Model, **options):
@@ -122,7 +129,11 @@ def lightning_scheduled_sampler():
 
 def lightning_stateless_dataloader():
     make = functools.partial(stock, DataLoader, 1, distributed=True)
-    return run("stateless", make, stock_validation(), checkpoints=((8, "step=8"), (4, "epoch=0")))
+    return run(
+        "stateless",
+        make,
+        stock_validation(),
+    )
 
 
 def lightning_length():
@@ -148,7 +159,20 @@ def lightning_other_batch_size():
 
 
 def lightning_other_batch_size_with_a_limit():
-    return {"steps": fit(ours(2), validation(), checkpoint="loader/step=6.ckpt", limit_train_batches=5).steps}
+    with pytest.raises(ValueError) as caught:
+        fit(ours(2), validation(), checkpoint="loader/step=6.ckpt", limit_train_batches=5)
+    return {"error": str(caught.value)}
+
+
+def lightning_unsharded_loader():
+    with pytest.raises(ValueError) as caught:
+        fit(Loader(numbered(), 3, shuffle=True), validation())
+    return {"error": str(caught.value)}
+
+
+def lightning_collective_in_validation():
+    """21 samples in batches of 5 would be three steps on one rank and two on the other."""
+    return {"means": fit(ours(), Loader(numbered(VALIDATION_COUNT), 5, distributed=True), kind=Gathers).means}
 
 
 if __name__ == "__main__":
@@ -168,4 +192,6 @@ if __name__ == "__main__":
         lightning_unsharded_sampler,
         lightning_other_batch_size,
         lightning_other_batch_size_with_a_limit,
+        lightning_unsharded_loader,
+        lightning_collective_in_validation,
     )

@@ -7,6 +7,7 @@ import pytest
 import timm.data
 import torch
 import torch.distributed as dist
+import train_transformers
 import transformers
 from accelerate import Accelerator, DataLoaderConfiguration
 from torch.utils.data import DataLoader
@@ -102,8 +103,42 @@ def with_saved_state(make_loader, **options):
 
 def accelerate_unprepared():
     list(Loader(numbered(VALIDATION_COUNT), 4, distributed=True))
-    list(Loader(numbered(), 4, shuffle=True))
-    return {}
+    with pytest.raises(ValueError) as caught:
+        list(Loader(numbered(), 4, shuffle=True))
+    return {"error": str(caught.value)}
+
+
+def accelerate_state_of_last_batch():
+    """The loop of diffusers' scripts, which take the first epoch from the number of steps."""
+
+    def train(first_step):
+        accelerator, steps = Accelerator(cpu=True), []
+        loader = accelerator.prepare(Loader(numbered(), 3, shuffle=True))
+        if first_step:
+            accelerator.load_state("last-batch")
+        elif accelerator.is_main_process:
+            next(iter(loader))
+        for epoch in range(first_step // len(loader), 3):
+            for _, labels in loader:
+                steps.append([epoch, labels.tolist()])
+                if first_step + len(steps) == len(loader):
+                    accelerator.save_state("last-batch")
+        accelerator.wait_for_everyone()
+        return steps
+
+    return {"steps": train(0), "resumed": {4: train(4)}}
+
+
+def accelerate_refusals():
+    splitting = Accelerator(cpu=True, dataloader_config=DataLoaderConfiguration(split_batches=True))
+    with pytest.raises(ValueError) as split:
+        splitting.prepare(Loader(numbered(), 4))
+    accelerator = Accelerator(cpu=True)
+    loader = accelerator.prepare(Loader(numbered(), 3))
+    loader.load_state_dict(loader.state_dict() | {"position": 6})
+    with pytest.raises(ValueError) as skipped:
+        list(accelerator.skip_first_batches(loader, 2))
+    return {"errors": [str(split.value), str(skipped.value)]}
 
 
 class Recorder(transformers.Trainer):
@@ -112,12 +147,8 @@ class Recorder(transformers.Trainer):
         return super().training_step(model, inputs, *arguments)
 
 
-class WithLoader(Recorder):
-    def get_train_dataloader(self):
-        return self.accelerator.prepare(Loader(self.train_dataset, 3, shuffle=True, fields=DICTS))
-
-    def get_eval_dataloader(self, dataset=None):
-        return self.accelerator.prepare(Loader(dataset or self.eval_dataset, 4, fields=DICTS))
+class WithLoader(Recorder, train_transformers.Trainer):
+    """With the example's loaders."""
 
 
 class WithSampler(Recorder):
@@ -129,8 +160,8 @@ def collate(pairs):
     return dict(zip(DICTS, torch.utils.data.default_collate(pairs), strict=True))
 
 
-def with_trainer(kind, collate=collate):
-    def train(folder, checkpoint=None):
+def with_trainer(kind):
+    def train(folder, checkpoint=None, **seeds):
         sizes = {"hidden_size": 4, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 4}
         config = transformers.ViTConfig(image_size=4, patch_size=2, num_labels=COUNT, **sizes)
         arguments = transformers.TrainingArguments(
@@ -144,6 +175,7 @@ def with_trainer(kind, collate=collate):
             ddp_backend="gloo",
             report_to=[],
             disable_tqdm=True,
+            **seeds,
         )
         model = transformers.ViTForImageClassification(config)
         trainer = kind(model, arguments, collate, numbered(), numbered(VALIDATION_COUNT))
@@ -156,7 +188,12 @@ def with_trainer(kind, collate=collate):
     whole = train(folder)
     resumed = {steps: train(folder, f"{folder}/checkpoint-{steps}").steps for steps in (6, 8)}
     gathered = whole.evaluation_loop(whole.get_eval_dataloader(), "Evaluation").label_ids.tolist()
-    return {"steps": whole.steps, "resumed": resumed, "gathered": gathered}
+    result = {"steps": whole.steps, "resumed": resumed, "gathered": gathered}
+    if kind is WithLoader:
+        result["predicted"] = whole.predict(whole.eval_dataset).label_ids.tolist()
+        seeds = [{"seed": 1}, {"seed": 2, "data_seed": 1}]
+        result["seeded"] = [train("seeded", **each).steps for each in seeds]
+    return result
 
 
 def trainer_loader():
@@ -169,12 +206,6 @@ def trainer_sampler():
 
 def trainer_dataset():
     return with_trainer(Recorder)
-
-
-def trainer_without_collator():
-    with pytest.raises(TypeError) as caught:
-        with_trainer(Recorder, None)
-    return {"error": str(caught.value)}
 
 
 def torchdata_sampler():
@@ -229,10 +260,11 @@ if __name__ == "__main__":
         accelerate_unsharded_sampler,
         accelerate_state,
         accelerate_state_with_sampler,
+        accelerate_state_of_last_batch,
+        accelerate_refusals,
         accelerate_unprepared,
         trainer_loader,
         trainer_sampler,
         trainer_dataset,
-        trainer_without_collator,
     )
     dist.destroy_process_group()
