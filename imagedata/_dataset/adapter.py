@@ -2,17 +2,31 @@
 
 from typing import Any
 
-from imagedata._call_stack import warn_user
 from imagedata._dataset.customising import GuardedAttributes, advise_on_dataset, overrides, subclass_reads
 from imagedata._dataset.dataset import Dataset, pipeline_of
+from imagedata._dataset.edits import Snapshot
 from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata._stats import Stats
 
 
 class Adapter(GuardedAttributes):
-    """A framework's view of `dataset`."""
+    """Presents `dataset` as a framework expects it."""
 
-    dataset: Dataset
+    _dataset: Dataset | None = None  # until __init__ has opened it
+    _snapshot: Snapshot | None = None  # of the assigned transform
+
+    @property
+    def dataset(self) -> Dataset:
+        """The underlying Dataset, with the steps of `transform` as it stands now."""
+        if self._snapshot and self._snapshot.is_outdated():
+            self._set_steps(vars(self)["transform"])
+        if self._dataset is None:
+            raise AttributeError(f"this {type(self).__name__} has no dataset until its __init__ has run")
+        return self._dataset
+
+    @dataset.setter
+    def dataset(self, dataset: Dataset) -> None:
+        self._dataset = dataset
 
     def __len__(self) -> int:
         return len(self.dataset)
@@ -23,27 +37,30 @@ class Adapter(GuardedAttributes):
 
     @property
     def transform(self) -> Any:
-        """Assigning replaces the steps, unless a subclass reads this attribute in order to apply it itself."""
+        """Assigning or editing it replaces the steps, unless a subclass applies this attribute itself."""
         if "transform" in vars(self):
             return vars(self)["transform"]
         return self.dataset.transform or None
 
     @transform.setter
     def transform(self, transform: Any) -> None:
+        if transform is not None and self._dataset is None and not subclass_reads(self, "transform"):
+            raise AttributeError("a transform cannot be assigned before __init__. Pass it as transform=.")
+        if self._dataset is not None and not subclass_reads(self, "transform"):
+            self._set_steps(transform)
         vars(self)["transform"] = transform
-        if subclass_reads(self, "transform"):
-            return
-        if "dataset" in vars(self):
-            self.dataset = self.dataset.with_transform(self._translate(transform))
-        elif transform is not None:
-            warn_user("A transform that is assigned before __init__ has no effect. Pass it as transform=.")
 
-    def _translate(self, transform: Any) -> Any:
+    def _set_steps(self, transform: Any) -> None:
+        assert self._dataset is not None
+        self._dataset = self._dataset.with_transform(self._translate(transform, self._dataset))
+        self._snapshot = Snapshot(transform)
+
+    def _translate(self, transform: Any, dataset: Dataset) -> Any:
         """Our steps for what was assigned to `transform`."""
         return transform
 
     def _advise_on_assignment(self, name: str, value: Any) -> str | None:
-        if "dataset" not in vars(self):
+        if self._dataset is None:
             return None
         return advise_on_dataset(self, name, value, lambda: self.dataset.labels)
 
@@ -58,14 +75,11 @@ class Adapter(GuardedAttributes):
 
 def unwrap_dataset(dataset: Any, taker: str) -> Dataset:
     """The Dataset behind what a user hands to `taker`."""
-    bypass = (
-        f"{taker} takes a dataset of imagedata, whose samples it reads itself. It would bypass the code that "
-        f"this {type(dataset).__name__} adds. Use subset() and with_transform(), or the framework's own loader."
-    )
-    if isinstance(dataset, Dataset):
-        if overrides(dataset, "__getitem__", "__getitems__", "__len__"):
-            warn_user(bypass.replace("would bypass", "bypasses"))
+    if isinstance(dataset, Dataset) and not overrides(dataset, "__getitem__", "__getitems__", "__len__"):
         return dataset
     if isinstance(dataset, Adapter) and not dataset._is_customised():
         return dataset.dataset
-    raise ArgumentTypeError(bypass)
+    raise ArgumentTypeError(
+        f"{taker} takes a dataset of imagedata, whose samples it reads itself. It would bypass the code that "
+        f"this {type(dataset).__name__} adds. Use subset() and with_transform(), or the framework's own loader."
+    )

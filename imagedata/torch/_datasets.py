@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from imagedata import _opening
-from imagedata._dataset import Adapter, batch_getter, pipeline_of
+from imagedata._dataset import Adapter, Dataset, batch_getter, pipeline_of
 from imagedata.transforms._containers import library_of
 
 _ADAPTER = _opening.AdapterOptions(walk="if needed")
@@ -31,16 +31,16 @@ class TorchDataset(Adapter, torch.utils.data.Dataset):
         """Several samples, with their reads side by side."""
         return self._fetch(indices)
 
-    def _translate(self, transform: Any) -> Any:
+    def _translate(self, transform: Any, dataset: Dataset) -> Any:
         """torchvision's steps, which timm assigns, get a PIL image as they do in an ImageFolder."""
         if not any(library_of(cls) in ("torchvision", "timm") for cls in type(transform).__mro__):
             return transform
-        return self._plan_chain(transform)
+        return self._plan_chain(transform, dataset)
 
-    def _plan_chain(self, transform: Any) -> list[Any]:
+    def _plan_chain(self, transform: Any, dataset: Dataset) -> list[Any]:
         from imagedata.torch._chains import plan_chain  # only such transforms need torchvision
 
-        plain = pipeline_of(self.dataset.with_transform(None)).decoder
+        plain = pipeline_of(dataset.with_transform(None)).decoder
         return plan_chain(transform, plain.mode, plain.dtype)
 
     def _fetch(self, indices: Sequence[SupportsIndex]) -> list[Any]:

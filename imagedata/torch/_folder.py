@@ -1,22 +1,24 @@
 """A drop-in for torchvision's ImageFolder."""
 
+import copy
 import functools
 import operator
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, SupportsIndex
 
 import numpy as np
 import torch
 
 from imagedata import _opening
-from imagedata._dataset import advise_on_dataset, overrides, pipeline_of, skipper_of
+from imagedata._dataset import Dataset, advise_on_dataset, overrides, pipeline_of, skipper_of
 from imagedata._errors import ArgumentError, SourceNotFoundError, printable
 from imagedata._formats.field_names import quote
 from imagedata.torch._datasets import TorchDataset
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
+_EDIT_SAMPLES = "Samples and their labels come from the list `samples`, so change that first."
 _USERS_LOADER_ROUTE = "Python: loader, transform. First outside the kernel: loader"
 
 
@@ -30,6 +32,9 @@ class ImageFolder(TorchDataset):
     Its rules hold where they differ from ours: classes sort as text, EXIF and alpha are ignored, and
     random steps are seeded from torch. `options` are those of `imagedata.open`.
     """
+
+    _targets: Any = None
+    _unedited_targets: Any = None
 
     def __init__(
         self,
@@ -106,14 +111,17 @@ class ImageFolder(TorchDataset):
 
     @property
     def transform(self) -> Callable[[Any], Any] | None:
-        """Assigning plans anew. Changing a Compose in place does not."""
-        return self._transform
+        """Assigning or editing it takes effect, also where a subclass reads it."""
+        return vars(self)["transform"]
 
     @transform.setter
     def transform(self, transform: Callable[[Any], Any] | None) -> None:
-        if "dataset" in vars(self):  # a subclass may assign it before it calls __init__
-            self.dataset = self.dataset.with_transform(self._plan_chain(transform))
-        self._transform = transform
+        if self._dataset is not None:  # a subclass may assign it before it calls __init__
+            self._set_steps(transform)
+        self.__dict__["transform"] = transform
+
+    def _translate(self, transform: Any, dataset: Dataset) -> Any:
+        return self._plan_chain(transform, dataset)
 
     @property
     def loader(self) -> Any:
@@ -140,9 +148,16 @@ class ImageFolder(TorchDataset):
     def imgs(self) -> list[tuple[str, Any]]:
         return self.samples
 
-    @functools.cached_property
+    @property
     def targets(self) -> list[Any]:
-        return np.asarray(self.dataset.labels).tolist()
+        if self._targets is None:
+            self._targets = np.asarray(self.dataset.labels).tolist()
+            self._unedited_targets = list(self._targets)
+        return self._targets
+
+    @targets.setter
+    def targets(self, targets: Any) -> None:
+        self._targets, self._unedited_targets = targets, copy.deepcopy(targets)
 
     def __len__(self) -> int:
         return len(vars(self).get("samples", self.dataset))
@@ -160,12 +175,26 @@ class ImageFolder(TorchDataset):
             pairs = self._fetch_from_samples(list(map(operator.index, indices)))
         else:
             pairs = [(image, int(label)) for image, label in self.dataset.__getitems__(indices)]
+        if self._targets is not None:
+            self._refuse_edited_targets(indices)
         return [(image, (self.target_transform or _identity)(target)) for image, target in pairs]
+
+    def _refuse_edited_targets(self, indices: Iterable[SupportsIndex]) -> None:
+        """Raise if an item of `targets` was changed in place, and `samples` was not changed to match."""
+        targets, unedited = self._targets, self._unedited_targets
+        count = min(len(targets), len(unedited), len(self))
+        for i in map(operator.index, indices):
+            if (
+                0 <= i < count
+                and _differ(targets[i], unedited[i])
+                and _differ(targets[i], self.samples[i][1])
+            ):
+                raise ArgumentError(f"targets[{i}] was changed, which changes no label. {_EDIT_SAMPLES}")
 
     def _load_with_users_loader(self, path: str) -> Any:
         pipeline, started = pipeline_of(self.dataset), time.perf_counter()
         image, loaded = self.loader(path), time.perf_counter()
-        image = (self._transform or _identity)(image)
+        image = (self.transform or _identity)(image)
         timing = loaded - started, time.perf_counter() - loaded, _USERS_LOADER_ROUTE
         pipeline.counters.add_samples(0, pipeline.decoder.signature, [timing])
         return image
@@ -186,13 +215,11 @@ class ImageFolder(TorchDataset):
             is_same = value == self.samples
         else:
             is_same = not advise_on_dataset(self, name, value, lambda: [label for _, label in self.samples])
-        return (
-            None
-            if is_same
-            else "Samples and their labels come from the list `samples`, so assign that first."
-        )
+        return None if is_same else _EDIT_SAMPLES
 
     def _is_customised(self) -> bool:
+        if self._targets is not None:
+            self._refuse_edited_targets(range(len(self)))
         edited = "samples" in vars(self) and self.samples != self._list_samples()
         return bool(edited or self._loader or self.target_transform) or super()._is_customised()
 
@@ -221,6 +248,10 @@ class ImageFolder(TorchDataset):
                 f"{printable(str(path))} is not under this root. Join datasets with torch's ConcatDataset."
             )
         return i
+
+
+def _differ(first: Any, second: Any) -> bool:
+    return first is not second and not np.array_equal(first, second)
 
 
 def _identity(value: Any) -> Any:

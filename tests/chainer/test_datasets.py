@@ -144,9 +144,9 @@ def test_an_error_in_the_process_iterator_is_logged_since_it_hangs(tmp_path):
     )
 
 
-def test_an_assigned_transform_takes_effect_and_assigned_labels_warn(tmp_path):
+def test_an_assigned_transform_takes_effect_and_assigned_labels_are_refused(tmp_path):
     dataset = script.ZippedLabeledImageDataset(PAIRS, sets.write_zip(tmp_path / "a.zip", MEMBERS))
     dataset.transform = T.CenterCrop(2)
     assert dataset[0][0].shape == (3, 2, 2)
-    with pytest.warns(UserWarning, match="Assigning labels does not change"):
+    with pytest.raises(AttributeError, match="assigning labels would not change"):
         dataset.labels = [0] * len(PAIRS)

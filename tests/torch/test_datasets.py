@@ -1,5 +1,4 @@
 import pickle
-import warnings
 
 import pytest
 import torch
@@ -124,14 +123,20 @@ def test_an_assigned_transform_takes_effect_unless_a_subclass_applies_it_itself(
         assert (dataset.transform, dataset.__getitems__([0])[0].shape) == (transform, shape)
 
 
-def test_assigned_labels_that_are_not_delivered_warn(source):
+def test_assigned_or_edited_labels_that_would_not_be_delivered_are_refused(source):
     folder = imagedata.torch.ImageFolder(source)
-    with warnings.catch_warnings(action="error"):
-        folder.samples = folder.imgs = folder.samples[:6]
-        folder.targets = [label for _, label in folder.samples]
-    with pytest.warns(UserWarning, match="Assigning targets.*`samples`"):
+    folder.targets[1] = 9
+    for read in (lambda: folder[1], lambda: imagedata.torch.Loader(folder, 2)):
+        with pytest.raises(ValueError, match=r"targets\[1\] was changed.*`samples`"):
+            read()
+    folder.samples[1] = folder.samples[1][0], 9
+    assert folder[1][1] == 9
+    folder.samples = folder.imgs = folder.samples[::-2]
+    assert folder[0][1] == 2  # although `targets` is stale, as it would be in torchvision
+    folder.targets = [label for _, label in folder.samples]
+    with pytest.raises(AttributeError, match="assigning targets.*`samples`"):
         folder.targets = [9] * 6
-    with pytest.warns(UserWarning, match="Assigning target_transform"):
+    with pytest.raises(AttributeError, match="assigning target_transform"):
         imagedata.torch.LabeledImageDataset([("cat/00005.png", 7)], source).target_transform = str
 
 
@@ -139,6 +144,7 @@ def test_substitutes_stay_inside_a_subset_and_inside_edited_samples(tmp_path):
     path = sets.write_zip(tmp_path / "a.zip", sets.tree() | {"bird/00003.png": b"x"})
     part = torch.utils.data.Subset(imagedata.open(path, on_error="skip"), range(4))
     assert [labels.tolist() for _, labels in torch.utils.data.DataLoader(part, 2)] == [[0, 0], [0, 0]]
+    assert [int(part[i][1]) for i in range(4)] == [0] * 4
     folder = imagedata.torch.ImageFolder(path, on_error="skip")
     folder.samples = [(folder.samples[i][0], 100 + i) for i in (9, 3, 7)]
     assert [label for _, label in (folder[1], *folder.__getitems__([0, 1]))] == [107, 109, 109]

@@ -8,6 +8,7 @@ import pytest
 import torch
 import torchvision
 from PIL import Image
+from torchvision.transforms import v2
 
 import imagedata.torch
 from tests import sets
@@ -69,6 +70,33 @@ def test_assigning_a_transform_plans_anew_and_the_stats_say_where_it_runs(root):
     assert "Pad" in ours.stats().pipeline
 
 
+@pytest.mark.parametrize("v", [torchvision.transforms, v2], ids=["v1", "v2"])
+def test_editing_a_transform_in_place_takes_effect(root, v):
+    inner = v.RandomApply(torch.nn.ModuleList([v.CenterCrop(5)]), p=1)
+    transform = v.Compose([v.CenterCrop(6), inner, v.PILToTensor()])
+    ours, theirs = (
+        imagedata.torch.ImageFolder(root, transform),
+        torchvision.datasets.ImageFolder(root, transform),
+    )
+    loader = imagedata.torch.Loader(ours, 2)
+    for edit in [
+        lambda: transform.transforms.insert(0, v.RandomHorizontalFlip(1)),
+        lambda: setattr(inner.transforms[0], "size", (4, 3)),
+        lambda: inner.transforms.append(v.RandomVerticalFlip(1)),
+        lambda: transform.transforms.append(v.ConvertImageDtype(torch.float32)),
+        lambda: setattr(transform, "transforms", transform.transforms[1:]),
+    ]:
+        edit()
+        assert torch.allclose(next(iter(loader))[0][0], theirs[0][0])
+        loader.set_epoch(0)
+        assert torch.allclose(ours[1][0], theirs[1][0])
+    planned = ours.dataset
+    assert ours.dataset is planned
+    copy = pickle.loads(pickle.dumps(ours))
+    copy.transform.transforms.insert(2, v.CenterCrop(2))
+    assert copy[0][0].shape == (3, 2, 2)
+
+
 def test_the_stats_say_that_a_loader_of_the_users_own_took_the_kernels_place(root):
     ours = imagedata.torch.ImageFolder(root, loader=lambda path: torchvision.datasets.folder.pil_loader(path))
     ours[0]
@@ -76,8 +104,6 @@ def test_the_stats_say_that_a_loader_of_the_users_own_took_the_kernels_place(roo
 
 
 def test_a_grey_mode_becomes_rgb_where_the_transform_says_so(root):
-    from torchvision.transforms import v2
-
     transform = v2.Compose([v2.RGB(), v2.ToImage()])
     assert len(imagedata.torch.ImageFolder(root, transform, mode="L")[0][0]) == 3
 
