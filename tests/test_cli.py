@@ -191,7 +191,7 @@ def test_bench_streams_a_set_that_cannot_be_unpacked(command, tmp_path):
     assert result["epochs"] >= 1
 
 
-def test_storage_options_warn_unless_some_location_is_remote(command, tmp_path, recwarn):
+def test_storage_options_are_refused_unless_some_location_is_remote(command, tmp_path, recwarn):
     path, options = sets.write_zip(tmp_path / "a.zip", sets.tree(12)), {"storage_options": {"timeout": 9}}
     dataset = imagedata.open(path, index="memory://unused-options/index", **options)
     command("pack", path, "memory://unused-options/a.zip", "--storage-option", "timeout=9")
@@ -199,8 +199,7 @@ def test_storage_options_warn_unless_some_location_is_remote(command, tmp_path, 
     for call in (
         lambda: imagedata.open(path, **options),
         lambda: imagedata.pack(dataset, "b.zip", **options),
-        lambda: command("pack", path, "c.zip", "--storage-option", "timeout=9"),
         lambda: Indexer(path, "index", **options),
     ):
-        with pytest.warns(UserWarning, match=r"storage_options has no effect, since .*\.zip is a local path"):
+        with pytest.raises(ValueError, match=r"storage_options has no effect, since .*\.zip is a local path"):
             call()

@@ -112,7 +112,8 @@ def listed(source, labels, **options):
 )
 @pytest.mark.filterwarnings("ignore")
 def test_other_labels_and_columns(tmp_path, pets, first, second, options, expected):
-    both = imagedata.concat(listed(tmp_path / "pets.zip", labels, **options) for labels in (first, second))
+    sources = tmp_path / "pets.zip", sets.write_zip(tmp_path / "more.zip", sets.tree())
+    both = imagedata.concat(listed(*each, **options) for each in zip(sources, (first, second), strict=True))
     assert both.labels.tolist() == [np.asarray(label).tolist() for _, label in both] == expected
     assert (both.columns, both.subset([2, 1]).column("size").tolist()) == (["size"], [0, 1])
 
@@ -182,6 +183,7 @@ def test_masks_and_boxes_that_cannot_be_joined_are_refused(pets, drawn):
     ]:
         with pytest.raises(imagedata.Error, match=message):
             imagedata.concat(parts)
-    yolo = drawn("boxes", "yolo", classes=["none", "red", "green", "blue"])
-    both = imagedata.concat([drawn("boxes", "xml"), yolo])
+    both = imagedata.concat(
+        [drawn("boxes", "xml"), drawn("boxes", "yolo", classes=["none", "red", "green", "blue"])]
+    )
     assert [both[i][1]["labels"].tolist() for i in (3, 4)] == [[1], [0]]

@@ -185,7 +185,9 @@ def test_several_labels_keep_their_class_names(tmp_path, source, suffix):
     imagedata.pack(dataset, path := tmp_path / f"out/a.{suffix}")
     assert contents(imagedata.open(path)) == contents(dataset)
     assert imagedata.open(path, classes=["x", "z"]).labels.tolist() == [[1, 1], [0, 0]]
-    imagedata.pack(imagedata.open(source, [(keys[2], ["w", "x"])]), tmp_path / f"out/b.{suffix}")
+    imagedata.pack(
+        imagedata.open(source, [(keys[2], ["w", "x"])], classes=["w", "x"]), tmp_path / f"out/b.{suffix}"
+    )
     both = imagedata.open(tmp_path / "out")
     assert (both.classes, both.labels.tolist()) == (["w", "x", "z"], [[0, 1, 1], [0, 0, 0], [1, 1, 0]])
 

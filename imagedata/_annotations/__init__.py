@@ -27,5 +27,5 @@ def locate_targets(options: TargetOptions, images: Catalog) -> TargetSource:
     context = images.context.for_other_source()
     if options.kind == "boxes" and is_coco_url(options.sources[0]):
         return CocoFile(SmallFile.at(context, options.sources[0]), context, options)
-    catalog = open_catalog(context, locate_source(context.storage, options.sources, context.options, ""))
+    catalog = open_catalog(context, locate_source(context, options.sources, ""))
     return MaskFiles(catalog, options) if options.kind == "masks" else BoxFiles(catalog, options)

@@ -89,7 +89,7 @@ class BoxFiles:
         spare = np.setdiff1d(np.arange(len(keys)), found).tolist()
         paired, warnings = found != UNPAIRED, []
         # YOLO needs no file for an image without objects.
-        if not self._is_xml and rules.missing is None and paired.any():
+        if not self._is_xml and rules.missing == "error" and paired.any():
             if paired.mean() < 0.5:
                 warnings.append(
                     f"{images.name}: {np.count_nonzero(~paired):,} of {len(found):,} images have no file in {name}, "

@@ -69,7 +69,7 @@ class CocoFile:
                 f"{name}: it lists the image '{printable(names[twice[0]])}' twice. Give it one id."
             )
         found = positions[table.rows]
-        if is_listed or rules.missing is not None or options.keep_unpaired:
+        if is_listed or rules.missing == "drop" or options.keep_unpaired:
             kept = keep_paired(
                 found != UNPAIRED, table, np.arange(len(found)), rules, options, f"entry in {name}"
             )

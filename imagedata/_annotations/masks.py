@@ -15,7 +15,7 @@ from imagedata._annotations.base import (
     keep_paired,
 )
 from imagedata._annotations.pairing import pair_by_path, stem_of
-from imagedata._errors import SourceError, printable
+from imagedata._errors import ArgumentError, SourceError, printable
 from imagedata._formats import field_names
 from imagedata._index import as_arrow, as_numpy, as_scalar, paths, take
 from imagedata._labels.rules import LabelRules
@@ -49,16 +49,16 @@ class MaskField:
             )
         origin = f"the field '{name}' of the records"
         info = TargetInfo("masks", origin, field=name, fill=options.fill, dtype=options.dtype)
-        unused = (
-            f"{images.name}: a record without its mask is a bad sample, so missing_label= has no effect. "
-        )
-        warnings = [unused + 'Pass on_error="skip" in its place.'] * (rules.missing == "drop")
+        if rules.missing == "drop":
+            raise ArgumentError(
+                f"{images.name}: a record without its mask is a bad sample, so missing_label= has no effect. "
+                'Pass on_error="skip" in its place.'
+            )
         return PairedTargets(
             np.arange(len(table.rows)),
             {"mask": as_arrow(table.rows)},
             info,
             list(rules.classes or ()) or None,
-            warnings,
         )
 
 

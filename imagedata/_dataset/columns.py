@@ -16,7 +16,7 @@ def read_column(table: SampleTable, name: str, option: str) -> pa.Array:
     007.
     """
     name, column = table.find(name, option)
-    values, classes, untyped, decimal_comma, _ = column.read()
+    values, classes, untyped, decimal_comma, *_ = column.read()
     if classes and name == FOLDER:
         return column_types.to_names(values, classes, table.name)
     if untyped and not numbers.match_pattern(pc.unique(values), r"^0[0-9]|^[0-9]{19,}$").any():

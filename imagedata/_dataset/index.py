@@ -1,13 +1,13 @@
 """The saved table of one ``open``'s samples."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from imagedata._annotations import TargetInfo
 from imagedata._fields import KINDS, Images, Labels, Schema
-from imagedata._index import CatalogRow, as_array, as_numpy, digest, load_table, read_metadata
+from imagedata._index import as_array, as_numpy, digest, load_table, read_metadata
 from imagedata._source import Catalog, CatalogReader, CatalogRef, ReadContext, SmallFile
 
 
@@ -71,13 +71,8 @@ class DatasetIndex:
         return cls(table, key, catalog, others)
 
     def identity(self) -> str:
-        """A hash that is equal on two hosts if their samples are. It leaves out the mtimes of local files, which may
-        be copies.
-        """
-        parts: list[Any] = []
-        for reader in self.schema.readers:
-            parts.append([entry[:4] for entry in reader.catalog.entries] if reader.remote else None)
-            parts += [reader.catalog.table[name] for name in ("name", *CatalogRow._fields)]
+        """A hash that is equal on two hosts only if their samples are."""
+        parts = [part for reader in self.schema.readers for part in reader.catalog.content_version()]
         for column in map(as_array, self.table.columns):
             parts += [column.offsets, column.values] if pa.types.is_large_list(column.type) else [column]
         return digest(*parts)

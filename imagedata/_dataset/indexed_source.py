@@ -129,7 +129,8 @@ class IndexedSource:
             index = self._recipe.load_or_build_index(self._context)
             if index.identity() != self._identity:
                 raise SourceError(
-                    f"{self.name} or its labels have changed since it was opened. Open it again."
+                    f"{self.name} or its labels have changed since it was opened, or this host has another copy. "
+                    "Open it again here."
                 )
         self._index = index
         return index

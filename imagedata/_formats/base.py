@@ -100,5 +100,6 @@ class Format:
     is_loose: bool = False  # its rows are the files of a folder
     is_archive: bool = False  # its rows are members with names, unless ``pack`` wrote it
     scans_whole_file: bool = False  # its scan goes from start to end, for want of a directory
+    has_checksums: bool = False  # a row's `check` is a CRC of its content, which `extract` compares
     may_be_empty: bool = False  # a file of no bytes is a shard without records
     forms_tables: bool = False  # folders such as label=3 add columns, and a log may say which files count

@@ -1,6 +1,8 @@
 """Converts the many Arrow types that writers use for a column into the few that the rest of the library handles."""
 
-from collections.abc import Callable
+import contextlib
+import json
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +10,7 @@ import pyarrow.compute as pc
 
 from imagedata._errors import SourceError, printable
 from imagedata._formats.base import Field
-from imagedata._index import as_arrow, as_numpy, as_scalar, take
+from imagedata._index import as_array, as_arrow, as_numpy, as_scalar, take
 
 
 def describe(name: str, kind: pa.DataType) -> Field:
@@ -26,7 +28,7 @@ def simplify(values: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(kind):
         return simplify(values.dictionary).take(values.indices)
     if isinstance(kind, pa.FixedShapeTensorType):
-        return nest(values.storage.flatten(), kind.shape) if not values.null_count else values.storage
+        return _unpack_tensors(values)
     if is_text(kind):
         return values.cast(pa.large_string())
     if is_binary(kind):
@@ -34,6 +36,55 @@ def simplify(values: pa.Array) -> pa.Array:
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
         return map_items(values, simplify)
     return values
+
+
+def find_categoricals(metadata: Mapping[bytes, bytes] | None) -> list[str]:
+    """The columns that were categorical in pandas, by the metadata of their Arrow table or Parquet file."""
+    try:
+        columns = json.loads((metadata or {})[b"pandas"])["columns"]
+        return [str(column["field_name"]) for column in columns if column["pandas_type"] == "categorical"]
+    except (ValueError, KeyError, TypeError):
+        return []
+
+
+def read_column(table: pa.Table, position: int) -> pa.Array:
+    """A column that stays a dictionary only if its writer stated the categories. Others merely save space so."""
+    field, column = table.field(position), table.column(position)
+    if pa.types.is_dictionary(field.type) and (
+        field.type.ordered or field.name in find_categoricals(table.schema.metadata)
+    ):
+        values = as_array(column)
+        return pa.DictionaryArray.from_arrays(values.indices, simplify(values.dictionary), ordered=True)
+    return as_array(pa.chunked_array(list(map(simplify, column.chunks or [as_array(column)]))))
+
+
+def categories_of(values: pa.Array) -> list[str] | None:
+    """The categories of a column from `read_column`, as text."""
+    if not pa.types.is_dictionary(values.type):
+        return None
+    with contextlib.suppress(SourceError, pa.ArrowException):  # a date, say, which can be no label
+        names = as_labels(values.dictionary, "").cast(pa.large_string())
+        return [name for name in names.to_pylist() if name]
+    return None
+
+
+def find_tensor_axes(kind: pa.FixedShapeTensorType) -> list[int] | None:
+    """How to transpose a stored tensor. None for a permutation that is not its own inverse.
+
+    Arrow's specification and pyarrow's ``from_numpy_ndarray`` mean opposite things by such a permutation.
+    """
+    axes = kind.permutation or list(range(len(kind.shape)))
+    return axes if axes == np.argsort(axes).tolist() else None
+
+
+def _unpack_tensors(values: pa.Array) -> pa.Array:
+    if (axes := find_tensor_axes(values.type)) is None:
+        return values  # as a label or column, its type is refused
+    stored, present = values.storage.flatten(), as_numpy(values.is_valid())
+    order = np.arange(len(stored)).reshape(-1, *values.type.shape).transpose(0, *(axis + 1 for axis in axes))
+    return take(
+        nest(take(stored, order.ravel()), order.shape[1:]), np.where(present, np.cumsum(present) - 1, -1)
+    )
 
 
 def nest(values: pa.Array, shape: tuple[int, ...] | list[int]) -> pa.Array:

@@ -1,13 +1,14 @@
-"""Warnings for labels that are probably not what the user meant. Each names what to pass instead."""
+"""Labels that are all but surely not what the user meant are refused, and doubtful ones get a warning."""
 
 import unicodedata
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagedata._errors import printable
+from imagedata._errors import ArgumentError, SourceError, printable
 from imagedata._formats import column_types, field_names
 from imagedata._index import as_numpy, take
 from imagedata._labels import numbers
@@ -21,24 +22,47 @@ _FEW = 20  # in a smaller set, a class for each sample is not suspicious
 _FEW_IN_A_ROW = 8  # fewer labels than this may count up by chance
 
 
+class _SeparatorGuess(NamedTuple):
+    mark: str
+    example: str
+    is_sure: bool
+
+
+def explain_empty_column(table: str, column: str) -> str:
+    return (
+        f"{table}: the column {field_names.quote([column])} is empty, so there are no labels. "
+        "Pass label_field= with another column, or with [] if that is right."
+    )
+
+
 def check_label(
     table: SampleTable, name: str, column: ColumnValues, encoded: EncodedLabels, rules: LabelRules
 ) -> list[str]:
-    """Warnings if the chosen column does not look like a label."""
+    """Refuse the chosen column, or return warnings, if it does not look like a label."""
     start = f"{table.name}: the label is '{printable(name)}'"
     if rules.classes and rules.dtype == "str" and name != FOLDER:
-        return [f"{start}, which label_dtype=str keeps as text, so classes= has no effect. Leave one out."]
+        raise ArgumentError(
+            f"{start}, which label_dtype=str keeps as text, so classes= has no effect. Leave one out."
+        )
     if rules.classes or rules.separator or rules.dtype == "str" or rules.subfolder_suffixes is not None:
         return []
     if column_types.is_list(encoded.labels.type):
         return []
     if column.values.type == pa.large_string() and (
-        found := _guess_separator(column.values, encoded.classes)
+        guess := _guess_separator(column.values, encoded.classes, rules)
     ):
-        return [
-            f"{start}, whose cells seem to hold several labels, as '{printable(found[1][:200])}' does. If so, pass "
-            f'label_separator="{found[0]}". If each cell is one class, pass classes=.'
-        ]
+        text = (
+            f"{start}, whose cells seem to hold several labels, as '{printable(guess.example[:200])}' does. If so, "
+            f'pass label_separator="{guess.mark}". If each cell is one '
+            + (
+                "class, pass classes= with their names."
+                if encoded.classes
+                else 'number, pass label_dtype="float32".'
+            )
+        )
+        if guess.is_sure:
+            raise SourceError(text)
+        return [text]
     if column.classes and name != FOLDER:
         return []
     if name != FOLDER and (alike := _find_near_duplicates(encoded.classes or ())):
@@ -55,10 +79,10 @@ def check_label(
     if distinct is not None and (rules.label_field is not None or field_names.is_label(name)):
         return []
     if distinct is not None and len(labels) >= _FEW_IN_A_ROW and (np.diff(labels) == 1).all():
-        return [
+        raise SourceError(
             f"{start}, which only counts up from {labels[0]}. Pass label_field= with another column, with "
-            f'"{FOLDER}" for the class folders, or with {name!r} if that is meant.'
-        ]
+            f'"{FOLDER}" for the class folders, with [] for no labels, or with {name!r} if that is meant.'
+        )
     count = len(distinct or encoded.classes or ())
     if len(labels) >= _FEW and count > 0.9 * len(labels) and len(np.unique(labels)) > 0.9 * len(labels):
         example = field_names.quote(encoded.classes or list(map(str, distinct or ())), 2)
@@ -83,25 +107,31 @@ def _find_near_duplicates(classes: Iterable[str]) -> list[str]:
     return []
 
 
-def _guess_separator(texts: pa.Array, classes: list[str] | None) -> tuple[str, str] | None:
-    """A character that seems to separate several labels in one cell, with an example of such a cell.
+def _guess_separator(texts: pa.Array, classes: list[str] | None, rules: LabelRules) -> _SeparatorGuess | None:
+    """A character that seems to separate several labels in one cell.
 
-    It counts if it splits the names into fewer parts than there are names, or into other names.
+    It surely does if it is a bar, or splits a name into other names or into numbers. It may, if it splits the names
+    into fewer parts than there are names, as it also does with "red car", "red bus", "blue car" and so on.
     """
     if classes is None:  # so they were read as numbers, and 0,1 as a decimal
         distinct = pc.unique(texts).drop_null()
-        are_pairs = len(distinct) > 1 and numbers.match_pattern(distinct, "^[01],[01]$").all()
-        return (",", distinct[0].as_py()) if are_pairs else None
+        are_pairs = (
+            numbers.match_pattern(distinct, "^[01],[01]$").all() and len(distinct) > 1 and not rules.dtype
+        )
+        return (
+            _SeparatorGuess(",", distinct[0].as_py(), bool(numbers.match_pattern(distinct, ",1$").any()))
+            if are_pairs
+            else None
+        )
     names = set(classes)
     for mark in "|;, ":
         split = {name: {part.strip() for part in name.split(mark)} - {""} for name in classes if mark in name}
         split = {name: parts for name, parts in split.items() if len(name.strip(mark).split(mark)) > 1}
         parts = set().union(*split.values()) | (names - split.keys())
         combined = next((name for name in split if split[name] <= names), None)
-        if split and (
-            combined or mark == "|" or len(parts) < len(names) or all(map(numbers.is_number, parts))
-        ):
-            return mark, combined or next(iter(split))
+        is_sure = bool(combined) or mark == "|" or all(map(numbers.is_number, parts))
+        if split and (is_sure or len(parts) < len(names)):
+            return _SeparatorGuess(mark, combined or next(iter(split)), is_sure)
     return None
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagedata._errors import SourceError, printable
+from imagedata._errors import ArgumentError, SourceError, printable
 from imagedata._formats import column_types, field_names
-from imagedata._index import as_numpy, take
-from imagedata._labels import checks, numbers, vectors
+from imagedata._index import as_arrow, as_numpy, take
+from imagedata._labels import checks, list_cells, numbers, vectors
 from imagedata._labels.classes import EncodedLabels, encode_labels
 from imagedata._labels.rules import LabelField, LabelRules
 from imagedata._labels.table import Column, ColumnValues, SampleTable
@@ -40,15 +40,15 @@ def choose_labels(
 ) -> ChosenLabels:
     """Pick and encode the labels of a table's samples. `sibling_classes` are the class names in the other splits."""
     chosen = _choose_label_field(table)
-    wanted = [chosen] if isinstance(chosen, str) else chosen
-    found = [table.find(name, "label_field") for name in wanted]
-    if not found:
-        return ChosenLabels(
-            None, None, list(rules.classes or ()) or None, {}, _find_unused_options(table, rules)
-        )
+    found = [table.find(name, "label_field") for name in ([chosen] if isinstance(chosen, str) else chosen)]
     read = [_read_labels(table, column, rules) for _, column in found]
     warnings = [text for each in read for text in each.warnings]
-    kept = _check_missing(table, found, read, rules, warnings)
+    if table.label_field is None and found and read[0].values.null_count == len(table.rows):
+        found, warnings = [], [checks.explain_empty_column(table.name, found[0][0])]
+    if not found:
+        _refuse_label_options(table, rules)
+        return ChosenLabels(None, None, list(rules.classes or ()) or None, {}, warnings)
+    kept = _check_missing(table, found, read, rules)
     if kept is not None:
         read = [each._replace(values=take(each.values, kept)) for each in read]
 
@@ -56,8 +56,9 @@ def choose_labels(
         return table.where(i if kept is None else int(kept[i]))
 
     if isinstance(chosen, str):
-        encoded = _encode_column(read[0], rules, sibling_classes, table.name, where)
-        warnings += checks.check_label(table, found[0][0], read[0], encoded, rules)
+        column = _apply_categories(read[0], rules)
+        encoded = _encode_column(column, rules, sibling_classes, table.name, where)
+        warnings += checks.check_label(table, found[0][0], column, encoded, rules)
     elif rules.separator:
         raise SourceError(
             f"{table.name}: label_separator= splits one column, but the label has {len(found)}."
@@ -81,58 +82,60 @@ def _choose_label_field(table: SampleTable) -> LabelField:
     return chosen[0] if chosen else ()
 
 
-def _find_unused_options(table: SampleTable, rules: LabelRules) -> list[str]:
-    stated = {"label_separator": rules.separator, "missing_label": rules.missing, "label_dtype": rules.dtype}
-    return [
-        f"{table.name} gives no labels, so {name}= has no effect. Leave it out, or name them with label_field=."
-        for name, value in stated.items()
-        if value is not None
-    ]
+def _refuse_label_options(table: SampleTable, rules: LabelRules) -> None:
+    given = {
+        "label_separator": rules.separator,
+        "missing_label": rules.missing != "error",
+        "label_dtype": rules.dtype,
+    }
+    if option := next(filter(given.get, given), None):
+        raise ArgumentError(
+            f"{table.name} gives no labels, so {option}= has no effect. Leave it out, or name them with label_field=."
+        )
 
 
 def _read_labels(table: SampleTable, column: Column, rules: LabelRules) -> ColumnValues:
     found = column.read()
     values = column_types.as_labels(found.values, table.name)
-    if rules.missing is not None:
+    if (
+        rules.dtype != "str" or rules.missing != "error"
+    ):  # an empty caption is a label, unless a rule is given for it
         values = numbers.blanks_as_nulls(values)
-        if found.untyped and rules.dtype != "str":
+    if rules.dtype != "str" and values.type == pa.large_string():
+        if found.untyped and rules.missing != "error":
             values = numbers.gaps_as_nulls(values)
+        values = list_cells.parse(values, rules.classes or (), table.where)
     return found._replace(values=values, untyped=found.untyped and values.type == pa.large_string())
 
 
+def _apply_categories(column: ColumnValues, rules: LabelRules) -> ColumnValues:
+    """A categorical column as indices into its categories, unless an option says what its values are."""
+    if not column.categories or rules.classes or rules.separator or rules.dtype == "str":
+        return column
+    if column_types.is_list(column.values.type):
+        return column
+    indices = pc.index_in(column.values.cast(pa.large_string()), as_arrow(column.categories))
+    return ColumnValues(indices.cast(pa.int64()), column.categories)
+
+
 def _check_missing(
-    table: SampleTable,
-    found: Sequence[tuple[str, Column]],
-    read: Sequence[ColumnValues],
-    rules: LabelRules,
-    warnings: list[str],
+    table: SampleTable, found: Sequence[tuple[str, Column]], read: Sequence[ColumnValues], rules: LabelRules
 ) -> np.ndarray | None:
     """Refuse samples without a label, unless the rules say what to do. If some are dropped, return those to keep."""
     dropped = np.zeros(len(table.rows), bool)
-    for (name, column), each in zip(found, read, strict=True):
+    for (name, _), each in zip(found, read, strict=True):
         missing = _is_missing(each.values)
-        # Sets with gaps that opened before missing_label= existed must still open, so they only get a warning.
-        is_class = (
-            len(read) == 1 and each.values.type in (pa.int64(), pa.large_string()) and not rules.separator
-        )
-        tolerated = rules.missing is None and ((column.nullable and is_class) or not missing.any())
-        if tolerated and rules.dtype != "str":
-            missing = _is_missing(numbers.blanks_as_nulls(each.values))
         if rules.missing == "drop":
             dropped |= missing
         if table.damaged is not None:
             missing = missing & ~table.damaged
-        if missing.any() and rules.missing in (None, "error"):
+        if missing.any() and rules.missing == "error":
             first, count = int(missing.argmax()), int(missing.sum())
             others = f", nor have {count - 1:,} more of the {len(missing):,} samples" if count > 1 else ""
-            text = (
+            raise SourceError(
                 f"{table.where(first)}: it has no label in '{printable(name)}'{others}. Add it, or "
                 'pass missing_label= with "drop" or with the number to put there.'
             )
-            if not tolerated:
-                raise SourceError(text)
-            is_text = each.values[first].is_valid or rules.dtype == "str"
-            warnings.append(f"{text} Until then, its label is {'an empty text' if is_text else -1}.")
     if dropped.all() and len(dropped):
         raise SourceError(
             f"{table.name}: no sample has a label. Check label_field=, or pass [] for no labels."

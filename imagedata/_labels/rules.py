@@ -12,7 +12,7 @@ class LabelRules:
     labelled: bool = True  # False takes every image, without labels
     label_field: LabelField | None = None
     separator: str | None = None
-    missing: str | float | None = None  # "error", "drop" or a number; None if the user did not say
+    missing: str | float = "error"  # or "drop", or a number
     classes: tuple[str, ...] | None = None
     dtype: str | None = None  # "str", or a NumPy name
     encoding: str = "utf-8-sig"

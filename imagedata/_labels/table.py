@@ -20,12 +20,12 @@ class ColumnValues(NamedTuple):
     untyped: bool = False  # whether it is text that may spell numbers
     decimal_comma: bool = False  # whether a comma in such a number surely marks decimals
     warnings: Sequence[str] = ()  # shown only if this column is chosen as the label
+    categories: list[str] | None = None  # all values that it may have, as text and in their stated order
 
 
 class Column(NamedTuple):
     read: Callable[[], ColumnValues]
     origin: str  # for people, such as "the column 'breed' of train.csv"
-    nullable: bool = False  # whether a null class is -1, unless missing_label= says otherwise
     unversioned: bool = False  # whether its values may change without any sign in the catalog
 
 

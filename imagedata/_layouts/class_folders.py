@@ -16,12 +16,12 @@ from imagedata._labels.rules import LabelRules
 from imagedata._layouts.folder_groups import LEFT_OUT, FolderGroups
 from imagedata._layouts.folder_levels import (
     FolderCounts,
-    check_splits,
     class_name,
     count_by_top_folder,
     find_class_level,
     find_classes_of_splits,
     find_wrapping_folders,
+    refuse_splits,
 )
 from imagedata._source.splits import SPLITS, are_sibling_splits, parse_split
 
@@ -50,9 +50,9 @@ def find_class_folders(
             "so those are not taken for classes. Pass labels=False if that is right."
         )
         return ClassFolders(groups.sorted_rows(), np.empty(0), None, [warning] * (len(tops) > 2))
-    class_warnings = (
-        [] if given else check_splits(source, folders, level) or _check_other_levels(source, folders, level)
-    )
+    if not given:
+        refuse_splits(source, folders, level)
+    class_warnings = [] if given else _check_other_levels(source, folders, level)
     nested = {name.strip("/"): name for name in given} if any("/" in name for name in given) else {}
     names = [_class_at(folder, level, nested) for folder in relative]
     own = {name for name, images in zip(names, groups.images, strict=True) if name and images}

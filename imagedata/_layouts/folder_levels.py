@@ -63,8 +63,8 @@ def find_wrapping_folders(
     return {file: levels.get(file, "") for file in parts}
 
 
-def check_splits(name: str, folders: FolderCounts, level: str) -> list[str]:
-    """Refuse folders that surely are splits, and warn of those that may be.
+def refuse_splits(name: str, folders: FolderCounts, level: str) -> None:
+    """Refuse to take folders for classes that all but surely are splits.
 
     A folder that is only named like a split may be a class, as a train is among vehicles.
     """
@@ -79,17 +79,17 @@ def check_splits(name: str, folders: FolderCounts, level: str) -> list[str]:
     ]
     plain = [top for top in splits if top.lower() in SPLITS]
     paired = [top for top in splits if any(are_sibling_splits(top, other) for other in splits)]
-    example = printable(level + next(iter(with_classes or plain or paired), ""))
-    remedy = f"Open one of them, by adding /{example} to the path. If they are classes, pass classes=."
     if (
         len(plain) > 1
         or len({splits[top].kind for top in with_classes}) > 1
         or set(plain) & set(with_classes)
+        or len(paired) > len(count_by_top_folder(folders, level)) / 2
     ):
-        raise SourceError(f"{name} holds splits ({quote(splits)}), not classes. {remedy}")
-    if paired and len(paired) > len(count_by_top_folder(folders, level)) / 2:
-        return [f"{name}: the folders {quote(paired)} are taken for classes, but look like splits. {remedy}"]
-    return []
+        example = printable(level + (with_classes or plain or paired)[0])
+        raise SourceError(
+            f"{name} holds splits ({quote(splits)}), not classes. Open one of them, by adding /{example} to the "
+            "path. If they are classes, pass classes=."
+        )
 
 
 def count_by_top_folder(folders: FolderCounts, level: str) -> collections.Counter[str]:

@@ -1,11 +1,11 @@
-"""Warnings for a set that seems to have masks, and was opened without them."""
+"""Checks for a set that seems to have masks, and was opened without them."""
 
 import posixpath
 import re
 
 import numpy as np
 
-from imagedata._errors import printable
+from imagedata._errors import SourceError, printable
 from imagedata._formats import field_names
 from imagedata._labels.rules import FOLDER
 from imagedata._layouts.class_folders import ClassFolders
@@ -32,22 +32,21 @@ def check_records(catalog: Catalog) -> list[str]:
     ]
 
 
-def check_tree(catalog: Catalog, folders: ClassFolders) -> list[str]:
+def refuse_masks_among_samples(catalog: Catalog, folders: ClassFolders) -> None:
     quiet = f'label_field="{FOLDER}"' if folders.classes else "labels=False"
     images, masks = (
         field_names.find_by_usual_name(folders.classes or (), each)
         for each in (_IMAGE_FOLDERS, _MASK_FOLDERS)
     )
     if images and masks:
-        return [
-            f"{catalog.name}: the folders {field_names.quote([images, masks])} are taken for classes. For "
+        raise SourceError(
+            f"{catalog.name}: the folders {field_names.quote([images, masks])} seem to be no classes. For "
             f"segmentation, open the first and pass the second as masks=. If they are classes, pass {quiet}."
-        ]
+        )
     keys = catalog.keys(np.asarray(folders.rows[:_PROBE])).to_pylist()
     stems = {posixpath.splitext(key)[0] for key in keys}
-    found = [match for match in map(_ENDING.fullmatch, keys) if match and match[1] in stems]
-    return [
-        f"{catalog.name}: '{printable(match[0])}' is taken for a sample, but seems to be a mask. Pass "
-        f"mask_field={match[2]!r}, or {quiet} if it is a sample."
-        for match in found[:1]
-    ]
+    if match := next((match for match in map(_ENDING.fullmatch, keys) if match and match[1] in stems), None):
+        raise SourceError(
+            f"{catalog.name}: '{printable(match[0])}' seems to be a mask. Pass mask_field={match[2]!r}, or {quiet} "
+            "if it is a sample."
+        )

@@ -24,6 +24,7 @@ from imagedata._storage.spans import UNKNOWN, UNSTAMPED
 CLASS_SUFFIXES = ("cls", "class", "label")  # WebDataset's, whose text is a number or a name
 
 _JSON = "json"
+_JSON_LABELS = ("label", "class", "cls")
 _NONE = -1
 _AT_ONCE = 1 << 16  # names
 _READ_AT_ONCE = 1 << 14  # files
@@ -77,8 +78,18 @@ class SideFiles:
             for content in pc.unique(contents).to_pylist():
                 # One that cannot be read is an error only for whoever reads a field.
                 with contextlib.suppress(ValueError, RecursionError):
-                    names |= dict.fromkeys(_parse_json(content))
+                    names |= dict.fromkeys(self._parse_json(content))
         return list(names)
+
+    def find_json_label(self) -> str | None:
+        """The field of the .json files that is named like a label."""
+        self.require_readable_json()
+        return field_names.find_by_usual_name(self.json_fields, _JSON_LABELS)
+
+    def require_readable_json(self) -> None:
+        """Raise if the .json files have no fields because none of them can be read."""
+        if self.has(_JSON) and not self.json_fields:
+            self._read(_JSON, _JSON)
 
     def find_rows(self, suffix: str) -> np.ndarray:
         """For each image, the catalog's row of its file with this suffix, or -1."""
@@ -180,13 +191,13 @@ class SideFiles:
 
     def _parse(self, content: bytes, suffix: str, name: str) -> Any:
         if suffix == _JSON:
-            return _parse_json(content).get(name)
+            return self._parse_json(content).get(name)
         return content.decode(self._rules.encoding).strip("\r\n")
 
-
-def _parse_json(content: bytes) -> dict[str, Any]:
-    value = json.loads(content)
-    return value if isinstance(value, dict) else {_JSON: value}
+    def _parse_json(self, content: bytes) -> dict[str, Any]:
+        encoding = self._rules.encoding  # given bytes, the parser tells UTF-8 from UTF-16 by itself
+        value = json.loads(content if encoding == "utf-8-sig" else content.decode(encoding))
+        return value if isinstance(value, dict) else {_JSON: value}
 
 
 def _match(images: pa.Array, sides: pa.Array) -> np.ndarray:

@@ -62,17 +62,16 @@ def _make_record_columns(catalog: Catalog, rows: np.ndarray) -> dict[str, Column
     records = catalog.records
 
     def read(name: str) -> ColumnValues:
-        values, classes = records.read(name)
+        values, classes, categories = records.read(name)
         is_all = len(rows) == len(values) and bool((rows[:-1] < rows[1:]).all())
         return ColumnValues(
-            values if is_all else take(values, rows), classes, untyped=name in records.partitions
+            values if is_all else take(values, rows),
+            classes,
+            untyped=name in records.partitions,
+            categories=categories,
         )
 
     return {
-        name: Column(
-            functools.partial(read, name),
-            f"the field '{name}' of the records",
-            nullable=records.is_nullable(name),
-        )
+        name: Column(functools.partial(read, name), f"the field '{name}' of the records")
         for name in records.fields
     }

@@ -6,7 +6,7 @@ from imagedata._errors import SourceError
 from imagedata._formats import field_names
 from imagedata._formats.base import DAMAGED
 from imagedata._index import as_numpy
-from imagedata._labels.rules import FOLDER, LabelRules
+from imagedata._labels.rules import LabelRules
 from imagedata._labels.table import SampleTable
 from imagedata._layouts import mask_checks
 from imagedata._layouts.source_columns import SiblingClasses, make_base_table
@@ -55,9 +55,6 @@ def _make_record_table(catalog: Catalog, rules: LabelRules, siblings: SiblingCla
     if not (names := [catalog.records.current_name(name) for name in rules.label_names]):
         is_guess = rules.labelled and rules.label_field is None
         return dataclasses.replace(table, warnings=mask_checks.check_records(catalog) if is_guess else [])
-    if catalog.is_packed_archive and names != [FOLDER] and not field_names.match(known, names[0]):
-        text = f"{catalog.name} was packed with its labels, so label_field= has no effect. Leave it out."
-        return dataclasses.replace(table, label_field=None, warnings=[text])
     return dataclasses.replace(
         table, label_field=names[0] if isinstance(rules.label_field, str) else tuple(names)
     )

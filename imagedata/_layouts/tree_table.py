@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pyarrow.compute as pc
 
-from imagedata._errors import SourceError, printable
+from imagedata._errors import ArgumentError, SourceError, printable
 from imagedata._formats import field_names
 from imagedata._index import as_arrow, paths
 from imagedata._labels.rules import FOLDER, LabelRules
@@ -14,13 +14,12 @@ from imagedata._labels.table import ColumnValues, NoSuchColumnError, SampleTable
 from imagedata._layouts import mask_checks
 from imagedata._layouts.class_folders import ClassFolders, find_class_folders
 from imagedata._layouts.folder_groups import FolderGroups
-from imagedata._layouts.folder_levels import check_splits, find_class_level
+from imagedata._layouts.folder_levels import find_class_level, refuse_splits
 from imagedata._layouts.side_files import CLASS_SUFFIXES, SideFiles
 from imagedata._layouts.source_columns import SiblingClasses, make_base_table
 from imagedata._layouts.strict_folders import take_subfolders_as_classes
 from imagedata._source import Catalog
 
-_JSON_LABELS = ("label", "class", "cls")
 _PROBE = 20  # so many side files are read to see whether they hold labels
 _TABLE = r"(?i)\.(csv|tsv|jsonl|parquet)$"
 _LABEL_TABLE = re.compile(r"(?i)(metadata|(^|/)_classes|labels?|annotations?|ground_?truth)\.\w+$")
@@ -29,16 +28,13 @@ _LABEL_TABLE = re.compile(r"(?i)(metadata|(^|/)_classes|labels?|annotations?|gro
 def make_tree_table(catalog: Catalog, rules: LabelRules, siblings: SiblingClasses) -> SampleTable:
     suffix = catalog.context.options.image_field
     groups = FolderGroups(catalog, suffix)
-    if rules.labelled:
-        table = _make_labelled_table(groups, rules, siblings)
-    else:
-        table = make_base_table(catalog, groups.sorted_rows(), rules, siblings)
     if suffix and not groups.is_chosen_by_suffix:
-        text = (
+        raise ArgumentError(
             f"{catalog.name}: image_field={suffix!r} is no file's suffix, so it has no effect. Leave it out."
         )
-        return dataclasses.replace(table, warnings=[text, *table.warnings])
-    return table
+    if rules.labelled:
+        return _make_labelled_table(groups, rules, siblings)
+    return make_base_table(catalog, groups.sorted_rows(), rules, siblings)
 
 
 def _make_labelled_table(groups: FolderGroups, rules: LabelRules, siblings: SiblingClasses) -> SampleTable:
@@ -56,25 +52,21 @@ def _make_labelled_table(groups: FolderGroups, rules: LabelRules, siblings: Sibl
         groups, rules, siblings
     )
     table = _make_folder_table(groups, folders, rules, siblings)
-    if wanted == FOLDER or wanted == table.label_field == ():
+    if wanted == ():
+        return dataclasses.replace(table, label_field=())
+    if wanted == FOLDER or (wanted is None and rules.subfolder_suffixes is not None):
         return table
-    if wanted is None:
-        if rules.subfolder_suffixes is not None:
-            return table
-        warnings = _check_unused_labels(catalog, groups, sides, folders)
-        warnings += (
-            [] if groups.is_chosen_by_suffix or rules.classes else mask_checks.check_tree(catalog, folders)
+    if wanted is not None:
+        sides.require_readable_json()
+        others = field_names.quote(sides.columns())
+        raise NoSuchColumnError(
+            f"{catalog.name}: label_field={wanted!r} names no field or file beside the images. It has "
+            f'{others or "none"}. Pass label_field="{FOLDER}" for the class folders, or labels=False for no labels.'
         )
-        return dataclasses.replace(table, warnings=[*warnings, *table.warnings])
-    others = field_names.quote(sides.columns())
-    if catalog.is_stream and others and wanted:
-        raise NoSuchColumnError(f"{catalog.name}: label_field={wanted!r} names no field. It has {others}.")
-    text = (
-        f"{catalog.name}: label_field={wanted or []!r} names no file beside the images"
-        f"{f' (there are {others})' if others else ''}, so it has no effect. Leave it out, or pass "
-        f'label_field="{FOLDER}" for the class folders, or labels=False for no labels.'
-    )
-    return dataclasses.replace(table, warnings=[text, *table.warnings])
+    if not (groups.is_chosen_by_suffix or rules.classes):
+        mask_checks.refuse_masks_among_samples(catalog, folders)
+    warnings = _check_unused_labels(catalog, groups, sides, folders)
+    return dataclasses.replace(table, warnings=[*warnings, *table.warnings])
 
 
 def _make_folder_table(
@@ -109,7 +101,7 @@ def _make_folder_table(
 def _guess_side_file(catalog: Catalog, groups: FolderGroups, sides: SideFiles) -> str | None:
     if suffix := next((each for each in sides.suffixes if each in CLASS_SUFFIXES and sides.has(each)), None):
         return suffix
-    field = field_names.find_by_usual_name(sides.json_fields, _JSON_LABELS)
+    field = sides.find_json_label()
     files = [
         file
         for (file, _), folder, images in zip(
@@ -139,14 +131,12 @@ def _make_side_file_table(
             f'{catalog.name}: its samples hold several images each. Pass image_field= with a suffix, such as "jpg".'
         )
     folders = groups.count_images(groups.relative_folders())
-    level = None if rules.classes else find_class_level(folders)
-    warnings = [] if level is None else check_splits(catalog.name, folders, level)
+    if not rules.classes and (level := find_class_level(folders)) is not None:
+        refuse_splits(catalog.name, folders, level)
     if not catalog.is_stream:
-        table = make_base_table(catalog, groups.sorted_rows(), rules, siblings)
-    else:
-        table = make_base_table(catalog, groups.stored_rows, rules, siblings)
-        table = dataclasses.replace(table, more_columns=sides.columns)
-    return dataclasses.replace(table, warnings=warnings)
+        return make_base_table(catalog, groups.sorted_rows(), rules, siblings)
+    table = make_base_table(catalog, groups.stored_rows, rules, siblings)
+    return dataclasses.replace(table, more_columns=sides.columns)
 
 
 def _has_repeats(rows: np.ndarray, count: int) -> bool:
@@ -186,9 +176,7 @@ def _check_unused_labels(
         return [
             f'{catalog.name} has a .{suffix} file beside its images. {result}. Pass label_field="{suffix}", or {quiet}.'
         ]
-    if folders.classes is None and (
-        field := field_names.find_by_usual_name(sides.first(_PROBE).json_fields, _JSON_LABELS)
-    ):
+    if folders.classes is None and (field := sides.first(_PROBE).find_json_label()):
         return [
             f"{catalog.name} has '{printable(field)}' in the .json files beside its images. {result}. Pass "
             f"label_field={field!r}, or {quiet}."

@@ -35,8 +35,8 @@ class Frame:
         if hasattr(labels, "reset_index") and len(labels):
             _check_index(labels)
         if hasattr(labels, "itertuples"):  # pandas, whose own conversion fails on paths and keeps the index
-            columns = [_simplify(_from_pandas(column)) for _, column in labels.items()]
-            frame = cls(pa.table(columns, names=list(map(str, labels.columns))))
+            columns = [_from_pandas(column) for _, column in labels.items()]
+            frame = cls(_simplify(pa.table(columns, names=list(map(str, labels.columns)))))
         elif (table := _from_stream(labels)) is not None:
             frame = cls(table)
         else:
@@ -49,7 +49,8 @@ class Frame:
         """A hash of the content. It is taken batch by batch, so that no second copy of the table is made."""
         batches = self.table.to_batches(_HASHED_AT_ONCE)
         parts = [digest(memoryview(batch.serialize())) for batch in batches]
-        return digest(memoryview(self.table.schema.serialize()), parts, self.is_pairs)
+        categories = [column_types.categories_of(column.chunk(0)) for column in self.table.columns]
+        return digest(memoryview(self.table.schema.serialize()), parts, categories, self.is_pairs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the table compressed, since a dataset carries it to other hosts."""
@@ -73,8 +74,11 @@ class Frame:
 
         @functools.cache
         def read(column_index: int) -> ColumnValues:
-            values = column_types.simplify(as_array(table.column(column_index)))
-            return ColumnValues(values if self.is_pairs else blanks_as_nulls(values))
+            values = column_types.simplify(stored := as_array(table.column(column_index)))
+            return ColumnValues(
+                values if self.is_pairs else blanks_as_nulls(values),
+                categories=column_types.categories_of(stored),
+            )
 
         paths = read(image).values
         if not may_be_paths(paths.type) or paths.null_count:
@@ -85,11 +89,7 @@ class Frame:
             )
         source = "the pairs" if self.is_pairs else "the table" if self.name == "labels" else self.name
         columns = {
-            name: Column(
-                functools.partial(read, column_index),
-                f"the column '{name}' of {source}",
-                nullable=self.is_pairs,
-            )
+            name: Column(functools.partial(read, column_index), f"the column '{name}' of {source}")
             for column_index, name in enumerate(names)
         }
         others = [
@@ -97,15 +97,7 @@ class Frame:
             for column_index, (name, kind) in enumerate(zip(names, table.schema.types, strict=True))
             if column_index != image and column_types.describe(name, kind).kind != "other"
         ]
-        image_list = ImageList(
-            self.name,
-            paths.cast(pa.large_string()),
-            where,
-            columns,
-            names[image],
-            others,
-            is_pairs=self.is_pairs,
-        )
+        image_list = ImageList(self.name, paths.cast(pa.large_string()), where, columns, names[image], others)
         # In memory, two columns are (path, label) whatever the second is called.
         is_pair = self.name == "labels" and others == names[1:] and len(names) == 2
         if (
@@ -151,6 +143,13 @@ def _check_index(labels: Any) -> None:
 
 
 def _from_pandas(column: Any) -> pa.Array | pa.ChunkedArray:
+    if column.dtype.name == "category":
+        categories = column.cat.categories
+        names = pa.array(
+            categories.to_numpy() if categories.dtype.kind in "biuf" else list(map(str, categories))
+        )
+        codes = column.cat.codes.to_numpy(copy=True)
+        return pa.DictionaryArray.from_arrays(codes, names, mask=codes < 0, ordered=True)
     try:
         return pa.array(column.copy(), from_pandas=True)  # Arrow would see later edits in place
     except (pa.ArrowException, OverflowError):  # paths, tensors, or values of mixed types
@@ -163,12 +162,14 @@ def _from_pandas(column: Any) -> pa.Array | pa.ChunkedArray:
         return pa.array([None if value is None else str(value) for value in values], pa.large_string())
 
 
-def _simplify(column: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
-    """Decode dictionaries and views. A digest would miss a dictionary's values, and a pickle would carry all behind
-    a view.
-    """
-    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
-    return pa.chunked_array(list(map(column_types.simplify, chunks)), None if chunks else column.type)
+def _simplify(table: pa.Table) -> pa.Table:
+    """The columns without pandas' index, and without views, since a pickle would carry all that lies behind one."""
+    names = {
+        position: name
+        for position, name in enumerate(table.column_names)
+        if not field_names.PANDAS_INDEX.fullmatch(name)
+    }
+    return pa.table([column_types.read_column(table, position) for position in names], list(names.values()))
 
 
 def _from_stream(labels: Any) -> pa.Table | None:
@@ -179,16 +180,7 @@ def _from_stream(labels: Any) -> pa.Table | None:
         return None
     if isinstance(labels, pa.ChunkedArray):
         return pa.table({"path": labels})
-    table = pa.table(labels)
-    kept = [
-        column_index
-        for column_index, name in enumerate(table.column_names)
-        if not field_names.PANDAS_INDEX.fullmatch(name)
-    ]
-    return pa.table(
-        [_simplify(table.column(column_index)) for column_index in kept],
-        [table.column_names[column_index] for column_index in kept],
-    )
+    return _simplify(pa.table(labels))
 
 
 def _from_pairs(pairs: Iterable[Any]) -> pa.Table:

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from imagedata._errors import SourceError, SourceNotFoundError, printable
 from imagedata._formats import field_names
-from imagedata._labels import numbers
+from imagedata._labels import checks, numbers
 from imagedata._labels.rules import LabelField, LabelRules
-from imagedata._labels.table import Column, NoSuchColumnError, SampleTable
+from imagedata._labels.table import Column, SampleTable
 from imagedata._layouts import SiblingClasses, make_base_table
 from imagedata._limits import Limits
 from imagedata._lists.path_matcher import AMBIGUOUS, PathMatcher
@@ -28,7 +28,6 @@ class ImageList(NamedTuple):
     candidates: list[str]  # the columns whose type a label can have
     has_header: bool = True
     label_field: LabelField | None = None  # where the list itself says which is the label
-    is_pairs: bool = False
 
 
 def check_row_count(name: str, count: int, limits: Limits, unit: str = "rows") -> None:
@@ -57,17 +56,11 @@ def make_list_table(
         columns=image_list.columns,
         hidden=[image_list.path_column, *(name for name in source.hidden if name not in image_list.columns)],
     )
-    warnings = []
-    if image_list.is_pairs and rules.label_field:
-        try:
-            table.find(rules.label_names[0], "label_field")
-        except NoSuchColumnError as error:
-            warnings.append(f"{error} So it has no effect: leave it out.")
-            table = dataclasses.replace(table, label_field=None)
     if table.label_field is not None:
         return table
     if image_list.label_field is not None:
-        return dataclasses.replace(table, label_field=image_list.label_field, warnings=warnings)
+        return dataclasses.replace(table, label_field=image_list.label_field)
+    warnings: list[str] = []
     candidates = _find_filled_candidates(image_list, warnings)
     return dataclasses.replace(
         table,
@@ -110,10 +103,7 @@ def _find_filled_candidates(image_list: ImageList, warnings: list[str]) -> list[
         name for name in field_names.find_label_candidates(named or image_list.candidates) if is_empty(name)
     ]
     if empty and image_list.has_header and not field_names.find_label_candidates(filled):
-        warnings.append(
-            f"{image_list.name}: the column {field_names.quote(empty[:1])} is empty, so there are no labels. "
-            "Pass label_field= with another column, or with [] if that is right."
-        )
+        warnings.append(checks.explain_empty_column(image_list.name, empty[0]))
     return filled
 
 

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from imagedata._errors import SourceError, printable
 from imagedata._formats import field_names
+from imagedata._formats.parquet.footer import read_columns
 from imagedata._labels.checks import USE_PANDAS
 from imagedata._limits import Limits
 from imagedata._lists.frames import Frame, may_be_paths
@@ -18,11 +19,14 @@ def read_parquet(name: str, data: bytes, limits: Limits) -> Frame:
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
         check_row_count(name, file.metadata.num_rows, limits)
-        table = file.read(
-            [column for column in file.schema_arrow.names if not field_names.PANDAS_INDEX.fullmatch(column)],
-            use_threads=False,
+        size = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
+        if size > limits.member_bytes:
+            raise SourceError(
+                f"{name}: {limits.explain_excess('member_bytes', f'it unpacks to {size:,} bytes')}"
+            )
+        table = read_columns(
+            file, [each for each in file.schema_arrow.names if not field_names.PANDAS_INDEX.fullmatch(each)]
         )
-        table.validate(full=True)
     except (pa.ArrowException, OSError) as error:
         raise SourceError(
             f"{name}: the Parquet file is damaged ({printable(str(error))}). Copy it again."

@@ -7,12 +7,14 @@ from typing import Any, Literal, NamedTuple
 
 from imagedata._call_stack import warn_user
 from imagedata._dataset import Dataset, IndexedSource, Part, Pipeline, Samples, draw_seed
+from imagedata._errors import ArgumentError
 from imagedata._formats import raw
 from imagedata._images import Decoder, SeekIndex
 from imagedata._labels import LabelRules
 from imagedata._lists import Frame
 from imagedata._opening import arguments
-from imagedata._opening.arguments import DEFAULT_ERROR, PathOrUrl
+from imagedata._opening.arguments import PathOrUrl
+from imagedata._opening.class_agreement import require_agreement
 from imagedata._opening.context import make_read_context
 from imagedata._opening.indexer import NOTHING_TO_SHARE, Indexer
 from imagedata._opening.recipe import Recipe, Walk
@@ -54,7 +56,7 @@ def open(
     image_field: str | None = None,
     label_field: str | int | Sequence[str | int] | None = None,
     label_separator: str | None = None,
-    missing_label: str | float = DEFAULT_ERROR,
+    missing_label: str | float = "error",
     masks: PathOrUrl | Sequence[PathOrUrl] | None = None,
     mask_field: str | None = None,
     mask_fill: float = MASK_FILL,
@@ -150,10 +152,17 @@ def open(
         listed: str | Frame | None = storage.resolve(urls.make_absolute(labels))
     else:
         listed = None if labels is None or labels is False else Frame.of(labels)
-    storage.warn_of_unused_options(sources[0])
+    storage.refuse_unused_options(sources[0])
     recipe = Recipe(sources, listed, rules, adapter.walk, targets)
     try:
         samples = IndexedSource(recipe, context)
+        if index is not None and not samples.summary.is_versioned:
+            raise ArgumentError(
+                f"{samples.name}: index= has no effect, since {NOTHING_TO_SHARE}. Leave it out."
+            )
+        # torchvision's ImageFolder numbers each folder's classes by itself, and ours must do as it does.
+        if (found := samples.schema.classes) and adapter.subfolder_suffixes is None:
+            require_agreement(recipe, samples.name, found)
     except BaseException:
         context.close()
         raise
@@ -163,6 +172,4 @@ def open(
     )
     for text in [*samples.warnings, *[turned] * options.channels_first]:
         warn_user(text)
-    if index is not None and not samples.summary.is_versioned:
-        warn_user(f"{samples.name}: index= has no effect, since {NOTHING_TO_SHARE}. Leave it out.")
     return Dataset(Pipeline(Samples([Part(samples)]), [decoder], [on_error == "skip"]), adapter.draw_seed)

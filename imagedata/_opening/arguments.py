@@ -13,16 +13,23 @@ from imagedata._storage import Router, urls
 PathOrUrl = str | os.PathLike[str]
 
 
-class _Default(str):
-    """A default that can be told from the same word in a call."""
-
-
-DEFAULT_ERROR = _Default("error")
+# What other libraries take as cache=, and what a flag on a command line gives.
+_CACHE_MODES = ("", "ram", "mem", "memory", "disk", "true", "false", "none")
 
 
 def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
     if value not in choices:
         raise ArgumentError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def check_cache(cache: Any) -> None:
+    if cache is None or isinstance(cache, os.PathLike):
+        return
+    if not isinstance(cache, str) or cache.lower() in _CACHE_MODES or urls.scheme(cache):
+        raise (ArgumentError if isinstance(cache, str) else ArgumentTypeError)(
+            f"cache= takes the path of a folder on this node's disk, such as '/scratch/cache' or './ram', not "
+            f"{urls.for_display(repr(cache))}. For a cache in memory, name a folder in /dev/shm and pass cache_limit=."
+        )
 
 
 def parse_sources(name: str, source: Any, storage: Router) -> list[str]:
@@ -56,9 +63,9 @@ def parse_separator(separator: Any) -> str | None:
     return separator
 
 
-def parse_missing_label(policy: Any) -> str | float | None:
+def parse_missing_label(policy: Any) -> str | float:
     if isinstance(policy, str) and policy in ("error", "drop"):
-        return None if policy is DEFAULT_ERROR else policy
+        return policy
     if isinstance(policy, bool) or not isinstance(policy, int | float | np.integer | np.floating):
         raise ArgumentError(f'missing_label must be "error", "drop" or a number, not {policy!r}')
     return int(policy) if float(policy).is_integer() else float(policy)

@@ -28,6 +28,7 @@ def make_read_context(
     requires_index: bool = False,
 ) -> ReadContext:
     arguments.check_choice("format", format, (None, *formats.FORMATS))
+    arguments.check_cache(cache)
     if cache_limit is not None and (
         cache is None or not isinstance(cache_limit, int | float) or cache_limit < 1
     ):

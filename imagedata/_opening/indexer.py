@@ -31,8 +31,8 @@ class Indexer:
         self._folder = urls.for_display(urls.make_absolute(folder))
         try:
             sources = arguments.parse_sources("source", source, context.storage)
-            context.storage.warn_of_unused_options(sources[0])
-            located = locate_source(context.storage, sources, context.options, all_splits=True)
+            context.storage.refuse_unused_options(sources[0])
+            located = locate_source(context, sources, all_splits=True)
             (url,) = arguments.parse_sources("index", folder, context.storage)
             with contextlib.suppress(SourceNotFoundError):
                 if not context.storage.stat(url).is_dir:

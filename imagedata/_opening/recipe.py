@@ -1,5 +1,6 @@
 """From ``open``'s arguments to the index. A copy of a dataset on another host follows the same recipe."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -10,15 +11,15 @@ import pyarrow as pa
 
 from imagedata._annotations import TargetOptions, locate_targets
 from imagedata._dataset.index import DatasetIndex, IndexInfo, TableInputs
-from imagedata._errors import SourceError, SourceNotFoundError
+from imagedata._errors import ArgumentError, SourceError, SourceNotFoundError
 from imagedata._formats import field_names, folder
 from imagedata._index import CatalogRow, as_arrow, digest, load_or_build, read_metadata, with_metadata
 from imagedata._labels import FOLDER, LabelRules, SampleTable, choose_labels
 from imagedata._labels.table import NoSuchColumnError
 from imagedata._layouts import make_source_table
-from imagedata._layouts.sibling_splits import find_sibling_classes
+from imagedata._layouts.sibling_splits import find_sibling_classes, list_sibling_splits, select_related
 from imagedata._lists import Frame, ImageList, PathMatcher, make_list_table, read_list
-from imagedata._opening.unused_options import find_unused_options
+from imagedata._opening.unused_options import refuse_unused_options
 from imagedata._source import (
     Catalog,
     ReadContext,
@@ -47,9 +48,9 @@ class Recipe:
         if self.labels is not None and (index := self._index_without_walking(context, list_file)):
             return index
         list_url = None if self.labels is None else self.labels if isinstance(self.labels, str) else ""
-        located = locate_source(context.storage, self.sources, context.options, list_url)
+        located = locate_source(context, self.sources, list_url)
         catalog = open_catalog(context, located)
-        inputs = TableInputs(list_file, self._find_sibling_classes(catalog))
+        inputs = TableInputs(list_file, self._find_sibling_classes(catalog, list_file))
         index = self._make_index(catalog, inputs, located.warnings, lambda: self._make_table(catalog, inputs))
         pa.default_memory_pool().release_unused()  # or every forked worker would inherit what the build used
         return index
@@ -76,9 +77,7 @@ class Recipe:
         if self.labels is None:
             return make_source_table(catalog, rules, inputs.siblings)
         matcher = PathMatcher(catalog, self.rules.under) if inputs.walked else None
-        # Records have an image field of their own, and then the option is theirs.
-        image_field = None if catalog.roles else catalog.context.options.image_field
-        image_list = self._read_image_list(catalog.context, inputs.list_file, matcher, image_field)
+        image_list = self._read_image_list(catalog.context, inputs.list_file, matcher, _path_field(catalog))
         return make_list_table(catalog, image_list, matcher, rules, inputs.siblings)
 
     def _read_image_list(
@@ -119,23 +118,49 @@ class Recipe:
             catalog, inputs, [], lambda: make_list_table(catalog, image_list, None, self.rules, [])
         )
 
-    def _find_sibling_classes(self, catalog: Catalog) -> list[list[str]]:
+    def _find_sibling_classes(self, catalog: Catalog, list_file: SmallFile | None) -> list[list[str]]:
         rules, context = self.rules, catalog.context
         is_settled = rules.classes or rules.dtype == "str" or rules.subfolder_suffixes is not None
-        by_folder = rules.label_field == FOLDER and not catalog.roles
-        if (
-            len(self.sources) > 1
-            or is_settled
-            or not rules.labelled
-            or self.targets
-            or (self.labels is not None and not by_folder)
-        ):
+        if is_settled or not rules.labelled or self.targets:
+            return []
+        if self.labels is not None and (rules.label_field != FOLDER or catalog.roles):
+            return self._read_sibling_lists(catalog, list_file) if list_file else []
+        if len(self.sources) > 1:
             return []
 
         def catalog_at(url: str) -> Catalog:
-            return open_catalog(context, locate_source(context.storage, [url], context.options))
+            return open_catalog(context, locate_source(context, [url]))
 
         return find_sibling_classes(self.sources[0], catalog, catalog_at, self._read_class_names)
+
+    def _read_sibling_lists(self, catalog: Catalog, own: SmallFile) -> list[list[str]]:
+        """The class names that lists such as ``val.csv`` beside ``train.csv`` hold in the same column."""
+        context, rules = catalog.context, dataclasses.replace(self.rules, missing="drop")
+        files = []
+        for url in [] if own.member else list_sibling_splits(context.storage, own.entry.url, folders=False):
+            with contextlib.suppress(SourceError):
+                files.append(SmallFile.at(context, url))
+
+        def read(file: SmallFile) -> tuple[list[str], list[str]]:
+            """The label's columns and its sorted names. A list that cannot be read says so when it is opened."""
+            with contextlib.suppress(SourceError, ArgumentError):
+                listed = self._read_image_list(
+                    context, file, PathMatcher(catalog, rules.under), _path_field(catalog)
+                )
+                if all(field_names.match(listed.columns, name) for name in rules.label_names):
+                    found = choose_labels(make_list_table(catalog, listed, None, rules, []), rules)
+                    return list(
+                        map(field_names.normalise, found.columns)
+                    ), found.classes or [] if found.are_sorted else []
+            return [], []
+
+        def build() -> pa.Table:
+            columns, names = read(own)
+            others = [theirs for same, theirs in map(read, files if names else ()) if same == columns]
+            return with_metadata(pa.table({}), select_related(names, others))
+
+        key = digest("sibling lists", catalog.ref, dataclasses.asdict(rules), own, files)
+        return read_metadata(load_or_build(key, build, context.store)) if files else []
 
     def _read_class_names(self, catalog: Catalog) -> list[str] | None:
         """The names in a split's label column, if they alone make its classes. None if its labels are folders."""
@@ -172,8 +197,8 @@ class Recipe:
 
         def build() -> tuple[pa.Table, bool]:
             table = make_table()
-            unused = find_unused_options(catalog, self.labels, self.rules, self.targets)
-            all_warnings = [*warnings, *catalog.warnings, *unused, *table.warnings]
+            refuse_unused_options(catalog, self.labels, self.rules, self.targets)
+            all_warnings = [*warnings, *catalog.warnings, *table.warnings]
             info = IndexInfo(None, [], None, all_warnings, catalog.ref, inputs)
             if located:
                 kept, columns, target_info, classes, more = located.pair_with_samples(
@@ -207,6 +232,11 @@ class Recipe:
             catalog,
             [located.catalog] if located else [],
         )
+
+
+def _path_field(catalog: Catalog) -> str | None:
+    """The column of a list that image_field= names. Records have an image field, and then the option is theirs."""
+    return None if catalog.roles else catalog.context.options.image_field
 
 
 def _make_index_table(

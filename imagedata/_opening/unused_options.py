@@ -1,17 +1,17 @@
-"""Warnings for arguments of ``open`` that have no effect on the source at hand."""
+"""Refuses arguments of ``open`` that can have no effect on the source at hand."""
 
 import numpy as np
 
 from imagedata._annotations import TargetOptions
-from imagedata._errors import Error
+from imagedata._errors import ArgumentError, Error
 from imagedata._labels import LabelRules
 from imagedata._lists import Frame
 from imagedata._source import Catalog, CatalogReader, Streams
 
 
-def find_unused_options(
+def refuse_unused_options(
     catalog: Catalog, labels: str | Frame | None, rules: LabelRules, targets: TargetOptions | None
-) -> list[str]:
+) -> None:
     options, is_pairs = catalog.context.options, isinstance(labels, Frame) and labels.is_pairs
     has_text = isinstance(labels, str) or rules.label_field or catalog.is_stream
     has_boxes = targets and targets.kind == "boxes"
@@ -27,17 +27,14 @@ def find_unused_options(
         and not catalog.format.is_archive,
         "encoding": rules.encoding not in ("utf-8", "utf-8-sig") and not (has_text or has_boxes),
     }
-    return [
-        f"{catalog.name}: {name}= does not apply to this source, and has no effect. Leave it out."
-        for name, is_unused in unused.items()
-        if is_unused
-    ]
+    if name := next(filter(unused.get, unused), None):
+        raise ArgumentError(
+            f"{catalog.name}: {name}= does not apply to this source, and has no effect. Leave it out."
+        )
 
 
 def _holds_encoded_images(catalog: Catalog) -> bool:
-    """Whether the first record holds an encoded image. False with masks, since raw ones take their size from
-    raw_shape=.
-    """
+    """Whether the first record holds an encoded image. False with masks, whose size raw_shape= may give."""
     if catalog.context.options.mask_field or not len(catalog.table):
         return False
     reader = CatalogReader(catalog)

@@ -61,7 +61,7 @@ def pack(
     storage = Router(storage_options, Counters())
     try:
         url = storage.resolve(urls.make_absolute(destination))
-        storage.warn_of_unused_options(url)
+        storage.refuse_unused_options(url)
         write = _writer_for(url)
         target = Destination(storage, url, shards, overwrite)
         contents = collect_contents(dataset, labels, classes, resize, quality)

@@ -4,7 +4,7 @@ import functools
 import itertools
 import unicodedata
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +13,21 @@ import pyarrow.compute as pc
 from imagedata._errors import SourceNotFoundError, printable
 from imagedata._formats import FORMATS, Field
 from imagedata._formats.field_names import quote
-from imagedata._index import Texts, as_array, as_arrow, as_numpy, as_scalar, load_table, read_metadata, take
+from imagedata._index import (
+    CatalogRow,
+    Texts,
+    as_array,
+    as_arrow,
+    as_numpy,
+    as_scalar,
+    load_table,
+    read_metadata,
+    take,
+)
 from imagedata._source.context import ReadContext
 from imagedata._source.records import CatalogFile, FieldRoles, Records
 from imagedata._source.scanning import Scanner
-from imagedata._storage import urls
+from imagedata._storage import portable_version, urls
 
 
 class CatalogInfo(NamedTuple):
@@ -83,6 +93,15 @@ class Catalog:
     @property
     def keys_are_names(self) -> bool:
         return not any(self.prefixes) and not any(self.inner_folders)
+
+    def content_version(self) -> list[Any]:
+        """Values for a digest that is equal on two hosts only if the rows hold the same bytes.
+
+        Rows with checksums show that by themselves, so each host may have its own copy of such a file.
+        """
+        files = () if self.format.is_loose or self.format.has_checksums else self.entries
+        versions = [portable_version(entry) or entry.size for entry in files]
+        return [versions, *(self.table[name] for name in ("name", *CatalogRow._fields))]
 
     def key(self, row: int) -> str:
         file = self.file_of[row]

@@ -3,6 +3,7 @@
 import bz2
 import functools
 import io
+import itertools
 import lzma
 import re
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from isal import igzip, isal_zlib
 
 from imagedata._errors import Error, SourceError
 from imagedata._formats import File
+from imagedata._limits import Limits
 
 _DAMAGE: Any = (OSError, EOFError, isal_zlib.error, lzma.LZMAError, pa.ArrowException)
 _BLOCK = 1 << 20
@@ -48,10 +50,23 @@ def is_compressed(head: bytes) -> bool:
 def decompress(file: File) -> Iterator[bytes]:
     """The content of a compressed file, block by block."""
     file.seek(0)
-    return decompress_stream(file.name, file.open_buffered())
+    return _decompress_stream(file.name, file.open_buffered())
 
 
-def decompress_stream(name: str, stream: io.BufferedReader) -> Iterator[bytes]:
+def unpack_small_file(name: str, blocks: Iterator[bytes], limits: Limits) -> Iterator[bytes]:
+    """The content of a file that is to be held in memory, and may be compressed."""
+    blocks = itertools.chain([head := next(blocks, b"")], blocks)
+    if not is_compressed(head[:16]) or head.startswith(b"x^"):  # zlib may start so, but so may text
+        return blocks
+    stored = b"".join(blocks)
+    # Measure it first, so that one that is too large is refused before any of it is kept.
+    sizes = map(len, _decompress_stream(name, io.BufferedReader(io.BytesIO(stored))))
+    if any(size > limits.member_bytes for size in itertools.accumulate(sizes)):
+        raise SourceError(f"{name}: {limits.explain_excess('member_bytes', 'it unpacks to more bytes')}")
+    return _decompress_stream(name, io.BufferedReader(io.BytesIO(stored)))
+
+
+def _decompress_stream(name: str, stream: io.BufferedReader) -> Iterator[bytes]:
     head = stream.peek(16)[:16]
     blocks = next(blocks for magic, blocks in _COMPRESSIONS.items() if re.match(magic, head))
     try:

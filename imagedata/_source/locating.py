@@ -11,12 +11,11 @@ from fsspec.utils import glob_translate
 from imagedata._errors import SourceError, SourceNotFoundError
 from imagedata._index import paths
 from imagedata._limits import Limits
-from imagedata._source.context import SourceOptions
+from imagedata._source.context import ReadContext
 from imagedata._source.parts import (
     MOST_SHARDS,
     SourcePart,
     drop_unfinished,
-    explain_table_of,
     find_parts,
     is_container_name,
     is_marker,
@@ -26,7 +25,8 @@ from imagedata._source.parts import (
     require_complete,
     sort_by_name,
 )
-from imagedata._storage import Entry, Storage, urls
+from imagedata._source.tables import select_live_parts
+from imagedata._storage import UNKNOWN, Entry, Storage, urls
 
 
 class LocatedSource(NamedTuple):
@@ -55,9 +55,8 @@ def locate_path(storage: Storage, url: str) -> SourcePart:
 
 
 def locate_source(
-    storage: Storage,
+    context: ReadContext,
     sources: Sequence[str],
-    options: SourceOptions,
     list_url: str | None = None,
     *,
     all_splits: bool = False,
@@ -68,7 +67,7 @@ def locate_source(
     memory. A folder with the shards of several splits is refused, unless `all_splits` are wanted.
     """
     name = urls.for_display(sources[0]) + (f" and {len(sources) - 1:,} more" if len(sources) > 1 else "")
-    warnings: list[str] = []
+    storage, options, warnings = context.storage, context.options, list[str]()
     named = [part for url in sources for part in _expand(storage, url, options.limits, warnings)]
     if unfinished := [
         part.entry.url for part in named if is_unfinished(part.entry.url) and not part.entry.is_dir
@@ -78,7 +77,11 @@ def locate_source(
         )
     root = _common_folder([part.entry.url for part in named])
     if all(not part.entry.is_dir and paths.is_image(part.entry.url) for part in named):
-        entries = [part.entry for part in named]
+        # As in a folder's listing, a local file gets no version, since its size and time alone may deceive a cache.
+        is_local = root.startswith("/")
+        entries = [
+            Entry(part.entry.url, False, UNKNOWN, UNKNOWN) if is_local else part.entry for part in named
+        ]
         columns = [[entry.url[len(root) :] for entry in entries], [False] * len(entries)]
         columns += [[entry.size for entry in entries], [entry.stamp for entry in entries]]
         listing = pa.table(columns, ["name", "is_dir", "size", "stamp"])
@@ -96,7 +99,7 @@ def locate_source(
         parts += [each._replace(prefix=own + each.prefix) for each in found]
     if len({part.entry.is_dir for part in parts}) > 1:
         raise SourceError(f"{name}: it mixes folders of images with archives. Open each kind by itself.")
-    return LocatedSource(name, parts, warnings)
+    return LocatedSource(name, select_live_parts(context, parts, sources), warnings)
 
 
 def _expand(storage: Storage, url: str, limits: Limits, warnings: list[str]) -> list[SourcePart]:
@@ -142,8 +145,6 @@ def _glob(storage: Storage, pattern: str, limits: Limits, warnings: list[str]) -
         found = [row for row in found if not row["is_dir"]]
     if not found:
         raise SourceNotFoundError(f"{urls.for_display(pattern)} matches nothing. Check the pattern.")
-    if text := explain_table_of(storage, base, listing):
-        warnings.append(text)
     require_complete(pattern, [row["name"] for row in found], matches)
     return [make_entry(storage, base, row) for row in found]
 

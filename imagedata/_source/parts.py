@@ -17,7 +17,6 @@ from imagedata._limits import Limits
 from imagedata._source.compression import is_compressed
 from imagedata._source.context import SourceOptions
 from imagedata._source.splits import SPLITS
-from imagedata._source.table_folders import explain_table
 from imagedata._storage import UNKNOWN, Entry, Storage, urls
 
 _SHARD_NAME = r"(?i)-[0-9]+-of-[0-9]+$|(^|/)part-[rm]-[0-9]+$"  # as TensorFlow and Hadoop name shards
@@ -95,10 +94,6 @@ def find_parts(
         others = [row for row in others if formats.find_by_suffix(row["name"]) in (None, wanted)]
     if not others:
         raise SourceError(f"{name}: the folder holds no {format} files. Check the path and format=.")
-    if text := explain_table_of(storage, entry.url, listing):
-        if "_delta_log" in folders.to_pylist():
-            raise SourceError(text)
-        warnings.append(text)
     require_complete(entry.url, [row["name"] for row in others], bool)
     if not all_splits:
         _refuse_splits(name, containers)
@@ -109,11 +104,6 @@ def find_parts(
         )
         for row in others
     ]
-
-
-def explain_table_of(storage: Storage, url: str, listing: pa.Table) -> str | None:
-    has_parquet = pc.any(pc.ends_with(listing["name"], ".parquet")).as_py()
-    return explain_table(storage, url, listing["name"].to_pylist()) if has_parquet else None
 
 
 def drop_unfinished(folder: str, rows: list[dict], warnings: list[str]) -> list[dict]:

@@ -22,7 +22,7 @@ from imagedata._formats import File, ImageOptions, Payload, folder, raw
 from imagedata._index import CatalogRow, RowLookup, as_numpy, digest
 from imagedata._source.catalog import Catalog
 from imagedata._source.streams import Stream, Streams
-from imagedata._storage import Bytes, Span, urls
+from imagedata._storage import Bytes, Span, tolerate_chmod, urls
 
 # Errors are returned, so that the samples that were read with a bad one survive.
 Fetched = Bytes | SampleError
@@ -63,6 +63,9 @@ class CatalogReader:
         self._options = ImageOptions(options.limits, field, *layout, is_mask)
         self._most = options.limits.member_bytes
         self._entries = catalog.entries
+        self._checked = (
+            list(map(tolerate_chmod, self._entries)) if catalog.format.has_checksums else self._entries
+        )
         self._format, self._grouped = catalog.format, catalog.format.unpack is not None
         self._direct = not self._grouped and not any(file.compressed for file in catalog.files)
         # What an unpacked row group holds depends on these options, so they are part of its name in the store.
@@ -141,7 +144,7 @@ class CatalogReader:
         return [self._make_span(number, row) for number, row in zip(numbers, rows, strict=True)]
 
     def _make_span(self, number: int, row: CatalogRow) -> Span:
-        entry = self._entries[row.file]
+        entry = self._checked[row.file]
         if self._format.is_loose:
             return folder.make_span(entry.url, self.catalog.names[number], row)
         return entry.span(row.offset, row.length)

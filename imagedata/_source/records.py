@@ -36,6 +36,12 @@ class FieldRoles(NamedTuple):
     image_stored_as: str
 
 
+class FieldValues(NamedTuple):
+    values: pa.Array  # a value or null for each row
+    classes: list[str] | None  # the names that its integers stand for
+    categories: list[str] | None  # all values that it may have, in their stated order
+
+
 class Records:
     def __init__(
         self,
@@ -45,7 +51,7 @@ class Records:
         schemas: Sequence[Sequence[Field]],
         scanner: Scanner,
     ) -> None:
-        self._name, self._format, self._scanner = name, format, scanner
+        self._name, self._scanner = name, scanner
         self._schemas = [{field.name: field for field in schema} for schema in schemas]
         self._shards = [shard for shard in shards if shard.rows]
         self.fields: dict[str, Field] = {}  # of all shards, each as the first that has it describes it
@@ -83,10 +89,6 @@ class Records:
             None if name in self.partitions else next((urls.for_display(s.entry.url) for s in lacking), None)
         )
 
-    def is_nullable(self, name: str) -> bool:
-        """Whether a gap is a null that its writer meant. TFRecord has no nulls."""
-        return not self._format.may_be_empty and not self.shard_without(name)
-
     def current_name(self, name: str) -> str:
         """The name of the field that is stored as `name`, which differs if a sidecar file has renamed it."""
         return next((field.name for field in self.fields.values() if field.stored_as == name), name)
@@ -95,9 +97,12 @@ class Records:
         found = (self._schemas[shard.schema].get(name) for shard in self._shards)
         return list({field.warning for field in found if field and field.warning})
 
-    def read(self, name: str) -> tuple[pa.Array, list[str] | None]:
-        """A field's value or null for each row, and the class names that its integers stand for."""
+    def read(self, name: str) -> FieldValues:
         parts = map_files(lambda shard: self._read_shard(shard, name), self._shards)
+        # Categories count only if all shards state the same ones.
+        categories, *others = map(column_types.categories_of, parts)
+        categories = categories if all(each == categories for each in others) else None
+        parts = list(map(column_types.simplify, parts))
         stated = [
             field.classes if (field := self._schemas[shard.schema].get(name)) else None
             for shard in self._shards
@@ -122,7 +127,7 @@ class Records:
             parts = [column_types.as_labels(part, self._name) for part in parts]
         kind = parts[first].type
         parts = [part if part.type == kind else pa.nulls(len(part), kind) for part in parts]
-        return as_array(pa.chunked_array(parts)), stated[first]
+        return FieldValues(as_array(pa.chunked_array(parts)), stated[first], categories)
 
     def keys(self, name: str | None) -> Iterable[pa.Array]:
         """For each shard, a distinct key for each row: its field's value, or else ``shard#number``."""

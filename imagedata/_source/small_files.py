@@ -1,16 +1,15 @@
 """A file that is read whole, such as a list. It may lie inside an archive, or be compressed."""
 
-import io
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import pyarrow.compute as pc
 
-from imagedata._errors import SourceError, SourceNotFoundError, printable
+from imagedata._errors import SourceNotFoundError, printable
 from imagedata._formats import File
 from imagedata._index import as_scalar
 from imagedata._source.cataloguing import open_catalog
-from imagedata._source.compression import decompress, decompress_stream, is_compressed
+from imagedata._source.compression import unpack_small_file
 from imagedata._source.context import ReadContext
 from imagedata._source.locating import LocatedSource, locate_path
 from imagedata._source.parts import SourcePart
@@ -37,13 +36,12 @@ class SmallFile(NamedTuple):
 
     def blocks(self, context: ReadContext) -> Iterator[bytes]:
         """Its content, piece by piece."""
+        return unpack_small_file(self.name, self._read_stored(context), context.options.limits)
+
+    def _read_stored(self, context: ReadContext) -> Iterator[bytes]:
         if not self.member:
             file = File(context.storage, self.entry, self.entry.url)
-            if _is_compressed(bytes(file.at(0, 16))):
-                yield from decompress(file)
-            else:
-                yield from (bytes(file.at(start, _BLOCK)) for start in range(0, file.size, _BLOCK))
-            return
+            return (bytes(file.at(start, _BLOCK)) for start in range(0, file.size, _BLOCK))
         archive = urls.for_display(self.entry.url)
         catalog = open_catalog(
             context.for_other_source(), LocatedSource(archive, [SourcePart(self.entry)], [])
@@ -51,18 +49,4 @@ class SmallFile(NamedTuple):
         rows = pc.indices_nonzero(pc.equal(catalog.names_in(0), as_scalar(self.member))).to_pylist()
         if not rows:
             raise SourceNotFoundError(f"{archive} holds no file '{printable(self.member)}'. Check the path.")
-        (content,) = CatalogReader(catalog).read_members(rows[-1:])
-        if not _is_compressed(content[:16]):
-            yield content
-            return
-        size, limits = 0, context.options.limits
-        for block in decompress_stream(self.name, io.BufferedReader(io.BytesIO(content))):
-            if (size := size + len(block)) > limits.member_bytes:
-                raise SourceError(
-                    f"{self.name}: {limits.explain_excess('member_bytes', 'it unpacks to more')}"
-                )
-            yield block
-
-
-def _is_compressed(head: bytes) -> bool:
-    return is_compressed(head) and not head.startswith(b"x^")  # zlib may start so, but so may text
+        return CatalogReader(catalog).read_members(rows[-1:])

@@ -5,17 +5,23 @@ from typing import NamedTuple
 
 SPLITS = ("train", "val", "valid", "validation", "test")
 
-_SPLIT = re.compile(r"(.*[\W_])?(train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?)([\W_0-9].*|set)?")
+_WORD = r"(train|val|test)(?:ing|id|idation)?"
+_SPLIT = re.compile(rf"(.*[\W_])?{_WORD}([\W_0-9].*|set)?")
 
 
 class SplitName(NamedTuple):
-    kind: str  # "tra", "val" or "tes"
+    kind: str  # "train", "val" or "test"
     frame: tuple[str, str]  # what stands before and after the word. The splits of one set share it
 
 
 def parse_split(name: str) -> SplitName | None:
     match = _SPLIT.fullmatch(name.casefold())
-    return SplitName(match[2][:3], (match[1] or "", match[3] or "")) if match else None
+    return SplitName(match[2], (match[1] or "", match[3] or "")) if match else None
+
+
+def mask_splits(url: str) -> str:
+    """The URL with a star for each split that it names, which makes it equal for sibling splits."""
+    return re.sub(rf"(?i)(?<![a-z]){_WORD}(set)?(?![a-z])", "*", url)
 
 
 def are_sibling_splits(one: str, other: str) -> bool:

@@ -1,7 +1,7 @@
 """Bytes at a URL. The only layer that knows about connections, forks, retries and deadlines."""
 
 from imagedata._storage.base import Storage
-from imagedata._storage.local import portable_version
+from imagedata._storage.local import portable_version, tolerate_chmod
 from imagedata._storage.router import Router
 from imagedata._storage.spans import TO_END, UNKNOWN, Bytes, Entry, Span, make_changed_error
 
@@ -15,4 +15,5 @@ __all__ = [
     "Storage",
     "make_changed_error",
     "portable_version",
+    "tolerate_chmod",
 ]

@@ -16,6 +16,7 @@ from imagedata._storage.spans import TO_END, UNKNOWN, UNSTAMPED, Entry, Span, ma
 from imagedata._storage.urls import for_display
 
 _FILE_VERSION = operator.itemgetter(0, 1, 2, 5)  # of a span: all but its range
+_TOLERANT = ":tolerant"
 
 
 class LocalStorage:
@@ -93,19 +94,24 @@ def portable_version(entry: Entry) -> list[object] | None:
     return None if entry.stamp == UNSTAMPED else list(entry)
 
 
+def tolerate_chmod(entry: Entry) -> Entry:
+    """The entry for a reader that checks all bytes against checksums, so that chmod, chown and ln need not stop it."""
+    return entry._replace(tag=entry.tag + _TOLERANT) if entry.url.startswith("/") else entry
+
+
 def _tag(info: os.stat_result) -> str:
     return f"{info.st_ino}:{info.st_ctime_ns}:{info.st_mode},{info.st_uid},{info.st_gid},{info.st_nlink}"
 
 
 def _is_replaced(info: os.stat_result, tag: str) -> bool:
-    """Whether a file with the same size and mtime is another one, or was written to, as by ``cp -p``.
+    """Whether a file with the same size and mtime may be another one, or was written to, as by ``cp -p``.
 
-    chmod, chown and ln move the ctime too, and must not stop a job.
+    chmod, chown and ln move the ctime just as a write does, and so may hide one.
     """
-    if not tag or (now := _tag(info)) == tag:
+    if not tag or (now := _tag(info)) == tag.removesuffix(_TOLERANT):
         return False
-    (inode, _, permissions), (old_inode, _, old_permissions) = now.split(":"), tag.split(":")
-    return inode != old_inode or permissions == old_permissions
+    (inode, _, permissions), (old_inode, _, old_permissions, *is_tolerant) = now.split(":"), tag.split(":")
+    return not is_tolerant or inode != old_inode or permissions == old_permissions
 
 
 def _read_fully(descriptor: int, offset: int, length: int) -> bytes:

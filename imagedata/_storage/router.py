@@ -6,8 +6,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from imagedata._call_stack import warn_user
-from imagedata._errors import SourceError
+from imagedata._errors import ArgumentError, SourceError
 from imagedata._stats import Count, Counters
 from imagedata._storage import registry
 from imagedata._storage.aliases import Aliases
@@ -43,10 +42,10 @@ class Router:
             self._has_unused_options = False
         return self._aliases.hide(url)
 
-    def warn_of_unused_options(self, name: str) -> None:
+    def refuse_unused_options(self, name: str) -> None:
         """Call this once all URLs are resolved. `name` is the one that the user probably meant to be remote."""
         if self._has_unused_options:
-            warn_user(
+            raise ArgumentError(
                 f"storage_options has no effect, since {for_display(name)} is a local path. Leave it out, or "
                 "pass a URL such as hdfs:///path."
             )

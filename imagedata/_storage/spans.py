@@ -39,5 +39,6 @@ class Span(NamedTuple):
 def make_changed_error(url: str) -> SourceError:
     """The error for a file that is no longer the version that was opened."""
     return SourceError(
-        f"{for_display(url)} has changed (replaced or deleted) since the dataset was opened. Open it again."
+        f"{for_display(url)} has changed since the dataset was opened: it was replaced, deleted or given other "
+        "permissions. Open it again."
     )

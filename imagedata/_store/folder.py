@@ -2,10 +2,8 @@
 
 import contextlib
 import fcntl
-import glob
 import os
 import secrets
-import shutil
 import stat
 import weakref
 from collections.abc import Callable
@@ -91,8 +89,7 @@ class StoreFolder:
             raise PermissionError(0, f"{self.root} is a link, or belongs to another user")
         os.chmod(self.root, 0o700)
         _make_folder(f"{self.root}/pins")
-        if _make_folder(f"{self.root}/entries"):
-            self._delete_first_layout()
+        _make_folder(f"{self.root}/entries")
 
     def _enter(self, ledger: Ledger) -> None:
         self._drop_pins()
@@ -110,23 +107,10 @@ class StoreFolder:
         if release:
             release()
 
-    def _delete_first_layout(self) -> None:
-        """Release 0.1.0 kept its files in other places, where no limit would reach them any more."""
-        for name in ("shelves", "leases"):
-            shutil.rmtree(f"{self.root}/{name}", ignore_errors=True)
-        for folder in ("indexes", f"unpacked-{os.getuid()}"):
-            for path in glob.glob(f"{glob.escape(self.parent)}/{folder}/imagedata-*"):
-                with contextlib.suppress(OSError):
-                    os.remove(path)
 
-
-def _make_folder(path: str) -> bool:
-    """Make a folder, and return whether it was missing."""
-    try:
+def _make_folder(path: str) -> None:
+    with contextlib.suppress(FileExistsError):
         os.mkdir(path, 0o700)
-    except FileExistsError:
-        return False
-    return True
 
 
 def _unlock(descriptor: int, owner: int) -> None:

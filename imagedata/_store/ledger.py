@@ -17,6 +17,7 @@ import errno
 import os
 import shutil
 import time
+import zlib
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from imagedata._store.locks import is_locked, open_private
 DRAFT = ".draft"
 PIN = ".pin"
 
+_COUNT_BYTES = 12  # a number and its CRC
 _BLOCK = 4096
 _NAME_BYTES = 160  # a name's share of the folders that list it
 _BASE_BYTES = 6 * _BLOCK  # the store's own folders and counters
@@ -57,13 +59,15 @@ class Ledger:
 
     def __init__(self, root: str, limit: float | None, descriptor: int) -> None:
         self._root, self._limit, self._descriptor = root, limit, descriptor
-        self._total = int.from_bytes(os.pread(descriptor, 8, 0))
+        self._total = _parse_count(os.pread(descriptor, _COUNT_BYTES, 0)) or 0
         self._disk = shutil.disk_usage(root)
         self._free = self._disk.free
+        if not self._total:
+            self._recount()
 
     def add(self, cost: int) -> None:
         self._total, self._free = max(self._total + cost, _BASE_BYTES), self._free - cost
-        os.pwrite(self._descriptor, self._total.to_bytes(8), 0)
+        os.pwrite(self._descriptor, _format_count(self._total), 0)
 
     def reserve(self, cost: int, *, required: bool, evict: bool = True) -> None:
         """Count `cost` more bytes, or raise NoRoomError. What is `required` may evict pinned groups."""
@@ -96,7 +100,7 @@ class Ledger:
         """Evict what is a month old, once a day, and what an earlier job with a higher limit has left."""
         swept = f"{self._root}/swept"
         due = not os.path.exists(swept) or time.time() - os.stat(swept).st_mtime > _DAY
-        if due or not self._total or self._total > (self._limit or self._total):
+        if due or self._total > (self._limit or self._total):
             for entry in self._recount():
                 old = time.time() - entry.last_use > _UNUSED_SECONDS
                 if not entry.pinned and (old or self._total > (self._limit or self._total)):
@@ -147,7 +151,7 @@ class Ledger:
             for item in listing:
                 with contextlib.suppress(FileNotFoundError):
                     info, is_group = item.stat(), item.is_dir()
-                    cost = read_number(f"{item.path}/used") if is_group else cost_of(info.st_size)
+                    cost = read_used(item.path) if is_group else cost_of(info.st_size)
                     in_use = is_locked(item.path) if item.name.endswith(DRAFT) else item.name + PIN in pinned
                     entries.append(_StoreEntry(info.st_mtime, item.name, cost, is_group, in_use))
         self._total = _BASE_BYTES + sum(entry.cost for entry in entries)
@@ -173,17 +177,29 @@ def cost_of(size: int) -> int:
     return -(-size // _BLOCK) * _BLOCK + _NAME_BYTES if size else 0
 
 
-def read_number(path: str) -> int:
+def read_used(group: str) -> int:
+    """The bytes that a group holds. If its count is damaged, its files are added up."""
     try:
-        with open(path, "rb", buffering=0) as file:
-            return int.from_bytes(file.read(8))
+        with open(f"{group}/used", "rb", buffering=0) as file:
+            if (count := _parse_count(file.read(_COUNT_BYTES))) is not None:
+                return count
+        with os.scandir(group) as files:
+            return GROUP_BYTES + sum(cost_of(file.stat().st_size) for file in files if file.name != "used")
     except FileNotFoundError:
         return 0
 
 
-def write_number(path: str, number: int) -> None:
-    with open(open_private(path), "wb", buffering=0) as file:
-        file.write(number.to_bytes(8))
+def write_used(group: str, count: int) -> None:
+    with open(open_private(f"{group}/used"), "wb", buffering=0) as file:
+        file.write(_format_count(count))
+
+
+def _format_count(count: int) -> bytes:
+    return count.to_bytes(8) + zlib.crc32(count.to_bytes(8)).to_bytes(4)
+
+
+def _parse_count(stored: bytes) -> int | None:
+    return count if stored == _format_count(count := int.from_bytes(stored[:8])) else None
 
 
 def format_size(count: float) -> str:

@@ -21,8 +21,8 @@ from imagedata._store.ledger import (
     NoRoomError,
     OverLimitError,
     cost_of,
-    read_number,
-    write_number,
+    read_used,
+    write_used,
 )
 from imagedata._store.locks import is_at, locked, open_private
 
@@ -178,7 +178,7 @@ class Store:
         folder = self._path(group)
 
         def append(ledger: Ledger) -> None:
-            used = read_number(f"{folder}/used")
+            used = read_used(folder)
             cost = GROUP_BYTES + cost_of(most)
             # Listing the store is slow. So evict only when the log has grown by 1/256 of the bound, and free as much.
             if bound and (not used or (used + cost) // (step := bound[1] / 256) != used // step):
@@ -186,11 +186,11 @@ class Store:
             ledger.reserve(cost, required=False)
             with contextlib.suppress(FileExistsError):
                 os.mkdir(folder, 0o700)
-            write_number(f"{folder}/used", used + cost)
+            write_used(folder, used + cost)
             with io.FileIO(open_private(f"{folder}/log"), "r+") as log:
                 write(log.fileno(), os.fstat(log.fileno()).st_size)
                 settled = GROUP_BYTES + cost_of(os.fstat(log.fileno()).st_size)
-            write_number(f"{folder}/used", settled)
+            write_used(folder, settled)
             ledger.add(settled - used - cost)
 
         if time.monotonic() >= self._next_append:
@@ -251,7 +251,7 @@ class Store:
 
     def _put(self, ledger: Ledger, key: BlobKey, blob: Blob) -> None:
         group, size = self._path(key[0]), len(blob.data) + 4
-        path, used = f"{group}/{key[1]}", read_number(f"{group}/used")
+        path, used = f"{group}/{key[1]}", read_used(group)
         cost = cost_of(size) + (0 if used else GROUP_BYTES)
         with contextlib.suppress(FileNotFoundError):
             cost -= cost_of(os.stat(path).st_size)  # an older or damaged one, or another process was quicker
@@ -261,7 +261,7 @@ class Store:
             ledger.add(cost)
         with contextlib.suppress(FileExistsError):
             os.mkdir(group, 0o700)
-        write_number(f"{group}/used", max(used + cost, 0))
+        write_used(group, max(used + cost, 0))
         try:
             # Not emptied first: a process may be reading the same bytes from it.
             with open(open_private(path), "wb") as file:
@@ -272,7 +272,7 @@ class Store:
         except OSError:
             with contextlib.suppress(FileNotFoundError):
                 os.remove(path)
-            write_number(f"{group}/used", max(used + cost - cost_of(size), 0))
+            write_used(group, max(used + cost - cost_of(size), 0))
             ledger.add(-cost_of(size))
             raise
 

@@ -75,9 +75,9 @@ def test_cocos_further_fields_go_with_their_boxes(opened):
 
 
 def test_classes_renumber_names_and_name_numbers(opened):
+    assert opened("xml", {}, ["000.png"]).classes == ["blue", "red"]
     for boxes in ("coco.json", "xml"):
         assert opened(boxes, {}, classes=["background", "blue", "red"])[0][1]["labels"].tolist() == [2]
-    assert opened("xml", {}, ["000.png"]).classes == ["blue", "red"]
     named = opened("yolo", {"yolo/classes.txt": b"a\nb\nc\nd\n"})
     assert named.classes[named[1][1]["labels"][0]] == "d"
     with pytest.raises(imagedata.SourceError, match="label 3 is no index into the 2 classes"):

@@ -235,7 +235,7 @@ def test_masks_that_were_not_asked_for_are_pointed_out(tmp_path):
     beside = sets.write_tar(tmp_path / "a.tar", laid_out("{n}.jpg", "{n}.mask.png", count=1))
     classes = sets.write_zip(tmp_path / "a.zip", laid_out("{city}/{n}.png", "{city}/{n}_mask.png"))
     for path, field, count in ((records, "label", 1), (beside, "mask.png", 1), (classes, "mask.png", 4)):
-        with pytest.warns(UserWarning, match=f"mask_field='{field}'"):
+        with pytest.raises((UserWarning, imagedata.SourceError), match=f"mask_field='{field}'"):
             imagedata.open(path)
         assert drawing.has_masks(imagedata.open(path, mask_field=field), range(count))
         assert imagedata.open(path, False).labels is None
@@ -243,7 +243,7 @@ def test_masks_that_were_not_asked_for_are_pointed_out(tmp_path):
     with pytest.raises(imagedata.SourceError, match="mask_field="):
         imagedata.open(records, label_field="label")
     apart = sets.write_folder(tmp_path / "set", laid_out("images/{n}.png", "masks/{n}.png"))
-    with pytest.warns(UserWarning, match="'images', 'masks' are taken for classes.*masks="):
+    with pytest.raises(imagedata.SourceError, match="'images', 'masks' seem to be no classes.*masks="):
         imagedata.open(apart)
     with pytest.raises(imagedata.SourceError, match="masks goes in masks="):
         imagedata.open(apart / "images", apart / "masks")

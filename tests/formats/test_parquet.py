@@ -79,10 +79,7 @@ def test_kinds_of_labels_and_keys(tmp_path):
         imagedata.open(path)
     assert imagedata.open(path, label_field="AGE").labels.tolist() == [1.5, 2]
     assert imagedata.open(path, label_field="box").labels.tolist() == [[1, 2], [3, 4]]
-    with pytest.warns(UserWarning, match="record 1: it has no label in 'n'.*missing_label=.*its label is -1"):
-        assert imagedata.open(path, label_field="n").labels.tolist() == [3, -1]
-    with pytest.raises(imagedata.SourceError, match="record 1: it has no label"):
-        imagedata.open(path, label_field="n", missing_label="error")
+    assert imagedata.open(path, label_field="n", missing_label=-1).labels.tolist() == [3, -1]
     dataset = imagedata.open(path, label_field=[])
     assert (dataset.labels, sets.keys(dataset)) == (None, ["u", "u#2"])
     with pytest.raises(imagedata.SampleError, match="u#2: the image is empty"):
@@ -122,11 +119,10 @@ def test_made_up_keys_hold_the_partition_and_stated_ones_match_as_written(tmp_pa
     assert sets.is_sample(imagedata.open(path, ["./a.png"])[0][0], 1)
 
 
-def test_a_delta_table_is_refused(tmp_path):
-    written(tmp_path / "0.parquet", {"image": [sets.png(0)]})
-    (tmp_path / "_delta_log").mkdir()
-    with pytest.raises(imagedata.SourceError, match="Delta table"):
-        imagedata.open(tmp_path)
+def test_a_label_column_that_is_all_null_gives_no_labels(tmp_path):
+    path = written(tmp_path / "a", {"image": [sets.png(0)], "label": pa.nulls(1, pa.int64())})
+    with pytest.warns(UserWarning, match="'label' is empty"):
+        assert imagedata.open(path).labels is None
 
 
 def test_parts_with_different_kinds_of_labels_are_refused(tmp_path):
@@ -176,3 +172,15 @@ def test_a_raw_shape_mends_a_stored_one_that_does_not_fit(tmp_path):
         tmp_path / "a", {"image": [sets.pixels(0).tobytes()], "height": [6], "width": [8], "depth": [1]}
     )
     assert sets.is_sample(imagedata.open(path, raw_shape=(6, 8, 3))[0][0], 0)
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2), (1, 0, 2), (2, 1, 0), (2, 0, 1)])
+def test_a_tensor_is_the_array_that_it_was_made_from(tmp_path, axes):
+    stored = np.stack([sets.pixels(0), sets.pixels(1)])
+    given = stored.transpose(0, *(axis + 1 for axis in axes))
+    points = np.arange(12).reshape(2, 3, 2).transpose(0, 2, 1)
+    columns = map(pa.FixedShapeTensorArray.from_numpy_ndarray, (given, points))
+    pq.write_table(pa.table(list(columns), ["image", "points"]), tmp_path / "a.parquet")
+    dataset = imagedata.open(tmp_path / "a.parquet", False)
+    assert np.array_equal(dataset[1][0], given[1] if axes[0] == 2 else given[1].transpose(2, 0, 1))
+    assert np.array_equal(dataset.column("points"), points)

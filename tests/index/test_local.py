@@ -66,6 +66,21 @@ def test_another_host_may_hold_its_own_copy_of_the_zip(tmp_path, monkeypatch):
     assert sets.is_sample(pickle.loads(pickled)[7][0], 7)
 
 
+@pytest.mark.parametrize("name", ["a.tar", "a.tfrecord", "a.parquet"])
+def test_another_host_notices_other_pixels_under_the_same_names(tmp_path, monkeypatch, name):
+    def write(number):
+        imagedata.pack([sets.encoded(sets.pixels(number), "BMP")], tmp_path / name, overwrite=True)
+        os.utime(tmp_path / name, (1000, 1000))
+
+    write(0)
+    pickled = pickle.dumps(imagedata.open(tmp_path / name))
+    monkeypatch.setattr(socket, "gethostname", lambda: "another")
+    assert sets.is_sample(pickle.loads(pickled)[0][0], 0)
+    write(1)
+    with pytest.raises(imagedata.SourceError, match="changed"):
+        pickle.loads(pickled)[0]
+
+
 def test_without_a_writable_cache_folder_it_works_and_says_so(tmp_path, monkeypatch, caplog):
     path = sets.write_zip(tmp_path / "a.zip", sets.tree())
     monkeypatch.setenv("IMAGEDATA_CACHE_DIR", str(path / "below a file"))

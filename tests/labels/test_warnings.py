@@ -1,4 +1,4 @@
-"""A doubtful guess and an unused option each get a warning, whose remedy ends it and gives the right answer."""
+"""A doubtful guess gets a warning, and a wrong one or an unused option an error. The remedy gives the right answer."""
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -41,14 +41,9 @@ def test_ordinary_classes_open_without_complaint(holding, names):
             "second copy.*adding /small",
             "small",
         ),
-        (
-            ["seg_test/1.png", *(f"seg_train/{name}" for name in PETS)],
-            "look like splits.*adding /seg_train",
-            "seg_train",
-        ),
     ],
 )
-def test_folders_that_look_like_copies_or_splits(holding, names, told, inner):
+def test_folders_that_look_like_copies(holding, names, told, inner):
     path = holding(*names)
     with pytest.warns(UserWarning, match=told):
         classes = imagedata.open(path).classes
@@ -105,7 +100,9 @@ def test_several_labels_in_a_cell(tmp_path, names):
     (tmp_path / "list").write_text(
         "file\tlabel\n" + "".join(f"{n}.png\t{name}\n" for n, name in enumerate(names))
     )
-    with pytest.warns(UserWarning, match=f'label_separator="[{names[0][1]}]"'):
+    with pytest.raises(
+        imagedata.SourceError, match=f'label_separator="[{names[0][1]}]".*(classes|label_dtype)='
+    ):
         imagedata.open(path, tmp_path / "list")
     assert imagedata.open(path, tmp_path / "list", label_separator=names[0][1]).labels.ndim == 2
     assert imagedata.open(path, tmp_path / "list", classes=names).labels.tolist() == list(range(len(names)))
@@ -116,7 +113,6 @@ def test_several_labels_in_a_cell(tmp_path, names):
     [
         (None, {"label_field": "nonsense"}),
         (None, {"label_field": 2}),
-        (None, {"label_field": []}),
         (None, {"image_field": "nonsense"}),
         (None, {"key_field": "id"}),
         (None, {"raw_shape": (6, 8, 3)}),
@@ -132,9 +128,27 @@ def test_several_labels_in_a_cell(tmp_path, names):
 )
 def test_no_option_is_ignored_in_silence(tmp_path, labels, option):
     path = sets.write_folder(tmp_path, sets.named(*PETS))
-    with pytest.warns(UserWarning, match=f"{next(iter(option))}=.*no effect"):
-        dataset = imagedata.open(path, labels, **option)
-    assert [label for _, label in dataset] == [label for _, label in imagedata.open(path, labels)]
+    with pytest.raises(imagedata.Error, match=f"{next(iter(option))}=.*no (effect|field)"):
+        imagedata.open(path, labels, **option)
+
+
+def test_an_empty_label_field_gives_no_labels(holding):
+    assert imagedata.open(holding(*PETS), label_field=[]).labels is None
+
+
+@pytest.mark.parametrize("option", [{}, {"label_field": "label"}])
+def test_side_files_that_all_fail_to_parse_are_named(container, option):
+    path = container(sets.named("a.png") | {"a.json": b"{'label': 4}"})
+    with pytest.raises(imagedata.SourceError, match="a.json cannot be read"):
+        imagedata.open(path, **option)
+    assert imagedata.open(path, False).labels is None
+
+
+def test_images_and_masks_are_no_classes(holding):
+    path = holding("images/1.png", "masks/1.png")
+    with pytest.raises(imagedata.SourceError, match='masks=.*label_field="folder"'):
+        imagedata.open(path)
+    assert imagedata.open(path, label_field="folder").classes == ["images", "masks"]
 
 
 @pytest.mark.parametrize(
@@ -145,6 +159,8 @@ def test_no_option_is_ignored_in_silence(tmp_path, labels, option):
         {"missing_label": None},
         {"label_separator": ""},
         {"labels": True},
+        {"index": "elsewhere"},
+        {"storage_options": {"user": "me"}},
     ],
 )
 def test_options_that_make_no_sense_are_refused(tmp_path, options):
@@ -160,15 +176,15 @@ def test_names_that_are_spelt_nearly_alike(holding, other):
     assert imagedata.open(path, pairs, classes=["cat", other]).labels.tolist() == [0, 1]
 
 
-def test_a_packed_tar_has_its_labels_whatever_member_is_named(tmp_path):
+def test_a_packed_tar_has_only_its_own_fields(tmp_path):
     imagedata.pack([sets.png(0)], tmp_path / "a.tar", labels=[7])
-    with pytest.warns(UserWarning, match="label_field= has no effect"):
-        assert imagedata.open(tmp_path / "a.tar", label_field="cls")[0][1] == 7
+    with pytest.raises(imagedata.SourceError, match="label_field='lable' names no field.*'label'"):
+        imagedata.open(tmp_path / "a.tar", label_field="lable")
 
 
 def test_classes_do_not_apply_to_text(holding):
-    with pytest.warns(UserWarning, match="classes= has no effect"):
-        assert imagedata.open(holding(*PETS), [(PETS[0], "x")], classes=["y"], label_dtype=str)[0][1] == "x"
+    with pytest.raises(ValueError, match="classes= has no effect"):
+        imagedata.open(holding(*PETS), [(PETS[0], "x")], classes=["y"], label_dtype=str)
 
 
 def test_folder_means_a_real_column_where_there_is_one(holding):
@@ -224,5 +240,5 @@ def test_the_example_for_a_path_that_is_not_found_is_an_image(container):
 @pytest.mark.parametrize("option", [{"raw_shape": (8, 6, 3)}, {"raw_dtype": "uint16"}])
 def test_a_raw_layout_does_not_apply_to_encoded_records(tmp_path, name, option):
     imagedata.pack([sets.png(0)], tmp_path / name)
-    with pytest.warns(UserWarning, match=f"{next(iter(option))}=.*no effect"):
-        assert sets.is_sample(imagedata.open(tmp_path / name, **option)[0][0], 0)
+    with pytest.raises(ValueError, match=f"{next(iter(option))}=.*no effect"):
+        imagedata.open(tmp_path / name, **option)

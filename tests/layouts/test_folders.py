@@ -92,10 +92,13 @@ def test_a_siblings_wrapping_folder_adds_no_class(holding):
         ("d/train/1.png", "d/test/1.png"),
         [f"{split}/{name}/1.png" for split in ("Training", "seg_test") for name in "ab"],
         ("train/a/1.png", "train/b/1.png", "extra/1.png"),
+        ("seg_test/1.png", "seg_train/a/1.png", "seg_train/b/1.png"),
     ],
 )
 def test_the_parent_of_splits_is_refused(holding, names):
-    with pytest.raises(imagedata.SourceError, match=r"holds splits.*adding /(d/test|train|Training)"):
+    with pytest.raises(
+        imagedata.SourceError, match=r"holds splits.*adding /(d/test|train|Training|seg_train)"
+    ):
         imagedata.open(holding(*names))
 
 

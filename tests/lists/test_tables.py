@@ -1,16 +1,23 @@
 """Any table is a list, and gives what the same rows give as CSV."""
 
+import gzip
 import json
 import pickle
 import shutil
+import tracemalloc
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import imagedata
+from imagedata._index import as_arrow
+from imagedata._labels import list_cells
 from tests import sets
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -198,3 +205,97 @@ def test_paths_in_the_index_are_not_passed_over_for_labels_that_fit_as_ids(holdi
 def test_a_table_of_many_small_chunks_travels_compressed(holding):
     table = pa.concat_tables([pa.table({"path": ["a.png"], "label": [1]})] * 2000)
     assert len(pickle.dumps(imagedata.open(holding("a.png"), table))) < 10_000
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("categories", [["small", "unused", "large"], [30, 20, 10]])
+def test_the_categories_of_a_categorical_are_the_classes(tmp_path, source, cache_folder, categories):
+    import pandas
+
+    label = pandas.Categorical.from_codes([2, 0, 2], categories)
+    frame = pandas.DataFrame({"scan": ROWS["scan"], "label": label})
+    calls = [(source, frame), (source, pa.table(frame))]
+    if isinstance(categories[0], str):  # Parquet keeps only categories that are text
+        frame.to_parquet(tmp_path / "list", row_group_size=1)
+        frame.assign(image=sets.png(0)).to_parquet(tmp_path / "set.parquet", row_group_size=1)
+        calls += [(source, tmp_path / "list"), (tmp_path / "set.parquet",)]
+    for call in calls:
+        pickled = pickle.dumps(imagedata.open(*call))
+        shutil.rmtree(cache_folder)
+        dataset = pickle.loads(pickled)
+        assert (dataset.classes, dataset.labels.tolist()) == (list(map(str, categories)), [2, 0, 2])
+        assert imagedata.open(*call, label_field=[]).column("label").tolist() == list(label)
+    assert imagedata.open(source, frame[1:2]).labels.tolist() == [0]
+    assert imagedata.open(source, frame, classes=categories[::-1]).labels.tolist() == [0, 2, 0]
+
+
+@pytest.mark.frameworks
+def test_a_dictionary_that_only_saves_space_states_no_order(tmp_path, source):
+    import pandas
+
+    pandas.DataFrame(ROWS).astype({"label": "category"}).to_parquet(tmp_path / "list", use_dictionary=False)
+    table = pa.table(ROWS | {"label": pa.array(ROWS["label"]).dictionary_encode()})
+    for labels in (tmp_path / "list", table):
+        assert imagedata.open(source, labels).classes == ["cat", "dog"]
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("form", [list, tuple, np.array, lambda cell: list(np.array(cell))])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [[1, 1, 0], [0, 1, 0], [0, 0, 1]],
+        [[0.5, -1e-3], [2.0, 3.0], [0.0, 1e3]],
+        [[True, False]] * 3,
+        [list(range(60))] * 3,
+        [["cup", 'it\'s, "é"\n'], ["cup"], ["1"]],
+    ],
+)
+def test_lists_that_pandas_wrote_as_text_give_what_the_frame_gives(tmp_path, source, cells, form):
+    import pandas
+
+    frame = pandas.DataFrame({"scan": ROWS["scan"], "label": list(map(form, cells))})
+    frame.to_csv(tmp_path / "list.csv")
+    expected = imagedata.open(source, frame)
+    for labels in (tmp_path / "list.csv", pandas.read_csv(tmp_path / "list.csv")):
+        dataset = imagedata.open(source, labels)
+        assert (dataset.classes, dataset.labels.tolist()) == (expected.classes, expected.labels.tolist())
+        assert dataset.labels.ndim == 2
+
+
+@given(st.lists(st.lists(st.text(min_size=1), max_size=3), min_size=1, max_size=3))
+def test_any_list_of_names_reads_back(cells):
+    assert list_cells.parse(as_arrow(list(map(str, cells))), (), str).to_pylist() == cells
+
+
+@pytest.mark.parametrize("cell", ["[0 1 ... 9]", "[[1, 2], [3, 4]]", "['a', 1]", "['a', __import__('os')]"])
+def test_a_list_that_was_not_written_whole_is_refused(source, cell):
+    with pytest.raises(imagedata.SourceError, match=r"labels\[0\].*label_dtype=str"):
+        imagedata.open(source, [("a.png", cell)])
+    assert imagedata.open(source, [("a.png", cell)], label_dtype=str)[0][1] == cell
+
+
+def test_names_in_brackets_stay_names(source):
+    names = ["(1)", "[]", "[unknown]"]
+    assert imagedata.open(source, list(zip(ROWS["scan"], names, strict=True))).classes == names
+
+
+@pytest.mark.parametrize("labels", [[1, None], ["cat", None], ["cat", ""], [0.5, float("nan")]])
+def test_a_gap_in_pairs_or_records_is_an_error(tmp_path, source, labels):
+    pq.write_table(pa.table({"image": [sets.png(0)] * 2, "label": labels}), tmp_path / "set.parquet")
+    for call in ((source, list(zip(ROWS["scan"], labels, strict=False))), (tmp_path / "set.parquet",)):
+        with pytest.raises(imagedata.SourceError, match="has no label in 'label'.*missing_label="):
+            imagedata.open(*call)
+        assert imagedata.open(*call, missing_label=-1).labels[1] == -1
+
+
+@pytest.mark.parametrize("option", ["labels", "boxes"])
+def test_a_file_that_unpacks_to_too_much_is_refused_before_it_is_kept(tmp_path, source, option):
+    (tmp_path / "a.json.gz").write_bytes(gzip.compress(b"[" + b" " * (1 << 24)) * 512)
+    tracemalloc.start()
+    try:
+        with pytest.raises(imagedata.SourceError, match="a.json.gz.*member_bytes"):
+            imagedata.open(source, **{option: tmp_path / "a.json.gz"}, limits={"member_bytes": 1 << 27})
+        assert tracemalloc.get_traced_memory()[1] < 1 << 26
+    finally:
+        tracemalloc.stop()

@@ -1,7 +1,8 @@
-"""Web servers that refuse requests."""
+"""Web servers that refuse requests, or answer them in unusual ways."""
 
 import email.utils
 import http.server
+import itertools
 import re
 import threading
 import time
@@ -25,7 +26,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.server.times.append(time.monotonic())
             refusal = self.server.refuse()
         start, last = map(int, re.findall(r"\d+", self.headers["Range"]))
-        served = {"Content-Range": f"bytes {start}-{last}/{len(data)}", "ETag": '"1"'}
+        last = min(last, start + self.server.most - 1)
+        served = {"Content-Range": f"bytes {start}-{last}/{len(data)}", "ETag": next(self.server.etags)}
         status, headers, body = refusal or (206, served, data[start : last + 1])
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(body)}).items():
@@ -43,6 +45,7 @@ def server(tmp_path):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.socket.listen(128)
         server.data, server.times = write_zip(tmp_path / "set.zip").read_bytes(), []
+        server.most, server.etags = len(server.data), itertools.repeat('"1"')
         server.lock, server.refuse = threading.Lock(), lambda: None
         server.url = f"http://127.0.0.1:{server.server_port}/set.zip"
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
@@ -114,3 +117,12 @@ def test_a_403_keeps_the_servers_reason_without_the_signature(server, body):
     with pytest.raises(PermissionError, match="HTTP 403.*Request has expired.*sign it again") as caught:
         opened(f"{server.url}?sig=hush%2Fsignature")
     assert "hush" not in str(caught.value) and "\x1b" not in str(caught.value)
+
+
+def test_short_ranges_and_other_spellings_of_an_etag_are_read(server):
+    server.most, server.etags = 3000, itertools.cycle(['"1"', 'W/"1"', "1"])
+    with opened(server.url) as dataset:
+        check_all(dataset)
+        server.etags = itertools.repeat('W/"2"')
+        with pytest.raises(imagedata.SourceError, match="has changed"):
+            dataset[0]

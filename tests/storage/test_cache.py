@@ -179,7 +179,7 @@ def test_a_full_disk_is_warned_about_once(source, cache, monkeypatch, caplog):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     reader = Reader(source, cache)
-    monkeypatch.setattr(store, "write_number", no_space)
+    monkeypatch.setattr(store, "write_used", no_space)
     assert [reader.epoch(), reader.epoch()] == [0, 0]
     assert caplog.text.count("No space left") == 1
 

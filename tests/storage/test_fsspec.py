@@ -4,6 +4,7 @@ import logging
 import uuid
 from pathlib import Path
 
+import hdfs_native
 import psutil
 import pytest
 
@@ -11,7 +12,9 @@ import imagedata
 from imagedata._stats import Counters
 from imagedata._storage import TO_END, UNKNOWN, Router, Span
 from imagedata._storage.aliases import Aliases
+from imagedata._storage.drivers.any_fsspec import status_of
 from imagedata._storage.drivers.redaction import redact
+from tests import sets
 from tests.cluster.web import running_http
 from tests.storage.jobs import Job, check, check_all, files, opened, write_zip
 
@@ -112,3 +115,30 @@ def test_one_read_may_span_several_storages_each_with_its_own_options(s3, hdfs, 
     parts = router.read([Span(url, UNKNOWN, UNKNOWN, 0, TO_END) for url in (in_s3, local, in_hdfs, in_s3)])
     router.close()
     assert parts == [b"s3", b"local", b"hdfs", b"s3"]
+
+
+def test_an_etag_is_one_version_whether_it_is_quoted_or_bare():
+    first, *others = (
+        status_of({"type": "file", "size": 1, "etag": etag}) for etag in ('"0x8D"', "0x8D", "0x8E")
+    )
+    assert [first == other for other in others] == [True, False]
+
+
+@pytest.mark.cluster
+def test_webhdfs_notices_a_file_that_was_put_with_the_old_size_and_time(hdfs, tmp_path):
+    def put(number):
+        image = sets.encoded(sets.pixels(number), "BMP")
+        with hdfs.client().create("/same-time.tar", hdfs_native.WriteOptions(overwrite=True)) as file:
+            file.write(sets.write_tar(tmp_path / "a.tar", {"a.bmp": image}).read_bytes())
+        hdfs.client().set_times("/same-time.tar", 1000, 1000)
+
+    url = f"webhdfs://{hdfs.host}:{hdfs.http_ports[0]}/same-time.tar"
+    call = {"source": url, "storage_options": {"user": hdfs.user}}
+    put(0)
+    with imagedata.open(**call) as running, imagedata.open(**call, cache=tmp_path / "cache") as cached:
+        assert sets.is_sample(cached[0][0], 0)
+        put(1)
+        with pytest.raises(imagedata.SourceError, match="has changed"):
+            running[0]
+    with imagedata.open(**call, cache=tmp_path / "cache") as later:
+        assert sets.is_sample(later[0][0], 1)

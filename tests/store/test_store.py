@@ -19,6 +19,7 @@ from PIL import Image
 import imagedata
 from imagedata._source import compression, copy_files
 from imagedata._store import Blob, OverLimitError, Store
+from tests import sets
 
 COUNT = 12
 SET_BYTES = COUNT * 30_000
@@ -192,7 +193,9 @@ def test_the_folder_may_be_deleted_at_any_moment(tmp_path, cache, name):
         deleter.join()
 
 
-@pytest.mark.parametrize("how", [os.replace, shutil.copyfile])
+@pytest.mark.parametrize(
+    "how", [os.replace, shutil.copyfile, lambda new, old: shutil.copyfile(new, old).chmod(0o400)]
+)
 def test_a_tar_replaced_with_the_same_size_and_time_is_noticed(tmp_path, cache, how):
     before = (path := write(tmp_path / "set.tar")).stat()
     dataset = opened(path)
@@ -206,11 +209,21 @@ def test_a_tar_replaced_with_the_same_size_and_time_is_noticed(tmp_path, cache, 
 
 
 @pytest.mark.parametrize("touch", [lambda path: path.chmod(0o400), lambda path: os.link(path, f"{path}2")])
-def test_chmod_and_ln_do_not_stop_a_job(tmp_path, touch):
-    dataset = opened(path := write(tmp_path / "set.tar"))
+def test_chmod_and_ln_do_not_stop_a_job_whose_samples_have_checksums(tmp_path, touch):
+    dataset = opened(path := sets.write_zip(tmp_path / "set.zip", sets.tree()))
     time.sleep(0.02)
     touch(path)
-    check(dataset)
+    assert sets.is_sample(dataset[3][0], 3)
+
+
+def test_a_cache_notices_a_replaced_file_that_a_glob_names(tmp_path, cache):
+    before = {file: file.stat() for file in write(tmp_path / "set").rglob("*.bmp")}
+    check(opened(tmp_path / "set/cat/*.bmp", cache=cache))
+    time.sleep(0.02)
+    write(tmp_path / "set", 50)
+    for file, old in before.items():
+        os.utime(file, ns=(old.st_atime_ns, old.st_mtime_ns))
+    check(opened(tmp_path / "set/cat/*.bmp", cache=cache), 50)
 
 
 @pytest.mark.parametrize("name", ["set.tar", "set.tgz", "set.parquet"])
@@ -268,15 +281,23 @@ def test_one_of_many_writes_a_file_and_the_next_takes_over_from_one_that_died(ca
     assert disk_use(cache) < 100_000
 
 
-def test_what_the_first_release_left_is_removed(cache):
-    old = [f"imagedata-{os.getuid()}/shelves/a/0+1", f"unpacked-{os.getuid()}/imagedata-a-all.bin"]
-    for name in [*old, "indexes/imagedata-3-a.arrow", "indexes/not ours"]:
-        (cache / name).parent.mkdir(parents=True, exist_ok=True)
-        (cache / name).write_bytes(b"old")
-    Store(cache).close()
-    assert [path.name for path in cache.rglob("*") if path.is_file() and path.read_bytes() == b"old"] == [
-        "not ours"
-    ]
+@pytest.mark.parametrize("name", ["used", "total"])
+@pytest.mark.parametrize("damage", [b"\xff" * 8, b"\x7f" * 12, b""])
+def test_a_damaged_count_is_rebuilt(tmp_path, cache, name, damage):
+    with opened(path := write(tmp_path / "set.tar"), cache=cache) as dataset:
+        dataset[0]
+    (count,) = cache.rglob(name)
+    count.write_bytes(damage)
+    dataset = opened(path, cache=cache)
+    assert check(dataset) and not check(dataset)
+    assert SET_BYTES < int.from_bytes(count.read_bytes()[:8]) < 2 * SET_BYTES
+
+
+@pytest.mark.parametrize("value", [True, False, "ram", "disk", "", "hdfs:///cache"])
+def test_cache_takes_only_a_local_folder(tmp_path, monkeypatch, value):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(imagedata.Error, match="cache= takes the path of a folder"):
+        opened(write(tmp_path / "set.tar"), cache=value)
 
 
 @given(st.lists(st.sampled_from([0, 1, 100, 8191, 8192, 8193, 20_000]), max_size=4), st.data())

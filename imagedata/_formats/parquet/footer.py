@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from imagedata._errors import Error, printable
+from imagedata._formats import column_types
 from imagedata._formats.file import File
 from imagedata._storage import Entry
 
@@ -31,6 +32,21 @@ def open_parquet(file: File) -> Iterator[Any]:
         raise
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise file.error(f"the Parquet file is damaged ({printable(str(error))}). Copy it again.") from None
+
+
+def read_columns(parquet: Any, names: list[str]) -> pa.Table:
+    """Columns of a ParquetFile. One is a dictionary only if the file holds the categories that pandas gave it."""
+    table, footer = parquet.read(names, use_threads=False), parquet.metadata
+    table.validate(full=True)
+    # Without a dictionary page, pyarrow makes categories up from the values in the order in which they come.
+    chunks = map(footer.row_group(0).column, range(footer.num_columns))
+    lost = {chunk.path_in_schema for chunk in chunks if not chunk.has_dictionary_page}
+    columns = [column_types.read_column(table, position) for position in range(table.num_columns)]
+    each = zip(table.column_names, columns, strict=True)
+    return pa.table(
+        [column_types.simplify(column) if name in lost else column for name, column in each],
+        table.column_names,
+    )
 
 
 def _read_footer(file: File) -> Any:

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from imagedata._errors import SampleError, printable
-from imagedata._formats import field_names, raw
+from imagedata._formats import column_types, field_names, raw
 from imagedata._formats.base import ImageOptions, Payload
 from imagedata._formats.file import File
 from imagedata._formats.parquet.footer import open_parquet
@@ -35,12 +36,16 @@ def unpack(file: File, group: int, options: ImageOptions) -> Iterator[bytes]:
             ),
         ]
         for batch in parquet.iter_batches(32, [group], columns, use_threads=False):
-            shape = getattr(batch.schema.field(image).type, "shape", None)  # of Arrow's tensor type
+            kind = batch.schema.field(image).type
             for record in batch.to_pylist():
                 try:
-                    yield _IMAGE + _read_image(
-                        record.pop(image), record | ({"shape": shape} if shape else {}), options
-                    )
+                    value = record.pop(image)
+                    if value and isinstance(kind, pa.FixedShapeTensorType) and len(kind.shape) > 1:
+                        # A permutation without one meaning can only turn HWC into CHW or back, which is one picture.
+                        value = np.reshape(value, kind.shape).transpose(
+                            column_types.find_tensor_axes(kind) or range(len(kind.shape))
+                        )
+                    yield _IMAGE + _read_image(value, record, options)
                 except SampleError as error:
                     yield _ERROR + str(error).encode()
 
@@ -63,7 +68,7 @@ def _read_image(value: Any, record: dict[str, Any], options: ImageOptions) -> by
             raise SampleError(
                 "the row holds only the image's path. Write the set again with the bytes in it."
             )
-    if isinstance(value, list):
+    if isinstance(value, list | np.ndarray):
         try:
             array = np.array(value, options.raw_dtype)
         except (ValueError, TypeError, OverflowError):

@@ -8,7 +8,7 @@ import pyarrow as pa
 from imagedata._formats import column_types, field_names, manifest
 from imagedata._formats.base import Field, Scan, ScanOptions
 from imagedata._formats.file import File
-from imagedata._formats.parquet.footer import open_parquet
+from imagedata._formats.parquet.footer import open_parquet, read_columns
 from imagedata._index import as_array, make_rows_table
 
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
@@ -37,10 +37,9 @@ def scan(file: File, options: ScanOptions) -> Scan:
 
 def read_field(file: File, field: Field, options: ScanOptions) -> pa.Array:
     with open_parquet(file) as parquet:
-        column = parquet.read([field.name], use_threads=False).column(0)
-        column = column if field.name in parquet.schema_arrow.names else column.flatten()[0]
-        column.validate(full=True)
-        return column_types.simplify(as_array(column))
+        column = read_columns(parquet, [field.name]).column(0)
+        is_inner = field.name not in parquet.schema_arrow.names
+        return column_types.simplify(as_array(column.flatten()[0])) if is_inner else as_array(column)
 
 
 def fields_of(file: File, schema: pa.Schema) -> list[Field]:

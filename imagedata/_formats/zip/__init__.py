@@ -25,4 +25,5 @@ FORMAT = Format(
     extract=extract,
     write=write,
     is_archive=True,
+    has_checksums=True,
 )

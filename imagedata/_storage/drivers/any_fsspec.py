@@ -160,10 +160,16 @@ def stamp_of(evidence: object) -> int:
     """A positive int64 for an ETag or a time in any form."""
     if evidence is None:
         return UNSTAMPED
-    return int.from_bytes(hashlib.blake2b(str(evidence).encode(), digest_size=8).digest()) >> 1 | 1
+    # One server may give an ETag quoted or bare, and marked as weak or not.
+    text = str(evidence).removeprefix("W/").strip('"')
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) >> 1 | 1
 
 
 def status_of(info: Mapping[str, Any]) -> Status:
     fields = {name.lower(): value for name, value in info.items()}
     evidence = next((fields[name] for name in _STAMPS if fields.get(name)), None)
+    if (
+        evidence and "fileid" in fields
+    ):  # WebHDFS numbers its files, which shows one that was put with the old time
+        evidence = evidence, fields["fileid"]
     return info["type"] == "directory", int(info.get("size") or 0), stamp_of(evidence)

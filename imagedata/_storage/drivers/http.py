@@ -53,27 +53,14 @@ class Http(Driver):
 
     def open(self, url: str, version: Version | None) -> RangeReader:
         def read(offset: int, length: int | None) -> Bytes:
-            async def body(reply: Any) -> Bytes | None:
-                if reply.content_type == "text/html" and not is_file:
-                    return None
-                found = _parse_version(reply)
-                if version and found != version:
-                    raise make_changed_error(url)
-                if reply.status == 416:
-                    return b""
-                end = found.size if length is None else min(offset + length, found.size)
-                if reply.status == 206:
-                    if not reply.headers.get("Content-Range", "").startswith(f"bytes {offset}-{end - 1}/"):
-                        _raise_no_range_support(url)
-                elif offset or end != found.size:  # a whole file will do where that is what is wanted
-                    _raise_no_range_support(url)
-                return (await reply.read())[:length]
-
-            wanted, is_file = f"{offset}-{'' if length is None else offset + length - 1}", version is not None
-            while (data := b"" if length == 0 else self._get(url, wanted, body)) is None:
-                if not (is_file := not self.stat(url)[0]):
-                    raise IsADirectoryError
-            return data
+            parts, expected = list[bytes](), version
+            while length != 0:  # a server may send less than was asked for
+                data, expected = self._read_range(url, expected, offset, length)
+                parts.append(data)
+                offset, length = offset + len(data), None if length is None else length - len(data)
+                if not data or offset >= expected.size:
+                    break
+            return b"".join(parts)
 
         return read
 
@@ -94,6 +81,36 @@ class Http(Driver):
                 f"{for_display(url)}: permission denied ({self.cause(error)}). If the URL is signed, sign it again."
             )
         return super().explain(url, error)
+
+    def _read_range(
+        self, url: str, version: Version | None, offset: int, length: int | None
+    ) -> tuple[bytes, Version]:
+        """What one reply holds of a range, and the version that it is from."""
+
+        async def body(reply: Any) -> tuple[bytes, Version] | None:
+            if reply.content_type == "text/html" and not is_file:
+                return None
+            found = _parse_version(reply)
+            if version and found != version:
+                raise make_changed_error(url)
+            if reply.status == 416:
+                return b"", found
+            if reply.status == 206:
+                is_wanted = (
+                    reply.headers.get("Content-Range", "").startswith(f"bytes {offset}-")
+                    and found.size != UNKNOWN
+                )
+            else:  # a whole file will do where that is what is wanted
+                is_wanted = not offset and (length is None or length >= found.size)
+            if not is_wanted:
+                _raise_no_range_support(url)
+            return (await reply.read())[:length], found
+
+        wanted, is_file = f"{offset}-{'' if length is None else offset + length - 1}", version is not None
+        while (answer := self._get(url, wanted, body)) is None:
+            if not (is_file := not self.stat(url)[0]):
+                raise IsADirectoryError
+        return answer
 
     def _index_page(self, url: str) -> tuple[str, str]:
         """The text of a folder's page, and the address that its links start from."""
