@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
-from imagedata._errors import ArgumentError
+from imagedata._errors import ArgumentError, SampleError, SourceError
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,15 @@ class Limits:
             if not isinstance(value, int) or value < 1:
                 raise ArgumentError(f"limits[{name!r}] must be a positive integer, not {value!r}")
         return cls(**(changes or {}))
+
+    def check(self, name: str, amount: int, found: str, where: str | None = None) -> None:
+        """Raise if `amount` is over a limit: a SourceError about `where`, or without that a SampleError.
+
+        `found` is a phrase with a place for the amount, such as "it has {:,} rows".
+        """
+        if amount > getattr(self, name):
+            text = self.explain_excess(name, found.format(amount))
+            raise SampleError(text) if where is None else SourceError(f"{where}: {text}")
 
     def explain_excess(self, name: str, found: str) -> str:
         """The message for an exceeded limit, with its remedy. `found` is a phrase such as "it has 9 pixels"."""

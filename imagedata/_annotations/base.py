@@ -65,9 +65,7 @@ class TargetSource(Protocol):
     def pair_with_samples(
         self, images: Catalog, table: SampleTable, rules: LabelRules, is_listed: bool
     ) -> PairedTargets:
-        """Find each sample's mask or boxes. `is_listed` says that a list chose the samples, so left-over targets are
-        expected.
-        """
+        """Find each sample's mask or boxes. If a list chose the samples, `is_listed` allows for spare targets."""
 
 
 def keep_paired(

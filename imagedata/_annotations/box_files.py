@@ -24,7 +24,7 @@ from imagedata._annotations.pairing import pair_by_path, stem_of
 from imagedata._errors import SourceError, printable
 from imagedata._formats import folder
 from imagedata._formats.field_names import quote
-from imagedata._index import RowLookup, as_arrow, digest, paths
+from imagedata._index import as_arrow, as_numpy, digest, paths
 from imagedata._labels.rules import LabelRules
 from imagedata._labels.table import SampleTable
 from imagedata._source import Catalog, CatalogReader
@@ -64,14 +64,9 @@ class BoxFiles:
     @functools.cached_property
     def version(self) -> list[object]:
         """The catalog's key, and the time of each file for which the listing gave none, so that an edit is noticed."""
-        files, table = self._files, RowLookup(self._files.table)
-        unstamped = [
-            row for row in self._rows.values() if table[row].check == UNKNOWN and files.format.is_loose
-        ]
-        urls = (
-            folder.make_span(files.entries[table[row].file].url, files.names[row], table[row]).url
-            for row in unstamped
-        )
+        files, stamps = self._files, as_numpy(self._files.table["check"])
+        unstamped = (row for row in self._rows.values() if files.format.is_loose and stamps[row] == UNKNOWN)
+        urls = (folder.make_url(files.entries[files.file_of[row]].url, files.names[row]) for row in unstamped)
         return [files.ref, digest([files.context.storage.stat(url)[2:] for url in urls])]
 
     def pair_with_samples(

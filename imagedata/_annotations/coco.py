@@ -119,9 +119,7 @@ def _check_annotations(name: str, annotations: Annotations) -> list[str]:
 
 
 def _drop_outlines(entry: dict[str, Any]) -> dict[str, Any]:
-    """Drop polygons and key points during parsing. They are most of the file, and would cost memory and collector
-    time.
-    """
+    """Drop polygons and key points during parsing, since they would take most of the memory."""
     entry.pop("segmentation", None)
     entry.pop("keypoints", None)
     return entry

@@ -1,15 +1,12 @@
 """Loose files in a folder tree. Each is read whole, and a storage's listing takes the place of a scan."""
 
-import re
-
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagedata._errors import SampleError
 from imagedata._formats.base import Format, ImageOptions, Scan, ScanOptions
 from imagedata._formats.file import File
 from imagedata._index import CatalogRow, as_array, as_scalar, make_rows_table
-from imagedata._storage import TO_END, Bytes, Span, urls
+from imagedata._storage import TO_END, Bytes, urls
 
 
 def make_rows(listing: pa.Table) -> pa.Table:
@@ -22,12 +19,11 @@ def make_rows(listing: pa.Table) -> pa.Table:
     return make_rows_table(names, length=TO_END, size=listing["size"], check=listing["stamp"])
 
 
-def make_span(root: str, name: str, row: CatalogRow) -> Span:
+def make_url(root: str, name: str) -> str:
     """Where a row's file is. Only the adapters' unwalked lists hold absolute names."""
-    if name.startswith("/"):
-        root = re.sub(r"(?<![:/])/.*", "", root) if urls.scheme(root) else ""
-        return Span(root + name, row.size, row.check, 0, TO_END)
-    return Span(urls.join(root, name), row.size, row.check, 0, TO_END)
+    if not name.startswith("/"):
+        return urls.join(root, name)
+    return urls.endpoint(root) + name
 
 
 def _scan(file: File, options: ScanOptions) -> Scan:
@@ -35,8 +31,7 @@ def _scan(file: File, options: ScanOptions) -> Scan:
 
 
 def _extract(data: Bytes, row: CatalogRow, options: ImageOptions) -> Bytes:
-    if len(data) > (most := options.limits.member_bytes):
-        raise SampleError(options.limits.explain_excess("member_bytes", f"it has more than {most:,} bytes"))
+    options.limits.check("member_bytes", len(data), "it has {:,} bytes or more")
     return data
 
 

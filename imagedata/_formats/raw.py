@@ -100,8 +100,9 @@ def reshape(values: Bytes | np.ndarray, layout: RawLayout) -> np.ndarray:
 
 
 def to_payload(data: bytes, layout: RawLayout) -> Payload:
-    """Decide whether bytes are an encoded image or raw pixels. A stored shape proves nothing, since files have one
-    too.
+    """Decide whether bytes are an encoded image or raw pixels.
+
+    A stored shape proves nothing, since files have one too.
     """
     # Pixels may start like a file by chance, but a file will not also be of just their size. A shape with
     # an open side fits more easily, and a mask never starts so. There a long signature wins.
@@ -147,8 +148,7 @@ def load(data: Bytes, limits: Limits) -> np.ndarray:
         if data[:6] != NPY:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
                 (member,) = archive.infolist()
-                if (size := member.file_size) > limits.member_bytes:
-                    raise SampleError(limits.explain_excess("member_bytes", f"it unpacks to {size:,} bytes"))
+                limits.check("member_bytes", member.file_size, "it unpacks to {:,} bytes")
                 data = archive.read(member)
         # Not numpy.load, which allocates whatever the header claims before it reads.
         file = io.BytesIO(data)

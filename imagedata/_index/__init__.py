@@ -14,7 +14,7 @@ from imagedata._index.columns import (
     make_rows_table,
     take,
 )
-from imagedata._index.local import digest, load_or_build, load_table
+from imagedata._index.local import digest, load_or_build, load_or_rebuild, load_table
 from imagedata._index.metadata import read_metadata, with_metadata
 from imagedata._index.shared import SharedIndex
 from imagedata._index.table_file import LongTable
@@ -31,6 +31,7 @@ __all__ = [
     "as_scalar",
     "digest",
     "load_or_build",
+    "load_or_rebuild",
     "load_table",
     "make_rows_table",
     "read_metadata",

@@ -1,6 +1,7 @@
 """Tables in the node's store. Each is built once, under a lock, and again if it is damaged."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import logging
@@ -13,6 +14,7 @@ import pyarrow as pa
 from imagedata._errors import Error, printable
 from imagedata._index import table_file
 from imagedata._index.columns import Texts, as_array, as_numpy
+from imagedata._index.metadata import read_metadata
 from imagedata._store import Store
 
 # Part of every file name. Raise it when a table's layout, or what a scan or a label rule gives, changes.
@@ -45,10 +47,9 @@ def _buffers(thing: Any) -> list[Any]:
     return [as_numpy(thing.fill_null(0) if thing.null_count else thing)]
 
 
-def load_table(key: str, store: Store | None = None, *, mapped: bool = True) -> pa.Table | None:
+def load_table(key: str, store: Store, *, mapped: bool = True) -> pa.Table | None:
     """The saved table, or None if there is no sound one."""
-    store, name = store or Store(), _file_name(key)
-    if (file := store.open(name)) is None:
+    if (file := store.open(name := _file_name(key))) is None:
         return None
     with file, contextlib.suppress(OSError):
         if table_file.has_valid_checksum(file):
@@ -58,14 +59,9 @@ def load_table(key: str, store: Store | None = None, *, mapped: bool = True) -> 
 
 
 def load_or_build(
-    key: str,
-    build: Callable[[], pa.Table | table_file.LongTable],
-    store: Store | None = None,
-    *,
-    mapped: bool = True,
+    key: str, build: Callable[[], pa.Table | table_file.LongTable], store: Store, *, mapped: bool = True
 ) -> pa.Table:
     """The table that is saved under `key`. If there is none, one process builds it while the others wait."""
-    store = store or Store()
     if (table := load_table(key, store, mapped=mapped)) is not None:
         return table
     built: list[pa.Table | table_file.LongTable] = []
@@ -91,6 +87,27 @@ def load_or_build(
     built.clear()
     pa.default_memory_pool().release_unused()  # or every forked worker would inherit what the build used
     return table
+
+
+def load_or_rebuild(
+    key: str, build: Callable[[], tuple[pa.Table, bool]], store: Store
+) -> tuple[pa.Table, str]:
+    """Load or build a table, and return it with its key. `build` also says whether its input is unversioned.
+
+    Unversioned inputs are side files in a folder whose listing has no times. They are read at every ``open``, and the
+    table is saved under a digest of itself, for the workers.
+    """
+    build = functools.cache(build)
+
+    def unless_unversioned() -> pa.Table:
+        table, is_unversioned = build()
+        return pa.table({}) if is_unversioned else table
+
+    if (table := load_or_build(key, unless_unversioned, store)).schema.metadata:
+        return table, key
+    table = build()[0]
+    key = digest(key, read_metadata(table), *table.columns)
+    return load_or_build(key, lambda: table, store), key
 
 
 def _warn_unsaved(store: Store, error: OSError) -> None:

@@ -47,8 +47,9 @@ def _index_in(names: pa.Array, keys: pa.Array) -> np.ndarray:
 
 
 def _sort_by_hash(texts: pa.Array, bits: np.uint64) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted hashes, and the position of each one's text. Positions are packed into the low `bits`, so one sort
-    does both.
+    """The sorted hashes, and the position of each one's text.
+
+    Positions are packed into the low `bits`, so one sort does both.
     """
     packed = np.sort(hash_texts(texts) >> bits << bits | np.arange(len(texts), dtype=np.uint64))
     return packed >> bits, (packed & ((np.uint64(1) << bits) - np.uint64(1))).view(np.int64)

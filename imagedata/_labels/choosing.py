@@ -1,4 +1,4 @@
-"""The one place that picks the label among a table's columns, and deals with samples that lack it."""
+"""Picks the label among a table's columns, and applies the rule for samples that lack it."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
@@ -64,8 +64,10 @@ def choose_labels(
             f"{table.name}: label_separator= splits one column, but the label has {len(found)}."
         )
     else:
-        parts = [_as_numbers(each, where) for each in read]
-        encoded = vectors.from_columns(parts, [name for name, _ in found], read[0].classes, rules, table.name)
+        columns = [_as_numbers(each, where) for each in read]
+        encoded = vectors.from_columns(
+            columns, [name for name, _ in found], read[0].classes, rules, table.name
+        )
     warnings += checks.check_repeats(table, kept, encoded.labels)
     return ChosenLabels(kept, encoded.labels, encoded.classes, dict(found), warnings, encoded.are_sorted)
 

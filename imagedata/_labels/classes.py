@@ -45,11 +45,8 @@ def encode_labels(
     sibling_classes: Collection[str],
     where: str,
 ) -> EncodedLabels:
-    """Turn names into class indices, and cast numbers to their dtype. `stated` are the class names that the source
-    stores.
-    """
-    given = list(rules.classes or ()) or None
-    filler = rules.missing if isinstance(rules.missing, int | float) else None
+    """Turn names into class indices, and cast numbers. `stated` are the class names that the source stores."""
+    given, filler = list(rules.classes or ()) or None, rules.filler
     if rules.dtype == "str":
         texts = column_types.to_names(labels, stated, where) if stated else labels.cast(pa.large_string())
         no_label = "-1" if labels.type == pa.int64() and not stated else ""
@@ -101,8 +98,9 @@ def to_class_indices(
 
 
 def match_integers(labels: pa.Array, given: list[str], where: str) -> pa.Array:
-    """Integer labels as indices into `given`. They stay as written, unless they fit only as names, such as "10" and
-    "20".
+    """Integer labels as indices into `given`.
+
+    They stay as written, unless they fit only as names, such as "10" and "20".
     """
     positions = {
         int(name): position for position, name in enumerate(given) if _is_digits(name.removeprefix("-"))

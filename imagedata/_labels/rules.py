@@ -22,6 +22,11 @@ class LabelRules:
     subfolder_suffixes: tuple[str, ...] | None = None
 
     @property
+    def filler(self) -> float | None:
+        """The number that takes the place of a missing label."""
+        return None if isinstance(self.missing, str) else self.missing
+
+    @property
     def label_names(self) -> tuple[str, ...]:
         """The columns that `label_field` names."""
         return (self.label_field,) if isinstance(self.label_field, str) else self.label_field or ()

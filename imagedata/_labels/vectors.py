@@ -66,7 +66,7 @@ def from_lists(
     if items.type == pa.int64() and (stated or rules.classes):
         is_vector = not stated and lengths == [len(rules.classes or ())] and numbers.are_bits(items)
     if is_vector:
-        matrix = np.full((len(lists), lengths[0]), _fill_value(rules), np.float64)
+        matrix = np.full((len(lists), lengths[0]), rules.filler or 0, np.float64)
         matrix[present] = _fill_nulls(items, rules).reshape(-1, lengths[0])
         return _align_with_classes(matrix, stated, rules, where)
     if items.type == pa.large_string() or (stated and items.type == pa.int64()):
@@ -82,16 +82,12 @@ def from_lists(
     rows = np.repeat(np.flatnonzero(present), as_numpy(pc.list_value_length(lists).drop_null()))
     matrix = np.zeros((len(lists), len(classes)), np.float32)
     matrix[rows[codes >= 0], codes[codes >= 0]] = 1
-    matrix[~present] = _fill_value(rules)
+    matrix[~present] = rules.filler or 0
     return _encode_matrix(matrix, classes, rules, where)._replace(are_sorted=not (stated or rules.classes))
 
 
-def _fill_value(rules: LabelRules) -> float:
-    return rules.missing if isinstance(rules.missing, int | float) else 0
-
-
 def _fill_nulls(values: pa.Array, rules: LabelRules) -> np.ndarray:
-    return np.where(as_numpy(values.is_null()), _fill_value(rules), as_numpy(values).astype(np.float64))
+    return np.where(as_numpy(values.is_null()), rules.filler or 0, as_numpy(values).astype(np.float64))
 
 
 def _align_with_classes(

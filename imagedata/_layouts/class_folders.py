@@ -41,7 +41,7 @@ def find_class_folders(
     splits = [*sibling_classes, *_find_sibling_classes(groups)]
     beside = set().union(*splits)
     known = {*beside, *(name.strip("/").partition("/")[0] for name in given)}
-    relative = _merge_part_trees(groups, groups.relative_folders(), known)
+    relative = _merge_shard_trees(groups, groups.relative_folders(), known)
     folders = groups.count_images(relative)
     if (level := find_class_level(folders, known)) is None:
         tops = set(count_by_top_folder(folders, ""))
@@ -145,7 +145,7 @@ def _find_sibling_classes(groups: FolderGroups) -> list[set[str]]:
     )
 
 
-def _merge_part_trees(
+def _merge_shard_trees(
     groups: FolderGroups, relative: list[str | None], known: Collection[str]
 ) -> list[str | None]:
     """The folders of several archives as one tree: without wrapping folders, or under the archives' names."""
@@ -154,19 +154,19 @@ def _merge_part_trees(
     stems = stems if loose else [name.partition(".")[0] for name in stems]
     if len(stems) == 1:
         return relative
-    parts: dict[int, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+    shards: dict[int, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for (file, _), folder, images in zip(groups.pairs, relative, groups.images, strict=True):
         if images and folder is not None:
-            parts[file][folder] += images
+            shards[file][folder] += images
     each = [(file, folder) for (file, _), folder in zip(groups.pairs, relative, strict=True)]
     # Folders side by side are classes as they are under their parent. Archives may be mere shards.
     named = (
         normalise_name(stem) in known
         or re.fullmatch(r"n[0-9]{8}", stem)
         or (loose and stem.lower() not in SPLITS)
-        for stem in map(stems.__getitem__, parts)
+        for stem in map(stems.__getitem__, shards)
     )
-    if all(set(folders) == {""} for folders in parts.values()) and all(named):
+    if all(set(folders) == {""} for folders in shards.values()) and all(named):
         return [None if folder is None else f"{stems[file]}/" for file, folder in each]
-    wrappers = find_wrapping_folders(groups.catalog.name, parts, stems, known)
+    wrappers = find_wrapping_folders(groups.catalog.name, shards, stems, known)
     return [folder and folder.removeprefix(wrappers.get(file, "")) for file, folder in each]

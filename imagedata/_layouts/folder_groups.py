@@ -71,9 +71,7 @@ class FolderGroups:
         return self._rows_in(self._inside())
 
     def _rows_in(self, chosen: np.ndarray) -> np.ndarray:
-        """The rows of the images in the chosen groups. It works in blocks, since NumPy's indices take eight bytes
-        each.
-        """
+        """The rows of the images in the chosen groups. It works in blocks, to keep NumPy's indices small."""
         rows = np.empty(sum(itertools.compress(self.images, chosen)), self.catalog.row_type)
         end = 0
         for at in self._blocks():
@@ -111,8 +109,9 @@ class FolderGroups:
 
 
 def _select_by_suffix(catalog: Catalog, suffix: str) -> np.ndarray:
-    """A mask of the files with this suffix. Beside ``a.png``, ``a.mask.png`` is another field of that sample, and is
-    left out.
+    """A mask of the files with this suffix.
+
+    Beside ``a.png``, ``a.mask.png`` is another field of that sample, and is left out.
     """
     ending, chosen = "." + suffix.lower().lstrip("."), np.zeros(len(catalog.table), bool)
     for file, start in enumerate(catalog.starts[:-1]):

@@ -37,30 +37,30 @@ def find_classes_of_splits(own: FolderCounts, others: Sequence[FolderCounts]) ->
 
 
 def find_wrapping_folders(
-    name: str, parts: Mapping[int, FolderCounts], stems: list[str], known: Collection[str]
+    name: str, shards: Mapping[int, FolderCounts], stems: list[str], known: Collection[str]
 ) -> dict[int, str]:
-    """For each part of a source, the folder that merely wraps its classes.
+    """For each shard of a source, the folder that merely wraps its classes.
 
-    A part that holds a single class with subfolders looks just the same, so that case is refused unless other parts
+    A shard that holds a single class with subfolders looks just the same, so that case is refused unless other shards
     settle it.
     """
-    unwrapped = [find_class_names(folders) for folders in parts.values() if find_class_level(folders) == ""]
+    unwrapped = [find_class_names(folders) for folders in shards.values() if find_class_level(folders) == ""]
     known = {*known}.union(*unwrapped)
     levels = {
         file: level
-        for file, folders in parts.items()
+        for file, folders in shards.items()
         if (level := find_class_level(folders, known)) is not None
     }
     if len(set(levels.values())) < 2:
-        return dict.fromkeys(parts, next(iter(levels.values()), ""))
+        return dict.fromkeys(shards, next(iter(levels.values()), ""))
     for file, level in levels.items():
-        below = find_class_names(parts[file], known)
+        below = find_class_names(shards[file], known)
         if level not in ("", f"{stems[file]}/") and below.isdisjoint(known):
             raise SourceError(
-                f"{name}: its parts start with different folders, so the classes may be those, such as "
+                f"{name}: its shards start with different folders, so the classes may be those, such as "
                 f"{quote([level[:-1]])}, or the ones in them, such as {quote(sorted(below), 2)}. Pass classes=."
             )
-    return {file: levels.get(file, "") for file in parts}
+    return {file: levels.get(file, "") for file in shards}
 
 
 def refuse_splits(name: str, folders: FolderCounts, level: str) -> None:

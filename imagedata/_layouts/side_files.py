@@ -43,8 +43,9 @@ class SideFiles:
         return SideFiles(self._catalog, self._rows[:count], self._rules)
 
     def columns(self, wanted: str | None = None) -> dict[str, Column]:
-        """All columns, or only the one `wanted` if that is a suffix. A suffix wins over a JSON field of the same
-        name.
+        """All columns, or only the one `wanted` if that is a suffix.
+
+        A suffix wins over a JSON field of the same name.
         """
         if wanted is not None and self.has(suffix := wanted.lower().lstrip(".")):
             return {wanted: self._column(suffix, suffix)}

@@ -21,22 +21,19 @@ _JSON = re.compile(r'\s*(?:(?:#|//|```).*\n\s*)*(\{\s*["}]|\[\s*[\[{"])')
 
 
 def read_list(
-    file: SmallFile,
-    context: ReadContext,
-    matcher: PathMatcher | None,
-    rules: LabelRules,
-    image_field: str | None,
+    source: SmallFile | Frame, context: ReadContext, matcher: PathMatcher | None, rules: LabelRules
 ) -> ImageList:
-    """Read a list file of any kind. Without a `matcher`, whatever has an image's suffix counts as a path."""
-    blocks, limits = file.blocks(context), context.options.limits
+    """Read a list of any kind. Without a `matcher`, whatever has an image's suffix counts as a path."""
+    # Records have an image field of their own, and then the option is theirs.
+    image_field = None if matcher and matcher.catalog.roles else context.options.image_field
+    if isinstance(source, Frame):
+        return source.to_image_list(matcher, rules, image_field)
+    blocks, limits = source.blocks(context), context.options.limits
     blocks = itertools.chain([head := next(blocks, b"")], blocks)
     if head.startswith(b"PAR1\x15"):
-        return typed_files.read_parquet(file.name, b"".join(blocks), limits).to_image_list(
-            matcher, rules, image_field
-        )
-    content = text.decode(file.name, blocks, rules.encoding, limits)
-    if _JSON.match(content):
-        return typed_files.read_json_lines(file.name, content, limits).to_image_list(
-            matcher, rules, image_field
-        )
-    return delimited.read(file.name, content, matcher, rules, image_field, limits)
+        frame = typed_files.read_parquet(source.name, b"".join(blocks), limits)
+    elif _JSON.match(content := text.decode(source.name, blocks, rules.encoding, limits)):
+        frame = typed_files.read_json_lines(source.name, content, limits)
+    else:
+        return delimited.read(source.name, content, matcher, rules, image_field, limits)
+    return frame.to_image_list(matcher, rules, image_field)

@@ -30,17 +30,14 @@ def read(
     ours, text = clean.read_first_line(name, text)
     lines = split_lines(text)
     for i in np.flatnonzero(np.diff(Texts(lines).bounds) > limits.line_length):
-        if (length := len(lines[i].as_py())) > limits.line_length:
-            raise SourceError(
-                f"{name}: {limits.explain_excess('line_length', f'line {i + 1} has {length:,} characters')}"
-            )
+        limits.check("line_length", len(lines[i].as_py()), f"line {i + 1} has {{:,}} characters", name)
     layout = detect_layout(name, text, matcher, rules, image_field)
     as_text = rules.dtype == "str" and not (layout.by_spaces and len(layout.header or ()) > 2)
     grid = layout.select_body(
         split(name, text, lines, layout.separator, verbatim=as_text or ours is not None)
     )
     del lines  # so that their memory serves the columns
-    check_row_count(name, len(grid.lines), limits, "lines")
+    check_row_count(name, len(grid.lines), limits)
 
     def where(i: int) -> str:
         return f"{name}, line {grid.lines[i]}"
@@ -52,15 +49,15 @@ def read(
         raise SourceError(f"{where(wide[0])}: {cause}. Quote a text that holds the separator.")
 
     @functools.cache
-    def cells(column_index: int) -> ColumnValues:
+    def cells(position: int) -> ColumnValues:
         joiner = " " if layout.by_spaces else layout.separator
         values = (
-            _join_rest_of_row(grid, column_index, joiner)
-            if has_phrases and column_index > layout.image
-            else grid.column(column_index)
+            _join_rest_of_row(grid, position, joiner)
+            if has_phrases and position > layout.image
+            else grid.column(position)
         )
         found = ColumnValues(blanks_as_nulls(values), untyped=True, decimal_comma=layout.separator == ";")
-        return ours.restore(names[column_index], found, where) if ours else found
+        return ours.restore(names[position], found, where) if ours else found
 
     paths = blanks_as_nulls(
         pc.utf8_trim_whitespace(grid.column(layout.image)) if as_text else grid.column(layout.image)
@@ -69,13 +66,13 @@ def read(
         line = where(int(as_numpy(paths.is_null()).argmax()))
         raise SourceError(f"{line}: it has no path, though other lines have. Add it, or remove the line.")
     columns = {
-        heading: Column(functools.partial(cells, column_index), f"the column '{heading}' of {name}")
-        for column_index, heading in enumerate(names)
+        heading: Column(functools.partial(cells, position), f"the column '{heading}' of {name}")
+        for position, heading in enumerate(names)
     }
     others = [
         heading
-        for column_index, heading in enumerate(names)
-        if column_index != layout.image and not heading.startswith("#")
+        for position, heading in enumerate(names)
+        if position != layout.image and not heading.startswith("#")
     ]
     image_list = ImageList(name, paths, where, columns, names[layout.image], others, bool(layout.header))
     if ours:
@@ -102,10 +99,10 @@ def _has_phrases(grid: Grid, layout: TextLayout, rules: LabelRules) -> bool:
     return rules.dtype == "str" or (bool(header or varying) and not any(map(is_number, firsts)))
 
 
-def _join_rest_of_row(grid: Grid, column_index: int, joiner: str) -> pa.Array:
-    counts = np.maximum(grid.widths - column_index, 0)
+def _join_rest_of_row(grid: Grid, position: int, joiner: str) -> pa.Array:
+    counts = np.maximum(grid.widths - position, 0)
     offsets = np.append(0, np.cumsum(counts))
     cells = take(
-        grid.cells, np.arange(offsets[-1]) + np.repeat(grid.starts + column_index - offsets[:-1], counts)
+        grid.cells, np.arange(offsets[-1]) + np.repeat(grid.starts + position - offsets[:-1], counts)
     )
     return pc.binary_join(pa.LargeListArray.from_arrays(as_arrow(offsets), cells), as_scalar(joiner))

@@ -16,7 +16,7 @@ from imagedata._index.paths import is_image
 from imagedata._labels.numbers import blanks_as_nulls
 from imagedata._labels.rules import LabelRules
 from imagedata._labels.table import Column, ColumnValues
-from imagedata._lists.image_list import ImageList
+from imagedata._lists.image_list import ImageList, make_distinct
 from imagedata._lists.path_column import MOST_COLUMNS, SNIFFED_ROWS, PathScore, choose_path_column
 from imagedata._lists.path_matcher import PathMatcher
 
@@ -62,19 +62,15 @@ class Frame:
     def to_image_list(
         self, matcher: PathMatcher | None, rules: LabelRules, image_field: str | None
     ) -> ImageList:
-        table, names = self.table, self.table.column_names
-        names = [
-            name if names.count(name) == 1 else f"{name}#{column_index}"
-            for column_index, name in enumerate(names, 1)
-        ]
+        table, names = self.table, make_distinct(self.table.column_names)
         image = 0 if self.is_pairs else self._choose_path_column(names, matcher, rules, image_field)
 
         def where(i: int) -> str:
             return f"labels[{i}]" if self.name == "labels" else f"{self.name}, row {i + 1}"
 
         @functools.cache
-        def read(column_index: int) -> ColumnValues:
-            values = column_types.simplify(stored := as_array(table.column(column_index)))
+        def read(position: int) -> ColumnValues:
+            values = column_types.simplify(stored := as_array(table.column(position)))
             return ColumnValues(
                 values if self.is_pairs else blanks_as_nulls(values),
                 categories=column_types.categories_of(stored),
@@ -89,13 +85,13 @@ class Frame:
             )
         source = "the pairs" if self.is_pairs else "the table" if self.name == "labels" else self.name
         columns = {
-            name: Column(functools.partial(read, column_index), f"the column '{name}' of {source}")
-            for column_index, name in enumerate(names)
+            name: Column(functools.partial(read, position), f"the column '{name}' of {source}")
+            for position, name in enumerate(names)
         }
         others = [
             name
-            for column_index, (name, kind) in enumerate(zip(names, table.schema.types, strict=True))
-            if column_index != image and column_types.describe(name, kind).kind != "other"
+            for position, (name, kind) in enumerate(zip(names, table.schema.types, strict=True))
+            if position != image and column_types.describe(name, kind).kind != "other"
         ]
         image_list = ImageList(self.name, paths.cast(pa.large_string()), where, columns, names[image], others)
         # In memory, two columns are (path, label) whatever the second is called.
@@ -173,9 +169,7 @@ def _simplify(table: pa.Table) -> pa.Table:
 
 
 def _from_stream(labels: Any) -> pa.Table | None:
-    """The table behind Arrow's stream interface, or None if `labels` is no table. A single column has that interface
-    too.
-    """
+    """The table behind Arrow's stream interface. None for anything else, also for a Series, which has it too."""
     if not hasattr(labels, "__arrow_c_stream__") or hasattr(labels, "dtype"):
         return None
     if isinstance(labels, pa.ChunkedArray):
@@ -200,13 +194,9 @@ def _from_pairs(pairs: Iterable[Any]) -> pa.Table:
 
 
 def _to_python(value: Any) -> Any:
-    return (
-        os.fspath(value)
-        if isinstance(value, os.PathLike)
-        else value.tolist()
-        if hasattr(value, "tolist")
-        else value
-    )
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _deserialise(data: bytes, is_pairs: bool) -> Frame:

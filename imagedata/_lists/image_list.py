@@ -1,5 +1,6 @@
 """A list of images with its columns, from a file or from memory, joined to the source's rows."""
 
+import collections
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -30,11 +31,16 @@ class ImageList(NamedTuple):
     label_field: LabelField | None = None  # where the list itself says which is the label
 
 
-def check_row_count(name: str, count: int, limits: Limits, unit: str = "rows") -> None:
+def make_distinct(headings: list[str]) -> list[str]:
+    """Give each heading that repeats the number of its column, so that an option can name it."""
+    uses = collections.Counter(headings)
+    return [name if uses[name] == 1 else f"{name}#{number}" for number, name in enumerate(headings, 1)]
+
+
+def check_row_count(name: str, count: int, limits: Limits) -> None:
     if not count:
         raise SourceError(f"{name}: the list names no images. Check that it is the right file.")
-    if count > limits.members:
-        raise SourceError(f"{name}: {limits.explain_excess('members', f'it has {count:,} {unit}')}")
+    limits.check("members", count, "it has {:,} rows", name)
 
 
 def make_list_table(
@@ -108,9 +114,7 @@ def _find_filled_candidates(image_list: ImageList, warnings: list[str]) -> list[
 
 
 def _guess_vector_columns(image_list: ImageList, candidates: list[str]) -> tuple[str, ...] | None:
-    """The columns that together are the label, if they can be nothing else: bare numbers after the path, or all 0
-    and 1.
-    """
+    """The columns that can only be one label together: bare numbers after the path, or all 0 and 1."""
     chosen = field_names.find_label_candidates(candidates)
     if len(chosen) < 2:
         return None

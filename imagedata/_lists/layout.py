@@ -13,6 +13,7 @@ from imagedata._index import as_scalar
 from imagedata._index.paths import is_image
 from imagedata._labels.numbers import is_number
 from imagedata._labels.rules import LabelRules
+from imagedata._lists.image_list import make_distinct
 from imagedata._lists.path_column import (
     HEADING,
     MOST_COLUMNS,
@@ -42,13 +43,7 @@ class TextLayout(NamedTuple):
 
     def names(self, width: int) -> list[str]:
         """What options call the columns: their headings, or else "1", "2"..."""
-        if self.header is None:
-            return [str(column_index + 1) for column_index in range(width)]
-        uses = collections.Counter(self.header)
-        return [
-            name if uses[name] == 1 else f"{name}#{column_index + 1}"
-            for column_index, name in enumerate(self.header)
-        ]
+        return make_distinct(self.header or [str(number + 1) for number in range(width)])
 
     def select_body(self, grid: Grid) -> Grid:
         """The rows that are samples: not titles, comments or the header, which recurs where lists were concatenated."""
@@ -86,10 +81,10 @@ def detect_layout(
 
     def score(top: NumberedRows) -> list[PathScore]:
         rows = [row for _, row in top if not _is_comment(row)]
-        column_indices = range(min(max((len(row) for _, row in top), default=1), MOST_COLUMNS))
+        positions = range(min(max((len(row) for _, row in top), default=1), MOST_COLUMNS))
         return [
-            PathScore.of({row[column_index] for row in rows if column_index < len(row)}, known)
-            for column_index in column_indices
+            PathScore.of({row[position] for row in rows if position < len(row)}, known)
+            for position in positions
         ]
 
     scores = {separator: score(top) for separator, top in tops.items()}
@@ -99,8 +94,9 @@ def detect_layout(
     top, image = tops[separator], scores[separator].index(best)
 
     def names_image(row: list[str]) -> bool:
-        """Whether a row names an image. A count of lines above the table, as CelebA has, does not, even if an image
-        has that name.
+        """Whether a row names an image.
+
+        A count of lines above the table, as CelebA has, does not, even if an image has that name.
         """
         if image >= len(row) or _is_comment(row):
             return False
@@ -108,8 +104,9 @@ def detect_layout(
         return is_image(row[image]) or (row[image] in known and not is_count)
 
     def is_stray(row: list[str]) -> bool:
-        """Whether a row looks like a sample although it names no known image. Without a matcher, ending in a number
-        is enough.
+        """Whether a row looks like a sample although it names no known image.
+
+        Without a matcher, ending in a number is enough.
         """
         return bool(_LIKE_A_PATH.fullmatch(row[image])) or (matcher is None and is_number(row[-1]))
 

@@ -1,7 +1,7 @@
 """Which column of a list holds the paths."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from imagedata._errors import SourceError
@@ -40,35 +40,28 @@ def choose_path_column(
 ) -> int:
     if wanted is not None:
         return names.index(field_names.find(where, names, wanted, "image_field"))
-    column_indices = [column_index for column_index, score in enumerate(scores[: len(names)]) if any(score)]
     plain = [field_names.normalise(name) for name in names]
+    found = {at: score for at, score in enumerate(scores[: len(names)]) if any(score)}
+
+    def prefer(test: Callable[[int], object]) -> dict[int, PathScore]:
+        return {at: score for at, score in found.items() if test(at)} or found
+
     if has_header:
         other = {*_ROW_NUMBERS, *map(field_names.normalise, rules.label_names)}
-        column_indices = [
-            p for p in column_indices if plain[p] not in other and not field_names.is_label(plain[p])
-        ] or column_indices
-        if not any(
-            scores[column_index].paths_found for column_index in column_indices
-        ):  # so ids, perhaps beside URLs
-            column_indices = [
-                p for p in column_indices if scores[p].found and HEADING.fullmatch(plain[p])
-            ] or column_indices
-    if any(scores[column_index].paths for column_index in column_indices):
-        best = max(scores[column_index][:2] for column_index in column_indices)
-        column_indices = [column_index for column_index in column_indices if scores[column_index][:2] == best]
-    elif column_indices and all(
-        scores[column_indices[0]].distinct > scores[column_index].distinct
-        for column_index in column_indices[1:]
-    ):
-        column_indices = column_indices[:1]  # ids, before labels that happen to fit some images too
-    usual = [
-        column_index
-        for column_index in column_indices or range(len(names))
-        if plain[column_index] in (*field_names.KEY, *field_names.IMAGE)
-    ]
-    if len(column_indices) > 1 and len(usual) != 1:
+        found = prefer(lambda at: plain[at] not in other and not field_names.is_label(plain[at]))
+        if not any(score.paths_found for score in found.values()):  # so ids, perhaps beside URLs
+            found = prefer(lambda at: scores[at].found and HEADING.fullmatch(plain[at]))
+    if any(score.paths for score in found.values()):
+        best = max(score[:2] for score in found.values())
+        found = prefer(lambda at: scores[at][:2] == best)
+    elif found:  # ids come before labels that happen to fit some images too
+        first, *others = found
+        if all(scores[first].distinct > scores[at].distinct for at in others):
+            return first
+    usual = [at for at in found or range(len(names)) if plain[at] in (*field_names.KEY, *field_names.IMAGE)]
+    if len(found) > 1 and len(usual) != 1:
         raise SourceError(
-            f"{where}: the columns {field_names.quote([names[column_index] for column_index in column_indices])} "
-            "each name images. Pass image_field= with one of them."
+            f"{where}: the columns {field_names.quote([names[at] for at in found])} each name images. "
+            "Pass image_field= with one of them."
         )
-    return (usual or column_indices or [0])[0]
+    return [*usual, *found, 0][0]

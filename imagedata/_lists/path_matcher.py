@@ -1,5 +1,6 @@
-"""Matches the paths of a list to a catalog's keys. A path is only ever compared, so it cannot lead outside the
-source.
+"""Matches the paths of a list to a catalog's keys.
+
+A path is only ever compared, so it cannot lead outside the source.
 """
 
 import functools
@@ -27,7 +28,7 @@ _FEW = 20_000  # for fewer paths than this, it pays to first pick out the keys w
 
 class PathMatcher:
     def __init__(self, catalog: Catalog, under: str) -> None:
-        self._catalog = catalog
+        self.catalog = catalog
         self._under = under
         self._rows = catalog.rows_in_source()
         self._keys = as_array(catalog.table["name"]) if catalog.keys_are_names else catalog.keys(self._rows)
@@ -92,8 +93,9 @@ class PathMatcher:
         return _decompose(paths.stems(self._keys))
 
     def _find_similar(self, names: pa.Array) -> np.ndarray:
-        """The positions of the keys whose file name fits one of the paths. Only those need the slower, looser
-        comparisons.
+        """The positions of the keys whose file name fits one of the paths.
+
+        Only those need the slower, looser comparisons.
         """
         bases = {
             unicodedata.normalize("NFD", base)
@@ -130,12 +132,13 @@ class PathMatcher:
         return found
 
     def _make_relative(self, names: pa.Array) -> pa.Array:
-        """Strip the source's own path or ``./`` from each path. One that leads elsewhere stays as it is, and is not
-        found.
+        """Strip the source's own path or ``./`` from each path.
+
+        One that leads elsewhere stays as it is, and is not found.
         """
         names = pc.replace_substring(names, "\\", "/")
-        if self._catalog.format.is_loose and len(self._catalog.entries) == 1:
-            root = urls.join(self._catalog.entries[0].url, "-")[:-1]
+        if self.catalog.format.is_loose and len(self.catalog.entries) == 1:
+            root = urls.join(self.catalog.entries[0].url, "-")[:-1]
             for start in {root, "/" + root.partition("://")[2].partition("/")[2]} - {"/"}:
                 names = pc.if_else(
                     pc.starts_with(names, start), pc.utf8_slice_codeunits(names, len(start)), names
@@ -152,8 +155,8 @@ class PathMatcher:
         last the folders.
         """
         forms = [_decompose(keys)]
-        if any(self._catalog.prefixes):
-            forms.append(_decompose(self._catalog.keys(rows, prefixed=False)))
+        if any(self.catalog.prefixes):
+            forms.append(_decompose(self.catalog.keys(rows, prefixed=False)))
         yield from ((form, rows, False) for form in forms)
         images = [form.filter(as_arrow(image)) for form in forms]
         yield from (

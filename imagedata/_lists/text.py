@@ -33,8 +33,8 @@ class Grid(NamedTuple):
     widths: np.ndarray
     cells: pa.Array
 
-    def column(self, column_index: int) -> pa.Array:
-        return take(self.cells, np.where(self.widths > column_index, self.starts + column_index, -1))
+    def column(self, position: int) -> pa.Array:
+        return take(self.cells, np.where(self.widths > position, self.starts + position, -1))
 
     def row(self, i: int) -> list[str]:
         return self.cells.slice(self.starts[i], self.widths[i]).to_pylist()
@@ -50,9 +50,9 @@ def decode(name: str, blocks: Iterable[bytes], encoding: str, limits: Limits) ->
         end = max(block.rfind(b"\n"), block.rfind(b"\r", -limits.line_length))
         unbroken = len(block) - end - 1 + (unbroken if end < 0 else 0)
         # Stop before a file without lines fills the memory. JSON often has none, and is told that it is JSON.
-        if unbroken > _WIDEST_CHARACTER * limits.line_length and not data.startswith((b"{", b"[")):
-            raise SourceError(
-                f"{name}: {limits.explain_excess('line_length', f'a line has {unbroken:,} bytes or more')}"
+        if not data.startswith((b"{", b"[")):
+            limits.check(
+                "line_length", unbroken // _WIDEST_CHARACTER, "a line has {:,} characters or more", name
             )
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise SourceError(
@@ -80,8 +80,7 @@ def split_lines(text: str) -> pa.Array:
 
 
 def split(name: str | None, text: str, lines: pa.Array, separator: str, *, verbatim: bool = False) -> Grid:
-    """Split lines into cells. `verbatim` keeps the spaces in and after a cell, and all that follows a Caffe path as
-    one cell.
+    """Split lines into cells. `verbatim` keeps spaces, and makes one cell of all that follows a Caffe path.
 
     Without a `name` for the message, a wrong quote only ends the rows.
     """

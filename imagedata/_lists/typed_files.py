@@ -20,10 +20,7 @@ def read_parquet(name: str, data: bytes, limits: Limits) -> Frame:
         file = pq.ParquetFile(pa.BufferReader(data))
         check_row_count(name, file.metadata.num_rows, limits)
         size = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
-        if size > limits.member_bytes:
-            raise SourceError(
-                f"{name}: {limits.explain_excess('member_bytes', f'it unpacks to {size:,} bytes')}"
-            )
+        limits.check("member_bytes", size, "it unpacks to {:,} bytes", name)
         table = read_columns(
             file, [each for each in file.schema_arrow.names if not field_names.PANDAS_INDEX.fullmatch(each)]
         )

@@ -12,7 +12,7 @@ from imagedata._opening import arguments
 from imagedata._opening.arguments import PathOrUrl
 from imagedata._source import ReadContext, SourceOptions, UnpackedCopies
 from imagedata._stats import Counters
-from imagedata._storage import Router
+from imagedata._storage import CachedStorage, Router
 from imagedata._store import Store
 
 
@@ -29,10 +29,8 @@ def make_read_context(
 ) -> ReadContext:
     arguments.check_choice("format", format, (None, *formats.FORMATS))
     arguments.check_cache(cache)
-    if cache_limit is not None and (
-        cache is None or not isinstance(cache_limit, int | float) or cache_limit < 1
-    ):
-        raise ArgumentError("cache_limit is a positive number of bytes, and needs cache= with a folder")
+    if cache_limit is not None and cache is None:
+        raise ArgumentError("cache_limit bounds the folder of cache=. Pass both, or neither.")
     if not (index is None or isinstance(index, str | os.PathLike)):
         raise ArgumentTypeError(f"index must be the path or URL of a folder, not {index!r}")
     encoding = arguments.parse_encoding("metadata_encoding", metadata_encoding)
@@ -41,5 +39,5 @@ def make_read_context(
     if index is not None:
         (url,) = arguments.parse_sources("index", index, storage)
         shared = SharedIndex(storage, url, required=requires_index)
-    cached = storage if cache is None else storage.with_cache(store)
+    cached = storage if cache is None else CachedStorage(storage, store)
     return ReadContext(storage, cached, UnpackedCopies(store), options, counters, shared)

@@ -39,7 +39,7 @@ class Indexer:
                     raise ArgumentError(f"{self._folder} is a file. Name a folder for the index.")
         finally:
             context.close()
-        self._name, entries = located.name, (part.entry for part in located.parts)
+        self._name, entries = located.name, (shard.entry for shard in located.shards)
         self.entries = [entry for entry in entries if not entry.is_dir and portable_version(entry)]
         if not self.entries:
             raise SourceError(
@@ -49,15 +49,11 @@ class Indexer:
             warn_user(text)
 
     def scan_file(self, number: int) -> int:
-        """Scan one file into the folder, unless a sound entry is there, and return how many members or records it
-        has.
-        """
+        """Scan one file into the folder unless it has a sound entry there, and return the number of its rows."""
         return _scan(self._context, self.entries[number])
 
     def run_in_processes(self, count: int) -> dict[str, Any]:
-        """Scan all files in `count` processes. Threads would not help, since Python parses the headers of tars and
-        records.
-        """
+        """Scan all files in `count` processes. Threads would not help, since Python parses the headers."""
         rows, spawn = 0, multiprocessing.get_context("spawn")
         pool = ProcessPoolExecutor(min(count, len(self.entries)), spawn, _init_worker, (self._context,))
         try:

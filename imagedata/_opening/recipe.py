@@ -1,8 +1,6 @@
 """From ``open``'s arguments to the index. A copy of a dataset on another host follows the same recipe."""
 
-import contextlib
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Literal
 
@@ -11,14 +9,13 @@ import pyarrow as pa
 
 from imagedata._annotations import TargetOptions, locate_targets
 from imagedata._dataset.index import DatasetIndex, IndexInfo, TableInputs
-from imagedata._errors import ArgumentError, SourceError, SourceNotFoundError
+from imagedata._errors import SourceError, SourceNotFoundError
 from imagedata._formats import field_names, folder
-from imagedata._index import CatalogRow, as_arrow, digest, load_or_build, read_metadata, with_metadata
+from imagedata._index import as_arrow, digest, load_or_rebuild, with_metadata
 from imagedata._labels import FOLDER, LabelRules, SampleTable, choose_labels
-from imagedata._labels.table import NoSuchColumnError
 from imagedata._layouts import make_source_table
-from imagedata._layouts.sibling_splits import find_sibling_classes, list_sibling_splits, select_related
 from imagedata._lists import Frame, ImageList, PathMatcher, make_list_table, read_list
+from imagedata._opening.sibling_classes import find_sibling_classes
 from imagedata._opening.unused_options import refuse_unused_options
 from imagedata._source import (
     Catalog,
@@ -77,20 +74,15 @@ class Recipe:
         if self.labels is None:
             return make_source_table(catalog, rules, inputs.siblings)
         matcher = PathMatcher(catalog, self.rules.under) if inputs.walked else None
-        image_list = self._read_image_list(catalog.context, inputs.list_file, matcher, _path_field(catalog))
+        image_list = self._read_list(catalog.context, inputs.list_file, matcher)
         return make_list_table(catalog, image_list, matcher, rules, inputs.siblings)
 
-    def _read_image_list(
-        self,
-        context: ReadContext,
-        file: SmallFile | None,
-        matcher: PathMatcher | None,
-        image_field: str | None,
+    def _read_list(
+        self, context: ReadContext, file: SmallFile | None, matcher: PathMatcher | None
     ) -> ImageList:
-        if file:
-            return read_list(file, context, matcher, self.rules, image_field)
-        assert isinstance(self.labels, Frame)
-        return self.labels.to_image_list(matcher, self.rules, image_field)
+        source = file or self.labels
+        assert isinstance(source, SmallFile | Frame)
+        return read_list(source, context, matcher, self.rules)
 
     def _index_without_walking(
         self, context: ReadContext, list_file: SmallFile | None
@@ -101,11 +93,9 @@ class Recipe:
         try:
             if not (root := locate_path(context.storage, self.sources[0]).entry).is_dir:
                 return None
-            image_list = self._read_image_list(context, list_file, None, context.options.image_field)
+            image_list = self._read_list(context, list_file, None)
             if self.walk == "if needed":  # for ids without a suffix, or a folder of shards
-                context.storage.stat(
-                    folder.make_span(root.url, image_list.paths[0].as_py(), CatalogRow(0, 0, 0, 0, 0, 0)).url
-                )
+                context.storage.stat(folder.make_url(root.url, image_list.paths[0].as_py()))
         except SourceError as error:
             if self.walk == "never" and not isinstance(error, SourceNotFoundError):
                 raise
@@ -119,72 +109,13 @@ class Recipe:
         )
 
     def _find_sibling_classes(self, catalog: Catalog, list_file: SmallFile | None) -> list[list[str]]:
-        rules, context = self.rules, catalog.context
+        rules = self.rules
         is_settled = rules.classes or rules.dtype == "str" or rules.subfolder_suffixes is not None
         if is_settled or not rules.labelled or self.targets:
             return []
         if self.labels is not None and (rules.label_field != FOLDER or catalog.roles):
-            return self._read_sibling_lists(catalog, list_file) if list_file else []
-        if len(self.sources) > 1:
-            return []
-
-        def catalog_at(url: str) -> Catalog:
-            return open_catalog(context, locate_source(context, [url]))
-
-        return find_sibling_classes(self.sources[0], catalog, catalog_at, self._read_class_names)
-
-    def _read_sibling_lists(self, catalog: Catalog, own: SmallFile) -> list[list[str]]:
-        """The class names that lists such as ``val.csv`` beside ``train.csv`` hold in the same column."""
-        context, rules = catalog.context, dataclasses.replace(self.rules, missing="drop")
-        files = []
-        for url in [] if own.member else list_sibling_splits(context.storage, own.entry.url, folders=False):
-            with contextlib.suppress(SourceError):
-                files.append(SmallFile.at(context, url))
-
-        def read(file: SmallFile) -> tuple[list[str], list[str]]:
-            """The label's columns and its sorted names. A list that cannot be read says so when it is opened."""
-            with contextlib.suppress(SourceError, ArgumentError):
-                listed = self._read_image_list(
-                    context, file, PathMatcher(catalog, rules.under), _path_field(catalog)
-                )
-                if all(field_names.match(listed.columns, name) for name in rules.label_names):
-                    found = choose_labels(make_list_table(catalog, listed, None, rules, []), rules)
-                    return list(
-                        map(field_names.normalise, found.columns)
-                    ), found.classes or [] if found.are_sorted else []
-            return [], []
-
-        def build() -> pa.Table:
-            columns, names = read(own)
-            others = [theirs for same, theirs in map(read, files if names else ()) if same == columns]
-            return with_metadata(pa.table({}), select_related(names, others))
-
-        key = digest("sibling lists", catalog.ref, dataclasses.asdict(rules), own, files)
-        return read_metadata(load_or_build(key, build, context.store)) if files else []
-
-    def _read_class_names(self, catalog: Catalog) -> list[str] | None:
-        """The names in a split's label column, if they alone make its classes. None if its labels are folders."""
-        if not catalog.roles and (
-            self.rules.label_field == FOLDER or (not catalog.is_stream and not self.rules.label_field)
-        ):
-            return None
-
-        def build() -> tuple[pa.Table, bool]:
-            rules = dataclasses.replace(self.rules, missing=-1)  # a test split may well lack labels
-            try:
-                table = make_source_table(catalog, rules, [])
-                found = (
-                    None
-                    if table.label_field in (FOLDER, ()) and not catalog.roles
-                    else choose_labels(table, rules)
-                )
-            except NoSuchColumnError:
-                return with_metadata(pa.table({}), []), False
-            names = found and (found.classes if found.are_sorted else [])
-            return with_metadata(pa.table({}), names), bool(found and found.is_unversioned)
-
-        key = digest("class names", catalog.ref, dataclasses.asdict(self.rules))
-        return read_metadata(_load_or_build_with_key(key, build, catalog.context)[0])
+            return find_sibling_classes(self.sources[0], catalog, list_file, rules) if list_file else []
+        return find_sibling_classes(self.sources[0], catalog, None, rules) if len(self.sources) == 1 else []
 
     def _make_index(
         self,
@@ -228,43 +159,17 @@ class Recipe:
         versions = [inputs, frame, located and located.version]
         key = digest("labelled", catalog.ref, options, warnings, versions)
         return DatasetIndex(
-            *_load_or_build_with_key(key, build, catalog.context),
+            *load_or_rebuild(key, build, catalog.context.store),
             catalog,
             [located.catalog] if located else [],
         )
-
-
-def _path_field(catalog: Catalog) -> str | None:
-    """The column of a list that image_field= names. Records have an image field, and then the option is theirs."""
-    return None if catalog.roles else catalog.context.options.image_field
 
 
 def _make_index_table(
     table: SampleTable, kept: np.ndarray | None, columns: dict[str, pa.Array], info: IndexInfo
 ) -> pa.Table:
     if kept is None or len(kept) == len(table.rows):
-        return with_metadata(pa.table({"row": as_arrow(table.rows)} | columns), info)
-    return with_metadata(
-        pa.table({"row": as_arrow(table.rows[kept]), "place": as_arrow(kept)} | columns), info
-    )
-
-
-def _load_or_build_with_key(
-    key: str, build: Callable[[], tuple[pa.Table, bool]], context: ReadContext
-) -> tuple[pa.Table, str]:
-    """Load or build a table, and return it with its key. `build` also says whether its input is unversioned.
-
-    Unversioned inputs are side files in a folder whose listing has no times. They are read at every ``open``, and the
-    table is saved under a digest of itself, for the workers.
-    """
-    build = functools.cache(build)
-
-    def unless_unversioned() -> pa.Table:
-        table, is_unversioned = build()
-        return pa.table({}) if is_unversioned else table
-
-    if (table := load_or_build(key, unless_unversioned, context.store)).schema.metadata:
-        return table, key
-    table = build()[0]
-    key = digest(key, read_metadata(table), *table.columns)
-    return load_or_build(key, lambda: table, context.store), key
+        rows = {"row": as_arrow(table.rows)}
+    else:
+        rows = {"row": as_arrow(table.rows[kept]), "place": as_arrow(kept)}
+    return with_metadata(pa.table(rows | columns), info)

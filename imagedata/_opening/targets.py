@@ -35,7 +35,7 @@ def parse_target_options(
         "label_field=": rules.label_field,
         "label_separator=": rules.separator,
         "label_dtype=str": rules.dtype == "str",
-        "a number as missing_label=": isinstance(rules.missing, int | float),
+        "a number as missing_label=": rules.filler is not None,
     }
     if option := next((name for name, is_given in unfit.items() if is_given), None):
         raise ArgumentError(f"the {kind} are the labels, so {option} does not fit them. Leave it out.")

@@ -102,6 +102,9 @@ def _report_progress(images: Iterable[bytes], advance: Callable[[int], None]) ->
 class _SizeCounter(io.RawIOBase):
     size = 0
 
+    def writable(self) -> bool:
+        return True
+
     def write(self, data: Any) -> int:
         self.size += len(data)
         return len(data)

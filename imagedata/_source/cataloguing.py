@@ -25,9 +25,9 @@ from imagedata._index import (
 from imagedata._source.catalog import Catalog, CatalogInfo, CatalogRef
 from imagedata._source.context import ReadContext
 from imagedata._source.locating import LocatedSource
-from imagedata._source.parts import SourcePart
 from imagedata._source.records import CatalogFile, Records
 from imagedata._source.scanning import SavedScan, ScanInfo, Scanner
+from imagedata._source.shards import Shard
 from imagedata._storage import UNKNOWN, Entry, urls
 
 _NOT_A_CONTAINER = (
@@ -38,15 +38,15 @@ _NOT_A_CONTAINER = (
 
 def open_catalog(context: ReadContext, located: LocatedSource) -> Catalog:
     """Load the saved catalog, or build it if any file is new or has changed."""
-    first = located.parts[0]
+    first = located.shards[0]
     if first.listing is None:
         # Read one byte, so that a user who has lost access to the file is refused even if its index is saved.
         context.storage.read([first.entry.span(0, min(first.entry.size, 1))])
-        Scanner(context, located.name, [part.entry for part in located.parts]).share_all()
-        versions: list[Any] = [[(part.entry, part.path) for part in located.parts]]
+        Scanner(context, located.name, [shard.entry for shard in located.shards]).share_all()
+        versions: list[Any] = [[(shard.entry, shard.path) for shard in located.shards]]
     else:
-        versions = [[part.entry.url for part in located.parts]]
-        versions += [column for part in located.parts for column in part.listing or ()]
+        versions = [[shard.entry.url for shard in located.shards]]
+        versions += [column for shard in located.shards for column in shard.listing or ()]
     return _load_or_merge(digest("joined", dataclasses.asdict(context.options), *versions), context, located)
 
 
@@ -55,40 +55,39 @@ def make_unwalked_catalog(context: ReadContext, root: Entry, names: pa.Array) ->
     unknown = as_arrow(np.full(len(names), UNKNOWN))
     is_dir = as_arrow(np.zeros(len(names), bool))
     listing = pa.table({"name": names, "is_dir": is_dir, "size": unknown, "stamp": unknown})
-    located = LocatedSource(urls.for_display(root.url), [SourcePart(root, listing=listing)], [])
+    located = LocatedSource(urls.for_display(root.url), [Shard(root, listing=listing)], [])
     return _load_or_merge(digest("unwalked", root.url, names), context, located)
 
 
 def _load_or_merge(key: str, context: ReadContext, located: LocatedSource) -> Catalog:
-    name, parts, _ = located
-    ref = CatalogRef(key, name, [part.prefix for part in parts], [part.inner for part in parts])
+    name, shards, _ = located
+    ref = CatalogRef(key, name, [shard.prefix for shard in shards], [shard.inner for shard in shards])
     return Catalog(load_or_build(key, lambda: _merge_scans(context, located), context.store), ref, context)
 
 
 def _merge_scans(context: ReadContext, located: LocatedSource) -> pa.Table | LongTable:
-    name, parts, _ = located
-    scanner = Scanner(context, name, [part.entry for part in parts])
-    if parts[0].listing is None:
+    name, shards, _ = located
+    scanner = Scanner(context, name, [shard.entry for shard in shards])
+    if shards[0].listing is None:
         scans = _drop_metadata_files(scanner.scan_all())
     else:
-        scans = [SavedScan(folder.make_rows(part.listing), ScanInfo(folder.FORMAT.name)) for part in parts]
-    format, warnings = _choose_format(located, scans), _check_empty_shards(parts, scans)
-    counts, limits = [len(scan.rows) for scan in scans], context.options.limits
-    if sum(counts) > limits.members:
-        raise SourceError(f"{name}: {limits.explain_excess('members', f'it has {sum(counts):,} members')}")
+        scans = [SavedScan(folder.make_rows(shard.listing), ScanInfo(folder.FORMAT.name)) for shard in shards]
+    format, warnings = _choose_format(located, scans), _check_empty_shards(shards, scans)
+    counts = [len(scan.rows) for scan in scans]
+    context.options.limits.check("members", sum(counts), "it has {:,} members", name)
 
     numbers: dict[str, int] = {}
     schemas: list[Sequence[Field]] = []
     files = []
-    for part, (rows, info) in zip(parts, scans, strict=True):
+    for shard, (rows, info) in zip(shards, scans, strict=True):
         if (schema := numbers.setdefault(json.dumps(info.fields), len(schemas))) == len(schemas):
             schemas.append(info.fields or [])
         files.append(
-            CatalogFile(part.entry, len(rows), part.path, schema, info.unpacked_bytes, info.compressed)
+            CatalogFile(shard.entry, len(rows), shard.path, schema, info.unpacked_bytes, info.compressed)
         )
     contents = CatalogInfo(format.name, files, schemas, None, warnings)
     has_records = _has_records(located, scans)
-    if len(parts) == 1 and not format.is_loose and not has_records:
+    if len(shards) == 1 and not format.is_loose and not has_records:
         return with_metadata(make_rows_table([]), contents._replace(is_scan=True))
 
     keys: Iterable[pa.Array] | None = None
@@ -125,32 +124,30 @@ def _choose_format(located: LocatedSource, scans: list[SavedScan]) -> Format:
     names = sorted({scan.info.format for scan in scans if scan.info.format})
     if len(names) > 1:
         raise SourceError(f"{located.name}: it mixes the formats {quote(names)}. Select one with a pattern.")
-    for part, scan in _find_likely_shards(located.parts, scans):
-        if not scan.info.format and (part.entry.size or not (names and FORMATS[names[0]].may_be_empty)):
-            raise SourceError(f"{urls.for_display(part.entry.url)}: {scan.info.cause or _NOT_A_CONTAINER}")
+    for shard, scan in _find_likely_shards(located.shards, scans):
+        if not scan.info.format and (shard.entry.size or not (names and FORMATS[names[0]].may_be_empty)):
+            raise SourceError(f"{urls.for_display(shard.entry.url)}: {scan.info.cause or _NOT_A_CONTAINER}")
     if not names:
-        held = quote([os.path.basename(part.entry.url) for part in located.parts], 3)
+        held = quote([os.path.basename(shard.entry.url) for shard in located.shards], 3)
         cause = f"Of the first, {scans[0].info.cause}" if scans[0].info.cause else "Check the path."
         raise SourceError(f"{located.name}: it holds no images and no archives, only {held}. {cause}")
     return FORMATS[names[0]]
 
 
-def _find_likely_shards(
-    parts: list[SourcePart], scans: list[SavedScan]
-) -> list[tuple[SourcePart, SavedScan]]:
+def _find_likely_shards(shards: list[Shard], scans: list[SavedScan]) -> list[tuple[Shard, SavedScan]]:
     """The files that were named, that have a shard's suffix, or whose names differ from a shard's in digits."""
-    shapes = [re.sub(r"[0-9]+", "", part.entry.url) for part in parts]
+    shapes = [re.sub(r"[0-9]+", "", shard.entry.url) for shard in shards]
     of_shards = {shape for shape, scan in zip(shapes, scans, strict=True) if scan.info.format}
-    each = zip(parts, scans, shapes, strict=True)
-    return [(part, scan) for part, scan, shape in each if part.certain or shape in of_shards]
+    each = zip(shards, scans, shapes, strict=True)
+    return [(shard, scan) for shard, scan, shape in each if shard.certain or shape in of_shards]
 
 
-def _check_empty_shards(parts: list[SourcePart], scans: list[SavedScan]) -> list[str]:
+def _check_empty_shards(shards: list[Shard], scans: list[SavedScan]) -> list[str]:
     """A warning if any shard is an empty file."""
     empty = [
-        part.entry
-        for part, _ in _find_likely_shards(parts, scans)
-        if not (part.entry.size or part.entry.is_dir)
+        shard.entry
+        for shard, _ in _find_likely_shards(shards, scans)
+        if not (shard.entry.size or shard.entry.is_dir)
     ]
     if not empty:
         return []
@@ -162,8 +159,8 @@ def _check_empty_shards(parts: list[SourcePart], scans: list[SavedScan]) -> list
 
 def _has_records(located: LocatedSource, scans: list[SavedScan]) -> bool:
     kinds = {
-        scan.info.fields is not None: part
-        for part, scan in zip(located.parts, scans, strict=True)
+        scan.info.fields is not None: shard
+        for shard, scan in zip(located.shards, scans, strict=True)
         if len(scan.rows)
     }
     if len(kinds) > 1:

@@ -61,8 +61,8 @@ def unpack_small_file(name: str, blocks: Iterator[bytes], limits: Limits) -> Ite
     stored = b"".join(blocks)
     # Measure it first, so that one that is too large is refused before any of it is kept.
     sizes = map(len, _decompress_stream(name, io.BufferedReader(io.BytesIO(stored))))
-    if any(size > limits.member_bytes for size in itertools.accumulate(sizes)):
-        raise SourceError(f"{name}: {limits.explain_excess('member_bytes', 'it unpacks to more bytes')}")
+    for size in itertools.accumulate(sizes):
+        limits.check("member_bytes", size, "it unpacks to {:,} bytes or more", name)
     return _decompress_stream(name, io.BufferedReader(io.BytesIO(stored)))
 
 

@@ -7,7 +7,7 @@ from imagedata._index import SharedIndex
 from imagedata._limits import Limits
 from imagedata._source.unpacked import UnpackedCopies
 from imagedata._stats import Counters
-from imagedata._storage import Router, Storage
+from imagedata._storage import CachedStorage, Router
 from imagedata._store import Store
 
 
@@ -30,7 +30,7 @@ class ReadContext(NamedTuple):
     """The storages, caches, options and counters of one ``open``. It pickles without its connections."""
 
     storage: Router
-    cached_storage: Storage  # `storage` behind the user's cache, if there is one
+    cached_storage: Router | CachedStorage  # `storage` behind the user's cache, if there is one
     unpacked: UnpackedCopies
     options: SourceOptions
     counters: Counters

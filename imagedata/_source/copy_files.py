@@ -1,5 +1,4 @@
-"""The file formats of unpacked copies: the bytes of a compressed file (a stream), or the rows of a row group
-(cells).
+"""The formats of unpacked copies: a *stream* holds a compressed file's bytes, and *cells* a row group's rows.
 
 Each checksum starts from the copy's name and the entry's number, so one that has moved or was swapped fails too.
 The tables follow the data, last entry first, so that a reader finds an entry from the file's size alone.

@@ -1,5 +1,6 @@
 """Which files or folders a source names: a path, a path inside an archive, a glob, a range or a list."""
 
+import os
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,11 +13,11 @@ from imagedata._errors import SourceError, SourceNotFoundError
 from imagedata._index import paths
 from imagedata._limits import Limits
 from imagedata._source.context import ReadContext
-from imagedata._source.parts import (
+from imagedata._source.shards import (
     MOST_SHARDS,
-    SourcePart,
+    Shard,
     drop_unfinished,
-    find_parts,
+    find_shards,
     is_container_name,
     is_marker,
     is_unfinished,
@@ -25,20 +26,20 @@ from imagedata._source.parts import (
     require_complete,
     sort_by_name,
 )
-from imagedata._source.tables import select_live_parts
+from imagedata._source.tables import select_live_shards
 from imagedata._storage import UNKNOWN, Entry, Storage, urls
 
 
 class LocatedSource(NamedTuple):
     name: str  # for messages
-    parts: list[SourcePart]
+    shards: list[Shard]
     warnings: list[str]
 
 
-def locate_path(storage: Storage, url: str) -> SourcePart:
+def locate_path(storage: Storage, url: str) -> Shard:
     """The file or folder at `url`. If `url` leads into an archive, that archive with the path inside it."""
     try:
-        return SourcePart(storage.stat(url))
+        return Shard(storage.stat(url))
     except SourceNotFoundError as missing:
         above, name = urls.split(url)
         while name and urls.split(above)[1]:
@@ -50,7 +51,7 @@ def locate_path(storage: Storage, url: str) -> SourcePart:
             # A web server answers for its folders with pages.
             if entry.is_dir or (urls.scheme(url).startswith("http") and not is_container_name(above)):
                 break
-            return SourcePart(entry, url[len(above) + 1 :] + "/")
+            return Shard(entry, url[len(above) + 1 :] + "/")
         raise missing from None
 
 
@@ -68,42 +69,40 @@ def locate_source(
     """
     name = urls.for_display(sources[0]) + (f" and {len(sources) - 1:,} more" if len(sources) > 1 else "")
     storage, options, warnings = context.storage, context.options, list[str]()
-    named = [part for url in sources for part in _expand(storage, url, options.limits, warnings)]
+    named = [shard for url in sources for shard in _expand(storage, url, options.limits, warnings)]
     if unfinished := [
-        part.entry.url for part in named if is_unfinished(part.entry.url) and not part.entry.is_dir
+        shard.entry.url for shard in named if is_unfinished(shard.entry.url) and not shard.entry.is_dir
     ]:
         warnings.append(
             f"{urls.for_display(unfinished[0])} is named like a file that is still being written. Wait for the writer."
         )
-    root = _common_folder([part.entry.url for part in named])
-    if all(not part.entry.is_dir and paths.is_image(part.entry.url) for part in named):
+    root = _common_folder([shard.entry.url for shard in named])
+    if all(not shard.entry.is_dir and paths.is_image(shard.entry.url) for shard in named):
         # As in a folder's listing, a local file gets no version, since its size and time alone may deceive a cache.
         is_local = root.startswith("/")
         entries = [
-            Entry(part.entry.url, False, UNKNOWN, UNKNOWN) if is_local else part.entry for part in named
+            Entry(shard.entry.url, False, UNKNOWN, UNKNOWN) if is_local else shard.entry for shard in named
         ]
         columns = [[entry.url[len(root) :] for entry in entries], [False] * len(entries)]
         columns += [[entry.size for entry in entries], [entry.stamp for entry in entries]]
         listing = pa.table(columns, ["name", "is_dir", "size", "stamp"])
-        return LocatedSource(
-            name, [SourcePart(Entry(root, True, 0, 0), listing=sort_by_name(listing))], warnings
-        )
-    parts = []
-    for part in named:
-        own = f"{part.entry.url[len(root) :]}/{part.inner}" if len(named) > 1 else ""
+        return LocatedSource(name, [Shard(Entry(root, True, 0, 0), listing=sort_by_name(listing))], warnings)
+    shards = []
+    for shard in named:
+        own = f"{shard.entry.url[len(root) :]}/{shard.inner}" if len(named) > 1 else ""
         found = (
-            find_parts(storage, part.entry, options, list_url, warnings, all_splits=all_splits)
-            if part.entry.is_dir
-            else [part]
+            find_shards(storage, shard.entry, options, list_url, warnings, all_splits=all_splits)
+            if shard.entry.is_dir
+            else [shard]
         )
-        parts += [each._replace(prefix=own + each.prefix) for each in found]
-    if len({part.entry.is_dir for part in parts}) > 1:
+        shards += [each._replace(prefix=own + each.prefix) for each in found]
+    if len({shard.entry.is_dir for shard in shards}) > 1:
         raise SourceError(f"{name}: it mixes folders of images with archives. Open each kind by itself.")
-    return LocatedSource(name, select_live_parts(context, parts, sources), warnings)
+    return LocatedSource(name, select_live_shards(context, shards, sources), warnings)
 
 
-def _expand(storage: Storage, url: str, limits: Limits, warnings: list[str]) -> list[SourcePart]:
-    """The parts that one path or pattern names. A path that exists is never taken for a pattern."""
+def _expand(storage: Storage, url: str, limits: Limits, warnings: list[str]) -> list[Shard]:
+    """The shards that one path or pattern names. A path that exists is never taken for a pattern."""
     try:
         return [locate_path(storage, url)]
     except SourceNotFoundError:
@@ -115,13 +114,13 @@ def _expand(storage: Storage, url: str, limits: Limits, warnings: list[str]) -> 
         raise SourceError(
             f"{urls.for_display(url)}: the range names over a million files. Narrow it."
         ) from None
-    parts = []
+    shards = []
     for pattern in patterns:
         if not re.search(r"[*?\[]", urls.for_display(pattern)):
-            parts.append(locate_path(storage, pattern))
+            shards.append(locate_path(storage, pattern))
             continue
-        parts += [SourcePart(entry) for entry in _glob(storage, pattern, limits, warnings)]
-    return parts
+        shards += [Shard(entry) for entry in _glob(storage, pattern, limits, warnings)]
+    return shards
 
 
 def _glob(storage: Storage, pattern: str, limits: Limits, warnings: list[str]) -> list[Entry]:
@@ -159,6 +158,5 @@ def _exists(storage: Storage, url: str) -> bool:
 
 def _common_folder(names: list[str]) -> str:
     """The folder that holds all these URLs, with its slash. It is empty if they are on different storages."""
-    least, greatest = min(names), max(names)
-    same = next((i for i, (a, b) in enumerate(zip(least, greatest, strict=False)) if a != b), len(least))
-    return least[: least.rfind("/", 0, same) + 1]
+    start = os.path.commonprefix(names)  # noqa: RUF071
+    return start[: start.rfind("/") + 1]

@@ -22,7 +22,7 @@ from imagedata._formats import File, ImageOptions, Payload, folder, raw
 from imagedata._index import CatalogRow, RowLookup, as_numpy, digest
 from imagedata._source.catalog import Catalog
 from imagedata._source.streams import Stream, Streams
-from imagedata._storage import Bytes, Span, tolerate_chmod, urls
+from imagedata._storage import TO_END, Bytes, Span, tolerate_chmod, urls
 
 # Errors are returned, so that the samples that were read with a bad one survive.
 Fetched = Bytes | SampleError
@@ -146,7 +146,9 @@ class CatalogReader:
     def _make_span(self, number: int, row: CatalogRow) -> Span:
         entry = self._checked[row.file]
         if self._format.is_loose:
-            return folder.make_span(entry.url, self.catalog.names[number], row)
+            return Span(
+                folder.make_url(entry.url, self.catalog.names[number]), row.size, row.check, 0, TO_END
+            )
         return entry.span(row.offset, row.length)
 
     def _fetch_one(self, number: int, row: CatalogRow, streams: Streams | None) -> Fetched:

@@ -78,7 +78,9 @@ class Records:
             key: str | None = field_names.find(self._name, self.fields, options.key_field, "key_field")
         else:
             texts = [name for name in self._of_kind("text") if name != image]
-            inner = (name for part in field_names.IMAGE_PATHS if (name := f"{image}.{part}") in self.fields)
+            inner = (
+                name for column in field_names.IMAGE_PATHS if (name := f"{image}.{column}") in self.fields
+            )
             key = field_names.find_by_usual_name(texts, field_names.KEY) or next(inner, None)
         return FieldRoles(image, key, self.fields[image].stored_as or image)
 
@@ -98,36 +100,36 @@ class Records:
         return list({field.warning for field in found if field and field.warning})
 
     def read(self, name: str) -> FieldValues:
-        parts = map_files(lambda shard: self._read_shard(shard, name), self._shards)
+        columns = map_files(lambda shard: self._read_shard(shard, name), self._shards)
         # Categories count only if all shards state the same ones.
-        categories, *others = map(column_types.categories_of, parts)
+        categories, *others = map(column_types.categories_of, columns)
         categories = categories if all(each == categories for each in others) else None
-        parts = list(map(column_types.simplify, parts))
+        columns = list(map(column_types.simplify, columns))
         stated = [
             field.classes if (field := self._schemas[shard.schema].get(name)) else None
             for shard in self._shards
         ]
-        filled = [i for i, part in enumerate(parts) if part.null_count < len(part)] or [0]
+        filled = [i for i, column in enumerate(columns) if column.null_count < len(column)] or [0]
         if all(stated[i] for i in filled) and any(stated[i] != stated[filled[0]] for i in filled):
             # The shards were made apart, so their class names hold and their numbers do not.
-            parts = [
-                column_types.to_names(part, classes or [], self._name)
-                for part, classes in zip(parts, stated, strict=True)
+            columns = [
+                column_types.to_names(column, classes or [], self._name)
+                for column, classes in zip(columns, stated, strict=True)
             ]
-            stated = [None] * len(parts)
+            stated = [None] * len(columns)
         first = filled[0]
-        kinds = {i: (_type_family(parts[i].type), stated[i]) for i in filled}
+        kinds = {i: (_type_family(columns[i].type), stated[i]) for i in filled}
         if other := next((i for i in filled if kinds[i] != kinds[first]), None):
             shards = quote([urls.for_display(self._shards[i].entry.url) for i in (first, other)])
             raise SourceError(
                 f"{self._name}: {shards} differ in their kind of labels or values in '{printable(name)}'. Open them "
                 "apart, or pass label_field= with a field that is alike in all, or [] for no labels."
             )
-        if len({parts[i].type for i in filled}) > 1:
-            parts = [column_types.as_labels(part, self._name) for part in parts]
-        kind = parts[first].type
-        parts = [part if part.type == kind else pa.nulls(len(part), kind) for part in parts]
-        return FieldValues(as_array(pa.chunked_array(parts)), stated[first], categories)
+        if len({columns[i].type for i in filled}) > 1:
+            columns = [column_types.as_labels(column, self._name) for column in columns]
+        kind = columns[first].type
+        columns = [column if column.type == kind else pa.nulls(len(column), kind) for column in columns]
+        return FieldValues(as_array(pa.chunked_array(columns)), stated[first], categories)
 
     def keys(self, name: str | None) -> Iterable[pa.Array]:
         """For each shard, a distinct key for each row: its field's value, or else ``shard#number``."""
@@ -182,13 +184,9 @@ def _type_family(kind: pa.DataType) -> str:
         return f"list of {_type_family(kind.value_type)}"
     if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         return "integer"
-    return (
-        "text"
-        if column_types.is_text(kind) or column_types.is_binary(kind)
-        else "float"
-        if pa.types.is_floating(kind)
-        else str(kind)
-    )
+    if column_types.is_text(kind) or column_types.is_binary(kind):
+        return "text"
+    return "float" if pa.types.is_floating(kind) else str(kind)
 
 
 def _parse_partitions(path: str) -> dict[str, str | None]:

@@ -12,8 +12,8 @@ from imagedata._source.cataloguing import open_catalog
 from imagedata._source.compression import unpack_small_file
 from imagedata._source.context import ReadContext
 from imagedata._source.locating import LocatedSource, locate_path
-from imagedata._source.parts import SourcePart
 from imagedata._source.reader import CatalogReader
+from imagedata._source.shards import Shard
 from imagedata._storage import Entry, urls
 
 _BLOCK = 1 << 22
@@ -27,8 +27,8 @@ class SmallFile(NamedTuple):
 
     @classmethod
     def at(cls, context: ReadContext, url: str) -> "SmallFile":
-        part = locate_path(context.storage, url)
-        return cls(part.entry, part.inner.removesuffix("/"))
+        shard = locate_path(context.storage, url)
+        return cls(shard.entry, shard.inner.removesuffix("/"))
 
     @property
     def name(self) -> str:
@@ -43,9 +43,7 @@ class SmallFile(NamedTuple):
             file = File(context.storage, self.entry, self.entry.url)
             return (bytes(file.at(start, _BLOCK)) for start in range(0, file.size, _BLOCK))
         archive = urls.for_display(self.entry.url)
-        catalog = open_catalog(
-            context.for_other_source(), LocatedSource(archive, [SourcePart(self.entry)], [])
-        )
+        catalog = open_catalog(context.for_other_source(), LocatedSource(archive, [Shard(self.entry)], []))
         rows = pc.indices_nonzero(pc.equal(catalog.names_in(0), as_scalar(self.member))).to_pylist()
         if not rows:
             raise SourceNotFoundError(f"{archive} holds no file '{printable(self.member)}'. Check the path.")

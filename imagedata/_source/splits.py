@@ -11,7 +11,7 @@ _SPLIT = re.compile(rf"(.*[\W_])?{_WORD}([\W_0-9].*|set)?")
 
 class SplitName(NamedTuple):
     kind: str  # "train", "val" or "test"
-    frame: tuple[str, str]  # what stands before and after the word. The splits of one set share it
+    surroundings: tuple[str, str]  # the text before and after that word, which sibling splits share
 
 
 def parse_split(name: str) -> SplitName | None:
@@ -27,4 +27,9 @@ def mask_splits(url: str) -> str:
 def are_sibling_splits(one: str, other: str) -> bool:
     """``seg_train`` and ``seg_test`` are, but ``bullet_train`` and ``test_tube`` are not."""
     first, second = parse_split(one), parse_split(other)
-    return first is not None and second is not None and one != other and first.frame == second.frame
+    return (
+        first is not None
+        and second is not None
+        and one != other
+        and first.surroundings == second.surroundings
+    )

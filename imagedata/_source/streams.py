@@ -13,18 +13,19 @@ _MOST_RESTARTS, _WITHIN_READS = 4, 64  # a stream that restarts this often is be
 
 
 class Stream:
-    """Data that can only be produced in order, as a series of parts. A read from before the parts it keeps restarts
-    it.
+    """Data that can only be produced in order, as a series of blocks.
+
+    A read from before the blocks it keeps restarts it.
     """
 
     def __init__(
         self, start: Callable[[], Iterable[bytes]], extent: Callable[[bytes], int], kept: int
     ) -> None:
-        """`extent` says how far a part moves the position, and `kept` how far back parts are kept."""
+        """`extent` says how far a block moves the position, and `kept` how far back blocks are kept."""
         self._start, self._extent, self._kept = start, extent, kept
         self._rest: Iterator[bytes] | None = None
         self._recent: collections.deque[tuple[int, bytes]] = collections.deque()
-        self.end = 0  # of the parts made so far
+        self.end = 0  # of the blocks made so far
         self.is_finished = False
 
     @classmethod
@@ -42,25 +43,25 @@ class Stream:
 
     def read(self, offset: int, length: int) -> bytes:
         """A range of bytes, cut at the end."""
-        parts = self.find(offset, offset + length)
-        return b"".join(memoryview(data)[max(offset - at, 0) : offset + length - at] for at, data in parts)
+        blocks = self.find(offset, offset + length)
+        return b"".join(memoryview(data)[max(offset - at, 0) : offset + length - at] for at, data in blocks)
 
     def find(self, start: int, stop: int) -> list[tuple[int, bytes]]:
-        """The parts that reach into a range of positions, each with its own position."""
+        """The blocks that reach into a range of positions, each with its own position."""
         if self._rest is None or self.has_passed(start):
             self._rest, self.end, self.is_finished = iter(self._start()), 0, False
             self._recent.clear()
         rest, self._rest, recent = self._rest, None, self._recent  # an error ends the iterator for good
         while self.end < stop and not self.is_finished:
-            if (part := next(rest, None)) is None:
+            if (block := next(rest, None)) is None:
                 self.is_finished = True
                 break
-            recent.append((self.end, part))
-            self.end += self._extent(part)
+            recent.append((self.end, block))
+            self.end += self._extent(block)
             while len(recent) > 1 and recent[1][0] <= start - self._kept:
                 recent.popleft()
         self._rest = rest
-        return [(at, part) for at, part in recent if at < stop and at + self._extent(part) > start]
+        return [(at, block) for at, block in recent if at < stop and at + self._extent(block) > start]
 
 
 class Streams:

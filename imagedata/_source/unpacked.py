@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import io
 import logging
 import os
 from collections.abc import Callable, Iterable
@@ -85,15 +84,8 @@ class UnpackedCopies:
 
     def read(self, file: File, offset: int, length: int, before: Callable[[], None]) -> Bytes:
         """A range of what a compressed file holds. `before` is called if it must be unpacked first."""
-
-        def write(out: BinaryIO) -> None:
-            before()
-            _write_stream(file, out)
-
-        name = _copy_name(file.entry)
-        return self._read(
-            file, name, lambda copy: copy_files.read_stream(copy.fileno(), offset, length), write
-        )
+        read = functools.partial(copy_files.read_stream, offset=offset, length=length)
+        return self._read(file, _copy_name(file.entry), read, functools.partial(_write_stream, file), before)
 
     def read_cell(
         self,
@@ -104,28 +96,30 @@ class UnpackedCopies:
         before: Callable[[], None],
     ) -> bytes:
         """One cell of a row group. `before` and then `cells` are called if the group must be unpacked first."""
-
-        def write(out: BinaryIO) -> None:
-            before()
-            copy_files.write_cells(out, name, cells())
-
         name = _copy_name(file.entry, group)
-        return self._read(file, name, lambda copy: copy_files.read_cell(copy.fileno(), name, number), write)
+        read = functools.partial(copy_files.read_cell, name=name, number=number)
+        return self._read(file, name, read, lambda out: copy_files.write_cells(out, name, cells()), before)
 
     def _read(
         self,
         file: File,
         name: str,
-        read: Callable[[io.FileIO], Result | None],
+        read: Callable[[int], Result | None],
         write: Callable[[BinaryIO], None],
+        before: Callable[[], None] = lambda: None,
         *,
         pin: bool = True,
     ) -> Result:
         """Call `read` on a copy, which `write` makes if it is missing. If `read` gives None, the copy is made again."""
+
+        def announce_and_write(out: BinaryIO) -> None:
+            before()
+            write(out)
+
         try:
             for _ in range(2):
-                with self.store.create(name, write, pin=pin) as copy:
-                    if (result := read(copy)) is not None:
+                with self.store.create(name, announce_and_write, pin=pin) as copy:
+                    if (result := read(copy.fileno())) is not None:
                         return result
                     self.store.discard(name, copy)
         except Error:
@@ -170,8 +164,8 @@ class _UnpackedFile(File):
         return data if (data := read(self._descriptor)) is not None else self._reopen(read)
 
     def _reopen(self, read: Callable[[int], Result | None]) -> Result:
-        def keep_and_read(copy: io.FileIO) -> Result | None:
-            old, self._descriptor = self._descriptor, os.dup(copy.fileno())
+        def keep_and_read(descriptor: int) -> Result | None:
+            old, self._descriptor = self._descriptor, os.dup(descriptor)
             if old >= 0:
                 os.close(old)
             return read(self._descriptor)

@@ -4,14 +4,10 @@ import functools
 import hashlib
 import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from typing import BinaryIO
-
-import pyarrow as pa
 
 from imagedata._errors import Error
 from imagedata._storage.base import Storage
-from imagedata._storage.spans import TO_END, UNKNOWN, UNSTAMPED, Bytes, Entry, Span
+from imagedata._storage.spans import TO_END, UNKNOWN, UNSTAMPED, Bytes, Span
 from imagedata._store import Blob, BlobKey, Store
 
 _VERSION_BYTES = 32
@@ -19,7 +15,7 @@ _NO_VERSION = bytes(_VERSION_BYTES)
 
 
 class CachedStorage:
-    """Keeps each span that is read in the store, under the version of its file.
+    """Reads from a storage, and keeps each span in the store under the version of its file.
 
     Where a span names no version, the blob begins with one, and serves if it was fetched or checked
     after this dataset was opened. So a local file is asked for its version once in each job, whichever
@@ -33,33 +29,18 @@ class CachedStorage:
 
     def read(self, spans: Sequence[Span], *, most: int | None = None) -> Sequence[Bytes]:
         keys = [_key(span, most) for span in spans]
-        parts = [self._get_if_current(span, key) for span, key in zip(spans, keys, strict=True)]
-        if missing := [number for number, part in enumerate(parts) if part is None]:
+        chunks = [self._get_if_current(span, key) for span, key in zip(spans, keys, strict=True)]
+        if missing := [number for number, chunk in enumerate(chunks) if chunk is None]:
             # The time and versions are taken first, so that a file that changes meanwhile looks stale.
             now, wanted = time.time_ns(), [spans[number] for number in missing]
             versions = [b"" if _is_versioned(span) else self._version(span.url) for span in wanted]
             blobs = []
             fetched = self._storage.read(wanted, most=most)
             for number, version, data in zip(missing, versions, fetched, strict=True):
-                parts[number] = data
+                chunks[number] = data
                 blobs.append((keys[number], Blob(version + data if version else data, now)))
             self._store.put(blobs)
-        return [part for part in parts if part is not None]
-
-    def stat(self, url: str) -> Entry:
-        return self._storage.stat(url)
-
-    def list(self, url: str, *, depth: int) -> pa.Table:
-        return self._storage.list(url, depth=depth)
-
-    def create(self, url: str) -> AbstractContextManager[BinaryIO]:
-        return self._storage.create(url)
-
-    def rename(self, url: str, to: str) -> None:
-        self._storage.rename(url, to)
-
-    def remove(self, url: str) -> None:
-        self._storage.remove(url)
+        return [chunk for chunk in chunks if chunk is not None]
 
     def close(self) -> None:
         self._store.close()

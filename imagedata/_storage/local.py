@@ -10,9 +10,17 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from imagedata._errors import Error, SourceError, SourceNotFoundError, SourcePermissionError, StorageError
+from imagedata._errors import Error, SourceError, SourcePermissionError, StorageError
 from imagedata._storage.base import LISTING
-from imagedata._storage.spans import TO_END, UNKNOWN, UNSTAMPED, Entry, Span, make_changed_error
+from imagedata._storage.spans import (
+    TO_END,
+    UNKNOWN,
+    UNSTAMPED,
+    Entry,
+    Span,
+    make_changed_error,
+    translate_path_error,
+)
 from imagedata._storage.urls import for_display
 
 _FILE_VERSION = operator.itemgetter(0, 1, 2, 5)  # of a span: all but its range
@@ -40,7 +48,7 @@ class LocalStorage:
             ) from None
 
     def read(self, spans: Sequence[Span], *, most: int | None = None) -> Sequence[bytes]:
-        parts = []
+        chunks = []
         for (url, size, stamp, tag), of_file in itertools.groupby(spans, _FILE_VERSION):
             try:
                 # Without O_NONBLOCK, a named pipe among the images would hang here.
@@ -50,7 +58,7 @@ class LocalStorage:
                         if length == TO_END:
                             length = max(os.fstat(descriptor).st_size - offset, 0)
                             length = length if most is None else min(length, most)
-                        parts.append(_read_fully(descriptor, offset, length))
+                        chunks.append(_read_fully(descriptor, offset, length))
                     if size != UNKNOWN:  # checked afterwards, to catch a writer that was at work meanwhile
                         info = os.fstat(descriptor)
                         if (info.st_size, info.st_mtime_ns) != (size, stamp) or _is_replaced(info, tag):
@@ -61,7 +69,7 @@ class LocalStorage:
                 raise (_translate_error(url, error) if size == UNKNOWN else make_changed_error(url)) from None
             except OSError as error:
                 raise _translate_error(url, error) from None
-        return parts
+        return chunks
 
     @contextlib.contextmanager
     def create(self, url: str) -> Iterator[BinaryIO]:
@@ -145,10 +153,8 @@ def _translate_errors(url: str) -> Iterator[None]:
 
 
 def _translate_error(url: str, error: OSError) -> Error:
-    if isinstance(error, FileNotFoundError | NotADirectoryError):
-        return SourceNotFoundError(f"{for_display(url)} does not exist. Check the path.")
     if isinstance(error, PermissionError):
         return SourcePermissionError(f"{for_display(url)}: permission denied. Check its owner and mode.")
-    if isinstance(error, IsADirectoryError):
-        return SourceError(f"{for_display(url)} is a folder where a file is needed. Check the path.")
-    return StorageError(f"{for_display(url)}: {error.strerror}. Check the disk or mount.")
+    return translate_path_error(url, error) or StorageError(
+        f"{for_display(url)}: {error.strerror}. Check the disk or mount."
+    )

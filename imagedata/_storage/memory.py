@@ -6,10 +6,16 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from imagedata._errors import SourceError, SourceNotFoundError
 from imagedata._storage.base import LISTING
-from imagedata._storage.spans import TO_END, UNKNOWN, Bytes, Entry, Span, make_changed_error
-from imagedata._storage.urls import for_display
+from imagedata._storage.spans import (
+    TO_END,
+    UNKNOWN,
+    Bytes,
+    Entry,
+    Span,
+    make_changed_error,
+    translate_path_error,
+)
 
 
 class MemoryStorage:
@@ -31,18 +37,16 @@ class MemoryStorage:
         return pa.Table.from_pylist(rows, LISTING)
 
     def read(self, spans: Sequence[Span], *, most: int | None = None) -> Sequence[Bytes]:
-        parts = []
+        chunks = []
         for url, size, stamp, offset, length, _ in spans:
             with _open_file_system(url) as fs:
                 if size != UNKNOWN and (not fs.exists(url) or _status(fs.info(url)) != (False, size, stamp)):
                     raise make_changed_error(url)
                 if fs.isdir(url):
-                    raise SourceError(
-                        f"{for_display(url)} is a folder where a file is needed. Check the path."
-                    )
+                    raise IsADirectoryError
                 count = most if length == TO_END else length
-                parts.append(fs.cat_file(url, offset, None if count is None else offset + count))
-        return parts
+                chunks.append(fs.cat_file(url, offset, None if count is None else offset + count))
+        return chunks
 
     @contextlib.contextmanager
     def create(self, url: str) -> Iterator[BinaryIO]:
@@ -70,10 +74,8 @@ def _open_file_system(url: str) -> Iterator[Any]:
 
     try:
         yield fsspec.filesystem("memory")
-    except FileNotFoundError:
-        raise SourceNotFoundError(
-            f"{for_display(url)} does not exist in this process. Check the path."
-        ) from None
+    except (FileNotFoundError, IsADirectoryError) as error:
+        raise translate_path_error(url, error) or error from None
 
 
 def _status(info: dict[str, Any]) -> tuple[bool, int, int]:

@@ -36,8 +36,8 @@ def read_merged(read: Callable[[Sequence[Span]], Sequence[Bytes]], spans: Sequen
             span = last._replace(length=max(last.length, span.offset + span.length - last.offset))
         owners[number] = len(merged)
         merged.append(span)
-    parts = read(merged)
-    return [_cut(parts[owner], merged[owner], span) for owner, span in zip(owners, spans, strict=True)]
+    chunks = read(merged)
+    return [_cut(chunks[owner], merged[owner], span) for owner, span in zip(owners, spans, strict=True)]
 
 
 def _measure_gap(first: Span, second: Span) -> int | None:

@@ -1,4 +1,4 @@
-"""``storage_options``, checked once and dealt out to the storages."""
+"""``storage_options``, checked once, from which each storage takes its own."""
 
 import os
 from collections.abc import Mapping

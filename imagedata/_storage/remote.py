@@ -60,7 +60,7 @@ class RemoteStorage:
         return read_merged(lambda merged: self._read(merged, most), spans)
 
     def _read(self, spans: Sequence[Span], most: int | None) -> Sequence[Bytes]:
-        parts: list[Bytes] = []
+        chunks: list[Bytes] = []
         batch: list[tuple[Any, ...]] = []
         total = 0
         for url, size, stamp, offset, length, _ in spans:
@@ -68,14 +68,14 @@ class RemoteStorage:
                 left = max(size - offset, 0)
                 length = min(left, (left if most is None else most) if length == TO_END else length)
             if len(batch) == _SPANS or total + length > _BYTES:
-                parts += self._fetch(batch, most)
+                chunks += self._fetch(batch, most)
                 batch, total = [], 0
             if length > _BYTES and size != UNKNOWN:
-                parts.append(self._fetch_long(Span(url, size, stamp, offset, length)))
+                chunks.append(self._fetch_long(Span(url, size, stamp, offset, length)))
             else:
                 batch.append((url, size, stamp, offset, length))
                 total += length
-        return [*parts, *self._fetch(batch, most)]
+        return [*chunks, *self._fetch(batch, most)]
 
     @contextlib.contextmanager
     def create(self, url: str) -> Iterator[BinaryIO]:
@@ -102,15 +102,15 @@ class RemoteStorage:
             self._upload_link.close()
 
     def _fetch(self, spans: Sequence[tuple[Any, ...]], most: int | None) -> Sequence[memoryview]:
-        parts: list[Any] = [None] * len(spans)
-        while missing := [number for number, part in enumerate(parts) if part is None]:
+        chunks: list[Any] = [None] * len(spans)
+        while missing := [number for number, chunk in enumerate(chunks) if chunk is None]:
             wanted = [spans[number] for number in missing]
             lengths, payload = self._caller.call(wanted[0][0], "read", wanted, most)
             end = 0
             for number, length in zip(missing, lengths, strict=True):
                 if length is not None:  # else a busy server has put it off
-                    parts[number] = payload[end : (end := end + length)]
-        return parts
+                    chunks[number] = payload[end : (end := end + length)]
+        return chunks
 
     def _fetch_long(self, span: Span) -> memoryview:
         url, size, stamp, offset, length, _ = span
@@ -120,6 +120,6 @@ class RemoteStorage:
             pieces = [
                 (url, size, stamp, offset + at, min(_PIECE, end - at)) for at in range(start, end, _PIECE)
             ]
-            for at, part in zip(range(start, end, _PIECE), self._fetch(pieces, None), strict=True):
-                combined[at : at + len(part)] = part
+            for at, chunk in zip(range(start, end, _PIECE), self._fetch(pieces, None), strict=True):
+                combined[at : at + len(chunk)] = chunk
         return combined.toreadonly()

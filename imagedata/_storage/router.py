@@ -11,12 +11,10 @@ from imagedata._stats import Count, Counters
 from imagedata._storage import registry
 from imagedata._storage.aliases import Aliases
 from imagedata._storage.base import Storage
-from imagedata._storage.cache import CachedStorage
 from imagedata._storage.mounts import MountTable
 from imagedata._storage.options import StorageOptions
 from imagedata._storage.spans import Bytes, Entry, Span
 from imagedata._storage.urls import endpoint, for_display
-from imagedata._store import Store
 
 
 class Router:
@@ -54,10 +52,6 @@ class Router:
         """Whether reads wait for a network, so that it pays to have many under way."""
         return bool(endpoint(url))
 
-    def with_cache(self, store: Store) -> Storage:
-        """This storage, with what it reads kept in `store`."""
-        return CachedStorage(self, store)
-
     def stat(self, url: str) -> Entry:
         if (table := self._mount_table(url)) and table.children(url):
             return Entry(url, True, 0, 0)
@@ -76,15 +70,15 @@ class Router:
             spans = [Span(self._resolve_for_storage(span[0]), *span[1:]) for span in spans]
             endpoints = {endpoint(span[0]) for span in spans}
         if len(endpoints) == 1:
-            parts = self._storage(endpoints.pop()).read(spans, most=most)
+            chunks = self._storage(endpoints.pop()).read(spans, most=most)
         else:
             replies = {
                 name: iter(self._storage(name).read([s for s in spans if endpoint(s[0]) == name], most=most))
                 for name in endpoints
             }
-            parts = [next(replies[endpoint(span[0])]) for span in spans]
-        self._counters.add(Count.BYTES_READ, sum(map(len, parts)))
-        return parts
+            chunks = [next(replies[endpoint(span[0])]) for span in spans]
+        self._counters.add(Count.BYTES_READ, sum(map(len, chunks)))
+        return chunks
 
     def create(self, url: str) -> AbstractContextManager[BinaryIO]:
         url = self._resolve_for_storage(url)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from imagedata._errors import SourceError
+from imagedata._errors import SourceError, SourceNotFoundError
 from imagedata._storage.urls import for_display
 
 Bytes = bytes | memoryview
@@ -42,3 +42,12 @@ def make_changed_error(url: str) -> SourceError:
         f"{for_display(url)} has changed since the dataset was opened: it was replaced, deleted or given other "
         "permissions. Open it again."
     )
+
+
+def translate_path_error(url: str, error: BaseException) -> SourceError | None:
+    """Our error for one that says that a path is missing or is a folder. None for any other."""
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return SourceNotFoundError(f"{for_display(url)} does not exist. Check the path.")
+    if isinstance(error, IsADirectoryError):
+        return SourceError(f"{for_display(url)} is a folder where a file is needed. Check the path.")
+    return None

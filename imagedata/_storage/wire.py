@@ -52,18 +52,18 @@ class Channel:
     def send(self, message: Any, payload: Sequence[Bytes] = (), tick: Callable[[], Any] = int) -> None:
         pickled = pickle.dumps(message)
         length = sum(map(len, payload))
-        parts = [_HEADER.pack(length, len(pickled)), *payload, pickled]
+        chunks = [_HEADER.pack(length, len(pickled)), *payload, pickled]
         left = _HEADER.size + length + len(pickled)
         while True:
             try:
-                sent = self.socket.sendmsg(parts, (), socket.MSG_NOSIGNAL)
+                sent = self.socket.sendmsg(chunks, (), socket.MSG_NOSIGNAL)
             except BlockingIOError:
                 sent = 0
             if not (left := left - sent):
                 return
-            while sent >= len(parts[0]):
-                sent -= len(parts.pop(0))
-            parts[0] = memoryview(parts[0])[sent:]
+            while sent >= len(chunks[0]):
+                sent -= len(chunks.pop(0))
+            chunks[0] = memoryview(chunks[0])[sent:]
             tick()
 
     def receive(self, tick: Callable[[], Any] = int) -> tuple[Any, memoryview]:
@@ -78,14 +78,14 @@ class Channel:
     __del__ = close
 
     def _receive_exactly(self, count: int, tick: Callable[[], Any]) -> bytes:
-        parts = []
+        chunks = []
         while True:
             try:
-                parts.append(part := self.socket.recv(count, socket.MSG_WAITALL))
-                if not part:
+                chunks.append(chunk := self.socket.recv(count, socket.MSG_WAITALL))
+                if not chunk:
                     raise ConnectionResetError
-                if not (count := count - len(part)):
-                    return b"".join(parts)
+                if not (count := count - len(chunk)):
+                    return b"".join(chunks)
             except BlockingIOError:
                 pass
             tick()

@@ -76,11 +76,11 @@ class Ledger:
         self._require(cost, required)
         self.add(cost)
 
-    def check_room(self, size: int, is_part: Callable[[str], bool]) -> int:
+    def check_room(self, size: int, is_wanted: Callable[[str], bool]) -> int:
         """Raise unless files of `size` bytes in all could be held at once. Returns how many are missing."""
         entries = self._recount()
-        missing = max(size - sum(entry.cost for entry in entries if is_part(entry.name)), 0)
-        evictable = [e for e in entries if not is_part(e.name) and (e.is_group or not e.pinned)]
+        missing = max(size - sum(entry.cost for entry in entries if is_wanted(entry.name)), 0)
+        evictable = [e for e in entries if not is_wanted(e.name) and (e.is_group or not e.pinned)]
         if missing:
             self._require(missing, True, sum(entry.cost for entry in evictable))
         return missing

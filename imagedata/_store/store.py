@@ -116,9 +116,9 @@ class Store:
         """Delete a damaged file, unless another process has replaced it already."""
         self._remove(file.fileno(), self._path(name))
 
-    def check_room(self, size: int, is_part: Callable[[str], bool]) -> int:
+    def check_room(self, size: int, is_wanted: Callable[[str], bool]) -> int:
         """Raise NoRoomError unless a set of files with `size` bytes in all fits. Returns the bytes missing."""
-        return self._folder.change(lambda ledger: ledger.check_room(size, is_part), required=True)
+        return self._folder.change(lambda ledger: ledger.check_room(size, is_wanted), required=True)
 
     def get(self, key: BlobKey) -> Blob | None:
         """A blob, unless it is missing or damaged. It ends in a checksum, so this needs no lock."""

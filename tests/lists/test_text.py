@@ -254,7 +254,7 @@ def test_a_list_inside_an_archive_may_be_compressed_itself(tmp_path):
     assert imagedata.open(path, path / "list.csv.gz").labels.tolist() == [7, 5] * 50
     with pytest.raises(imagedata.SourceError, match="cut.csv.gz: the compressed file is truncated"):
         imagedata.open(path, path / "cut.csv.gz")
-    with pytest.raises(imagedata.SourceError, match="list.csv.gz: it unpacks to more.*member_bytes"):
+    with pytest.raises(imagedata.SourceError, match="list.csv.gz: it unpacks to .*member_bytes"):
         imagedata.open(path, path / "list.csv.gz", limits={"member_bytes": 500})
 
 

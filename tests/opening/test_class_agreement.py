@@ -102,3 +102,9 @@ def test_a_set_that_was_changed_opens_again(tmp_path):
 def test_another_column_of_a_sibling_list_adds_no_classes(tmp_path):
     (tmp_path / "test.csv").write_text("file,site\na.png,cat\nb.png,barn\n")
     assert imagedata.open(**lists(tmp_path, "train", SPLITS["val"])).classes == SPLITS["val"]
+
+
+@pytest.mark.parametrize("columns", [{}, {"label": pa.nulls(1)}, {"site": ["cat"], "size": [1]}])
+def test_a_test_split_without_labels_adds_no_classes(tmp_path, columns):
+    pq.write_table(pa.table({"image": [sets.png(0)]} | columns), tmp_path / "test.parquet")
+    assert imagedata.open(**parquets(tmp_path, "train", SPLITS["val"])).classes == SPLITS["val"]

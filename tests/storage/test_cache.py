@@ -13,7 +13,7 @@ import pytest
 import imagedata
 from imagedata._errors import ArgumentError
 from imagedata._stats import Count, Counters
-from imagedata._storage import TO_END, UNKNOWN, Router, Span
+from imagedata._storage import TO_END, UNKNOWN, CachedStorage, Router, Span
 from imagedata._store import Store, folder, store
 
 SAMPLE = 100_000
@@ -28,8 +28,8 @@ class Reader:
 
     def __init__(self, path, cache, limit=None):
         self.counters, self.data = Counters(), path.read_bytes()
-        self.storage = Router(None, self.counters).with_cache(Store(cache, limit))
-        self.entry = self.storage.stat(str(path))
+        self.storage = CachedStorage(Router(None, self.counters), Store(cache, limit))
+        self.entry = Router(None, self.counters).stat(str(path))
 
     def epoch(self):
         """Read all in a new order, check it, and return the share that came from the cache."""
@@ -129,12 +129,12 @@ def test_a_lower_limit_is_kept_by_later_jobs(source, cache):
 def test_a_file_of_unknown_version_is_checked_by_each_later_open(tmp_path, cache):
     (path := tmp_path / "image").write_bytes(b"old")
     span, router = Span(str(path), UNKNOWN, UNKNOWN, 0, TO_END), Router(None, Counters())
-    first = router.with_cache(Store(cache))
+    first = CachedStorage(router, Store(cache))
     assert first.read([span]) == [b"old"]
     time.sleep(0.02)  # past a tick of the file system's clock
     path.write_bytes(b"new")
     assert pickle.loads(pickle.dumps(first)).read([span]) == [b"old"]
-    assert router.with_cache(Store(cache)).read([span]) == [b"new"]
+    assert CachedStorage(router, Store(cache)).read([span]) == [b"new"]
 
 
 @pytest.mark.parametrize("damage", ["cut", "empty", "flipped", "swapped"])

@@ -1,5 +1,6 @@
 """What every storage must do. A new one adds a branch to `_make_site`."""
 
+import copy
 import multiprocessing
 import pickle
 import random
@@ -13,7 +14,7 @@ import pytest
 
 from imagedata._errors import SourceError, SourceNotFoundError
 from imagedata._stats import Counters
-from imagedata._storage import TO_END, UNKNOWN, Router, Span
+from imagedata._storage import TO_END, UNKNOWN, CachedStorage, Router, Span
 from imagedata._store import Store
 from tests.cluster.downloads import libhdfs_environment
 
@@ -94,7 +95,8 @@ def _make_site(request, folder):
 
     storage = Router({**options, "timeout": 60}, Counters())
     if kind == "cache":
-        storage = storage.with_cache(Store(folder / "cache"))
+        cached, storage = CachedStorage(storage, Store(folder / "cache")), copy.copy(storage)
+        storage.read, storage.close = cached.read, cached.close
     return types.SimpleNamespace(storage=storage, root=root, write=write)
 
 

@@ -29,9 +29,7 @@ def write(out: BinaryIO, shard: OutputShard, images: Iterable[bytes]) -> None:
     schema = schema.with_metadata({manifest.FIELD: manifest.make_header(shard)})
     # Images neither repeat nor compress, and their least and greatest would only swell the footer.
     plain = {"use_dictionary": False, "write_statistics": False, "compression": "none"}
-    with pq.ParquetWriter(
-        _PositionedWriter(out), schema, write_page_checksum=True, write_batch_size=8, **plain
-    ) as writer:
+    with pq.ParquetWriter(out, schema, write_page_checksum=True, write_batch_size=8, **plain) as writer:
         group: list[bytes] = []
         done = size = 0
         for image in itertools.chain(images, [None]):
@@ -42,23 +40,6 @@ def write(out: BinaryIO, shard: OutputShard, images: Iterable[bytes]) -> None:
             if image is not None:
                 group.append(image)
                 size += len(image)
-
-
-class _PositionedWriter:
-    """Counts what is written, since pyarrow calls ``tell`` and a stream to a cluster cannot answer that."""
-
-    closed = False
-
-    def __init__(self, out: BinaryIO) -> None:
-        self._out = out
-        self._position = 0
-
-    def write(self, data: bytes) -> None:
-        self._out.write(data)
-        self._position += len(data)
-
-    def tell(self) -> int:
-        return self._position
 
 
 FORMAT = Format(

@@ -27,15 +27,10 @@ _RAW_LAYOUT_FIELDS = (
 def unpack(file: File, group: int, options: ImageOptions) -> Iterator[bytes]:
     with open_parquet(file) as parquet:
         image = options.field
-        columns = [
-            image,
-            *(
-                name
-                for name in parquet.schema_arrow.names
-                if field_names.normalise(name) in _RAW_LAYOUT_FIELDS
-            ),
+        layout = [
+            name for name in parquet.schema_arrow.names if field_names.normalise(name) in _RAW_LAYOUT_FIELDS
         ]
-        for batch in parquet.iter_batches(32, [group], columns, use_threads=False):
+        for batch in parquet.iter_batches(32, [group], [image, *layout], use_threads=False):
             kind = batch.schema.field(image).type
             for record in batch.to_pylist():
                 try:
@@ -54,8 +49,7 @@ def extract(data: Bytes, row: CatalogRow, options: ImageOptions) -> Payload:
     content = memoryview(data)[1:]
     if data[:1] == _ERROR:
         raise SampleError(str(content, "utf-8"))
-    if len(content) > options.limits.member_bytes:
-        raise SampleError(options.limits.explain_excess("member_bytes", f"it has {len(content):,} bytes"))
+    options.limits.check("member_bytes", len(content), "it has {:,} bytes")
     return raw.load(content, options.limits) if content[:4] == raw.NPZ else content
 
 

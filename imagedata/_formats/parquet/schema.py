@@ -18,18 +18,14 @@ def scan(file: File, options: ScanOptions) -> Scan:
     with open_parquet(file) as parquet:
         schema, footer = parquet.schema_arrow, parquet.metadata
         groups = [footer.row_group(group) for group in range(footer.num_row_groups)]
-    if (count := footer.num_rows) > options.limits.members:
-        raise file.error(options.limits.explain_excess("members", f"it has {count:,} rows"))
+    options.limits.check("members", count := footer.num_rows, "it has {:,} rows", file.name)
     if not count:
         return Scan(make_rows_table([]), [])
     sizes = [group.num_rows for group in groups]
     if sum(sizes) != count or min(sizes) < 0:
         raise file.error("its row groups do not add up to its rows. Write it again.")
     largest = max(group.total_byte_size // max(group.num_rows, 1) for group in groups)
-    if largest > options.limits.member_bytes:
-        raise file.error(
-            options.limits.explain_excess("member_bytes", f"some rows unpack to {largest:,} bytes")
-        )
+    options.limits.check("member_bytes", largest, "some rows unpack to {:,} bytes", file.name)
     group = np.repeat(np.arange(len(sizes)), sizes)
     rows = make_rows_table(count, offset=np.arange(count) - (np.cumsum(sizes) - sizes)[group], codec=group)
     return Scan(rows, fields_of(file, schema), sum(group.total_byte_size for group in groups))

@@ -26,10 +26,7 @@ def extract(data: Bytes, row: CatalogRow, options: ImageOptions) -> Bytes:
     if row.codec == BROKEN_LINK:
         raise SampleError("it is a link to a file that is not in the tar. Pack it again with tar -h.")
     if row.codec == SPARSE:
-        if row.size > options.limits.member_bytes:
-            raise SampleError(
-                options.limits.explain_excess("member_bytes", f"it unpacks to {row.size:,} bytes")
-            )
+        options.limits.check("member_bytes", row.size, "it unpacks to {:,} bytes")
         try:
             with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
                 return archive.extractfile(archive.next()).read()  # type: ignore[arg-type, union-attr]

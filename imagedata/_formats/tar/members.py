@@ -37,8 +37,7 @@ def scan_members(file: File, options: ScanOptions) -> pa.Table:
     contents: dict[int, bytes] = {}
     stream = file.open_buffered()
     for folder, member, end in _walk(file, stream, options, "", 0, file.size, 0):
-        if len(names) >= options.limits.members:
-            raise file.error(options.limits.explain_excess("members", f"it has over {len(names):,} members"))
+        options.limits.check("members", len(names) + 1, "it has {:,} members or more", file.name)
         name = folder + _clean_name(member.name)
         if member.issym() or member.islnk():
             start = posixpath.dirname(name) if member.issym() else folder
@@ -81,8 +80,7 @@ def _walk(
     depth: int,
 ) -> Iterator[tuple[str, tarfile.TarInfo, int]]:
     """Each member between two offsets, with the tar that holds it as a folder, and where it ends."""
-    if depth > options.limits.nesting:
-        raise file.error(options.limits.explain_excess("nesting", f"it nests tars {depth} deep"))
+    options.limits.check("nesting", depth, "it nests tars {} deep", file.name)
     for member, end in _read_headers(file, stream, options, start, stop):
         if (
             member.isreg()
@@ -98,8 +96,9 @@ def _walk(
 def _read_headers(
     file: File, stream: io.BufferedReader, options: ScanOptions, start: int, stop: int
 ) -> Iterator[tuple[tarfile.TarInfo, int]]:
-    """Yield each member and its end. ``tarfile`` takes a truncated or damaged header for the end, so that is checked
-    here.
+    """Yield each member and its end.
+
+    ``tarfile`` takes a truncated or damaged header for the end, so that is checked here.
     """
     last = "its start"
     while start < min(stop, file.size):  # more than once where tars were joined with cat
@@ -186,7 +185,4 @@ def _follow_links(
             for link in folders.get(folder, ()):
                 names.append(link + names[row][len(folder) :])
                 extents.extend(extents[4 * row : 4 * row + 4])
-        if len(names) > options.limits.members:
-            raise file.error(
-                options.limits.explain_excess("members", f"its links give {len(names):,} members")
-            )
+        options.limits.check("members", len(names), "its links give {:,} members", file.name)

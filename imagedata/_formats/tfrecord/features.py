@@ -63,9 +63,7 @@ def read_field(file: File, field: Field, options: ScanOptions) -> pa.Array:
 
 
 def _read_features(file: File, options: ScanOptions) -> Iterator[tuple[int, int, examples.Features | None]]:
-    """Yield each record's offset, length and features. A damaged one has None, and is refused when its image is
-    read.
-    """
+    """Yield each record's offset, length and features, which are None if the record is damaged."""
     for offset, record in framing.read_records(file, options.limits):
         try:
             yield offset, len(record), examples.parse(framing.unframe_record(record))

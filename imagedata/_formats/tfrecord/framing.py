@@ -33,10 +33,8 @@ def read_records(file: File, limits: Limits) -> Iterator[tuple[int, bytes]]:
             )
         if offset + _HEAD + length + _TAIL > file.size:
             raise _make_truncation_error(file, number)
-        if length > limits.member_bytes:
-            raise file.error(limits.explain_excess("member_bytes", f"record {number} has {length:,} bytes"))
-        if number >= limits.members:
-            raise file.error(limits.explain_excess("members", f"it has over {number:,} records"))
+        limits.check("member_bytes", length, "a record has {:,} bytes", file.name)
+        limits.check("members", number + 1, "it has {:,} records or more", file.name)
         record = head + stream.read(length + _TAIL)
         if len(record) < _HEAD + length + _TAIL:  # in a compressed file, whose size was not known yet
             raise _make_truncation_error(file, number)

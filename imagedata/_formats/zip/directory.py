@@ -56,8 +56,7 @@ def scan_members(file: File, options: ScanOptions) -> pa.Table:
             raise _make_damage_error(file)
         blocks.append(_parse_block(file, data, starts, headers, options.metadata_encoding))
         count, position = count + len(starts), position + used
-    if (most := max(count, end.count)) > options.limits.members:
-        raise file.error(options.limits.explain_excess("members", f"it has {most:,} members or more"))
+    options.limits.check("members", max(count, end.count), "it has {:,} members or more", file.name)
     # Without zip64 records, Finder lets the count wrap and others leave it at its largest value.
     if count != end.count and (end.zip64 or end.count not in (count % 65536, 65535)):
         raise _make_damage_error(file)
@@ -104,7 +103,7 @@ def _walk(data: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     starts = starts[view_at_every_byte(data, "<u4")[starts] == SIGNATURE]
     headers = view_at_every_byte(data, f"V{HEADER.itemsize}")[starts].view(HEADER)
     ends = starts + HEADER.itemsize + headers["name"] + headers["extra"] + headers["comment"]
-    # The signature also turns up by chance inside a record. Follow the chain, a run at a time.
+    # The signature also turns up by chance inside a record. Follow the chain, one unbroken stretch at a time.
     breaks = np.flatnonzero(ends != np.append(starts[1:], -1))
     chained, position = np.zeros(len(starts), bool), 0
     while (first := np.searchsorted(starts, position)) < len(starts) and starts[first] == position:

@@ -39,8 +39,7 @@ def _decompress(body: memoryview, row: CatalogRow, options: ImageOptions) -> byt
         raise SampleError(f"it {LOCKED}")
     if row.codec not in _METHODS:
         raise SampleError(f"compression method {row.codec} is not supported. Pack it again with zip -0 -r.")
-    if row.size > options.limits.member_bytes:
-        raise SampleError(options.limits.explain_excess("member_bytes", f"it unpacks to {row.size:,} bytes"))
+    options.limits.check("member_bytes", row.size, "it unpacks to {:,} bytes")
     try:
         return _METHODS[row.codec](body, row.size) if row.size else b""
     except _DAMAGE as error:
@@ -48,8 +47,7 @@ def _decompress(body: memoryview, row: CatalogRow, options: ImageOptions) -> byt
 
 
 class _InputBuffers(threading.local):
-    """Reusable input buffers for inflate64, which never frees what it is given, nor its copy of what follows the
-    stream.
+    """Reusable input buffers for inflate64, which never frees its input, nor its copy of what follows a stream.
 
     So each thread gives it the same few buffers, each filled exactly. They are small, because the library
     also takes no limit on its output.

@@ -8,8 +8,8 @@ from typing import NamedTuple, NoReturn
 from imagedata import _formats as formats
 from imagedata._errors import SourceError
 from imagedata._source.context import ReadContext
-from imagedata._source.parts import SourcePart
 from imagedata._source.scanning import map_files
+from imagedata._source.shards import Shard
 from imagedata._source.tables import delta, iceberg, spark_sink
 from imagedata._source.tables.base import REWRITE
 from imagedata._storage import Storage, urls
@@ -23,36 +23,36 @@ class _Table(NamedTuple):
     list_live_files: Callable[[ReadContext, str], Collection[str]]  # relative to the folder
 
 
-def select_live_parts(
-    context: ReadContext, parts: list[SourcePart], sources: Sequence[str]
-) -> list[SourcePart]:
-    """The parts without the files that lie in a table, but are not among its live ones."""
-    folders = {urls.split(part.entry.url)[0] for part in parts if _may_be_in_table(part)}
+def select_live_shards(context: ReadContext, shards: list[Shard], sources: Sequence[str]) -> list[Shard]:
+    """The shards without the files that lie in a table, but are not among its live ones."""
+    folders = {urls.split(shard.entry.url)[0] for shard in shards if _may_be_in_table(shard)}
     find = functools.partial(_find_table, functools.cache(functools.partial(_list_names, context.storage)))
     named = set(sources)
     for top, list_live_files in filter(None, set(map_files(find, sorted(folders)))):
         live = {urls.join(top, name) for name in list_live_files(context, top)}
-        dead = {part.entry.url for part in parts if part.entry.url.startswith(f"{top}/")} - live
+        dead = {shard.entry.url for shard in shards if shard.entry.url.startswith(f"{top}/")} - live
         if asked := sorted(dead & named):
             raise SourceError(
                 f"{urls.for_display(asked[0])} is no live file of its table, so it may hold deleted or uncommitted "
                 f"rows. Open the table's folder, {urls.for_display(top)}."
             )
-        parts = [part for part in parts if part.entry.url not in dead]
+        shards = [shard for shard in shards if shard.entry.url not in dead]
         whole = tuple(f"{url}/" for url in sources)
-        if lost := sorted(url for url in live - {part.entry.url for part in parts} if url.startswith(whole)):
+        if lost := sorted(
+            url for url in live - {shard.entry.url for shard in shards} if url.startswith(whole)
+        ):
             raise SourceError(
                 f"{urls.for_display(top)}: the table's log names {urls.for_display(lost[0])}, which was not found. "
                 "Copy the table again, or open it again if it was being written."
             )
-    if not parts:
+    if not shards:
         raise SourceError(f"{urls.for_display(sources[0])} holds no live files of its table. Check the path.")
-    return parts
+    return shards
 
 
-def _may_be_in_table(part: SourcePart) -> bool:
-    format = formats.find_by_suffix(part.entry.url)
-    return format is not None and format.forms_tables and not part.entry.is_dir
+def _may_be_in_table(shard: Shard) -> bool:
+    format = formats.find_by_suffix(shard.entry.url)
+    return format is not None and format.forms_tables and not shard.entry.is_dir
 
 
 def _find_table(list_names: Callable[[str], list[str]], folder: str) -> _Table | None:
@@ -62,7 +62,9 @@ def _find_table(list_names: Callable[[str], list[str]], folder: str) -> _Table |
         return _Table(folder, delta.list_live_files)
     if spark_sink.LOG in names:
         return _Table(folder, spark_sink.list_live_files)
-    if iceberg.LOG in names and any(map(iceberg.parse_version, list_names(urls.join(folder, iceberg.LOG)))):
+    if iceberg.LOG in names and any(
+        iceberg.parse_version(name) >= 0 for name in list_names(urls.join(folder, iceberg.LOG))
+    ):
         return _Table(folder, iceberg.list_live_files)
     if any(name.startswith(".hoodie") for name in names):
         return _Table(folder, _refuse_hudi)

@@ -20,10 +20,7 @@ class UnsupportedTableError(Exception):
 def read_file(context: ReadContext, url: str) -> bytes:
     limits = context.options.limits
     (data,) = context.storage.read([Span(url, UNKNOWN, UNKNOWN, 0, TO_END)], most=limits.member_bytes + 1)
-    if len(data) > limits.member_bytes:
-        raise SourceError(
-            f"{urls.for_display(url)}: {limits.explain_excess('member_bytes', 'it has more bytes')}"
-        )
+    limits.check("member_bytes", len(data), "it has {:,} bytes or more", urls.for_display(url))
     return bytes(data)
 
 

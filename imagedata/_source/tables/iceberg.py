@@ -19,21 +19,21 @@ from imagedata._storage import urls
 LOG = "metadata"
 
 
-def parse_version(name: str) -> tuple[int] | None:
-    """The number of a metadata file, which sorts as its age does. None for any other file."""
+def parse_version(name: str) -> int:
+    """The number of a metadata file, which rises with each commit. -1 for any other file."""
     match = re.fullmatch(r"v?([0-9]+)(-[\w-]+)?(\.gz)?\.metadata\.json(\.gz)?", name)
-    return (int(match[1]),) if match else None
+    return int(match[1]) if match else -1
 
 
 def list_live_files(context: ReadContext, top: str) -> list[str]:
     log = urls.join(top, LOG)
     names = context.storage.list(log, depth=1)["name"].to_pylist()
-    newest = max(filter(None, map(parse_version, names)))
+    newest = max(map(parse_version, names))
     with translate_errors(top, "Iceberg"):
         name, *rivals = (name for name in names if parse_version(name) == newest)
         if rivals:
             raise UnsupportedTableError(
-                f"two of its metadata files have the number {newest[0]}, so only its catalog knows which was "
+                f"two of its metadata files have the number {newest}, so only its catalog knows which was "
                 "committed. Remove its orphan files, or write to it once more"
             )
         entry = context.storage.stat(urls.join(log, name))

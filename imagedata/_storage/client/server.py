@@ -57,9 +57,9 @@ class _Server:
         try:
             match request:
                 case ("read", spans, most):
-                    parts = self._reading.read(spans, most)
-                    lengths = [None if part is None else len(part) for part in parts]
-                    return lengths, [part for part in parts if part is not None]
+                    chunks = self._reading.read(spans, most)
+                    lengths = [None if chunk is None else len(chunk) for chunk in chunks]
+                    return lengths, [chunk for chunk in chunks if chunk is not None]
                 case ("list", urls):
                     return request_all(self._list, urls), ()
                 case (verb, url, *arguments):

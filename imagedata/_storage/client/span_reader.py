@@ -1,5 +1,6 @@
-"""Reads spans in the client process. Each comes from the version of the file that it names, and versions are checked
-as rarely as is safe.
+"""Reads spans in the client process.
+
+Each comes from the version of the file that it names, and versions are checked as rarely as is safe.
 """
 
 import functools
@@ -52,14 +53,14 @@ class SpanReader:
             used.add(file)
             return file.read(offset, length)
 
-        parts = request_all(try_fetch, spans)
+        chunks = request_all(try_fetch, spans)
         if refusals and len(refusals) == len(spans):
             raise refusals[-1]
         now = time.monotonic()
         request_all(
             _OpenFile.check, [file for file in used if now - file.checked >= self._driver.recheck_seconds]
         )
-        return parts
+        return chunks
 
 
 class _OpenFile:

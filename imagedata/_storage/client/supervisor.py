@@ -1,4 +1,4 @@
-"""Accepts connections and deals them out to servers, which it forks, replaces and reaps.
+"""Accepts connections and hands them in turn to servers, which it forks, replaces and reaps.
 
 It has no threads and never touches the network, so it can fork safely. Thanks to it every server
 belongs to the dataset's owner, however many workers come and go.

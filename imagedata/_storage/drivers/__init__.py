@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from imagedata._errors import Error, SourceError, SourceNotFoundError, SourcePermissionError, printable
+from imagedata._errors import Error, SourcePermissionError, printable
 from imagedata._storage.drivers.redaction import redact
-from imagedata._storage.spans import Bytes, make_changed_error
+from imagedata._storage.spans import Bytes, make_changed_error, translate_path_error
 from imagedata._storage.urls import for_display
 from imagedata._storage.wire import UnavailableError
 
@@ -68,21 +68,15 @@ class Driver(abc.ABC):
             raise make_changed_error(url)
 
     def explain(self, url: str, error: BaseException) -> Exception:
-        """Translate a library's error: into one of ours if retrying cannot help, and otherwise into
-        UnavailableError.
-        """
+        """Translate a library's error into one of ours, or into UnavailableError if a retry may help."""
         if isinstance(error, Error | UnavailableError):
             return error
-        if isinstance(error, FileNotFoundError | NotADirectoryError):
-            return SourceNotFoundError(f"{for_display(url)} does not exist. Check the path.")
-        if isinstance(error, IsADirectoryError):
-            return SourceError(f"{for_display(url)} is a folder where a file is needed. Check the path.")
         if isinstance(error, PermissionError):
             return SourcePermissionError(
                 f"{for_display(url)}: permission denied ({self.cause(error)}). "
                 "Check its owner and mode, and the user or credentials in storage_options."
             )
-        return UnavailableError(url, self.cause(error))
+        return translate_path_error(url, error) or UnavailableError(url, self.cause(error))
 
     def cause(self, error: BaseException | str) -> str:
         """The first line of a library's message, fit to be shown."""

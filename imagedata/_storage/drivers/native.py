@@ -127,8 +127,9 @@ class Native(Hdfs):
         return super().explain(url, error)
 
     def _ask(self, url: str, question: Callable[[_Session], Answer]) -> Answer:
-        """Run a request, and also send it to the next NameNode if the first is silent. hdfs-native alone would wait
-        forever.
+        """Run a request, and also send it to the next NameNode if the first is silent.
+
+        hdfs-native alone would wait forever.
         """
         asked: dict[_Session, Future[Answer]] = {}
         for patience in _FAILOVER_SECONDS:

@@ -78,8 +78,9 @@ def _parse_number(settings: Mapping[str, str], name: str) -> int | None:
 
 
 def parse_umask(text: str) -> int:
-    """Parse a umask in either of Hadoop's forms. The octal one names what is denied, and the symbolic one what is
-    allowed.
+    """Parse a umask in either of Hadoop's forms.
+
+    The octal one names what is denied, and the symbolic one what is allowed.
     """
     if re.fullmatch("0?[0-7]{1,3}", text := text.strip()):
         return int(text, 8)

@@ -93,8 +93,9 @@ class PooledDriver(AnyFsspec):
         self._ask(lambda connection: connection.remove(path, is_dir))
 
     def _ask(self, question: Callable[[Connection], Answer], keep: bool = False) -> Answer:
-        """Run a request on a pooled connection, and retry if an idle one has dropped. With `keep`, the caller gives
-        it back.
+        """Run a request on a pooled connection, and retry if an idle one has dropped.
+
+        With `keep`, the caller gives it back.
         """
         for _ in range(_CONNECTIONS):
             connection, is_new = self._take()

@@ -33,12 +33,12 @@ _NUMBERED = re.compile(r"(.*-)([0-9]+)-of-([0-9]+)([^/]*)")
 MOST_SHARDS = 1_000_000
 
 
-class SourcePart(NamedTuple):
-    """One container file, or one folder of loose images."""
+class Shard(NamedTuple):
+    """One container file of a source, or one folder of loose images."""
 
     entry: Entry
     inner: str = ""  # the folder inside the container, with its slash
-    prefix: str = ""  # what its keys start with, among several parts
+    prefix: str = ""  # what its keys start with, among several shards
     listing: pa.Table | None = None  # of a folder
     certain: bool = True  # False for a file that was only found in a folder, and may be no shard
 
@@ -48,7 +48,7 @@ class SourcePart(NamedTuple):
         return self.prefix.removesuffix(self.inner).removesuffix("/")
 
 
-def find_parts(
+def find_shards(
     storage: Storage,
     entry: Entry,
     options: SourceOptions,
@@ -56,18 +56,16 @@ def find_parts(
     warnings: list[str],
     *,
     all_splits: bool = False,
-) -> list[SourcePart]:
-    """A folder of images as one part, or a folder of shards as a part for each.
+) -> list[Shard]:
+    """A folder of images as one shard, or else the containers in the folder.
 
     `list_url` is None without labels=, and empty for a list in memory.
     """
     name, format, limits = urls.for_display(entry.url), options.format, options.limits
     listing = list_folder(storage, entry.url, limits, limits.nesting + 1)
     folders = listing.filter(listing["is_dir"])["name"]
-    if (pc.max(pc.count_substring(folders, "/")).as_py() or 0) >= limits.nesting:
-        raise SourceError(
-            f"{name}: {limits.explain_excess('nesting', 'it nests its folders deeper than that')}"
-        )
+    slashes = pc.max(pc.count_substring(folders, "/")).as_py() or 0
+    limits.check("nesting", slashes + 1, "it nests its folders {} deep", name)
     files = ~as_numpy(listing["is_dir"])
     image = paths.build_tree(listing["name"]).image & files
     others = listing.filter(as_arrow(files & ~image))
@@ -88,7 +86,7 @@ def find_parts(
             f"{left} are not. Pass format= to choose."
         )
     if loose:
-        return [SourcePart(entry, listing=listing)]
+        return [Shard(entry, listing=listing)]
     if format:
         wanted = formats.FORMATS[format]
         others = [row for row in others if formats.find_by_suffix(row["name"]) in (None, wanted)]
@@ -99,9 +97,7 @@ def find_parts(
         _refuse_splits(name, containers)
     certain = set(containers)
     return [
-        SourcePart(
-            make_entry(storage, entry.url, row), prefix=row["name"] + "/", certain=row["name"] in certain
-        )
+        Shard(make_entry(storage, entry.url, row), prefix=row["name"] + "/", certain=row["name"] in certain)
         for row in others
     ]
 
@@ -148,13 +144,13 @@ def _refuse_splits(name: str, shards: list[str]) -> None:
 
 
 def require_complete(source: str, names: list[str], is_meant: Callable[[str], object]) -> None:
-    """Refuse a gap in a run such as ``train-00000-of-00128``, counted from 0 or from 1."""
-    runs: dict[tuple[str, str, str], set[int]] = {}
+    """Refuse a gap in a series such as ``train-00000-of-00128``, counted from 0 or from 1."""
+    series: dict[tuple[str, str, str], set[int]] = {}
     for match in filter(None, map(_NUMBERED.fullmatch, names)):
         # Hugging Face may put a hash of each shard between the count and the suffix.
         tail = re.sub(r"^-\w+", "", match[4])
-        runs.setdefault((match[1], match[3], tail), set()).add(int(match[2]))
-    for (head, count, tail), numbers in runs.items():
+        series.setdefault((match[1], match[3], tail), set()).add(int(match[2]))
+    for (head, count, tail), numbers in series.items():
         first = int(int(count) in numbers)
         absent = (n for n in range(first, first + min(int(count), MOST_SHARDS)) if n not in numbers)
         if gap := next(
@@ -163,22 +159,19 @@ def require_complete(source: str, names: list[str], is_meant: Callable[[str], ob
             raise SourceError(
                 f"{urls.for_display(source)}: the set is incomplete, for {urls.for_display(gap)} is missing. Copy "
                 "or pack it "
-                "again; or, to read a part on purpose, name its shards in a list or a {000..009} range."
+                "again; or, to read some on purpose, name its shards in a list or a {000..009} range."
             )
 
 
 def is_marker(name: str) -> bool:
     """Hidden files, and Hadoop's own, such as _SUCCESS and _temporary."""
-    marked = any(part.startswith("_") for part in name.split("/"))
+    marked = any(step.startswith("_") for step in name.split("/"))
     return paths.is_hidden(name) or (marked and not paths.is_image(name))
 
 
 def list_folder(storage: Storage, url: str, limits: Limits, depth: int) -> pa.Table:
     listing = storage.list(url, depth=depth)
-    if len(listing) > limits.members:
-        raise SourceError(
-            f"{urls.for_display(url)}: {limits.explain_excess('members', f'it has {len(listing):,} files')}"
-        )
+    limits.check("members", len(listing), "it has {:,} files", urls.for_display(url))
     return sort_by_name(listing)
 
 
