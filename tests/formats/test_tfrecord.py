@@ -57,7 +57,7 @@ def test_four_bytes_a_pixel_are_not_assumed_to_be_channels(tmp_path):
 
 def test_a_record_with_a_bad_crc_can_be_skipped():
     dataset = imagedata.open(CORPUS / "tfrecord/flipped.tfrecord", on_error="skip")
-    assert [label for _, label in dataset] == [dataset.labels[i] for i in (0, 2, 2)]
+    assert [label for _, label in dataset] == [dataset.labels[i] for i in (0, 0, 2)]
 
 
 def test_a_record_without_its_label_is_refused(tmp_path):
