@@ -7,6 +7,7 @@ import argparse
 import io
 import os
 import random
+import types
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -19,7 +20,7 @@ import imagedata
 from benchmarks import large_zip, sets
 from benchmarks.measuring import in_new_process, megabytes, timed
 from benchmarks.tasks import BATCH
-from imagedata._sampling import Cursor, EpochOptions, PermutationSchedule
+from imagedata._sampling import Cursor, EpochOptions, PermutationSchedule, make_schedule
 
 
 def open_with_zipfile(path: Path) -> Any:
@@ -35,6 +36,19 @@ def open_ours(path: Path, labels: Any = None) -> Any:
 def first_batch(count: int) -> Any:
     schedule = PermutationSchedule(count, EpochOptions(BATCH, shuffle=True, rank=3, world_size=8))
     return schedule, next(schedule.plan(Cursor(), schedule.find_sharding(), 0).batches)
+
+
+def first_grouped_batch(samples: Any, groups: np.ndarray) -> Any:
+    options = EpochOptions(BATCH, shuffle=True, rank=3, world_size=8, groups=groups)
+    schedule = make_schedule(samples, options)
+    return schedule, next(schedule.plan(Cursor(), schedule.find_sharding(), 0).batches)
+
+
+def row_with_groups(count: int, groups: int) -> str:
+    """The user's array exists before the measuring starts. Of the samples, such a schedule asks only their count."""
+    values = np.random.default_rng(0).integers(groups, size=count)
+    name = f"first batch of {count:,} samples in {groups} groups, from a peak of {megabytes('VmHWM'):.0f} MB"
+    return row(name, first_grouped_batch, types.SimpleNamespace(count=count), values)
 
 
 def row(name: str, work: Callable[..., Any], *arguments: Any) -> str:
@@ -73,6 +87,7 @@ def main() -> None:
 
     print("| | wall s | CPU s | private MB added | private MB in all | peak MB |\n" + "|---" * 6 + "|")
     show(row, "first batch of an order of 100 million", first_batch, 100_000_000)
+    show(row_with_groups, 10_000_000, 40)
     for times in sorted(arguments.times, reverse=True):
         with sets.scratch_folder() as scratch:
             count = times * large_zip.IMAGENET

@@ -102,7 +102,7 @@ class _Loader(Loader):
         shape: list[int | None] = list(first.shape)
         if isinstance(self._pad, tuple):
             shape[1:] = self._pad
-        elif self._pad or self.batch_size == 1:
+        elif self._pad or self.batch_size == 1 or self._schedule.options.groups is not None:
             plans = [self._planned_shape(first.shape[0], size) for size in ((1500, 2100), (2300, 1100))]
             shape[1:] = [a if a == b else None for a, b in zip(*plans, strict=True)]
         return shape

@@ -1,5 +1,6 @@
 """What users stored with a release opens in every later one. Add a folder for a new version; never change one."""
 
+import itertools
 import json
 from pathlib import Path
 
@@ -37,6 +38,15 @@ def test_loader_states_of_version_2(case):
     loader = imagedata.Loader(dataset, 8, fields=["indices"], **case["options"])
     loader.load_state_dict(case["state"])
     assert [i for (indices,) in loader for i in indices.tolist()][:24] == case["next"]
+
+
+@pytest.mark.parametrize("case", json.loads((FIRST.parent / "3" / "states.json").read_text()))
+def test_loader_states_of_version_3(case):
+    dataset = imagedata.open(FIRST / "set.zip").subset([i % 6 for i in range(case["count"])])
+    groups = [i * i % 5 for i in range(case["count"])]
+    loader = imagedata.Loader(dataset, 8, fields=["indices"], groups=groups, **case["options"])
+    loader.load_state_dict(case["state"])
+    assert [i for (indices,) in itertools.islice(loader, 3) for i in indices.tolist()] == case["next"]
 
 
 def test_a_later_version_is_refused_not_misread(tmp_path, monkeypatch):

@@ -46,6 +46,7 @@ class Loader(FixedOptions):
         repeats: Each drawn sample comes that often, side by side, with its own crop. An epoch keeps its length.
         shuffle_buffer: Shuffle runs of neighbouring samples, and mix them in a buffer of that many on each rank, so
             that the storage is read in long stretches. The order then depends on the number of ranks.
+        groups: A value for each sample, or a column's name. Each batch is then from one group, the same on all ranks.
         pad: True pads images with zeros to the batch's largest, and (height, width) to that size.
         fields: What each batch's tuple holds, of "images", "labels", "indices", "keys", "sizes", and the
             dataset's columns. A mapping from keys to those gives dicts.
@@ -70,6 +71,7 @@ class Loader(FixedOptions):
         weights: Any = None,
         repeats: int = 1,
         shuffle_buffer: int | None = None,
+        groups: Any = None,
         pad: bool | Sequence[int] = False,
         fields: Sequence[str] | Mapping[Any, str] = ("images", "labels"),
         channels_last: bool = False,
@@ -95,6 +97,7 @@ class Loader(FixedOptions):
             weights=weights,
             repeats=repeats,
             shuffle_buffer=shuffle_buffer,
+            groups=groups,
         )
         self._schedule = make_schedule(self._pipeline.samples, options)
         self._fix_options(
@@ -181,7 +184,7 @@ class Loader(FixedOptions):
         order, planned = schedule.order(cursor), sharding.count_samples(schedule.count - cursor.start)
         threads = self._threads or share_of_cores()
         pool = WorkerPool(
-            skipper, threads, order.substitutes if self._replaces_bad_samples(sharding) else None
+            skipper, threads, schedule.substitutes(cursor) if self._replaces_bad_samples(sharding) else None
         )
         fetcher = Fetcher(skipper, schedule.options.shuffles, pool.submit_read)
         upcoming = itertools.chain.from_iterable(map(fetcher.fetch, schedule.plan_pass(cursor, sharding)))

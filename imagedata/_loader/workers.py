@@ -16,6 +16,7 @@ from typing import NamedTuple
 from imagedata._dataset import FetchedSamples, Skipper, Substitutes
 from imagedata._loader.batch import Batch
 from imagedata._loader.fetching import BatchSource
+from imagedata._sampling import BatchPlan
 from imagedata._stats import Count
 
 _READERS = 16
@@ -37,9 +38,11 @@ class WorkerPool:
     """Readers fetch chunks of a batch ahead, and decoders write them into it."""
 
     def __init__(
-        self, skipper: Skipper, decoders: int, substitutes: Callable[[int], Iterable[int]] | None
+        self, skipper: Skipper, decoders: int, substitutes: Callable[[BatchPlan, int], Iterable[int]] | None
     ) -> None:
-        """`substitutes` gives the samples to try for a bad one, from its seed. Without it, a bad one is left out."""
+        """`substitutes` gives the samples to try for a bad one, from its batch and seed. Without it, a bad one is
+        left out.
+        """
         self._skipper = skipper
         self._substitutes = substitutes
         self._unread: queue.SimpleQueue[Callable[[bool], None] | None] = queue.SimpleQueue()
@@ -120,14 +123,14 @@ class WorkerPool:
             read,
             seeds,
             lambda n, *part: batch.allocate_output(start + n, *part),
-            self._substitutes_from(source),
+            self._substitutes_for(batch.plan, source),
         )
         batch.results[start : start + len(results)] = results
 
-    def _substitutes_from(self, source: BatchSource) -> Substitutes | None:
+    def _substitutes_for(self, plan: BatchPlan, source: BatchSource) -> Substitutes | None:
         if not (draw := self._substitutes):
             return None
-        return Substitutes(lambda seed: itertools.chain(source.at_hand(seed), draw(seed)), source.read)
+        return Substitutes(lambda seed: itertools.chain(source.at_hand(seed), draw(plan, seed)), source.read)
 
 
 @atexit.register

@@ -1,13 +1,13 @@
 """The schedule whose samples are read in long stretches, and wait in a buffer for their batches."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from imagedata._sampling.buffered_order import RankShare
-from imagedata._sampling.deals import add_deal
+from imagedata._sampling.deals import add_deal, parse_deals
 from imagedata._sampling.mixing_check import warn_of_few_classes
 from imagedata._sampling.options import EpochOptions
 from imagedata._sampling.plans import BatchPlan, Plan
@@ -17,7 +17,7 @@ from imagedata._sampling.sharding import Sharding
 
 
 class BufferedSchedule(Schedule):
-    """Each rank gets whole runs of neighbouring samples, and mixes them in a buffer."""
+    """Each rank gets whole runs of neighbouring samples, and mixes them in a buffer. The history holds `Deal`s."""
 
     state_version = 2
 
@@ -29,12 +29,12 @@ class BufferedSchedule(Schedule):
     def plan(self, cursor: Cursor, sharding: Sharding, first: int) -> Plan:
         stored, order, left = self._stored, self.order(cursor), self.count - cursor.start
         block = sharding.batch_size if sharding.contiguous else 1
-        cursor.deals = add_deal(cursor.deals, cursor.start, sharding.world, block)
+        cursor.history = add_deal(cursor.history, cursor.start, sharding.world, block)
         runs = stored.runs if self._weights is None else stored.cut(order.indices(np.arange(self.count)))
-        share = RankShare.of(order, runs, stored.buffer, cursor.deals, sharding.rank)
+        share = RankShare.of(order, runs, stored.buffer, cursor.history, sharding.rank)
 
         # The share was dealt before the pass began, so its samples are counted from the deal's position.
-        dealt = cursor.deals[-1].position
+        dealt = cursor.history[-1].position
         start = (self.position_after(cursor, sharding, first) - dealt) // sharding.world
         stop = (cursor.start - dealt) // sharding.world + sharding.count_samples(left)
         if not self._checked_mixing:
@@ -44,6 +44,12 @@ class BufferedSchedule(Schedule):
         sizes = itertools.chain.from_iterable(np.diff(bounds).tolist() for bounds in blocks)
         batches = _cut_into_batches(share.deliver(start, stop - start), sizes)
         return Plan(batches, share.read(start, stop - start), stored.buffer)
+
+    def _save_history(self, cursor: Cursor) -> dict[str, Any]:
+        return {"deals": [list(deal) for deal in cursor.history if deal.position < cursor.position]}
+
+    def _load_history(self, state: Mapping[str, Any], position: int) -> tuple[Any, ...]:
+        return parse_deals(state.get("deals"), position)
 
     def _describe_order(self, is_unshuffled: bool) -> str:
         return f"{super()._describe_order(is_unshuffled)}, {self._stored.describe()}"

@@ -26,6 +26,7 @@ class EpochOptions:
     weights: Any = None
     repeats: int = 1
     shuffle_buffer: int | None = None
+    groups: Any = None
 
     def __post_init__(self) -> None:
         require_integer("seed", self.seed)

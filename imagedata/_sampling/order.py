@@ -19,7 +19,7 @@ class Order:
     def __init__(
         self,
         count: int,
-        seed: int,
+        seed: int | str,
         epoch: int,
         shuffle: bool,
         cumulative_weights: np.ndarray | None,

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,12 @@ import numpy as np
 from imagedata._errors import ArgumentError
 from imagedata._index import digest
 from imagedata._sampling import ranks
-from imagedata._sampling.deals import Deal, parse_deals
 from imagedata._sampling.options import EpochOptions, accumulate_weights, require_integer
 from imagedata._sampling.order import Order
-from imagedata._sampling.plans import Plan
+from imagedata._sampling.plans import BatchPlan, Plan
 from imagedata._sampling.sharding import Sharding
 
-_STATE_VERSIONS = (1, 2)  # the second adds the deals
+_STATE_VERSIONS = (1, 2, 3)  # the second is for a shuffle buffer, and the third for groups
 
 
 @dataclasses.dataclass
@@ -29,7 +28,7 @@ class Cursor:
     epoch: int = 0
     start: int = 0  # not 0 after resuming
     position: int = 0
-    deals: tuple[Deal, ...] = ()
+    history: tuple[Any, ...] = ()  # what else the schedule must know of the epoch before `start`
     steps: int = 0  # that the pass has taken
     delivered: int = 0  # fewer than `steps` if whole batches were bad
     first_steps: range = range(
@@ -78,6 +77,11 @@ class Schedule(abc.ABC):
     def order(self, cursor: Cursor) -> Order:
         shuffle = self.options.shuffles and not cursor.is_unshuffled
         return Order(self.count, self.seed, cursor.epoch, shuffle, self._weights, int(self.options.repeats))
+
+    def substitutes(self, cursor: Cursor) -> Callable[[BatchPlan, int], Iterable[int]]:
+        """A function that gives the samples to try in place of a bad one, from its batch and its seed."""
+        order = self.order(cursor)
+        return lambda batch, seed: order.substitutes(seed)
 
     # The ranks.
 
@@ -191,11 +195,8 @@ class Schedule(abc.ABC):
     def state(self, keys: str) -> dict[str, Any]:
         cursor = Cursor(self.cursor.epoch + 1) if self._is_loaded_at_end() else self.cursor
         progress = {"seed": self.seed, "epoch": cursor.epoch, "position": cursor.position}
-        order = self._describe_order(cursor.is_unshuffled)
-        state = {"version": self.state_version, **progress, "keys": keys, "order": order}
-        if self.state_version > 1:
-            state["deals"] = [list(deal) for deal in cursor.deals if deal.position < cursor.position]
-        return state
+        identity = {"keys": keys, "order": self._describe_order(cursor.is_unshuffled)}
+        return {"version": self.state_version, **progress, **identity, **self._save_history(cursor)}
 
     def restore(self, state: Mapping[str, Any], keys: str) -> None:
         if not isinstance(state, Mapping) or "version" not in state:
@@ -210,12 +211,12 @@ class Schedule(abc.ABC):
                 "with the same labels, or start an epoch afresh with set_epoch()."
             )
         # Release 0.1 took repeats= without shuffling, and such a state finishes its epoch in that order.
-        is_unshuffled = self.options.repeats > 1 and str(state.get("order")).startswith("sequential")
+        is_unshuffled = state.get("order") == f"sequential, {self.options.repeats} repeats"
         if state.get("order") != self._describe_order(is_unshuffled):
             raise ArgumentError(
                 f"the state's order is {state.get('order')}, but this Loader's is {self._describe_order(False)}. "
-                "Pass the same shuffle=, weights=, repeats= and shuffle_buffer=, or start an epoch afresh with "
-                "set_epoch()."
+                "Pass the same shuffle=, weights=, repeats=, groups= and shuffle_buffer=, or start an epoch afresh "
+                "with set_epoch()."
             )
         try:
             seed, epoch, position = (operator.index(state[name]) for name in ("seed", "epoch", "position"))
@@ -225,9 +226,18 @@ class Schedule(abc.ABC):
             raise ArgumentError(
                 "the state is damaged: it lacks a seed, an epoch or a position in the dataset."
             )
-        deals = parse_deals(state.get("deals"), position) if self.state_version > 1 else ()
+        history = self._load_history(state, position)
         self.seed = seed
-        self.start_at(Cursor(epoch, position, position, deals, is_unshuffled=is_unshuffled and position > 0))
+        self.start_at(
+            Cursor(epoch, position, position, history, is_unshuffled=is_unshuffled and position > 0)
+        )
+
+    def _save_history(self, cursor: Cursor) -> dict[str, Any]:
+        """The entries that this kind of schedule adds to the state."""
+        return {}
+
+    def _load_history(self, state: Mapping[str, Any], position: int) -> tuple[Any, ...]:
+        return ()
 
     def _describe_order(self, is_unshuffled: bool) -> str:
         """A text that differs between any two schedules whose states do not fit each other."""

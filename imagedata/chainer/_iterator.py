@@ -13,7 +13,8 @@ from imagedata._sampling import Cursor
 from imagedata.chainer._datasets import ChainerDataset
 from imagedata.chainer._importing import chainer
 
-_STATE_BYTES = {1: 256, 2: 1 << 14}  # by version: serializers restore an array only into one of the same size
+# By version. Serializers restore an array only into one of the same size.
+_STATE_BYTES = {1: 256, 2: 1 << 14, 3: 1 << 20}
 
 
 class Iterator(FixedOptions, chainer.dataset.Iterator):

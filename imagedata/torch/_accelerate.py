@@ -107,13 +107,16 @@ class AcceleratedLoader(_loader.Loader):
         schedule, (device, non_blocking) = self._schedule, self._placement
         cursor, sharding, batches = schedule.begin(), schedule.find_sharding(), super()._run_pass()
         steps = schedule.count_steps(cursor, sharding)
-        step_size = sharding.batch_size * sharding.world
-        self.remainder = -1 if sharding.drop_last else (schedule.count - cursor.start) % step_size
+        step_size, position = sharding.batch_size * sharding.world, cursor.start
         self.end_of_dataloader = False
         GradientState()._add_dataloader(self)
         try:
             for batch in batches:
-                self.end_of_dataloader = cursor.steps == steps
+                taken, position = cursor.position - position, cursor.position
+                self.remainder = -1 if sharding.drop_last else taken % step_size
+                # Accelerate cuts off padding only at a loader's end, and each group of a validation set has its own.
+                is_padded = sharding.even and taken % sharding.world > 0 and not schedule.options.shuffles
+                self.end_of_dataloader = cursor.steps == steps or is_padded
                 yield batch if device is None else send_to_device(batch, device, non_blocking=non_blocking)
                 del batch
         finally:

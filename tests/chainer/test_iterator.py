@@ -40,8 +40,9 @@ def test_epochs_are_counted_as_by_serial_iterator(dataset):
 
 
 @pytest.mark.parametrize("taken", range(5))
-def test_a_snapshot_resumes_where_it_was(tmp_path, dataset, taken):
-    first, second = (imagedata.chainer.Iterator(dataset, 4, seed=seed) for seed in (1, 2))
+@pytest.mark.parametrize("groups", [None, [0, 1] * 5])
+def test_a_snapshot_resumes_where_it_was(tmp_path, dataset, taken, groups):
+    first, second = (imagedata.chainer.Iterator(dataset, 4, seed=seed, groups=groups) for seed in (1, 2))
     for _ in range(taken):
         step(first)
     step(second)

@@ -210,7 +210,7 @@ def test_a_state_from_another_dataset_order_or_version_is_refused(whole):
     for dataset, shuffle, changes, message in [
         (whole.subset(range(29, -1, -1)), True, {}, "another dataset"),
         (whole, False, {}, "same shuffle"),
-        (whole, True, {"version": 3}, "Upgrade"),
+        (whole, True, {"version": 4}, "Upgrade"),
         (whole, True, {"position": 31}, "damaged"),
     ]:
         with pytest.raises(imagedata.Error, match=message):

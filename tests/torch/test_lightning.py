@@ -52,8 +52,8 @@ def dataset(tmp_path_factory):
     return imagedata.open(sets.write_zip(folder / "set.zip", sets.tree(16)), cache=folder / "store")
 
 
-def ours(dataset, batch_size=4):
-    return Loader(dataset, batch_size, shuffle=True, fields=["indices"], threads=1)
+def ours(dataset, batch_size=4, **options):
+    return Loader(dataset, batch_size, shuffle=True, fields=["indices"], threads=1, **options)
 
 
 def stock(kind, count=16, **options):
@@ -62,6 +62,7 @@ def stock(kind, count=16, **options):
 
 LOADERS = {
     "loader": ours,
+    "groups": lambda dataset: ours(dataset, groups=[0, 1] * 8),
     "two loaders": lambda dataset: {"long": ours(dataset), "short": ours(dataset, 8)},
     "one runs out": lambda dataset: CombinedLoader([ours(dataset), ours(dataset, 16)], "max_size"),
     "stateful": lambda dataset: [stock(StatefulDataLoader), stock(StatefulDataLoader, 8)],

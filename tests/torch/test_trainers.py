@@ -29,7 +29,7 @@ RESUMING = [
     *("lightning_scheduled_loader", "lightning_scheduled_sampler"),
     *("lightning_stateless_dataloader", "lightning_unsharded_sampler"),
     *("accelerate_loader", "accelerate_sampler", "accelerate_unsharded_sampler", "accelerate_state"),
-    *("accelerate_state_with_sampler", "accelerate_state_of_last_batch"),
+    *("accelerate_state_with_sampler", "accelerate_state_of_last_batch", "accelerate_grouped"),
     *("trainer_loader", "trainer_sampler", "trainer_dataset", "torchdata_sampler", "timm_transform"),
 ]
 

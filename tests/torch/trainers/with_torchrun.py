@@ -60,6 +60,14 @@ def accelerate_loader():
     return with_accelerate(lambda: Loader(numbered(), 3, shuffle=True), Loader(numbered(VALIDATION_COUNT), 4))
 
 
+def accelerate_grouped():
+    def make(count=COUNT, **options):
+        return Loader(numbered(count), 3, groups=[i % 4 for i in range(count)], **options)
+
+    result = with_accelerate(lambda: make(shuffle=True), make(VALIDATION_COUNT))
+    return result | {"gathered": sorted(result["gathered"])}
+
+
 def stock(count=COUNT, batch_size=3, kind=DataLoader, workers=0, **options):
     return kind(numbered(count), batch_size, sampler=Sampler(numbered(count), **options), num_workers=workers)
 
@@ -256,6 +264,7 @@ if __name__ == "__main__":
         timm_create_loader,
         timm_transform,
         accelerate_loader,
+        accelerate_grouped,
         accelerate_sampler,
         accelerate_unsharded_sampler,
         accelerate_state,
