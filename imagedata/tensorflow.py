@@ -25,6 +25,10 @@ def as_dataset(
         channels_last: Give NHWC. Otherwise NCHW.
         options: Those of `imagedata.Loader`, such as `shuffle`, `pad` and `fields`.
     """
+    if options.get("batch_transform") is not None:
+        raise ArgumentError(
+            "as_dataset cannot declare what a batch_transform gives. Call map() on its result instead."
+        )
     return _Loader(dataset, batch_size, channels_last=channels_last, **options).to_tf_data()
 
 

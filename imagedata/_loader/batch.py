@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class Batch:
         """`allocate` gives the memory of batches, and `scratch` that of images which wait to be padded."""
         self.plan = plan
         self.done = threading.Event()
+        self.output: list[Any] = []  # once it is done, what the user gets, unless every sample was bad
         self.results: list[Sample | None] = [None] * len(plan.indices)
         # By their chunk's start, so that timing does not choose which is raised.
         self.errors: dict[int, BaseException] = {}
@@ -58,11 +59,11 @@ class Batch:
             return None
         return together[n]
 
-    def finish_chunk(self) -> None:
+    def finish_chunk(self) -> bool:
+        """Count a chunk as finished, and return whether it was the last."""
         with self._lock:
             self._chunks -= 1
-            if not self._chunks:
-                self.done.set()
+            return not self._chunks
 
     def collate(self, samples: Samples) -> Collated | None:
         """Join the decoded samples, and let go of the batch's memory. None if every sample was bad."""

@@ -1,17 +1,18 @@
 """The Loader that users iterate over."""
 
 import collections
+import functools
 import itertools
 import os
 import weakref
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
 
 from imagedata._dataset import Buffers, Dataset, FixedOptions, Pipeline, Skipper, pipeline_of, unwrap_dataset
-from imagedata._errors import ArgumentError
+from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata._fields import Pad
 from imagedata._loader.batch import Batch
 from imagedata._loader.batch_fields import check_fields, make_fields
@@ -51,6 +52,7 @@ class Loader(FixedOptions):
         fields: What each batch's tuple holds, of "images", "labels", "indices", "keys", "sizes", and the
             dataset's columns. A mapping from keys to those gives dicts.
         channels_last: Keep the shape (N, C, H, W), but lay the images out in memory as (N, H, W, C).
+        batch_transform: A function of the finished batch, whose result is delivered. Several threads call it at once.
     """
 
     batch_sampler: Any = None  # Lightning reads this from whatever has a `sampler`
@@ -75,6 +77,7 @@ class Loader(FixedOptions):
         pad: bool | Sequence[int] = False,
         fields: Sequence[str] | Mapping[Any, str] = ("images", "labels"),
         channels_last: bool = False,
+        batch_transform: Callable[[Any], Any] | None = None,
     ) -> None:
         self.dataset = self._followed = dataset
         self._pipeline = pipeline_of(self._unwrap(dataset))
@@ -82,6 +85,9 @@ class Loader(FixedOptions):
         self._dict_keys = tuple(fields) if isinstance(fields, Mapping) else None
         if threads is not None and not (isinstance(threads, int) and threads >= 1):
             raise ArgumentError(f"threads must be a positive integer or None, not {threads!r}")
+        if batch_transform is not None and not callable(batch_transform):
+            raise ArgumentTypeError(f"batch_transform must be a function of a batch, not {batch_transform!r}")
+        self._batch_transform = batch_transform
         self._threads = threads
         self._pad = _parse_pad(pad)
         self._channels_last = channels_last
@@ -101,7 +107,12 @@ class Loader(FixedOptions):
         )
         self._schedule = make_schedule(self._pipeline.samples, options)
         self._fix_options(
-            **vars(options), threads=threads, pad=pad, fields=fields, channels_last=channels_last
+            **vars(options),
+            threads=threads,
+            pad=pad,
+            fields=fields,
+            channels_last=channels_last,
+            batch_transform=batch_transform,
         )
         self._buffers = Buffers()
         self._passes: weakref.WeakKeyDictionary[WorkerPool, collections.deque[Batch]] = (
@@ -183,9 +194,8 @@ class Loader(FixedOptions):
         cursor, sharding, skipper = schedule.begin(), schedule.find_sharding(), Skipper(self._pipeline)
         order, planned = schedule.order(cursor), sharding.count_samples(schedule.count - cursor.start)
         threads = self._threads or share_of_cores()
-        pool = WorkerPool(
-            skipper, threads, schedule.substitutes(cursor) if self._replaces_bad_samples(sharding) else None
-        )
+        substitutes = schedule.substitutes(cursor) if self._replaces_bad_samples(sharding) else None
+        pool = WorkerPool(skipper, threads, substitutes, functools.partial(self._complete, self._pipeline))
         fetcher = Fetcher(skipper, schedule.options.shuffles, pool.submit_read)
         upcoming = itertools.chain.from_iterable(map(fetcher.fetch, schedule.plan_pass(cursor, sharding)))
         pending = self._passes[pool] = collections.deque()
@@ -201,20 +211,21 @@ class Loader(FixedOptions):
                     pass
                 if pool.stopped:
                     return
-                plan, fields = pending[0].plan, self._collate(pending.popleft(), skipper.pipeline)
-                skipper.count_reads(plan.indices, planned, order.indices)
+                batch = pending.popleft()
+                if batch.errors:
+                    raise batch.errors[min(batch.errors)]
+                skipper.count_reads(batch.plan.indices, planned, order.indices)
                 self._submit_ahead(upcoming, pool, threads, pending)
-                schedule.advance(cursor, sharding, delivered=fields is not None)
-                if fields is None:
+                schedule.advance(cursor, sharding, delivered=bool(batch.output))
+                if not batch.output:
                     continue
                 now = perf_counter()
-                counters.add_wait(now - asked)
+                counters.add_batch("wait", now - asked)
                 if delivered is not None:
                     counters.add(Count.CONSUMER_WAITED, int((now - asked) * 1e9))
                     counters.add(Count.CONSUMER_WORKED, int((asked - delivered) * 1e9))
                 delivered = now
-                yield fields
-                del fields  # or this frame would keep the batch's memory from being used again
+                yield batch.output.pop()  # so that only the user refers to its memory
                 asked = perf_counter()
             if not pool.stopped:
                 schedule.finish(cursor)
@@ -239,14 +250,17 @@ class Loader(FixedOptions):
             for start in starts:
                 pool.submit(batch, source, start, start + chunk)
 
-    def _collate(self, batch: Batch, pipeline: Pipeline) -> Any:
-        """The batch as the user gets it, or None if every sample of it was bad."""
-        if batch.errors:
-            raise batch.errors[min(batch.errors)]
+    def _complete(self, pipeline: Pipeline, batch: Batch) -> None:
+        """Turn a decoded batch into what the user gets."""
         if not (collated := batch.collate(pipeline.samples)):
-            return None
+            return
         values = map(self._convert, make_fields(self._fields, collated, pipeline))
-        return tuple(values) if self._dict_keys is None else dict(zip(self._dict_keys, values, strict=True))
+        output = tuple(values) if self._dict_keys is None else dict(zip(self._dict_keys, values, strict=True))
+        if self._batch_transform is not None:
+            started = perf_counter()
+            output = self._batch_transform(output)
+            pipeline.counters.add_batch("batch_transform", perf_counter() - started)
+        batch.output.append(output)
 
     def _allocate_batch(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         if self._channels_last and len(shape) == 4:

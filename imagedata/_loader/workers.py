@@ -35,15 +35,20 @@ class _Chunk(NamedTuple):
 
 
 class WorkerPool:
-    """Readers fetch chunks of a batch ahead, and decoders write them into it."""
+    """Readers fetch chunks of a batch ahead, and decoders write them into it. The last one completes it."""
 
     def __init__(
-        self, skipper: Skipper, decoders: int, substitutes: Callable[[BatchPlan, int], Iterable[int]] | None
+        self,
+        skipper: Skipper,
+        decoders: int,
+        substitutes: Callable[[BatchPlan, int], Iterable[int]] | None,
+        complete: Callable[[Batch], None],
     ) -> None:
         """`substitutes` gives the samples to try for a bad one, from its batch and seed. Without it, a bad one is
         left out.
         """
         self._skipper = skipper
+        self._complete = complete
         self._substitutes = substitutes
         self._unread: queue.SimpleQueue[Callable[[bool], None] | None] = queue.SimpleQueue()
         self._undecoded: queue.SimpleQueue[_Chunk | None] = queue.SimpleQueue()
@@ -100,7 +105,7 @@ class WorkerPool:
             self._undecoded.put(chunk._replace(read=self._read(chunk)))
         except BaseException as error:
             chunk.batch.errors[chunk.start] = error
-            chunk.batch.finish_chunk()
+            self._finish_chunk(chunk.batch)
 
     def _decode_chunks(self) -> None:
         idle_since = perf_counter()
@@ -109,9 +114,19 @@ class WorkerPool:
                 self._decode(chunk, max(idle_since, chunk.submitted))
             except BaseException as error:
                 chunk.batch.errors[chunk.start] = error
-            chunk.batch.finish_chunk()
+            self._finish_chunk(chunk.batch)
             del chunk
             idle_since = perf_counter()
+
+    def _finish_chunk(self, batch: Batch) -> None:
+        if not batch.finish_chunk():
+            return
+        try:
+            if not batch.errors:
+                self._complete(batch)
+        except BaseException as error:
+            batch.errors[0] = error
+        batch.done.set()
 
     def _decode(self, chunk: _Chunk, ready_since: float) -> None:
         batch, source, start, stop, _, read = chunk

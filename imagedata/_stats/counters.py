@@ -34,7 +34,7 @@ class Count(enum.IntEnum):
     DECODERS_STARVED = 5  # the time that decoding threads spent reading, or waiting for a read
 
 
-STAGES = ("read", "decode", "transform", "wait")
+STAGES = ("read", "decode", "transform", "batch_transform", "wait")
 STEPS_PER_OCTAVE = 8  # quantiles are right to 4.5%
 BUCKETS = 44 * STEPS_PER_OCTAVE  # from a nanosecond to 4.9 hours
 SKIPPED_KEYS = 100
@@ -42,7 +42,8 @@ SKIPPED_KEYS = 100
 ROUTES = 128
 
 _STAGE_WORDS = 1 + BUCKETS  # the sum in nanoseconds, then the histogram
-_READ, _DECODE, _TRANSFORM, _WAIT = (len(Count) + i * _STAGE_WORDS for i in range(len(STAGES)))
+_STAGE_STARTS = {name: len(Count) + i * _STAGE_WORDS for i, name in enumerate(STAGES)}
+_READ, _DECODE, _TRANSFORM = (_STAGE_STARTS[name] for name in STAGES[:3])
 _ROUTES = len(Count) + len(STAGES) * _STAGE_WORDS
 _SLOT_WORDS = _ROUTES + ROUTES + 1  # the last takes the routes that find no room
 _SLOTS = 1024  # pages that no process touches take no memory
@@ -92,10 +93,10 @@ class Counters:
                     self._route_numbers[signature, route] = position
                 slot[_ROUTES + position] += 1
 
-    def add_wait(self, seconds: float) -> None:
-        """Count a batch by how long its consumer waited."""
+    def add_batch(self, stage: str, seconds: float) -> None:
+        """Count a batch by how long one of the stages took that are timed per batch."""
         with self._lock:
-            _record(self._slot or self._take_slot(), _WAIT, seconds)
+            _record(self._slot or self._take_slot(), _STAGE_STARTS[stage], seconds)
 
     def add_skipped(self, key: str) -> bool:
         """List a skipped sample while there is room. False if it is listed already."""

@@ -15,13 +15,14 @@ _ADVICE = {
     "read": "Storage limits the job: pass cache= with a local folder, or pack small files into one zip.",
     "decode": "Decoding limits the job: give it more cores (threads= or workers), or pack smaller images.",
     "transform": "A Python step limits the job: use steps of imagedata.transforms, or move it to the GPU.",
+    "batch_transform": "The batch_transform limits the job: make it faster, or let it release the GIL.",
     "training": "The training itself limits the job: loading keeps up, so tune the model, not the input.",
 }
 
 
 @dataclasses.dataclass(frozen=True)
 class Stage:
-    """Wall-clock seconds per sample (per batch for ``wait``), and their sum."""
+    """Wall-clock seconds per sample (per batch for ``batch_transform`` and ``wait``), and their sum."""
 
     mean: float
     p50: float
@@ -53,9 +54,10 @@ class Stats:
     read: Stage
     decode: Stage
     transform: Stage
+    batch_transform: Stage
     wait: Stage
     pipeline: str  # where the steps ran; if that differs between samples, a line for each way with its share
-    limit: str | None  # "read", "decode", "transform" or "training"; None before the first sample
+    limit: str | None  # the name of a stage, or "training"; None before the first sample
 
     @classmethod
     def _of(
@@ -96,7 +98,8 @@ class Stats:
     def __str__(self) -> str:
         stages = {"read": self.read, "decode": self.decode, "transform": self.transform}
         slowest = max(stages, key=lambda name: stages[name].total) if self.count else None
-        remarks = {slowest: "  slowest stage", "wait": "  per batch, by the consumer"}
+        remarks = {slowest: "  slowest stage", "batch": "  per batch, in batch_transform"}
+        remarks["wait"] = "  per batch, by the consumer"
         if slowest == "read" and self.limit != "read":
             remarks["read"] += ", but read ahead"
         lines = [
@@ -104,7 +107,9 @@ class Stats:
             f"{self.connects:,} connects",
             f"{'ms':<10}{'mean':>10}{'p50':>10}{'p99':>10}",
         ]
-        for name, stage in (stages | ({"wait": self.wait} if self.wait.total else {})).items():
+        per_batch = {"batch": self.batch_transform, "wait": self.wait}
+        stages |= {name: stage for name, stage in per_batch.items() if stage.total}
+        for name, stage in stages.items():
             times = "".join(f"{seconds * 1e3:>10.3f}" for seconds in (stage.mean, stage.p50, stage.p99))
             lines.append(f"{name:<10}{times}{remarks.get(name, '')}")
         lines.append(self.pipeline)
@@ -134,7 +139,7 @@ def _describe_routes(routes: dict[str, int]) -> str:
 
 
 def _find_bottleneck(counts: dict[Count, int], stages: dict[str, Stage]) -> str:
-    cost = {name: stages[name].total for name in ("read", "decode", "transform")}
+    cost = {name: stages[name].total for name in ("read", "decode", "transform", "batch_transform")}
     if stages["wait"].total:
         waited = counts[Count.CONSUMER_WAITED]
         if waited < _NEGLIGIBLE_WAIT * (waited + counts[Count.CONSUMER_WORKED]):

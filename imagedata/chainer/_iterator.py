@@ -64,7 +64,7 @@ class Iterator(FixedOptions, chainer.dataset.Iterator):
         if isinstance(batch, dict):
             return [dict(zip(batch, each, strict=True)) for each in zip(*batch.values(), strict=True)]
         examples = zip(*batch, strict=True)
-        gives_pairs = self._loader._fields == ("images", "labels")
+        gives_pairs = self._loader._fields == ("images", "labels") and not self._loader._batch_transform
         return [self._make_example(*each) if gives_pairs else each for each in examples]
 
     def _next_in_epoch(self) -> Any:

@@ -50,6 +50,32 @@ def test_a_mapping_of_fields_gives_dicts(source):
         imagedata.Loader(imagedata.open(source), 29, fields={"images": "pixel_values"})
 
 
+def test_a_batch_transform_runs_in_the_threads_and_its_results_keep_their_order(source):
+    def describe(batch):
+        time.sleep(0.03 if batch["id"][0] % 12 == 0 else 0)  # so that later batches finish first
+        return threading.current_thread().name, batch["id"].tolist()
+
+    dataset = imagedata.open(source)
+    loader = imagedata.Loader(dataset, 6, threads=3, fields={"id": "indices"}, batch_transform=describe)
+    assert list(loader) == [("imagedata-loader", list(range(at, at + 6))) for at in range(0, 60, 6)]
+    assert dataset.stats().batch_transform.total >= 5 * 0.03
+    assert "per batch, in batch_transform" in str(dataset.stats())
+    assert dataset.stats().limit == "batch_transform"
+    assert list(imagedata.Loader(dataset, 30, batch_transform=lambda batch: None)) == [None, None]
+
+
+def test_a_batch_transforms_error_reaches_the_loop_in_its_turn_with_its_traceback(source):
+    def tokenise(batch):
+        return 1 / (int(batch[0][0]) - 12)
+
+    received = []
+    with pytest.raises(ZeroDivisionError) as caught:
+        received.extend(
+            imagedata.Loader(imagedata.open(source), 6, fields=["indices"], batch_transform=tokenise)
+        )
+    assert (len(received), caught.traceback[-1].name) == (2, "tokenise")
+
+
 def test_a_batch_or_a_view_that_is_kept_is_never_overwritten(source):
     loader = imagedata.Loader(
         imagedata.open(source), 2, shuffle=True, threads=3, fields=("images", "indices")

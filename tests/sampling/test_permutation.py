@@ -186,7 +186,14 @@ def test_a_look_at_one_batch_does_not_lose_the_loaded_position(whole):
 
 @pytest.mark.parametrize(
     "options",
-    [{"seed": None}, {"rank": "0", "world_size": "2"}, {"weights": {0: 1}}, {"pad": 3}, {"repeats": 0}],
+    [
+        {"seed": None},
+        {"rank": "0", "world_size": "2"},
+        {"weights": {0: 1}},
+        {"pad": 3},
+        {"repeats": 0},
+        {"batch_transform": 1},
+    ],
     ids=str,
 )
 def test_a_bad_option_is_named(whole, options):
