@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from imagedata._sampling import cores, share_of_cores
+from imagedata._sampling import cores, ranks, share_of_cores
 from tests import sets
 
 
@@ -14,6 +14,7 @@ def node(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(16)))
     monkeypatch.setattr(cores, "_MEMBERSHIP", tmp_path / "membership")
     monkeypatch.setattr(cores, "_GROUPS", tmp_path)
+    monkeypatch.setattr(ranks, "_stated_ranks_on_node", None)  # which a Trainer in another test sets
 
 
 @pytest.mark.parametrize(
