@@ -3,6 +3,8 @@
 import contextlib
 import multiprocessing
 import re
+import sys
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -26,6 +28,33 @@ def timed(work: Callable[[], Result]) -> tuple[Cost, Result]:
     result = work()
     wall, own = time.perf_counter() - began, time.process_time() - own
     return Cost(own + _cpu_of_others() - others, wall), result
+
+
+def time_gil(work: Callable[[], Result]) -> tuple[Cost, Result]:
+    """In place of the CPU time, how long `work` keeps the GIL from a thread that always wants it.
+
+    That is the time for which that thread neither runs nor waits for a core. It needs a second core.
+    """
+    blocked, is_done = [], False
+
+    def spin() -> None:
+        def active() -> float:
+            waited = int(Path("/proc/thread-self/schedstat").read_text().split()[1]) / 1e9
+            return time.thread_time() + waited
+
+        began, before = time.perf_counter(), active()
+        while not is_done:
+            pass
+        blocked.append(time.perf_counter() - began - (active() - before))
+
+    interval, spinner = sys.getswitchinterval(), threading.Thread(target=spin)
+    sys.setswitchinterval(1e-3)  # only to end sooner
+    spinner.start()
+    cost, result = timed(work)
+    is_done = True
+    spinner.join()
+    sys.setswitchinterval(interval)
+    return Cost(blocked[0], cost.wall), result
 
 
 def megabytes(field: str, *, children: bool = True) -> float:

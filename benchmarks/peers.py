@@ -61,7 +61,7 @@ def sizes(photos: Sequence[bytes], scratch: Path, rounds: int) -> None:
     for title, task, images, count, suffix in (
         ("12 megapixels, enlarged", Task.TRAIN, sets.enlarged(photos, 16), BATCH, "jpg"),
         ("12 megapixels, mosaics", Task.TRAIN, sets.mosaics(photos, 16), BATCH, "jpg"),
-        ("32-pixel PNGs", Task.SMALL, sets.thumbnails(photos), 128 * BATCH, "png"),
+        ("32-pixel PNGs", Task.THUMB, sets.thumbnails(photos), 128 * BATCH, "png"),
     ):
         folder = sets.write_folder(scratch / title, images, count, suffix)
         contenders = {

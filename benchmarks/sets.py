@@ -97,13 +97,28 @@ def enlarged(photos: Sequence[bytes], count: int) -> list[bytes]:
 
 def mosaics(photos: Sequence[bytes], count: int) -> list[bytes]:
     """12 megapixels with more fine detail than a camera's: 64 photos side by side."""
-    draws, (width, height), results = random.Random(0), (CAMERA[0] // 8, CAMERA[1] // 8), []
+    return [_encoded(each, "JPEG") for each in tiled(photos, count, CAMERA, 8)]
+
+
+def large_pngs(photos: Sequence[bytes], count: int) -> list[bytes]:
+    """Of the size of DIV2K's."""
+    return [_encoded(each, "PNG") for each in tiled(photos, count, (2040, 1356), 4)]
+
+
+def subsampled(photos: Sequence[bytes]) -> list[bytes]:
+    """With the chroma halved both ways, as cameras and web sites store it."""
+    return [_encoded(rgb(photo), "JPEG") for photo in photos]
+
+
+def tiled(photos: Sequence[bytes], count: int, size: tuple[int, int], across: int) -> Iterator[Image.Image]:
+    draws, (width, height) = random.Random(0), (size[0] // across, size[1] // across)
     for _ in range(count):
-        mosaic = Image.new("RGB", CAMERA)
-        for place, photo in enumerate(draws.choices(photos, k=64)):
-            mosaic.paste(rgb(photo).resize((width, height)), (place % 8 * width, place // 8 * height))
-        results.append(_encoded(mosaic, "JPEG"))
-    return results
+        mosaic = Image.new("RGB", size)
+        for place, photo in enumerate(draws.choices(photos, k=across**2)):
+            mosaic.paste(
+                rgb(photo).resize((width, height)), (place % across * width, place // across * height)
+            )
+        yield mosaic
 
 
 def rgb(data: bytes) -> Image.Image:

@@ -26,7 +26,8 @@ class Task(enum.Enum):
     RAW = "the whole image, 0..255, one at a time"
     TRAIN = "shuffle, RandomResizedCrop(224), flip, normalise"
     EVAL = "Resize(256), CenterCrop(224), normalise"
-    SMALL = "shuffle, RandomCrop(32, padding=4), flip, normalise"
+    THUMB = "shuffle, RandomCrop(32, padding=4), flip, normalise, in batches of 256"
+    PATCH = "shuffle, RandomCrop(256), normalise, in batches of 16"
     TRIVIAL = "TRAIN with bilinear TrivialAugmentWide, and RandomErasing(0.1) at the end"
     JITTER = "TRAIN with colour jitter, grey and blur"
     DEIT = "timm's training transform with RandAugment and erasing"
@@ -48,7 +49,7 @@ class Task(enum.Enum):
 
     @property
     def batch(self) -> int:
-        return 1 if self in (Task.RAW, Task.DET) else BATCH
+        return {Task.RAW: 1, Task.DET: 1, Task.THUMB: 256, Task.PATCH: 16}.get(self, BATCH)
 
     def views(self, steps: Any) -> list[list[Any]]:
         """The steps before normalising, for each view. Of DEIT, which only timm has whole, just the crop.
@@ -68,7 +69,8 @@ class Task(enum.Enum):
             Task.RAW: [],
             Task.TRAIN: [crop, flip],
             Task.EVAL: [steps.Resize(256), steps.CenterCrop(224)],
-            Task.SMALL: [steps.RandomCrop(32, padding=4), flip],
+            Task.THUMB: [steps.RandomCrop(32, padding=4), flip],
+            Task.PATCH: [steps.RandomCrop(256)],
             Task.TRIVIAL: [crop, flip, steps.TrivialAugmentWide(interpolation=bilinear)],
             Task.JITTER: [crop, *_colour(steps, 0.5, 0)],
             Task.DEIT: [crop],

@@ -16,12 +16,14 @@ def steps(task: Task) -> list[Any]:
     return [] if task is Task.RAW else views[0] if len(views) == 1 else [T.Views(views)]
 
 
-def opened(source: str, task: Task) -> imagedata.Dataset:
-    return imagedata.open(source, transform=steps(task))
+def opened(source: str, task: Task, **options: Any) -> imagedata.Dataset:
+    return imagedata.open(source, transform=steps(task), **options)
 
 
-def loader(source: str, task: Task, threads: int = 1) -> Epoch:
-    return imagedata.Loader(opened(source, task), task.batch, shuffle=task.random, threads=threads).__iter__
+def loader(source: str, task: Task, threads: int = 1, **options: Any) -> Epoch:
+    return imagedata.Loader(
+        opened(source, task, **options), task.batch, shuffle=task.random, threads=threads
+    ).__iter__
 
 
 def indexed(source: str, task: Task) -> Epoch:
