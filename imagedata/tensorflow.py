@@ -42,7 +42,7 @@ class _Loader(Loader):
         if not pipeline.count:
             raise ArgumentError("as_dataset needs a dataset with at least one sample")
         image, label = pipeline.make_pair(
-            Skipper(pipeline).fetch([0], [0])[0].views, lambda: pipeline.samples.label(0)
+            Skipper(pipeline).fetch([0], [0])[0][1], lambda: pipeline.samples.label(0)
         )
         if isinstance(label, dict) and "labels" in self._fields:
             raise ArgumentError(

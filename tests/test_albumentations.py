@@ -50,11 +50,11 @@ def test_it_draws_from_the_samples_seed_on_any_thread_and_its_transforms_indepen
     decoder = Decoder(
         T.Albumentations(A.Compose([A.HorizontalFlip(), A.VerticalFlip(), A.GaussNoise(p=0.2)]))
     )
-    alone = [decoder.decode(PIXELS, seed).views[0][0] for seed in range(200)]
+    alone = [decoder.decode(PIXELS, seed)[0][0] for seed in range(200)]
     copy = pickle.loads(pickle.dumps(decoder))
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_array_equal(
-            list(pool.map(lambda seed: copy.decode(PIXELS, seed).views[0][0], range(200))), alone
+            list(pool.map(lambda seed: copy.decode(PIXELS, seed)[0][0], range(200))), alone
         )
     for flipped in (PIXELS, PIXELS[::-1], PIXELS[:, ::-1], PIXELS[::-1, ::-1]):
         assert 20 < sum(np.array_equal(image, chw(flipped)) for image in alone) < 60

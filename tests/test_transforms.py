@@ -145,7 +145,7 @@ def test_a_dark_image_is_no_error():
         assert 0 < result.max() < 0.01
     half_dark = Decoder([lambda image: image[:, :2] * 0.9, T.Normalize(0, 1)])
     half_dark.decode(PIXELS)
-    assert half_dark.decode(np.concatenate([dark, PIXELS])).views[0][0].max() < 0.01
+    assert half_dark.decode(np.concatenate([dark, PIXELS]))[0][0].max() < 0.01
 
 
 @pytest.mark.parametrize("step", [T.Pillow(lambda image: image), T.ColorJitter(0.1), T.RandomSolarize(9, 1)])

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 import imagedata
 from imagedata import transforms as T
 from imagedata._images import Decoder, kernel
-from tests.images.making import decode, encode, exif, mean_error, photo
+from tests.images.making import decode, encode, exif, mean_error, photo, route_of
 
 NORMALIZE = T.Normalize(T.IMAGENET_MEAN, T.IMAGENET_STD)
 JPEG = encode(photo(90, 120), "JPEG", quality=98, exif=exif(6))
@@ -133,7 +133,7 @@ def test_a_batch_in_which_only_some_samples_end_in_a_users_step_holds_them_all(t
     ids=range(5),
 )
 def test_the_route_names_each_place_and_the_first_step_outside_the_kernel(steps, route):
-    assert {Decoder(steps).decode(JPEG, seed).route for seed in range(8)} == {route}
+    assert {route_of(Decoder(steps), JPEG, seed) for seed in range(8)} == {route}
 
 
 def test_the_stats_say_what_the_samples_went_through(tmp_path):

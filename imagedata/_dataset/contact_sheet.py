@@ -42,8 +42,8 @@ def draw_contact_sheet(pipeline: Pipeline, count: int, seed: int) -> Image.Image
 
 def _draw_sample(pipeline: Pipeline, i: int, seed: int) -> tuple[Image.Image, list[str]]:
     """The sample's first view with its targets over it, and the classes that those hold."""
-    decoder, (payload, targets) = pipeline.decoder_of(i), pipeline.extract(pipeline.read([i]), 0)
-    image, *values = decoder.decode(payload, seed, targets).views[0]
+    decoder, (payload, targets) = pipeline.decoder_of(i), pipeline.extract(pipeline.read([i]).data[0])
+    image, *values = decoder.decode(payload, seed, targets)[0]
     picture = _fit_to_tile(whole := to_picture(image, decoder.steps))
     shown = []
     for field, value in zip(pipeline.samples.schema.targets, values, strict=True):

@@ -1,9 +1,10 @@
 """Reads and decodes a dataset's samples: from index to row, to bytes, to pixels."""
 
+import collections
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from time import perf_counter
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -18,16 +19,14 @@ from imagedata._stats import Count, Counters, Stats
 _log = logging.getLogger("imagedata")
 
 
-class Sample(NamedTuple):
-    number: int  # its index in the dataset
-    views: Sequence[View]  # one, unless the steps end in `Views`
+# A sample's index in the dataset, and its views. It is a plain tuple, since those take a tenth of the time to make.
+Sample: TypeAlias = tuple[int, list[View]]
 
 
 class FetchedSamples(NamedTuple):
     """Some samples' bytes, between the storage and the decoder."""
 
     indices: Sequence[int]
-    places: Sequence[tuple[int, int]]  # each one's part, and its id there
     data: Sequence[Stored]
     seconds: float  # that reading took, per sample
 
@@ -84,13 +83,15 @@ class Pipeline:
     def read(self, indices: Sequence[int], streams: Streams | None = None) -> FetchedSamples:
         """The stored bytes, in one call to each part's storage. One who reads in stored order passes `streams`."""
         started, schemas = perf_counter(), self.samples.schemas
-        places = list(map(self.samples.find, indices))
-        data: list[Any] = [None] * len(places)
-        for part, positions in _group(places):
-            found = schemas[part].fetch([places[n][1] for n in positions], streams)
-            for n, stored in zip(positions, found, strict=True):
-                data[n] = stored
-        return FetchedSamples(indices, places, data, (perf_counter() - started) / max(len(data), 1))
+        data: list[Any] = [None] * len(indices)
+        for part, positions, sample_ids in self.samples.group(indices):
+            found = schemas[part].fetch(part, sample_ids, streams) if len(sample_ids) else []
+            if len(found) == len(data):
+                data = found
+            else:
+                for n, stored in zip(positions, found, strict=True):
+                    data[n] = stored
+        return FetchedSamples(indices, data, (perf_counter() - started) / max(len(data), 1))
 
     def read_out_of_order(self, indices: Sequence[int]) -> FetchedSamples:
         """As `read`, for a few samples from anywhere. A streamed set gives them too, by reading up to them."""
@@ -103,25 +104,25 @@ class Pipeline:
         chosen = np.asarray(indices)
         return cast(Sequence[int], chosen[np.argsort(self.samples.locate(chosen).address, kind="stable")])
 
-    def extract(self, read: FetchedSamples, n: int) -> tuple[Payload, Sequence[LoadTarget]]:
-        """The n-th fetched sample's image, and what loads its targets. A SampleError gives only the cause."""
-        (part, sample_id), stored = read.places[n], read.data[n]
-        images, _, targets = schema = self.samples.schemas[part]
-        payload = images.reader.extract(images.rows.item(sample_id), stored[0])
-        return payload, schema.bind_targets(sample_id, stored) if targets else ()
+    def extract(self, stored: Stored) -> tuple[Payload, Sequence[LoadTarget]]:
+        """A fetched sample's image, and what loads its targets. A SampleError gives only the cause."""
+        return self.samples.schemas[stored[0]].extract(stored)
 
     def decode(
         self, read: FetchedSamples, seeds: Sequence[int], allocate_output: OutputAllocator | None = None
     ) -> list[Sample | None]:
         """Decode what `read` gave, and apply ``on_error``. A skipped sample is None, which a `Skipper` may replace."""
-        results: list[Any] = [None] * len(seeds)
-        for part, positions in _group(read.places):
-            self._decode_part(part, positions, read, seeds, allocate_output, results)
-        for n, result in enumerate(results):
-            if isinstance(result, SampleError):
-                self.handle_bad_sample(read.indices[n], result)
-                results[n] = None
-        return results
+        results: dict[int, Any] = {}
+        for part, positions in _group(read.data, self.part_count):
+            results |= self._decode_part(part, positions, read, seeds, allocate_output)
+        samples: list[Sample | None] = []
+        for n, i in enumerate(read.indices):
+            if type(result := results[n]) is list:
+                samples.append((i, result))
+            else:
+                self.handle_bad_sample(i, result)
+                samples.append(None)
+        return samples
 
     def handle_bad_sample(self, i: int, error: SampleError) -> None:
         """Raise the error with the sample's name, or note that the sample is skipped."""
@@ -141,14 +142,15 @@ class Pipeline:
 
     def payload(self, i: int) -> Payload:
         try:
-            return self.extract(self.read([i]), 0)[0]
+            return self.extract(self.read([i]).data[0])[0]
         except SampleError as error:
             raise self.add_sample_name(i, error) from None
 
     def make_pair(self, views: Sequence[View], plain_label: Callable[[], Any]) -> tuple[Any, Any]:
         """The (image, label) that users get, of one sample or of a batch."""
-        images, *targets = (self.decoder.deliver_views(values) for values in zip(*views, strict=True))
-        return images, targets[0] if targets else plain_label()
+        # Each field as users get it: under `Views`, a tuple with its value in each view.
+        image, *targets = zip(*views, strict=True) if self.decoder.view_count else views[0]
+        return image, targets[0] if targets else plain_label()
 
     def _decode_part(
         self,
@@ -157,28 +159,27 @@ class Pipeline:
         read: FetchedSamples,
         seeds: Sequence[int],
         allocate_output: OutputAllocator | None,
-        results: list[Any],
-    ) -> None:
-        """Put a `Sample` or an error at these positions of `results`."""
-        decoder, started, requests = self.decoders[part], perf_counter(), []
+    ) -> dict[int, Any]:
+        """The views or the error of the samples at these positions."""
+        decoder, extract, started = self.decoders[part], self.samples.schemas[part].extract, perf_counter()
+        requests, errors = [], {}
         for n in positions:
             try:
-                requests.append((n, seeds[n], *self.extract(read, n)))
+                requests.append((n, seeds[n]) + extract(read.data[n]))  # noqa: RUF005, since unpacking is slower
             except SampleError as error:
-                results[n] = error
-        reading, timings = read.seconds + (perf_counter() - started) / len(positions), []
-        for (n, *_), result in zip(requests, decoder.decode_all(requests, allocate_output), strict=True):
-            if isinstance(result, SampleError):
-                results[n] = result
-            else:
-                results[n] = Sample(read.indices[n], result.views)
-                timings.append(result[1:])
-        self.samples.sources[part].counters.add_samples(reading, decoder.signature, timings)
+                errors[n] = error
+        reading = read.seconds + (perf_counter() - started) / len(positions)
+        results, seconds, detours = decoder.decode_all(requests, allocate_output)
+        counters = self.samples.sources[part].counters
+        counters.add_samples(reading, seconds, decoder.signature, decoder.kernel_route, detours)
+        return results | errors
 
 
-def _group(places: Sequence[tuple[int, int]]) -> list[tuple[int, Sequence[int]]]:
-    """Each part that has some of these places, with their positions."""
-    groups: dict[int, list[int]] = {}
-    for n, (part, _) in enumerate(places):
-        groups.setdefault(part, []).append(n)
-    return list(groups.items())
+def _group(data: Sequence[Stored], part_count: int) -> Iterable[tuple[int, Sequence[int]]]:
+    """Each part that has some of these samples, with their positions."""
+    if part_count == 1 and data:
+        return [(0, range(len(data)))]
+    groups = collections.defaultdict(list)
+    for n, stored in enumerate(data):
+        groups[stored[0]].append(n)
+    return groups.items()

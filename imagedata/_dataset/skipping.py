@@ -99,7 +99,7 @@ class Skipper:
             self.decode(indices, self.pipeline.read(indices), seeds, allocate_output) if asked else []
         )
         if index_of:
-            results = [sample and sample._replace(number=i) for i, sample in zip(asked, results, strict=True)]
+            results = [sample and (i, sample[1]) for i, sample in zip(asked, results, strict=True)]
         if self._bad:
             self._bad.difference_update(itertools.compress(indices, results))
         good = self._recall_good(list(itertools.compress(asked, results)), count)
@@ -157,7 +157,7 @@ class Skipper:
     ) -> Sample:
         for i in itertools.islice(substitutes.draw(seed), _MOST_TRIES):
             if sample := self._try(index_of(i) if index_of else i, seed, allocate_output, substitutes.read):
-                return sample._replace(number=i)
+                return i, sample[1]
         self._bad.clear()  # so that the dataset works again once the source is mended
         cause = "it is bad, and so are all others that were tried, so none can take its place."
         raise self.pipeline.add_sample_name(bad, SampleError(f"{cause} Run imagedata verify for the causes."))
@@ -196,7 +196,7 @@ class Skipper:
 
 def remap_outputs(allocate_output: OutputAllocator | None, rows: Sequence[int]) -> OutputAllocator | None:
     """An allocator for decoding only some samples of a call: the n-th of them goes where that of ``rows[n]`` would."""
-    return None if allocate_output is None else lambda n, *part: allocate_output(rows[n], *part)
+    return None if allocate_output is None else lambda n, *rest: allocate_output(rows[n], *rest)
 
 
 def _draw_indices(count: int, seed: int) -> list[int]:

@@ -4,7 +4,6 @@ import abc
 import collections
 import colorsys
 import copy
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -52,7 +51,7 @@ class TargetField(Field):
 
     reader: CatalogReader | None = None  # of its stored bytes, unless all of it is in the index
 
-    def find_rows(self, sample_ids: Sequence[int] | np.ndarray) -> np.ndarray:
+    def find_rows(self, sample_ids: np.ndarray) -> np.ndarray:
         """The rows that `reader` fetches for these samples."""
         raise NotImplementedError
 

@@ -1,7 +1,6 @@
 """A sample's image, which the decoder turns into pixels."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -10,14 +9,11 @@ from imagedata._source import CatalogReader
 from imagedata.transforms import Normalize, Views
 
 
-class Images:
+class Images(NamedTuple):
     """Where each sample's image is stored."""
 
-    def __init__(self, reader: CatalogReader, rows: np.ndarray) -> None:
-        self.reader, self.rows = reader, rows
-
-    def find_rows(self, sample_ids: Sequence[int] | np.ndarray) -> np.ndarray:
-        return self.rows.take(sample_ids)
+    reader: CatalogReader
+    rows: np.ndarray
 
 
 def to_picture(image: Any, steps: tuple[Any, ...]) -> Image.Image:

@@ -1,6 +1,5 @@
 """Dense maps, such as segmentation masks and depth. They repeat the image's moves, and never blend."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -65,7 +64,7 @@ class Masks(TargetField):
             "same classes=."
         )
 
-    def find_rows(self, sample_ids: Sequence[int] | np.ndarray) -> np.ndarray:
+    def find_rows(self, sample_ids: np.ndarray) -> np.ndarray:
         return np.maximum(self._rows.take(sample_ids), 0)  # what is read for an unpaired sample is not used
 
     def load(self, sample_id: int, stored: Any, image: Source) -> Mask:

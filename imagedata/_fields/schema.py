@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,11 @@ from imagedata._errors import ArgumentError
 from imagedata._fields.base import Field, TargetField
 from imagedata._fields.images import Images
 from imagedata._fields.labels import Labels
-from imagedata._images import LoadTarget
-from imagedata._source import CatalogReader, Fetched, Streams, fetch_together
+from imagedata._images import LoadTarget, Payload
+from imagedata._source import CatalogReader, Streams, fetch_together
 
-Stored = tuple[Any, ...]  # one sample's bytes: the image's, and then each target's or None
+# One sample as it was fetched: its part of a dataset, its id, its image's row and bytes, and each target's bytes.
+Stored = tuple[Any, ...]
 
 
 class Schema(NamedTuple):
@@ -37,19 +39,22 @@ class Schema(NamedTuple):
     def readers(self) -> list[CatalogReader]:
         return [self.images.reader, *(field.reader for field in self.targets if field.reader)]
 
-    def fetch(self, sample_ids: Sequence[int], streams: Streams | None) -> list[Stored]:
+    def fetch(self, part: int, sample_ids: np.ndarray, streams: Streams | None) -> list[Stored]:
         """The bytes of all fields, in one call to the storage where that can be done."""
-        fields: tuple[Any, ...] = self.images, *self.targets
-        wanted = [(field.reader, field.find_rows(sample_ids).tolist()) for field in fields if field.reader]
-        found = iter(fetch_together(wanted, streams))
-        nothing: list[Fetched | None] = [None] * len(sample_ids)
-        return list(zip(*[next(found) if field.reader else nothing for field in fields], strict=True))
-
-    def bind_targets(self, sample_id: int, stored: Stored) -> list[LoadTarget]:
-        return [
-            functools.partial(field.load, sample_id, own)
-            for field, own in zip(self.targets, stored[1:], strict=True)
+        wanted = [(self.images.reader, rows := self.images.rows[sample_ids].tolist())]
+        wanted += [
+            (field.reader, field.find_rows(sample_ids).tolist()) for field in self.targets if field.reader
         ]
+        images, *found = fetch_together(wanted, streams)
+        others = [found.pop(0) if field.reader else repeat(None) for field in self.targets]
+        return list(zip(repeat(part), sample_ids.tolist(), rows, images, *others, strict=False))
+
+    def extract(self, stored: Stored) -> tuple[Payload, Sequence[LoadTarget]]:
+        payload = self.images.reader.extract(stored[2], stored[3])
+        if not self.targets:
+            return payload, ()
+        fields = zip(self.targets, stored[4:], strict=True)
+        return payload, [functools.partial(field.load, stored[1], own) for field, own in fields]
 
     def require_readable_in_runs(self) -> None:
         """Refuse a second source that must be streamed, unless reading the images in runs reads it about once."""

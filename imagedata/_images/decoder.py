@@ -1,6 +1,7 @@
 """The decoder: a list of steps, checked once, which then plans and runs each sample."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterable, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -9,14 +10,14 @@ import numpy as np
 from imagedata._errors import ArgumentError, SampleError
 from imagedata._images import kernel
 from imagedata._images.header import Header, Payload
-from imagedata._images.job import Job, OutputAllocator, Settings, View
-from imagedata._images.planning import Pending, Plan, plan_view
+from imagedata._images.job import Job, OutputAllocator, View
+from imagedata._images.planning import Pending, Plan, Planner
 from imagedata._images.reading import read_header
-from imagedata._images.rendering import Trace
+from imagedata._images.rendering import Renderer
 from imagedata._images.routes import DECODING, describe_route
 from imagedata._images.seek_index import SeekIndex
 from imagedata._images.source import Source, array_source, stored_source
-from imagedata._images.targets import LoadTarget
+from imagedata._images.targets import LoadTarget, Target
 from imagedata._limits import Limits
 from imagedata.transforms import Views
 from imagedata.transforms._containers import as_step, as_tuple, check_all
@@ -27,20 +28,21 @@ from imagedata.transforms._step import Form, Step
 
 # The sample's number for the allocator, its seed, its image, and what loads its targets.
 Request: TypeAlias = tuple[int, int, Payload, Sequence[LoadTarget]]
-_Started: TypeAlias = tuple[
-    int, Job, float
-]  # with its place among the requests, and the seconds that planning took
 
 _DEFAULT_LIMITS = Limits()
-_REMEMBERED_PLANS = 1024
+_REMEMBERED_SOURCES = 4096
 _TYPICAL_JPEG = Header("JPEG", "RGB", 3, 4000, 3000, 1, wide=False, native=True)
 
 
 class Decoded(NamedTuple):
-    views: list[View]  # one, unless the steps end in `Views`
-    decode_seconds: float
-    transform_seconds: float  # in steps outside the kernel
-    route: str  # where each step ran
+    """What became of some requests."""
+
+    results: dict[
+        int, list[View] | SampleError
+    ]  # by the sample's number. There is one view unless `Views` says more
+    seconds: list[float]  # that decoding took, for each good sample
+    # For those that left the kernel: the seconds in steps outside it, and where each step ran.
+    detours: list[tuple[float, str]]
 
 
 class Decoder:
@@ -81,129 +83,146 @@ class Decoder:
         self._limits = limits
         self._drop_alpha = drop_alpha
         self._seek_index = seek_index
+        self._sources: dict[Header, Source] = {}
 
         shared = list(map(as_step, given))
         views = shared[-1]._chains if shared and isinstance(shared[-1], Views) else []
         form = Form(len(mode) if mode else None, self.dtype == np.uint8, holds_bytes=bool(mode))
         form = check_all(shared[:-1] if views else shared, form)
         self._names: list[str] = []
-        self._shared = self._number(shared, "")
-        self._views = [self._number(chain, f" in view {number}") for number, chain in enumerate(views)]
+        self._planner = Planner(
+            self._number(shared, ""),
+            [self._number(chain, f" in view {number}") for number, chain in enumerate(views)],
+            limits,
+        )
         for chain in views:
             check_all(chain, form)
         self.view_count = len(views)
-        self.random = any(step._random for step in shared)
+        self.random = self._planner.random
         self.signature = ", ".join(self._names)  # tells this decoder's routes from others' in shared stats
-        self._plans: dict[Header, Plan] = {}  # without random steps, a plan follows from the header
-        self._kernel_route = describe_route(self._names, len(shared), {}, None)
+        self.kernel_route = describe_route(self._names, len(shared), {}, None)
         self._routes: dict[tuple[Any, ...], str] = {}
         kernel.advise_once()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_plans": {}, "_routes": {}}
+        return {**vars(self), "_sources": {}, "_routes": {}}
 
     def with_steps(self, steps: Any, **changes: Any) -> "Decoder":
         return Decoder(steps, seek_index=self._seek_index, **self._options | changes)
 
-    def deliver_views(self, values: tuple[Any, ...]) -> Any:
-        """What users get for one value from each view."""
-        return values if self.view_count else values[0]
-
     def describe_source(self, payload: Payload) -> Source:
         """The image as the first step sees it. Only its header is read."""
         header = read_header(payload, self._limits, not self.mode)
-        return stored_source(payload, header, self.mode, self.exif, self._drop_alpha)
+        if (source := self._sources.get(header)) is None:
+            if len(self._sources) >= _REMEMBERED_SOURCES:
+                self._sources.clear()
+            source = self._sources[header] = stored_source(header, self.mode, self.exif, self._drop_alpha)
+        return source
 
-    def decode(self, payload: Payload, seed: int = 0, targets: Sequence[LoadTarget] = ()) -> Decoded:
+    def decode(self, payload: Payload, seed: int = 0, targets: Sequence[LoadTarget] = ()) -> list[View]:
         """Every random choice follows from the 64-bit `seed` alone."""
-        (result,) = self.decode_all([(0, seed, payload, targets)])
-        if isinstance(result, SampleError):
+        if isinstance(result := self.decode_all([(0, seed, payload, targets)]).results[0], SampleError):
             raise result
         return result
 
-    def decode_all(
-        self, requests: Sequence[Request], allocate: OutputAllocator | None = None
-    ) -> list[Decoded | SampleError]:
-        """Plans all the samples, and then gives those that need nothing else to the kernel in one call.
+    def decode_all(self, requests: Iterable[Request], allocate: OutputAllocator | None = None) -> Decoded:
+        """Plans all the samples, and gives those whose pixels need nothing else to the kernel in one call.
 
         That keeps Python's code and the kernel's in the processor's caches, and takes the GIL back only once.
         """
-        settings = Settings(self._views, self._limits, self.dtype, allocate or (lambda *_: None))
-        results: list[Any] = [None] * len(requests)
-        waiting: list[_Started] = []
-        for place, request in enumerate(requests):
-            started = perf_counter()
+        decoded, allocate = Decoded({}, [], []), allocate or _allocate_nothing
+        describe, plan, dtype = self.describe_source, self._planner.plan, self.dtype
+        is_kernels_type, started = dtype in kernel.DTYPES, perf_counter()
+        waiting, tasks = [], []
+        for number, seed, payload, loaders in requests:
             try:
-                job = self._start(settings, *request)
+                source = describe(payload)
+                targets = [load(source) for load in loaders] if loaders else ()
+                plans = plan(source, seed)
             except SampleError as error:
-                results[place] = error
+                decoded.results[number] = error
                 continue
-            if job.ends_in_kernel:
-                waiting.append((place, job, perf_counter() - started))
+            views: list[kernel.View] = []
+            for each in plans:
+                if not (each.direct and is_kernels_type):
+                    started += self._run_job(decoded, allocate, number, payload, source, plans, targets)
+                    break
+                out = allocate(number, (len(views), 0), each.shape, dtype)
+                views.append((each.direct, np.empty(each.shape, dtype) if out is None else out))
             else:
-                self._finish([(place, job, perf_counter() - started)], results)
-        self._finish(waiting, results)
-        return results
+                tasks.append(kernel.make_task(payload, source, views))
+                waiting.append((number, source, plans, targets))
+        if not tasks:
+            return decoded
+        planning, results, seconds = (perf_counter() - started) / len(tasks), decoded.results, decoded.seconds
+        for (number, source, plans, targets), task, (failure, in_kernel, _) in zip(
+            waiting, tasks, self._run_tasks(tasks), strict=True
+        ):
+            if failure or targets or self._wrap:
+                done = None if failure else [out for _, out in task[1]]
+                self._run_job(
+                    decoded, allocate, number, task[0], source, plans, targets, done, planning + in_kernel
+                )
+            else:
+                results[number] = [view[1:] for view in task[1]]
+                seconds.append(planning + in_kernel)
+        return decoded
 
     def planned_shape(self, shape: Shape, seed: int = 0) -> Shape | None:
         """Of the result for an image of this shape, or None where it is bad or cannot be known beforehand."""
+        planner, source = self._planner, array_source(np.broadcast_to(np.uint8(0), shape))
         try:
-            plan = plan_view(
-                array_source(np.broadcast_to(np.uint8(0), shape)), self._shared, Rng(seed), self._limits
-            )
+            plan = planner.plan_steps(source, planner.shared, Rng(seed))
         except SampleError:
             return None
         return None if plan.stop else plan.shape
 
     def planned_route(self) -> str:
         """For a large JPEG, as far as that can be known without one: up to the first of the user's steps."""
-        source = stored_source(b"", _TYPICAL_JPEG, self.mode, self.exif, self._drop_alpha)
-        places = {} if kernel.HAS_KERNEL else dict.fromkeys(range(DECODING, len(self._shared)), "Pillow")
-        for steps in (self._shared, *self._views):
+        planner, source = self._planner, stored_source(_TYPICAL_JPEG, self.mode, self.exif, self._drop_alpha)
+        places = {} if kernel.HAS_KERNEL else dict.fromkeys(range(DECODING, len(planner.shared)), "Pillow")
+        for steps in (planner.shared, *planner.views):
             places |= {number: "Python" for number, step in steps if isinstance(step, Hook)}
+        with contextlib.suppress(SampleError):
+            plan = planner.plan_steps(source, planner.shared, Rng(0))
+            if (first := plan.fused.first_outside) is not None:
+                places = dict.fromkeys(range(plan.numbers[first], plan.last_number + 1), "NumPy") | places
+        return describe_route(self._names, len(planner.shared), places, None)
+
+    def _run_tasks(self, tasks: list[kernel.Task]) -> list[kernel.Outcome]:
+        return self._seek_index.render(tasks) if self._seek_index else kernel.render_all(tasks)
+
+    def _run_job(
+        self,
+        decoded: Decoded,
+        allocate: OutputAllocator,
+        number: int,
+        payload: Payload,
+        source: Source,
+        plans: list[Plan],
+        targets: Sequence[Target],
+        images: list[np.ndarray] | None = None,
+        seconds: float = 0,
+    ) -> float:
+        """Add a sample's result to `decoded`, and return how long that took. Any `images` were made in `seconds`."""
+        started, renderer = perf_counter(), Renderer(self._run_tasks)
+        job = Job(self._planner, renderer, self.dtype, allocate, number)
         try:
-            plan = plan_view(source, self._shared, Rng(0), self._limits)
-        except SampleError:
-            plan = None
-        if plan and plan.fused.first_outside is not None:
-            places = (
-                dict.fromkeys(range(plan.numbers[plan.fused.first_outside], plan.stopped_at + 1), "NumPy")
-                | places
+            views = (
+                job.finish(images, source, plans, targets)
+                if images
+                else job.run(payload, source, plans, targets)
             )
-        return describe_route(self._names, len(self._shared), places, None)
-
-    def _start(
-        self, settings: Settings, number: int, seed: int, payload: Payload, targets: Sequence[LoadTarget]
-    ) -> Job:
-        source = self.describe_source(payload)
-        header = source.header
-        plan = None if self.random else self._plans.get(header)
-        if plan is None:
-            plan = plan_view(source, self._shared, Rng(int(seed)), self._limits)
-            if not self.random:
-                if len(self._plans) >= _REMEMBERED_PLANS:
-                    self._plans.clear()
-                self._plans[header] = plan
-        return Job(settings, number, Trace(), source, plan, [load(source) for load in targets])
-
-    def _finish(self, jobs: list[_Started], results: list[Any]) -> None:
-        tasks = [job.rendering.task for _, job, _ in jobs if job.rendering.task]
-        render_all = self._seek_index.render if self._seek_index else kernel.render_all
-        outcomes = render_all(tasks) if tasks else [kernel.NOT_TRIED] * len(jobs)
-        for (place, job, planning), (failure, in_kernel, _) in zip(jobs, outcomes, strict=True):
-            started, trace = perf_counter(), job.trace
-            try:
-                views = job.finish(failure is None or kernel.check_outcome(failure))
-            except SampleError as error:
-                results[place] = error
-                continue
-            route = (
-                self._route(trace.places, job.rendering.source.header) if trace.places else self._kernel_route
-            )
-            decoding = planning + in_kernel + perf_counter() - started - trace.seconds
-            if self._wrap:
-                views = [(self._wrap(image), *targets) for image, *targets in views]
-            results[place] = Decoded(views, decoding, trace.seconds, route)
+        except SampleError as error:
+            decoded.results[number] = error
+            return perf_counter() - started
+        decoded.results[number] = (
+            [(self._wrap(image), *rest) for image, *rest in views] if self._wrap else views
+        )
+        if renderer.places:
+            decoded.detours.append((renderer.seconds, self._route(renderer.places, source.header)))
+        decoded.seconds.append(seconds + (elapsed := perf_counter() - started) - renderer.seconds)
+        return elapsed
 
     def _number(self, steps: list[Step], where: str) -> Pending:
         numbered = list(enumerate(steps, len(self._names)))
@@ -213,8 +232,12 @@ class Decoder:
     def _route(self, places: dict[int, str], header: Header) -> str:
         key = (header.format, header.wide, *places.items())
         if (route := self._routes.get(key)) is None:
-            route = self._routes[key] = describe_route(self._names, len(self._shared), places, header)
+            route = self._routes[key] = describe_route(self._names, len(self._planner.shared), places, header)
         return route
+
+
+def _allocate_nothing(*_: Any) -> None:
+    return None
 
 
 def _read_dtype(dtype: Any, any_number: bool) -> np.dtype:

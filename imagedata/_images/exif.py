@@ -20,13 +20,13 @@ TURNS = {
 }
 
 
-def read_orientation(exif: bytes) -> int:
+def read_orientation(exif: bytes | memoryview) -> int:
     """The orientation in an EXIF block, 1 to 8. Viewers ignore a broken block, so that gives 1.
 
     Pillow's reader takes as long as decoding a small image, and warns about tags that do not matter here.
     """
-    exif = exif.removeprefix(b"Exif\0\0")
-    order = {b"II*\0": "<", b"MM\0*": ">"}.get(exif[:4])
+    exif = exif[6:] if exif[:6] == b"Exif\0\0" else exif
+    order = {b"II*\0": "<", b"MM\0*": ">"}.get(bytes(exif[:4]))
     if order is None:
         return 1
     try:

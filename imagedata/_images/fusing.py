@@ -13,6 +13,7 @@ _FOLDABLE = frozenset((ops.Crop, ops.Resize, ops.Flip))
 
 class Fused(NamedTuple):
     ops: list[Any]  # the first is a Resample, and none is a Crop, Resize or Flip
+    shape: Shape  # of the result
     in_kernel: int  # how many of them the kernel runs, given an image of bytes
     kernel_shape: Shape  # of the image after those
     first_outside: int | None  # the place among the drawn ops of the first that it does not run
@@ -58,8 +59,8 @@ def fuse(drawn: list[Any], shape: Shape, limits: Limits, turned: bool = False) -
         scaled = scaled or kind is ops.Normalize
         fused.append(op)
     if first_outside is None:
-        return Fused(fused, len(fused), shape, None)
-    return Fused(fused, in_kernel, kernel_shape, first_outside)
+        return Fused(fused, shape, len(fused), shape, None)
+    return Fused(fused, shape, in_kernel, kernel_shape, first_outside)
 
 
 def mirror_axis(axis: Axis, extent: int) -> Axis:

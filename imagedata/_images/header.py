@@ -20,6 +20,7 @@ class Header(NamedTuple):
     orientation: int  # EXIF's, 1 to 8
     wide: bool  # whether values are stored in more than 8 bits
     native: bool  # whether the kernel reads this file
+    floats: bool = False
 
 
 def check_size(width: int, height: int, limits: Limits, what: str = "the image") -> None:

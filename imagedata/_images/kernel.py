@@ -2,15 +2,22 @@
 
 import functools
 import logging
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from imagedata._images.exif import TURNS, read_orientation
 from imagedata._images.fusing import mirror_axis
-from imagedata._images.header import Header, make_damage_error, make_leftover_error, make_truncation_error
+from imagedata._images.header import (
+    Header,
+    Payload,
+    make_damage_error,
+    make_leftover_error,
+    make_truncation_error,
+)
 from imagedata._images.source import Source
-from imagedata.transforms._ops import Resample
+from imagedata.transforms import _random
 
 try:
     import imagedata._images._kernel as _kernel
@@ -20,15 +27,23 @@ except ImportError as error:
     _absence = str(error)
 
 HAS_KERNEL = _absence is None
+make_generator = _kernel.make_generator if HAS_KERNEL else _random.make_generator
+SEEK_LEAST_BYTES = _kernel.SEEK_LEAST_BYTES if HAS_KERNEL else 0  # a smaller file gets no seek entry
 DTYPES = frozenset(map(np.dtype, ("float32", "float16", "uint8")))
+
+# `probe` packs a header into one number: its position in this list, and above that the width and the height.
+_KINDS = [
+    *[("JPEG", "L", 1), ("JPEG", "RGB", 3), ("JPEG", "CMYK", 4)],
+    *[("PNG", "L", 1), ("PNG", "LA", 2), ("PNG", "RGB", 3), ("PNG", "RGBA", 4), ("PNG", "P", 1)],
+]
+_SIDE_MASK = (1 << 29) - 1
 
 View: TypeAlias = tuple[list[Any], np.ndarray]  # fused ops, and the CHW array for their result
 Task: TypeAlias = tuple[Any, ...]
 Failure: TypeAlias = tuple[str, str] | None  # its kind and libjpeg's message
 SeekEntry: TypeAlias = tuple[int, bytes]  # the checksum of an image, and its packed points
 Outcome: TypeAlias = tuple[Failure, float, SeekEntry | None]  # with the seconds that the task took
-
-NOT_TRIED: Outcome = ("declined", ""), 0.0, None
+RunTasks: TypeAlias = Callable[[list[Task]], list[Outcome]]
 
 
 @functools.cache
@@ -46,7 +61,7 @@ def advise_once() -> None:
 def read_header(data: bytes | memoryview) -> Header | None:
     """The header of a JPEG or a plain 8-bit PNG; None for anything else, and for a broken header."""
     found = _kernel.probe(data) if HAS_KERNEL else None
-    return found and _header(found[0], read_orientation(found[1]) if found[1] else 1)
+    return found and _make_header(found[0], read_orientation(data[found[1] : found[2]]) if found[1] else 1)
 
 
 def check(data: bytes | memoryview, strict: bool = False) -> bool:
@@ -60,21 +75,24 @@ def check(data: bytes | memoryview, strict: bool = False) -> bool:
     return failure is None or failure[0] == "left over" or check_outcome(failure)
 
 
-def make_task(source: Source, views: list[View]) -> Task:
-    """To run each view's ops on a file, or on HWC uint8 pixels."""
-    payload, _, (channels, height, width), _, orientation, drop_alpha, indexed, *_ = source
-    transposed, mirror_x, mirror_y = TURNS[orientation]
-    if mirror_x or mirror_y:
+def reads_file(source: Source) -> bool:
+    """Whether the kernel decodes this image itself. It gives one channel or three, and no palette's indices."""
+    return source.header.native and (source.mode is not None or source.header.mode in ("L", "RGB"))
 
-        def undo_mirroring(op: Resample) -> Resample:
-            x, y = (
-                mirror_axis(op.x, width) if mirror_x else op.x,
-                mirror_axis(op.y, height) if mirror_y else op.y,
-            )
-            return op._replace(x=x, y=y)
 
-        views = [([undo_mirroring(ops[0]), *ops[1:]], out) for ops, out in views]
-    return payload, views, channels, transposed, drop_alpha, indexed
+def undo_mirroring(fused: list[Any], source: Source) -> list[Any]:
+    """The ops that give the same from the image as it is stored. The kernel itself only swaps the axes."""
+    _, mirror_x, mirror_y = TURNS[source.orientation]
+    if not (mirror_x or mirror_y):
+        return fused
+    (first, *rest), (_, height, width) = fused, source.shape
+    x = mirror_axis(first.x, width) if mirror_x else first.x
+    return [first._replace(x=x, y=mirror_axis(first.y, height) if mirror_y else first.y), *rest]
+
+
+def make_task(image: Payload, source: Source, views: list[View]) -> Task:
+    """To run each view's ops, which have been through `undo_mirroring`, on a file or on HWC bytes."""
+    return image, views, source.shape[0], source.orientation > 4, source.drop_alpha, source.indexed
 
 
 def render_all(tasks: list[Task], seek_file: int | None = None) -> list[Outcome]:
@@ -82,8 +100,10 @@ def render_all(tasks: list[Task], seek_file: int | None = None) -> list[Outcome]
     return _kernel.render(tasks) if seek_file is None else _kernel.render(tasks, seek_file)
 
 
-def render(source: Source, views: list[View]) -> bool:
-    return check_outcome(render_all([make_task(source, views)])[0][0])
+def render(image: Payload, source: Source, views: list[View], run_tasks: RunTasks | None = None) -> bool:
+    """Run the fused ops of one image's views. False means that Pillow should try."""
+    task = make_task(image, source, [(undo_mirroring(fused, source), out) for fused, out in views])
+    return check_outcome((run_tasks or render_all)([task])[0][0])
 
 
 def check_outcome(failure: Failure) -> bool:
@@ -104,6 +124,7 @@ def add_seek_entries(descriptor: int, end: int, entries: list[SeekEntry]) -> Non
     _kernel.add_seek_entries(descriptor, end, entries)
 
 
-@functools.lru_cache(maxsize=1024)
-def _header(stored: tuple[str, str, int, int, int], orientation: int) -> Header:
-    return Header(*stored, orientation, wide=False, native=True)
+@functools.lru_cache(maxsize=4096)
+def _make_header(packed: int, orientation: int) -> Header:
+    format, mode, channels = _KINDS[packed & 15]
+    return Header(format, mode, channels, packed >> 4 & _SIDE_MASK, packed >> 33, orientation, False, True)

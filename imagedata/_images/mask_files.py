@@ -24,7 +24,7 @@ def _read(payload: Payload, limits: Limits) -> np.ndarray:
     if header.native and header.mode in ("L", "P"):
         shape = 1, header.height, header.width
         out = np.empty(shape, np.uint8)
-        if kernel.render(Source(payload, header, shape, indexed=True), [(fuse([], shape, limits).ops, out)]):
+        if kernel.render(payload, Source(header, shape, indexed=True), [(fuse([], shape, limits).ops, out)]):
             return out.transpose(1, 2, 0)
     pixels = read_pixels(payload, header, None, False)
     if pixels.dtype == bool:

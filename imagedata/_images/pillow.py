@@ -36,6 +36,7 @@ def read_header(data: bytes | memoryview) -> Header:
         read_orientation(exif) if isinstance(exif, bytes) else 1,
         wide=np.dtype(mode.typestr).itemsize > 1,
         native=False,
+        floats=image.mode == "F",
     )
 
 

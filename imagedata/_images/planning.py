@@ -1,9 +1,11 @@
 """From steps and an image's size to a plan, with every random choice made."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from imagedata._errors import SampleError
+from imagedata._images import kernel
 from imagedata._images.fusing import Fused, fuse
 from imagedata._images.source import Source
 from imagedata._limits import Limits
@@ -17,60 +19,124 @@ from imagedata.transforms._traits import Effect
 # step has that of the step round it.
 Pending: TypeAlias = Sequence[tuple[int, Step]]
 
+_REMEMBERED = 1024  # plans
+_SMALL = 64 * 64  # pixels. Such images take less time to decode than to plan, and their crops repeat
+_MOVES, _STOPS = Effect.MOVES, Effect.STOPS
 
-class Plan(NamedTuple):
-    """What happens to one view of an image, up to the end of its steps or a stop."""
 
-    fused: Fused
-    shape: Shape  # of the result
-    drawn: list[Any]  # the ops before they were fused
-    numbers: list[int]  # of the step that drew each of those
-    stop: ops.Call | ops.Fork | None
-    stopped_at: int  # the number of the last step that drew
-    pending: Pending  # what is left after the stop
+class Stop(NamedTuple):
+    """Where a plan ends early, because what follows cannot be drawn yet."""
+
+    op: ops.Call | ops.Fork
+    pending: Pending
     rng: Rng
     scaled_by: str | None  # the step that has taken the values off the scale of 0 to 255
 
 
-def plan_view(source: Source, steps: Pending, rng: Rng, limits: Limits) -> Plan:
-    pending, shape, indexed = list(steps), source.shape, source.indexed
-    drawn: list[Any] = []
-    numbers: list[int] = []
-    number, stop, scaled_by = -1, None, source.scaled_by
-    holds_bytes = not (source.wide or source.has_floats)
-    while pending and stop is None:
-        number, step = pending.pop()
-        made: Sequence[Any] = step._draw(shape, rng)
-        if made and isinstance(made[0], Step):
-            pending += [(number, inner) for inner in reversed(made)]
-            continue
-        if made and not source.mode:  # with a mode, `Step._check` has settled all this
-            made = _fit_to_stored_image(made, step, shape, indexed)
-            indexed = indexed and not step._scales
-            if step._scales or step._needs_bytes:
-                step._check(Form(None, False, scaled_by, holds_bytes and not scaled_by))
-        if made and not holds_bytes and (check := step._require_scale()):
-            made = [check._replace(may_be_fractions=source.from_step, may_exceed=not source.wide), *made]
-        if step._scales:
-            scaled_by = step._name()
-        for op in made:
-            if op.effect is Effect.STOPS:
-                stop = op
-            else:
-                shape = ops.shape_after(op, shape)
+@dataclass(slots=True, eq=False)
+class Plan:
+    """What happens to one view of an image, up to the end of its steps or a stop."""
+
+    drawn: list[Any]
+    numbers: list[int]  # of the step that drew each op
+    last_number: int  # of the last step that drew
+    fused: Fused
+    shape: Shape  # of the result
+    stop: Stop | None
+    direct: list[Any] | None  # the kernel's ops, if it does everything from the file to the result
+
+
+class Planner:
+    """Plans for one list of steps. Thread-safe."""
+
+    def __init__(self, shared: Pending, views: Sequence[Pending], limits: Limits) -> None:
+        """`views` has the steps of each, if the shared ones end in `Views`."""
+        self.shared, self.views, self.limits = shared, views, limits
+        self.random = any(step._random for _, step in shared)
+        self._known: dict[Any, Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Planner, (self.shared, self.views, self.limits)
+
+    def plan(self, source: Source, seed: int) -> list[Plan]:
+        """The plans that start from a stored image. Every random choice follows from the 64-bit `seed`."""
+        if self.random:
+            plan = self.plan_steps(source, self.shared, Rng(seed, kernel.make_generator))
+            return self.split_views(source, plan) if plan.stop else [plan]
+        if (plans := self._known.get(source)) is None:
+            plans = self._remember(source, [self.plan_steps(source, self.shared, Rng(0))])
+        return plans
+
+    def split_views(self, source: Source, plan: Plan) -> list[Plan]:
+        """A plan for each view if they all come straight from the source, and otherwise just this one."""
+        if not (plan.stop and type(fork := plan.stop.op) is ops.Fork and not plan.drawn):
+            return [plan]
+        chains = zip(self.views, fork.seeds, strict=True)
+        return [self.plan_steps(source, steps, Rng(seed, kernel.make_generator)) for steps, seed in chains]
+
+    def plan_steps(self, source: Source, steps: Pending, rng: Rng) -> Plan:
+        pending, shape = list(steps), source.shape
+        drawn: list[Any] = []
+        numbers: list[int] = []
+        number, scaled_by, stop = -1, source.scaled_by, None
+        is_checked = source.mode and not source.header.floats  # then `Step._check` has settled what may fail
+        while pending and stop is None:
+            number, step = pending.pop()
+            made: Sequence[Any] = step._draw(shape, rng)
+            if not made:
+                continue
+            if not isinstance(made[0], tuple):
+                pending += [(number, inner) for inner in reversed(made)]
+                continue
+            if not is_checked:
+                made = _fit_to_stored_image(made, step, shape, source, scaled_by)
+            if step._scales:
+                scaled_by = type(step).__name__
+            for op in made:
+                if op.effect is _STOPS:
+                    stop = Stop(op, pending, rng, scaled_by)
+                    continue
+                if op.effect is _MOVES:
+                    shape = shape[0], *op.size_after(shape[1], shape[2])  # type: ignore[assignment]
+                elif type(op) is ops.Grayscale:
+                    shape = op.channels, shape[1], shape[2]
                 drawn.append(op)
                 numbers.append(number)
-    fused = fuse(drawn, source.shape, limits, source.orientation != 1)
-    return Plan(fused, shape, drawn, numbers, stop, number, pending, rng, scaled_by)
+        if stop or source.shape[1] * source.shape[2] > _SMALL:
+            return self.plan_ops(source, drawn, numbers, number, stop)
+        key = source, *drawn, *map(type, drawn), *numbers  # ops of two classes are equal if their fields are
+        return self._known.get(key) or self._remember(
+            key, self.plan_ops(source, drawn, numbers, number, None)
+        )
+
+    def plan_ops(
+        self, source: Source, drawn: list[Any], numbers: list[int], last_number: int, stop: Stop | None
+    ) -> Plan:
+        fused = fuse(drawn, source.shape, self.limits, source.orientation != 1)
+        is_direct = not stop and fused.first_outside is None and kernel.reads_file(source)
+        direct = kernel.undo_mirroring(fused.ops, source) if is_direct else None
+        return Plan(drawn, numbers, last_number, fused, fused.shape, stop, direct)
+
+    def _remember(self, key: Any, value: Any) -> Any:
+        if len(self._known) >= _REMEMBERED:
+            self._known.clear()
+        self._known[key] = value
+        return value
 
 
-def _fit_to_stored_image(made: Sequence[Any], step: Step, shape: Shape, indexed: bool) -> list[Any]:
+def _fit_to_stored_image(
+    made: Sequence[Any], step: Step, shape: Shape, source: Source, scaled_by: str | None
+) -> list[Any]:
     """The ops for an image as it is stored, with any number of channels and bits. Raises if there are none."""
-    name, channels = type(step).__name__, shape[0]
+    name, channels, indexed = type(step).__name__, shape[0], source.indexed and not scaled_by
     if step._channels and (indexed or channels not in step._channels):
         found = "palette indices" if indexed else f"{channels} channels"
         raise SampleError(f"{name} needs grey or RGB, and the image has {found}. Pass mode='RGB'")
-    suited = []
+    holds_bytes, suited = not (source.wide or source.header.floats), []
+    if step._scales or step._needs_bytes:
+        step._check(Form(None, False, scaled_by, holds_bytes and not scaled_by))
+    if not holds_bytes and (check := step._require_scale()):
+        suited.append(check._replace(may_be_fractions=source.from_step, may_exceed=not source.wide))
     for op in made:
         count = len(getattr(op, op.colour_field)) if op.colour_field else 1
         if count not in (1, channels) and not _is_inside(op, shape):

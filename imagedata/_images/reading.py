@@ -82,4 +82,7 @@ def _raw_header(pixels: np.ndarray) -> Header:
     mode = _RAW_MODES.get(channels, f"{channels} channels")
     if channels == 1 and pixels.itemsize > 1:
         mode = "F" if pixels.dtype.kind == "f" else "I;16" if pixels.dtype.str[1:] == "u2" else "I"
-    return Header("raw", mode, channels, width, height, 1, pixels.dtype.str[1:] not in ("u1", "b1"), False)
+    wide = pixels.dtype.str[1:] not in ("u1", "b1")
+    return Header(
+        "raw", mode, channels, width, height, 1, wide, native=False, floats=pixels.dtype.kind == "f"
+    )

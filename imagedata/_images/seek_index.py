@@ -47,6 +47,8 @@ class SeekIndex:
 
     def render(self, tasks: list[kernel.Task]) -> list[kernel.Outcome]:
         """As `kernel.render_all`, with the entries that there are. Those that it makes are kept."""
+        if all(len(task[0]) < kernel.SEEK_LEAST_BYTES for task in tasks):
+            return kernel.render_all(tasks)
         descriptor = self._store.open_log(self._group)
         try:
             outcomes = kernel.render_all(tasks, descriptor)

@@ -1,16 +1,18 @@
-"""An image that ops start from: a stored one, or what a user's step has returned."""
+"""What is known of an image that ops start from: a stored one, or what a user's step has returned."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from imagedata._errors import SampleError
-from imagedata._images.header import Header, Payload
+from imagedata._images.header import Header
 from imagedata.transforms._ops import Shape
 
 
-class Source(NamedTuple):
-    payload: Payload
+@dataclass(slots=True, eq=False)
+class Source:
+    """It holds no pixels, so all images with one header share one, and it can be the key of their plans."""
+
     header: Header
     shape: Shape  # as the first op sees it
     mode: str | None = None  # what it is converted to; None leaves it as stored
@@ -25,36 +27,24 @@ class Source(NamedTuple):
         """Whether the first op gets values of more than 8 bits, as they are stored."""
         return self.header.wide and not self.mode
 
-    @property
-    def has_floats(self) -> bool:
-        """Whether the first op gets floats, which no mode scales."""
-        payload = self.payload
-        return payload.dtype.kind == "f" if isinstance(payload, np.ndarray) else self.header.mode == "F"
 
-
-def stored_source(payload: Payload, header: Header, mode: str | None, exif: bool, drop_alpha: bool) -> Source:
-    if mode and header.channels > 4:
+def stored_source(header: Header, mode: str | None, exif: bool, drop_alpha: bool) -> Source:
+    _, stored_mode, channels, width, height, orientation, *_ = header
+    if mode and channels > 4:
         raise SampleError(
-            f"the image has {header.channels} channels, so it has no {mode} form. Pass mode=None to get "
+            f"the image has {channels} channels, so it has no {mode} form. Pass mode=None to get "
             "them all, or check that raw_shape is (height, width, channels)"
         )
-    channels, orientation = len(mode) if mode else header.channels, header.orientation if exif else 1
-    shape = (
-        (channels, header.width, header.height)
-        if orientation > 4
-        else (channels, header.height, header.width)
-    )
-    indexed = not mode and header.mode in ("P", "PA", "1")
-    return Source(payload, header, shape, mode, orientation, drop_alpha, indexed)
+    channels, orientation = len(mode) if mode else channels, orientation if exif else 1
+    shape = (channels, width, height) if orientation > 4 else (channels, height, width)
+    return Source(header, shape, mode, orientation, drop_alpha, not mode and stored_mode in ("P", "PA", "1"))
 
 
 def array_source(image: np.ndarray, wide: bool = False, scaled_by: str | None = None) -> Source:
-    """From a CHW array."""
+    """Of a CHW array that a step has made."""
     channels, height, width = image.shape
-    header = Header("raw", "", channels, width, height, 1, wide, native=False)
-    return Source(
-        image.transpose(1, 2, 0), header, (channels, height, width), from_step=True, scaled_by=scaled_by
-    )
+    header = Header("raw", "", channels, width, height, 1, wide, False, image.dtype.kind == "f")
+    return Source(header, (channels, height, width), from_step=True, scaled_by=scaled_by)
 
 
 def check_stated_size(image: Source, width: int, height: int, claim: str, remedy: str) -> None:

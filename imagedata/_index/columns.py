@@ -89,11 +89,11 @@ class RowLookup:
     """Single rows of a table, twenty times quicker than through Arrow's scalars."""
 
     def __init__(self, table: pa.Table) -> None:
-        self._columns = tuple(as_numpy(table[field]).data for field in CatalogRow._fields)
+        self.columns = tuple(as_numpy(table[field]).data for field in CatalogRow._fields)
 
     def __getitem__(self, i: int) -> CatalogRow:
-        file, offset, length, size, check, codec = self._columns
-        return CatalogRow(file[i], offset[i], length[i], size[i], check[i], codec[i])
+        file, offset, length, size, check, codec = self.columns
+        return tuple.__new__(CatalogRow, (file[i], offset[i], length[i], size[i], check[i], codec[i]))
 
 
 class Texts:

@@ -31,7 +31,7 @@ def describe(dataset: Dataset, sample: int, mode: str) -> dict[str, Any]:
     decoder = Decoder(None, mode=mode, limits=limits, exif=pipeline.decoder.exif)
 
     def look(payload: Payload, targets: Sequence[LoadTarget]) -> _SampleFacts:
-        ((pixels, *values),) = decoder.decode(payload, 0, targets).views
+        ((pixels, *values),) = decoder.decode(payload, 0, targets)
         moments = np.array([each.mean(axis=(1, 2), dtype=np.float64) for each in (pixels, pixels**2)])
         size = payload.nbytes if isinstance(payload, np.ndarray) else len(payload)
         counts = fields[-1].count_classes(values[-1]) if fields else Counts()

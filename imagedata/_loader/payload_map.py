@@ -32,9 +32,9 @@ def map_payloads(
     def of_chunk(chunk: list[int] | FetchedSamples) -> Iterable[tuple[int, Result | SampleError]]:
         read = chunk if isinstance(chunk, FetchedSamples) else pipeline.read(chunk)
         results: list[Result | SampleError] = []
-        for n in range(len(read.indices)):
+        for stored in read.data:
             try:
-                payload, targets = pipeline.extract(read, n)
+                payload, targets = pipeline.extract(stored)
                 results.append(work(payload, targets) if with_targets else work(payload))
             except SampleError as error:
                 results.append(error.with_traceback(None))

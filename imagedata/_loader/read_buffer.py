@@ -11,7 +11,7 @@ from imagedata._dataset import FetchedSamples, Pipeline
 from imagedata._sampling import BatchPlan, RunPiece
 from imagedata._source import Streams
 
-_Stored = tuple[Any, Any, float]  # a sample's id, its bytes, and the seconds that reading them took
+_Stored = tuple[Any, float]  # a sample's bytes, and the seconds that reading them took
 
 
 class PieceRead:
@@ -34,9 +34,9 @@ class PieceRead:
                 raise InterruptedError("the pass has ended")
             if self._after:
                 self._after.wait()
-            _, sample_ids, data, seconds = self._pipeline.read(self._piece.indices.tolist(), self.streams)
-            for number, sample_id, stored in zip(self._piece.numbers.tolist(), sample_ids, data, strict=True):
-                self._into[number] = sample_id, stored, seconds
+            _, data, seconds = self._pipeline.read(self._piece.indices.tolist(), self.streams)
+            for number, stored in zip(self._piece.numbers.tolist(), data, strict=True):
+                self._into[number] = stored, seconds
         except BaseException as error:
             self.error = error
         self.done.set()
@@ -105,8 +105,8 @@ class BufferedBatch:
                 self._taken = dict(zip(self._indices, map(self._stored.pop, self._numbers), strict=True))
         if not indices or not all(i in self._taken for i in indices):
             return self._pipeline.read_out_of_order(indices)
-        sample_ids, data, seconds = zip(*map(self._taken.__getitem__, indices), strict=True)
-        return FetchedSamples(indices, sample_ids, data, sum(seconds) / len(seconds))
+        data, seconds = zip(*map(self._taken.__getitem__, indices), strict=True)
+        return FetchedSamples(indices, data, sum(seconds) / len(seconds))
 
     def at_hand(self, seed: int) -> list[int]:
         """The batch's own samples. Reaching any other may cost reading a whole shard."""

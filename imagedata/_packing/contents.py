@@ -157,7 +157,7 @@ def _encode_image(payload: Payload, limits: Limits, resize: int | None, quality:
         mode = "L" if info.mode in ("1", "L", "LA", "I;16") else "RGB"
         floats = isinstance(payload, np.ndarray) and payload.dtype.kind == "f"
         decoder = Decoder(Resize(resize), mode=mode, dtype="float32" if floats else "uint8", limits=limits)
-        payload = pixels = decoder.decode(payload).views[0][0].transpose(1, 2, 0)
+        payload = pixels = decoder.decode(payload)[0][0].transpose(1, 2, 0)
         if info.format == "JPEG":
             out = io.BytesIO()
             Image.fromarray(pixels[:, :, 0] if mode == "L" else pixels).save(out, "JPEG", quality=quality)

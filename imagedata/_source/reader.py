@@ -28,6 +28,7 @@ from imagedata._storage import TO_END, Bytes, Span, tolerate_chmod, urls
 Fetched = Bytes | SampleError
 
 _MEMBERS_AT_ONCE = 256
+_NPY_START = raw.NPY[0]
 _USUAL_BYTES = 1 << 17  # assumed for an image whose size the listing did not give
 
 
@@ -109,7 +110,9 @@ class CatalogReader:
         """The image in what `fetch` gave for a row: encoded, or as HW or HWC pixels."""
         payload = self._extract_content(number, data)
         if not isinstance(payload, np.ndarray):
-            if payload[:6] != raw.NPY:
+            if (
+                not payload or payload[0] != _NPY_START or payload[:6] != raw.NPY
+            ):  # the first test is the cheap one
                 return payload
             payload = raw.load(payload, self._options.limits)
         return raw.as_image(payload, self._options)
@@ -138,10 +141,17 @@ class CatalogReader:
         """The spans of these rows, or None unless all can be read straight from the storage."""
         if not self._direct:
             return None
-        rows = [self.rows[number] for number in numbers]
-        if any(row.length > self._most for row in rows):
+        files, offsets, lengths = self.rows.columns[:3]
+        if max(map(lengths.__getitem__, numbers), default=0) > self._most:
             return None
-        return [self._make_span(number, row) for number, row in zip(numbers, rows, strict=True)]
+        if self._format.is_loose:
+            return [self._make_span(number, self.rows[number]) for number in numbers]
+        # As `Entry.span` would. Making a NamedTuple by its class takes three times as long.
+        spans, new = [], tuple.__new__
+        for number in numbers:
+            url, _, size, stamp, tag = self._checked[files[number]]
+            spans.append(new(Span, (url, size, stamp, offsets[number], lengths[number], tag)))
+        return spans
 
     def _make_span(self, number: int, row: CatalogRow) -> Span:
         entry = self._checked[row.file]

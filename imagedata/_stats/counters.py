@@ -9,12 +9,12 @@ import contextlib
 import enum
 import fcntl
 import json
-import math
 import os
 import secrets
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
+from math import log2
 from typing import Any
 
 import numpy as np
@@ -77,21 +77,32 @@ class Counters:
         with self._lock:
             (self._slot or self._take_slot())[count] += amount
 
-    def add_samples(self, read: float, signature: str, samples: Sequence[tuple[float, float, str]]) -> None:
-        """Count samples by the seconds that each took to decode and to transform, and by its route.
+    def add_samples(
+        self,
+        read: float,
+        decode: Sequence[float],
+        signature: str,
+        route: str,
+        detours: Sequence[tuple[float, str]],
+    ) -> None:
+        """Count samples that were read together in `read` seconds each, by the seconds that each took to decode.
 
-        They were read together, in `read` seconds each. `signature` names the steps of their decoder.
+        `signature` names the steps of their decoder. They took `route`, but for the `detours`: for each of those, the
+        seconds in steps outside the kernel, and its own route.
         """
         with self._lock:
             slot = self._slot or self._take_slot()
-            _record(slot, _READ, read, len(samples))
-            for decode, transform, route in samples:
-                _record(slot, _DECODE, decode)
-                _record(slot, _TRANSFORM, transform)
-                if (position := self._route_numbers.get((signature, route))) is None:
-                    position, _ = self._find_or_add_line([signature, route], ROUTES)
-                    self._route_numbers[signature, route] = position
-                slot[_ROUTES + position] += 1
+            _record(slot, _READ, read, len(decode))
+            slot[_DECODE] += int(sum(decode) * 1e9)
+            for seconds in decode:  # as `_record` does, without a call for each sample
+                slot[_DECODE + 1 + int(log2(seconds * 1e9 + 1) * STEPS_PER_OCTAVE) % BUCKETS] += 1
+            for seconds, line, count in [
+                (0.0, route, len(decode) - len(detours)),
+                *((*each, 1) for each in detours),
+            ]:
+                if count:
+                    _record(slot, _TRANSFORM, seconds, count)
+                    slot[_ROUTES + self._find_route(signature, line)] += count
 
     def add_batch(self, stage: str, seconds: float) -> None:
         """Count a batch by how long one of the stages took that are timed per batch."""
@@ -116,6 +127,13 @@ class Counters:
         counts = self._sum_slots()[_ROUTES:].tolist()
         listed = zip(self._read_lines(list), counts, strict=False)
         return {line: count for (steps, line), count in listed if steps == signature and count}
+
+    def _find_route(self, signature: str, route: str) -> int:
+        if (position := self._route_numbers.get((signature, route))) is None:
+            position = self._route_numbers[signature, route] = self._find_or_add_line(
+                [signature, route], ROUTES
+            )[0]
+        return position
 
     def _sum_slots(self) -> np.ndarray:
         slots = np.asarray(self._words)[1 : 1 + self._words[0] * _SLOT_WORDS]
@@ -169,7 +187,7 @@ class Counters:
 
 def _record(slot: memoryview, stage: int, seconds: float, count: int = 1) -> None:
     nanoseconds = int(seconds * 1e9)
-    bucket = int(math.log2(nanoseconds) * STEPS_PER_OCTAVE) if nanoseconds > 0 else 0
+    bucket = int(log2(nanoseconds) * STEPS_PER_OCTAVE) if nanoseconds > 0 else 0
     slot[stage] += nanoseconds * count
     slot[stage + 1 + (bucket if bucket < BUCKETS else BUCKETS - 1)] += count
 

@@ -195,8 +195,8 @@ class ImageFolder(TorchDataset):
         pipeline, started = pipeline_of(self.dataset), time.perf_counter()
         image, loaded = self.loader(path), time.perf_counter()
         image = (self.transform or _identity)(image)
-        timing = loaded - started, time.perf_counter() - loaded, _USERS_LOADER_ROUTE
-        pipeline.counters.add_samples(0, pipeline.decoder.signature, [timing])
+        detour = time.perf_counter() - loaded, _USERS_LOADER_ROUTE
+        pipeline.counters.add_samples(0, [loaded - started], pipeline.decoder.signature, "", [detour])
         return image
 
     def _fetch_from_samples(self, indices: list[int]) -> list[tuple[Any, Any]]:

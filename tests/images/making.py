@@ -45,7 +45,14 @@ def decode(payload, steps=None, seed=0, **options):
 
 
 def image_from(decoder, payload, seed=0):
-    return decoder.deliver_views(tuple(image for image, *_ in decoder.decode(payload, seed).views))
+    images = tuple(image for image, *_ in decoder.decode(payload, seed))
+    return images if decoder.view_count else images[0]
+
+
+def route_of(decoder, payload, seed=0):
+    """Where the steps ran."""
+    decoded = decoder.decode_all([(0, seed, payload, ())])
+    return decoded.detours[0][1] if decoded.detours else decoder.kernel_route
 
 
 def render(source, x, y, out, *, interpolation="bilinear", scaling=None, portable=False):

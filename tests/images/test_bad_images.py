@@ -14,7 +14,7 @@ from PIL import Image
 
 from imagedata import SampleError
 from imagedata import transforms as T
-from imagedata._images import _kernel, check, probe
+from imagedata._images import check, kernel, probe
 from imagedata._images.exif import read_orientation
 from imagedata._limits import Limits
 from tests.images.making import (
@@ -308,7 +308,7 @@ def test_an_edited_file_gives_pixels_or_a_sample_error(data):
 @given(edits(JPEG) | edits(RESTARTS))
 def test_our_huffman_decoder_agrees_with_libjpegs_on_edited_files(data):
     axis = (0, 160, 160, 0, 160, False)
-    if (_kernel.probe(data) or [()])[0][3:] == (160, 160):
+    if (kernel.read_header(data) or ())[3:5] == (160, 160):
         outs = np.zeros((2, 3, 160, 160), np.uint8)
         ours, theirs = (render(data, axis, axis, outs[i], portable=i) for i in (0, 1))
         assert ours == theirs

@@ -64,6 +64,18 @@ def test_neighbouring_seeds_give_even_and_independent_draws():
         assert np.abs(counts - 250).max() < 60
 
 
+@given(st.integers(0, 2**64 - 1))
+def test_the_kernels_generator_is_pythons(seed):
+    ours, theirs = Rng(seed, kernel.make_generator), Rng(seed)
+    assert [ours.fraction() for _ in range(9)] == [theirs.fraction() for _ in range(9)]
+
+
+def test_ops_with_equal_fields_do_not_share_a_plan():
+    steps = T.RandomChoice([T.RandomHorizontalFlip(1), T.RandomGamma((1, 1)), T.RandomVerticalFlip(1)])
+    decoder, pixels = Decoder(steps), noise(5, 6)
+    assert len({decoder.decode(pixels, seed)[0][0].tobytes() for seed in range(30)}) == 3
+
+
 def test_steps_after_a_callable_draw_from_the_seed_too():
     steps = [np.copy, T.RandomCrop(8)]
     assert len({decode(JPEG, steps, seed).tobytes() for seed in [*range(5)] * 2}) == 5
@@ -78,7 +90,7 @@ def test_the_result_is_written_into_its_slot_and_nowhere_else(engine, dtype, las
     decoder = Decoder(steps, dtype=dtype)
     batch = np.full((3, *decoder.planned_shape((3, 90, 120))), 77, dtype)
     slot = batch[1]
-    result = decoder.decode_all([(0, 5, JPEG, ())], lambda *_: slot)[0].views[0][0]
+    result = decoder.decode_all([(0, 5, JPEG, ())], lambda *_: slot).results[0][0][0]
     assert result is slot
     assert np.abs(slot - decode(JPEG, steps, 5)).max() <= 0.5
     assert (batch[::2] == 77).all()
@@ -93,12 +105,12 @@ def test_stored_values_come_in_any_number_type(dtype):
 
 def test_a_decoder_pickles_without_its_remembered_plans():
     decoder = Decoder([T.Resize(9), T.Pillow(ImageOps.mirror), NORMALIZE], dtype="float16")
-    result = decoder.decode(JPEG).views[0][0]
+    result = decoder.decode(JPEG)[0][0]
     fresh = pickle.dumps(decoder)
     decoder.decode(noise(20, 30))
     assert len(pickle.dumps(decoder)) == len(fresh)
     copy = pickle.loads(fresh)
-    np.testing.assert_array_equal(copy.decode(JPEG).views[0][0], result)
+    np.testing.assert_array_equal(copy.decode(JPEG)[0][0], result)
 
 
 def test_it_says_whether_it_draws():

@@ -220,7 +220,7 @@ def test_threads_share_a_decoder():
     files = [jpeg(kind)[0] for kind in JPEGS] * 10
 
     def load(number):
-        return decoder.decode(files[number], number).views[0][0]
+        return decoder.decode(files[number], number)[0][0]
 
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_array_equal(list(pool.map(load, range(120))), list(map(load, range(120))))
@@ -238,7 +238,7 @@ from imagedata._images import HAS_KERNEL, Decoder
 data = sys.stdin.buffer.read()
 Decoder(None)
 decoder = Decoder(None)
-sys.stdout.buffer.write(bytes([HAS_KERNEL]) + decoder.decode(data).views[0][0].tobytes())
+sys.stdout.buffer.write(bytes([HAS_KERNEL]) + decoder.decode(data)[0][0].tobytes())
 """
 
 

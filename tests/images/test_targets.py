@@ -60,7 +60,8 @@ def stored_boxes(*corners, per_image=None):
 
 def run(steps, target, seed=0, image=PICTURE, **options):
     decoder = Decoder(steps, **options)
-    return tuple(map(decoder.deliver_views, zip(*decoder.decode(image, seed, [target]).views, strict=True)))
+    views = decoder.decode(image, seed, [target])
+    return tuple(zip(*views, strict=True)) if decoder.view_count else views[0]
 
 
 def grown(region, by=2):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from imagedata import transforms as T
 from imagedata._images import Decoder
-from tests.images.making import AS_TORCHVISION, encode, exif, mean_error, opened, photo
+from tests.images.making import AS_TORCHVISION, encode, exif, mean_error, opened, photo, route_of
 
 pytestmark = [pytest.mark.frameworks, pytest.mark.filterwarnings("ignore:.*(deprecated|Anti-alias)")]
 
@@ -41,7 +41,7 @@ def decoder_for(transform):
 def assert_same(transform, within=0.02):
     """Returns the route. `within` is a share of the result's range."""
     decoder = decoder_for(transform)
-    ((ours,),), *_, route = decoder.decode(JPEG)
+    ((ours,),), route = decoder.decode(JPEG), route_of(decoder, JPEG)
     theirs = (transform or (lambda image: image))(opened(JPEG).convert("RGB"))
     assert type(ours) is type(theirs)
     ours, theirs = np.asarray(ours), np.asarray(theirs)
@@ -87,7 +87,7 @@ def test_a_subclass_is_never_translated(tv):
     for parent, arguments in ((tv.Resize, [8]), (tv.Compose, [[tv.Resize(8)]]), (tv.ToTensor, [])):
         special = type("Special", (parent,), {"__call__": lambda self, image: image.size})
         decoder = Decoder(plan_chain(special(*arguments)), **AS_TORCHVISION)
-        assert decoder.decode(JPEG).views[0][0] == (95, 70)
+        assert decoder.decode(JPEG)[0][0] == (95, 70)
 
 
 def turn_result(step, given, image):

@@ -19,7 +19,7 @@ import imagedata.torch
 from imagedata import transforms as T
 from imagedata._images import Decoder
 from imagedata.torch._chains import plan_chain
-from tests.images.making import AS_TORCHVISION, chw, decode, encode, mean_error, noise, photo
+from tests.images.making import AS_TORCHVISION, chw, decode, encode, mean_error, noise, photo, route_of
 
 pytestmark = pytest.mark.frameworks
 
@@ -50,7 +50,7 @@ def as_array(image):
 def draws(transform, pixels, count, decoder=None):
     """`count` of our pictures and of theirs."""
     decoder, image = decoder or fused(transform), Image.fromarray(pixels)
-    ours = [as_array(decoder.decode(pixels, seed).views[0][0]) for seed in range(count)]
+    ours = [as_array(decoder.decode(pixels, seed)[0][0]) for seed in range(count)]
     return ours, [as_array(transform(image)) for _ in range(count)]
 
 
@@ -276,7 +276,7 @@ def test_timms_training_transforms_run_wholly_in_the_kernel_also_within_a_compos
     transform = timm.data.create_transform(64, is_training=True, **options)
     decoder = fused(v2.Compose([v2.RandomHorizontalFlip(), transform]))
     jpeg = encode(PHOTO, "JPEG")
-    (route,) = {decoder.decode(jpeg, seed).route for seed in range(200)}
+    (route,) = {route_of(decoder, jpeg, seed) for seed in range(200)}
     assert route.startswith("kernel: decode")
     assert ";" not in route
 

@@ -14,7 +14,7 @@
 
 /* Encoders write about ten scans. Each takes a walk over the whole image, for as little as a dozen bytes. */
 #define MAX_SCANS 200
-#define LOSSLESS_FRAME 0xC3
+enum { HUFFMAN_TABLES = 0xC4, ARITHMETIC_TABLES = 0xCC, START_OF_IMAGE = 0xD8, START_OF_SCAN = 0xDA };
 /* With less coded data than this, building huffman.c's tables takes longer than they save. */
 #define LEAST_OWN_HUFFMAN_BYTES 3000
 
@@ -135,48 +135,39 @@ static Status guarded(Jpeg *jpeg, void (*job)(Jpeg *, Bytes, void *), Bytes file
     return jpeg->failure;
 }
 
-/* The body of the first segment with this marker that starts with `prefix`. It is found in place,
- * because jpeg_save_markers would copy every APP1 segment with its thumbnail. */
-static Bytes find_segment(Bytes headers, int marker, const char *prefix, size_t prefix_size)
-{
-    for (size_t at = 2; at + 10 <= headers.size;) {
-        const uint8_t *segment = headers.data + at;
-        if (segment[0] != 0xFF || segment[1] < 0xC0 || segment[1] == 0xFF || (segment[1] & 0xF8) == JPEG_RST0) {
-            at++; /* fill, junk, or a marker without a body */
-            continue;
-        }
-        size_t length = (size_t)segment[2] << 8 | segment[3];
-        if (segment[1] == marker && length >= 2 + prefix_size && length <= headers.size - at - 2 &&
-            memcmp(segment + 4, prefix, prefix_size) == 0)
-            return (Bytes){segment + 4, length - 2};
-        at += 2 + length;
-    }
-    return (Bytes){NULL, 0};
-}
-
-static void probe(Jpeg *jpeg, Bytes file, void *header)
-{
-    static const char *const modes[] = {[1] = "L", [3] = "RGB", [4] = "CMYK"};
-    read_header(jpeg, file);
-    struct jpeg_decompress_struct *info = &jpeg->info;
-    const Bytes headers = {file.data, file.size - info->src->bytes_in_buffer};
-    /* Newer versions of libjpeg-turbo take the header of a lossless JPEG, but can neither crop nor convert it. */
-    const bool lossless = find_segment(headers, LOSSLESS_FRAME, "", 0).data;
-    if (info->num_components > 4 || !modes[info->num_components] || info->data_precision != 8 || lossless)
-        fail(jpeg, DECLINED);
-    Bytes exif = find_segment(headers, JPEG_APP0 + 1, "Exif\0\0", 6);
-    int channels = info->num_components;
-    *(Header *)header =
-        (Header){"JPEG", modes[channels], channels, (int)info->image_width, (int)info->image_height, exif};
-}
-
+/* Walks the segments by hand, since setting libjpeg up would take longer than planning the image does. Whatever else
+ * is wrong with the headers shows when the file is decoded. */
 bool jpeg_probe(Bytes file, Header *header)
 {
     if (file.size < 3 || memcmp(file.data, "\xFF\xD8\xFF", 3) != 0)
         return false;
-    char message[MESSAGE_SIZE];
-    Jpeg jpeg = {.message = message};
-    return guarded(&jpeg, probe, file, header) == DONE;
+    *header = (Header){0};
+    for (size_t at = 2; at + 4 <= file.size;) {
+        const uint8_t *segment = file.data + at, marker = segment[1];
+        if (segment[0] != 0xFF || marker < 0xC0 || marker == 0xFF || (marker & 0xF8) == JPEG_RST0) {
+            at++; /* fill, junk, or a marker without a body */
+            continue;
+        }
+        const size_t length = (size_t)segment[2] << 8 | segment[3];
+        if (marker == START_OF_IMAGE || marker == JPEG_EOI || length > file.size - at - 2)
+            return false;
+        if (marker == START_OF_SCAN)
+            return header->width && header->height;
+        if (marker == JPEG_APP0 + 1 && !header->exif.size && length >= 8 && memcmp(segment + 4, "Exif\0\0", 6) == 0)
+            header->exif = (Bytes){segment + 4, length - 2};
+        if (marker < 0xD0 && marker != HUFFMAN_TABLES && marker != ARITHMETIC_TABLES) {
+            /* Sequential or progressive frames, in Huffman or arithmetic code. Lossless ones cannot be cropped. */
+            const bool is_known = marker <= 0xC2 || marker == 0xC9 || marker == 0xCA;
+            const int channels = length >= 8 ? segment[9] : 0;
+            if (!is_known || header->channels || (channels != 1 && channels != 3 && channels != 4) || segment[4] != 8)
+                return false;
+            header->kind = channels == 1 ? JPEG_L : channels == 3 ? JPEG_RGB : JPEG_CMYK;
+            header->channels = channels;
+            header->height = segment[5] << 8 | segment[6], header->width = segment[7] << 8 | segment[8];
+        }
+        at += 2 + length;
+    }
+    return false;
 }
 
 /* Looks only behind the scan's header, because thumbnails have end markers of their own. */

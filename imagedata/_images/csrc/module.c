@@ -38,10 +38,14 @@ static PyObject *probe(PyObject *Py_UNUSED(module), PyObject *file)
     if (PyObject_GetBuffer(file, &view, PyBUF_SIMPLE) < 0)
         return NULL;
     Header header;
-    PyObject *result = file_probe(bytes_of(&view), &header)
-                           ? Py_BuildValue("(ssiii)y#", header.format, header.mode, header.channels, header.width,
-                                           header.height, header.exif.data, (Py_ssize_t)header.exif.size)
-                           : Py_NewRef(Py_None);
+    PyObject *result;
+    if (file_probe(bytes_of(&view), &header)) {
+        const Py_ssize_t exif = header.exif.size ? header.exif.data - (const uint8_t *)view.buf : 0;
+        const uint64_t packed = (uint64_t)header.height << 33 | (uint64_t)header.width << 4 | header.kind;
+        result = Py_BuildValue("Knn", (unsigned long long)packed, exif, exif + (Py_ssize_t)header.exif.size);
+    } else {
+        result = Py_NewRef(Py_None);
+    }
     PyBuffer_Release(&view);
     return result;
 }
@@ -249,14 +253,38 @@ static PyObject *add_seek_entries(PyObject *Py_UNUSED(module), PyObject *argumen
     Py_RETURN_NONE;
 }
 
+/* The twin of make_generator in transforms/_random.py. `state` is a bytearray. */
+static PyObject *next_fraction(PyObject *state, PyObject *Py_UNUSED(nothing))
+{
+    uint64_t z;
+    char *bytes = PyByteArray_AsString(state);
+    memcpy(&z, bytes, sizeof z);
+    z += 0x9E3779B97F4A7C15;
+    memcpy(bytes, &z, sizeof z);
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9;
+    z = (z ^ z >> 27) * 0x94D049BB133111EB;
+    return PyFloat_FromDouble((double)(z >> 11) * 0x1p-53);
+}
+
+static PyObject *make_generator(PyObject *Py_UNUSED(module), PyObject *number)
+{
+    static PyMethodDef fraction = {"fraction", next_fraction, METH_NOARGS, NULL};
+    const uint64_t seed = PyLong_AsUnsignedLongLongMask(number);
+    PyObject *state = PyErr_Occurred() ? NULL : PyByteArray_FromStringAndSize((const char *)&seed, sizeof seed);
+    PyObject *generator = state ? PyCFunction_New(&fraction, state) : NULL;
+    Py_XDECREF(state);
+    return generator;
+}
+
 static PyMethodDef methods[] = {
     {"probe", probe, METH_O,
-     "probe(file) -> ((format, mode, channels, width, height), EXIF block or None), or None if it is not for us"},
+     "probe(file) -> (packed header, start and end of its EXIF block or zeros), or None if it is not for us"},
     {"check", check, METH_O, "check(file) -> None if all of it decodes, or else (kind of failure, message)"},
     {"render", render, METH_VARARGS,
      "render([(file or HWC bytes, [(ops, CHW out), ...], channels, transposed, drop_alpha, indexed[, instructions]), ...]"
      "[, seek file]) -> for each, (failure as from check, seconds, a new seek entry or None)"},
     {"add_seek_entries", add_seek_entries, METH_VARARGS, "add_seek_entries(seek file, its size, entries)"},
+    {"make_generator", make_generator, METH_O, "make_generator(seed) -> a function that gives fractions"},
     {NULL, NULL, 0, NULL},
 };
 
@@ -273,6 +301,7 @@ PyMODINIT_FUNC PyInit__kernel(void)
         jpeg_first_method = LIBJPEG;
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddStringConstant(module, "ROWS", rows_for(FASTEST)->name) < 0 ||
+                   PyModule_AddIntConstant(module, "SEEK_LEAST_BYTES", SEEK_LEAST_BYTES) < 0 ||
                    PyModule_AddIntConstant(module, "SEEK_ENTRY_BYTES", sizeof(SeekEntry)) < 0 ||
                    PyModule_AddStringConstant(module, "HUFFMAN", own_huffman ? "own" : "libjpeg") < 0))
         Py_CLEAR(module);

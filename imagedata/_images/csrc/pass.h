@@ -66,8 +66,11 @@ typedef struct {
     size_t size;
 } Bytes;
 
+/* In the order of _KINDS in kernel.py. */
+typedef enum { JPEG_L, JPEG_RGB, JPEG_CMYK, PNG_L, PNG_LA, PNG_RGB, PNG_RGBA, PNG_P } FileKind;
+
 typedef struct {
-    const char *format, *mode; /* as Pillow names them */
+    FileKind kind;
     int channels, width, height;
     Bytes exif; /* within the file; may be empty */
 } Header;

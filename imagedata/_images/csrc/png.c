@@ -41,21 +41,20 @@ static bool is_chunk(Bytes body, const char *type) { return memcmp(body.data - 4
 static bool read_header(Bytes body, Png *png)
 {
     static const struct {
-        const char *mode;
+        FileKind kind;
         int channels;
     } colours[] = {
-        [COLOUR_GREY] = {"L", 1},        [COLOUR_RGB] = {"RGB", 3},   [COLOUR_PALETTE] = {"P", 1},
-        [COLOUR_GREY_ALPHA] = {"LA", 2}, [COLOUR_RGBA] = {"RGBA", 4},
+        [COLOUR_GREY] = {PNG_L, 1},        [COLOUR_RGB] = {PNG_RGB, 3},   [COLOUR_PALETTE] = {PNG_P, 1},
+        [COLOUR_GREY_ALPHA] = {PNG_LA, 2}, [COLOUR_RGBA] = {PNG_RGBA, 4},
     };
-    if (png->header.format || body.size != 13 || body.data[8] != 8 || memcmp(body.data + 10, "\0\0\0", 3) != 0)
+    if (png->header.width || body.size != 13 || body.data[8] != 8 || memcmp(body.data + 10, "\0\0\0", 3) != 0)
         return false;
     uint32_t width = big_endian(body.data), height = big_endian(body.data + 4);
     png->colour = body.data[9];
-    if (png->colour > COLOUR_RGBA || !colours[png->colour].mode || !width || width > MAX_SIDE || !height ||
+    if (png->colour > COLOUR_RGBA || !colours[png->colour].channels || !width || width > MAX_SIDE || !height ||
         height > MAX_SIDE)
         return false;
-    png->header = (Header){
-        "PNG", colours[png->colour].mode, colours[png->colour].channels, (int)width, (int)height, {NULL, 0}};
+    png->header = (Header){colours[png->colour].kind, colours[png->colour].channels, (int)width, (int)height, {NULL, 0}};
     return true;
 }
 
@@ -82,7 +81,7 @@ static bool read_chunks(Bytes file, bool check_crc, Png *png)
                 return false;
             png->palette = body;
         } else if (is_chunk(body, "IDAT")) {
-            if (!png->header.format || (png->first_data && !follows_data))
+            if (!png->header.width || (png->first_data && !follows_data))
                 return false;
             png->first_data = png->first_data ? png->first_data : body.data;
             png->data_size += body.size;
