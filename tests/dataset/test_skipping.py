@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import imagedata
-from tests import sets
+from tests import programs, sets
 
 
 def damaged(folder, count, bad):
@@ -156,3 +156,16 @@ def test_a_run_of_bad_samples_that_are_read_one_by_one_shares_no_substitute(tmp_
     dataset = damaged(tmp_path, 500, range(100))
     assert max(collections.Counter(dataset[i][0].tobytes() for i in range(100)).values()) <= 4
     assert dataset.stats().errors <= 200
+
+
+def test_a_huge_bad_image_does_not_size_its_batch(tmp_path):
+    huge = sets.encoded(np.zeros((3000, 4000, 3), np.uint8), "JPEG")[:-50_000]
+    members = {f"a/{i:03d}.jpg": huge if i == 0 else sets.png(i) for i in range(64)}
+    source = """
+        import resource, sys, imagedata, psutil
+
+        dataset = imagedata.open(sys.argv[1], labels=False, on_error="skip")
+        resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + (2 << 30),) * 2)
+        print([len(images) for images, _ in imagedata.Loader(dataset, 64, threads=1)])
+    """
+    assert programs.python(tmp_path, source, sets.write_zip(tmp_path / "a.zip", members)).stdout == "[63]\n"

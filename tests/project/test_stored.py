@@ -9,7 +9,7 @@ import pytest
 import imagedata
 from tests import sets
 
-FIRST = Path(__file__).parent / "stored" / "1"
+FIRST = Path(__file__).parents[1] / "stored" / "1"
 
 
 @pytest.mark.parametrize("suffix", ["zip", "tar", "parquet", "tfrecord"])

@@ -13,7 +13,7 @@ from imagedata import transforms as T
 from imagedata._storage import Router
 from imagedata._storage.remote import RemoteStorage
 from tests import drawing, programs, sets
-from tests.test_cli import command  # noqa: F401
+from tests.cli.test_commands import command  # noqa: F401
 
 STEPS = [T.RandomResize(40, 70), T.RandomHorizontalFlip(), T.RandomCrop(48, pad_if_needed=True)]
 KINDS = pytest.mark.parametrize("target", ["masks", "coco.json"])

@@ -328,7 +328,7 @@ RELEASED = {
 
 @pytest.mark.parametrize("name", RELEASED)
 def test_a_seed_gives_the_pixels_that_the_first_release_gave(name):
-    for seed, expected in enumerate(np.load(Path(__file__).parent / "stored/1/pixels.npz")[name]):
+    for seed, expected in enumerate(np.load(Path(__file__).parents[1] / "stored/1/pixels.npz")[name]):
         assert mean_error(decode(photo(40, 50), RELEASED[name], seed), expected) < 0.5
 
 
