@@ -49,3 +49,13 @@ def container(request, tmp_path):
 def holding(container):
     """Makes a folder, a zip or a tar of images with the given names."""
     return lambda *names: container(sets.named(*names))
+
+
+@pytest.fixture(params=["kernel", "pillow"])
+def engine(request, monkeypatch):
+    """Runs a test with the C kernel, and as if it could not be built."""
+    from imagedata._images import kernel
+
+    assert kernel.HAS_KERNEL, "the C kernel is not built"
+    monkeypatch.setattr(kernel, "HAS_KERNEL", request.param == "kernel")
+    return request.param
