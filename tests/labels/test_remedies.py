@@ -130,6 +130,7 @@ TREES = [
         "shares no class",
         [({"classes": ["cat", "dog"]}, [0, 1])],
     ),
+    (sets.named("images/a.png", "masks/a.png"), {}, "as masks=", [({"label_field": "folder"}, [0, 1])]),
     (PETS, {"labels": [("a/cat/a.png", 7)]}, "is not in", [({"labels": [("cat/a.png", 7)]}, [7])]),
     (PETS, {"source": "set/dog", "labels": [("cat/a.png", 7)]}, "paths start in", [({"source": "set"}, [7])]),
     (

@@ -76,12 +76,6 @@ def test_a_folder_for_each_image(holding):
     assert (len(dataset := imagedata.open(path, False)), dataset.labels) == (20, None)
 
 
-def test_metadata_that_was_not_asked_for():
-    path = LAYOUTS / "metadata-not-asked-for/train"
-    assert imagedata.open(path, path / "metadata.csv").classes == ["cat", "dog"]
-    assert imagedata.open(path, label_field="folder").classes == ["part1", "part2"]
-
-
 def test_a_column_that_counts_up_is_taken_once_it_is_named():
     path = LAYOUTS / "serial-after-path"
     assert imagedata.open(path / "train", path / "train_cls.txt", label_field=2).labels.tolist()[:2] == [1, 2]
@@ -122,6 +116,7 @@ def test_several_labels_in_a_cell(tmp_path, names):
         (False, {"label_separator": "|"}),
         (False, {"missing_label": "drop"}),
         (PETS, {"label_dtype": "int32"}),
+        ([("cat/1.png", "x")], {"classes": ["y"], "label_dtype": str}),
         ([("cat/1.png", 0)], {"label_field": "nonsense"}),
         ([("cat/1.png", 0)], {"image_field": "nonsense"}),
     ],
@@ -142,13 +137,6 @@ def test_side_files_that_all_fail_to_parse_are_named(container, option):
     with pytest.raises(imagedata.SourceError, match="a.json cannot be read"):
         imagedata.open(path, **option)
     assert imagedata.open(path, False).labels is None
-
-
-def test_images_and_masks_are_no_classes(holding):
-    path = holding("images/1.png", "masks/1.png")
-    with pytest.raises(imagedata.SourceError, match='masks=.*label_field="folder"'):
-        imagedata.open(path)
-    assert imagedata.open(path, label_field="folder").classes == ["images", "masks"]
 
 
 @pytest.mark.parametrize(
@@ -182,11 +170,6 @@ def test_a_packed_tar_has_only_its_own_fields(tmp_path):
         imagedata.open(tmp_path / "a.tar", label_field="lable")
 
 
-def test_classes_do_not_apply_to_text(holding):
-    with pytest.raises(ValueError, match="classes= has no effect"):
-        imagedata.open(holding(*PETS), [(PETS[0], "x")], classes=["y"], label_dtype=str)
-
-
 def test_folder_means_a_real_column_where_there_is_one(holding):
     table = pa.table({"path": PETS, "folder": [5, 6], "size": [1, 1]})
     assert imagedata.open(holding(*PETS), table, label_field="folder").labels.tolist() == [5, 6]
@@ -212,12 +195,13 @@ def test_the_opened_folders_name_is_a_column_but_no_label(tmp_path):
     assert (imagedata.open(folder).labels, imagedata.open(folder, label_field="label")[0][1]) == (None, 3)
 
 
-@pytest.mark.parametrize("name", ["HAM10000_metadata.csv", "Training_GroundTruth.csv"])
+@pytest.mark.parametrize("name", ["metadata.csv", "HAM10000_metadata.csv", "Training_GroundTruth.csv"])
 def test_a_table_of_labels_beside_folders_that_are_mere_parts(container, name):
     path = container(sets.named("part1/a.png", "part2/b.png") | {name: b"image,dx\na,nv\nb,mel\n"})
     with pytest.warns(UserWarning, match=f"{name}.*labels="):
         imagedata.open(path)
     assert imagedata.open(path, path / name).labels.tolist() == [1, 0]
+    assert imagedata.open(path, label_field="folder").classes == ["part1", "part2"]
 
 
 def test_labels_in_json_files_that_were_not_asked_for(tmp_path):
