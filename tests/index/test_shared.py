@@ -158,7 +158,7 @@ def test_the_folder_may_lie_among_the_shards(shards, scanned, open_on_new_node):
 @pytest.mark.slow
 def test_loose_files_have_nothing_to_share(tmp_path):
     folder = sets.write_folder(tmp_path / "loose", sets.tree(6))
-    with pytest.warns(UserWarning, match="index= has no effect"):
+    with pytest.raises(ValueError, match="index= has no effect"):
         imagedata.open(folder, index=tmp_path / "index")
     done = programs.run(programs.BIN / "imagedata", "index", folder, tmp_path / "index", code=2)
     assert "needs no index" in done.stderr
