@@ -41,7 +41,7 @@ check_trainers() {
         cd "$work/trainers"
         "$uv" venv --quiet --python "$oldest"
         "$uv" pip install --python .venv --quiet --editable . --requirement tests/requirements.txt \
-            "lightning==2.5.0.*" "pytorch-lightning==2.5.0.*" "accelerate==1.15.0" timm torchdata transformers
+            "lightning==2.5.3" "pytorch-lightning==2.5.3" "accelerate==1.15.0" timm torchdata transformers
         .venv/bin/pytest tests/torch/test_lightning.py tests/torch/test_trainers.py
     )
 }

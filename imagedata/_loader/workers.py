@@ -137,7 +137,7 @@ class WorkerPool:
             indices,
             read,
             seeds,
-            lambda n, *part: batch.allocate_output(start + n, *part),
+            lambda n, *output: batch.allocate_output(start + n, *output),
             self._substitutes_for(batch.plan, source),
         )
         batch.results[start : start + len(results)] = results

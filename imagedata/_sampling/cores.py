@@ -16,7 +16,7 @@ _GROUPS = Path("/sys/fs/cgroup")
 
 
 def share_of_cores() -> int:
-    """This rank's part of the cores that its job may use on this node."""
+    """This rank's share of the cores that its job may use on this node."""
     own = of_job = os.sched_getaffinity(0)
     # A launcher that binds each rank to some cores has shared them out already, and holds all of them itself.
     with contextlib.suppress(OSError):

@@ -41,7 +41,7 @@ class Stage:
 
 @dataclasses.dataclass(frozen=True)
 class Stats:
-    """A snapshot over one ``open``: its views, and its copies in other processes on this host.
+    """A snapshot over one ``open``: its subsets, and its copies in other processes on this host.
 
     It unpacks as (mean seconds to read and decode a sample, count).
     """

@@ -4,6 +4,7 @@ It does nothing to a run that has no Loader and no Sampler.
 """
 
 import importlib
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from imagedata._sampling import Cursor, Schedule, ranks
 from imagedata.torch._loader import Loader
 from imagedata.torch._sampler import Sampler
 
-_OLDEST = (2, 5)  # earlier releases count the batches and epochs of a resumed run in another way
+_OLDEST = (2, 5, 3)  # earlier releases start a resumed pass twice, and a DataLoader's workers draw from both
 _STAGES = ("ready", "started", "processed", "completed")  # Lightning counts how often each was reached
 _LENGTHS = "imagedata_lengths"  # in a checkpoint, the number of batches of each training loader
 
@@ -50,9 +51,9 @@ class _Hooks:
         loop = checkpoint.get("loops", {}).get("fit_loop", {})
         if trainer.state.fn != "fit" or not (_LENGTHS in checkpoint or _holds_our_state(loop)):
             return
-        if tuple(map(int, self._version.split(".")[:2])) < _OLDEST:
+        if tuple(map(int, re.findall(r"\d+", self._version))) < _OLDEST:
             raise ArgumentError(
-                f'Lightning {self._version} would resume with other batches. Run: pip install "lightning>=2.5"'
+                f'Lightning {self._version} would resume with other batches. Run: pip install "lightning>=2.5.3"'
             )
         self._saved_states = loop["state_dict"].pop("combined_loader", [])
         self._saved_lengths = checkpoint.get(_LENGTHS)

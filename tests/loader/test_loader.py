@@ -76,7 +76,7 @@ def test_a_batch_transforms_error_reaches_the_loop_in_its_turn_with_its_tracebac
     assert (len(received), caught.traceback[-1].name) == (2, "tokenise")
 
 
-def test_a_batch_or_a_view_that_is_kept_is_never_overwritten(source):
+def test_a_batch_or_a_slice_that_is_kept_is_never_overwritten(source):
     loader = imagedata.Loader(
         imagedata.open(source), 2, shuffle=True, threads=3, fields=("images", "indices")
     )

@@ -148,6 +148,6 @@ def test_fabric_names_a_remedy_that_works(dataset):
 
 def test_a_version_that_would_resume_with_other_batches_is_refused(tmp_path, dataset, monkeypatch):
     fit(ours(dataset), callbacks=[ModelCheckpoint(tmp_path, save_last=True)], max_steps=2)
-    monkeypatch.setattr(lightning.pytorch, "__version__", "2.4.0")
-    with pytest.raises(imagedata.Error, match="lightning>=2.5"):
+    monkeypatch.setattr(lightning.pytorch, "__version__", "2.5.2")
+    with pytest.raises(imagedata.Error, match="lightning>=2.5.3"):
         fit(ours(dataset), checkpoint=tmp_path / "last.ckpt")
