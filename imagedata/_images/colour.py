@@ -29,6 +29,16 @@ def jitter(image: np.ndarray, changes: Iterable[Any]) -> np.ndarray:
     return image
 
 
+def hsv_gain(image: np.ndarray, shift: float, saturation: float, value: float) -> np.ndarray:
+    if len(image) == 3:
+        _shift_hue(image, shift)
+    largest = image.max(axis=0)
+    # Each channel's distance below the largest grows with the saturation, until the smallest reaches zero.
+    drops = (largest - image) / np.maximum(largest, 1e-12)
+    drops *= np.minimum(saturation, 1 / np.maximum(drops.max(axis=0), 1e-12))
+    return np.minimum(largest * value, 255) * (1 - drops)
+
+
 def _luma(image: np.ndarray) -> np.ndarray:
     return image[0] if len(image) < 3 else 0.299 * image[0] + 0.587 * image[1] + 0.114 * image[2]
 

@@ -179,6 +179,8 @@ _FUNCTIONS: dict[type, Callable[[np.ndarray, Any], np.ndarray]] = {
     ops.AutoContrast: _through_pillow(lambda image, _: ImageOps.autocontrast(image)),
     ops.Equalize: _through_pillow(lambda image, _: ImageOps.equalize(image)),
     ops.Jitter: _in_floats(colour.jitter),
+    ops.HsvGain: _in_floats(colour.hsv_gain),
+    ops.PermuteChannels: lambda image, op: image[list(op)] if len(image) == 3 else image,
     ops.Gamma: _in_floats(colour.gamma),
     ops.Grayscale: _in_floats(colour.grayscale),
     ops.Blur: _blur,

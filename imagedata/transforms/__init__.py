@@ -8,6 +8,7 @@ arguments and mean what it means on a PIL image.
 from imagedata.transforms._albumentations import Albumentations
 from imagedata.transforms._blur import GaussianBlur
 from imagedata.transforms._containers import RandomApply, RandomChoice, Views
+from imagedata.transforms._distortions import RandomHSV, RandomPhotometricDistort
 from imagedata.transforms._erasing import RandomErasing
 from imagedata.transforms._geometry import (
     CenterCrop,
@@ -53,7 +54,9 @@ __all__ = [
     "RandomErasing",
     "RandomGamma",
     "RandomGrayscale",
+    "RandomHSV",
     "RandomHorizontalFlip",
+    "RandomPhotometricDistort",
     "RandomResize",
     "RandomResizedCrop",
     "RandomRotation",

@@ -68,6 +68,12 @@ class Arguments:
             self._refuse(name, wanted)
         return values[0], values[1]
 
+    def _hue_range(self, name: str) -> tuple[float, float]:
+        hue = self._range(name, around=0)
+        if hue[0] < -0.5 or hue[1] > 0.5:
+            self._refuse(name, "within -0.5 and 0.5")
+        return hue
+
     def _probability(self, name: str) -> float:
         value = getattr(self, name)
         if not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:

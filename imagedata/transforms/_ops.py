@@ -22,8 +22,6 @@ Axis: TypeAlias = tuple[int, int, int, int, int, bool]
 
 BLACK: Colour = (0.0,)
 
-_KERNEL_FILTERS = (None, "bilinear", "bicubic", "nearest")
-
 
 def fits_bytes(colour: Colour) -> bool:
     return colour is BLACK or (min(colour) >= 0 and max(colour) <= 255)
@@ -74,11 +72,7 @@ class Flip(NamedTuple):
         return (1, 0, 0, 0, -1, height) if self.vertical else (-1, 0, width, 0, 1, 0)
 
 
-@traits(
-    Effect.MOVES,
-    in_kernel=lambda op: op.interpolation in _KERNEL_FILTERS and fits_bytes(op.fill),
-    colour_field="fill",
-)
+@traits(Effect.MOVES, in_kernel=lambda op: fits_bytes(op.fill), colour_field="fill")
 class Resample(NamedTuple):
     """Crops, flips and at most one resize, fused. The picture lies at (top, left) in a result of this size."""
 
@@ -181,6 +175,24 @@ class Jitter(NamedTuple):
     changes: tuple[Brightness | Contrast | Saturation | Hue, ...]
 
 
+@traits(Effect.POINTWISE, in_kernel=lambda op: max(op) <= MAX_NUMBER, colour_field=None)
+class HsvGain(NamedTuple):
+    """Turns the hue by a share of the circle and multiplies the other two, in floats. Both stop at their maximum."""
+
+    shift: float
+    saturation: float
+    value: float
+
+
+@traits(Effect.POINTWISE, in_kernel=True, colour_field=None)
+class PermuteChannels(NamedTuple):
+    """Names the channel of an RGB image that each of the result's is taken from. A grey image stays as it is."""
+
+    red: int
+    green: int
+    blue: int
+
+
 @traits(Effect.POINTWISE, in_kernel=True, colour_field=None)
 class Gamma(NamedTuple):
     exponent: float
@@ -279,6 +291,8 @@ Op: TypeAlias = (
     | Sharpness
     | Hue
     | Jitter
+    | HsvGain
+    | PermuteChannels
     | Gamma
     | AutoContrast
     | Equalize

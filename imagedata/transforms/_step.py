@@ -8,7 +8,6 @@ from imagedata.transforms._arguments import Arguments
 from imagedata.transforms._ops import Op, RequireScale, Shape
 from imagedata.transforms._random import Rng
 
-_PER_CHANNEL_FIELDS = ("mean", "std", "fill", "value")
 _SCALE_FIRST = (
     "Pass mode='RGB' or 'L', which scales 16 bits, or bring it to 0..255 in a function before that step"
 )
@@ -30,6 +29,7 @@ class Step(Arguments):
     _needs_bytes: ClassVar[bool] = False  # it works only on values from 0 to 255
     _scales: ClassVar[bool] = False  # it takes the values off that scale
     _channels: ClassVar[tuple[int, ...]] = ()  # if it works on colours: the numbers of channels that it takes
+    _per_channel: ClassVar[tuple[str, ...]] = ("mean", "std", "fill", "value")  # fields that hold a colour
 
     def _draw(self, shape: Shape, rng: Rng) -> Sequence["Op | Step"]:
         """Make every random choice for one image. The result is all ops, or all steps that draw in turn."""
@@ -42,7 +42,7 @@ class Step(Arguments):
                 f"{type(self).__name__} works on values from 0 to 255, and {form.scaled_by} has scaled them. "
                 f"Put {form.scaled_by} after it"
             )
-        for field in _PER_CHANNEL_FIELDS:
+        for field in self._per_channel:
             values = getattr(self, field, None)
             if form.channels and isinstance(values, tuple) and len(values) not in (1, form.channels):
                 raise ArgumentError(

@@ -109,10 +109,7 @@ class ColorJitter(Step):
         for name in ("brightness", "contrast", "saturation"):
             span = (1.0, 1.0) if getattr(self, name) is None else self._range(name, around=1, least=0)
             self._set(**{name: span})
-        hue = (0.0, 0.0) if self.hue is None else self._range("hue", around=0)
-        if hue[0] < -0.5 or hue[1] > 0.5:
-            self._refuse("hue", "within -0.5 and 0.5")
-        self._set(hue=hue)
+        self._set(hue=(0.0, 0.0) if self.hue is None else self._hue_range("hue"))
 
     def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
         changes = self._draw_changes(rng)

@@ -1,6 +1,7 @@
 """The C kernel gives Pillow's pixels, and all its versions give the same ones."""
 
 import functools
+import itertools
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +29,7 @@ from tests.images.making import (
     with_frame,
 )
 
+FILTERS = st.sampled_from(["bilinear", "bicubic", "lanczos", "box", "hamming"])
 JPEGS = {
     "444": lambda image: encode(image, "JPEG", quality=100, subsampling=0),
     "422": lambda image: encode(image, "JPEG", quality=95, subsampling=1, optimize=True),
@@ -62,12 +64,9 @@ def axes(draw, extent, resize=True):
     return start, length, size, offset, draw(st.integers(1, size - offset)), draw(st.booleans())
 
 
-def render(source, x, y, *, dtype="uint8", channels=3, bicubic=False, **options):
+def render(source, x, y, *, dtype="uint8", channels=3, **options):
     out = np.empty((channels, y[4], x[4]), dtype)
-    assert (
-        making.render(source, x, y, out, interpolation="bicubic" if bicubic else "bilinear", **options)
-        is None
-    )
+    assert making.render(source, x, y, out, **options) is None
     return out
 
 
@@ -102,13 +101,16 @@ def test_a_crop_has_the_values_of_the_whole_jpeg(kind, choices):
         np.testing.assert_array_equal(render(data, x, y, portable=portable), cut(whole, x, y))
 
 
-@settings(max_examples=200)
-@given(axes(150), axes(110), st.booleans(), st.sampled_from([1, 3]))
-def test_resizing_is_pillows_even_on_noise(x, y, bicubic, channels):
+@settings(max_examples=400)
+@given(axes(150), axes(110), FILTERS, st.sampled_from([1, 3]))
+def test_resizing_is_pillows_even_on_noise(x, y, interpolation, channels):
     pixels = noise(110, 150, channels)
     image = Image.fromarray(pixels.squeeze()).crop((x[0], y[0], x[0] + x[1], y[0] + y[1]))
-    expected = cut(chw(image.resize((x[2], y[2]), 3 if bicubic else 2)), (0, *x[1:]), (0, *y[1:]))
-    assert np.abs(render(pixels, x, y, channels=channels, bicubic=bicubic) - expected).max() <= 2
+    # Across first, as Pillow does for most sizes. The order shows where an overshoot is clipped.
+    method = Image.Resampling[interpolation.upper()]
+    resized = chw(image.resize((x[2], y[1]), method).resize((x[2], y[2]), method))
+    ours = render(pixels, x, y, channels=channels, interpolation=interpolation)
+    assert np.abs(ours - cut(resized, (0, *x[1:]), (0, *y[1:]))).max() <= 2
 
 
 def test_a_very_large_reduction_keeps_the_mean():
@@ -123,7 +125,7 @@ def test_a_very_large_reduction_keeps_the_mean():
     st.sampled_from([1, 2, 3, 4, "jpeg"]),
     st.fixed_dictionaries(
         {
-            "bicubic": st.booleans(),
+            "interpolation": FILTERS,
             "channels": st.sampled_from([1, 3]),
             "dtype": st.sampled_from(["uint8", "float16", "float32"]),
         }
@@ -182,10 +184,9 @@ def test_faint_stripes_survive_scaling_while_decoding(period, subsampling):
     wave = np.sin(np.arange(768) * 2 * np.pi / period) * np.ones((768, 1))
     stripes = (128 + wave[..., None] * [0, -3, 16]).astype(np.uint8)
     data = encode(stripes, "JPEG", quality=95, subsampling=subsampling)
-    for size in (128, 64):
-        assert (
-            mean_error(decode(data, T.Resize(size, "bicubic")), chw(opened(data).resize((size, size), 3))) < 1
-        )
+    for size, name in itertools.product((128, 64), ("bicubic", "lanczos", "hamming")):
+        expected = chw(opened(data).resize((size, size), Image.Resampling[name.upper()]))
+        assert mean_error(decode(data, T.Resize(size, name)), expected) < 1
 
 
 @pytest.mark.parametrize("size", [160, 80, 40])

@@ -49,6 +49,8 @@ OPS = {
     "blend": (st.one_of(*CHANGES[:3], st.builds(ops.Sharpness, FACTORS)), 0),
     "hue": (CHANGES[3], 0.1),
     "jitter": (st.tuples(*CHANGES).flatmap(st.permutations).map(tuple).map(ops.Jitter), 0.1),
+    "hsv gain": (st.builds(ops.HsvGain, st.floats(-0.5, 0.5), FACTORS, FACTORS), 0.3),
+    "permute": (st.permutations(range(3)).map(ops.PermuteChannels._make), 0),
     "gamma": (st.builds(ops.Gamma, st.floats(0.1, 10)), 0.01),
     "histogram": (st.sampled_from([ops.AutoContrast(), ops.Equalize()]), 0),
     "grey": (st.builds(ops.Grayscale, st.sampled_from([1, 3])), 0.01),
@@ -89,7 +91,8 @@ def test_an_op_in_the_kernel_is_the_references(name, choices, height, width, cha
     op = choices.draw(strategy)
     pixels = photo(height, width)[..., :channels] // 2 + 40 if smooth else noise(height, width, channels)
     fast, _ = in_kernel(pixels, [op])
-    np.testing.assert_array_equal(fast, in_kernel(pixels, [op], portable=True)[0])
+    for instructions in (1, 2):  # the portable ones, and the fastest short of AVX-512
+        np.testing.assert_array_equal(fast, in_kernel(pixels, [op], portable=instructions)[0])
     expected = one_by_one(pixels, [op])
     # In a tiny image, a single value that rounds the other way would outweigh the bound.
     assert mean_error(fast, expected) <= within + (8 / fast.size if within else 0)
@@ -147,6 +150,7 @@ def test_crops_and_flips_move_ahead_of_colour_work():
         ops.Blur((1.0, 1.0), (1.0,), "edge"),
         ops.Table(b"short"),
         ops.Grayscale(1),
+        ops.PermuteChannels(0, 1, 3),
         ops.Standardize(),
     ],
 )

@@ -113,13 +113,13 @@ def test_a_batch_in_which_only_some_samples_end_in_a_users_step_holds_them_all(t
         (
             [
                 T.Resize(8),
-                T.Resize(4, "lanczos"),
+                T.RandomCrop(12, 4, fill=-1),
                 T.RandomHorizontalFlip(),
                 T.Pillow(ImageOps.flip),
                 NORMALIZE,
             ],
-            "kernel: decode, Resize; NumPy: Resize, RandomHorizontalFlip; Python: Pillow(flip); "
-            "kernel: Normalize. First outside the kernel: Resize",
+            "kernel: decode, Resize; NumPy: RandomCrop, RandomHorizontalFlip; Python: Pillow(flip); "
+            "kernel: Normalize. First outside the kernel: RandomCrop",
         ),
         (
             [np.copy, NORMALIZE],

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "dispatch.h"
 #include "huffman.h"
 #include "seek_file.h"
 #include "self_test.h"

@@ -8,7 +8,8 @@
 static const char *const class_names[] = {
     [RESAMPLE] = "Resample", [PAD] = "Pad", [WARP] = "Warp", [TABLE] = "Table", [BRIGHTNESS] = "Brightness",
     [CONTRAST] = "Contrast", [GAMMA] = "Gamma", [AUTO_CONTRAST] = "AutoContrast", [EQUALIZE] = "Equalize",
-    [SATURATION] = "Saturation", [HUE] = "Hue", [JITTER] = "Jitter", [GRAYSCALE] = "Grayscale",
+    [SATURATION] = "Saturation", [HUE] = "Hue", [JITTER] = "Jitter", [HSV_GAIN] = "HsvGain",
+    [PERMUTE_CHANNELS] = "PermuteChannels", [GRAYSCALE] = "Grayscale",
     [SHARPNESS] = "Sharpness", [BLUR] = "Blur", [ERASE] = "Erase", [NORMALIZE] = "Normalize",
 };
 static PyObject *classes[COUNT(class_names)];
@@ -42,7 +43,8 @@ static int index_of(PyObject *name, const char *const *names, int count)
 
 static int read_filter(PyObject *name, void *filter)
 {
-    static const char *const names[] = {[BILINEAR] = "bilinear", [BICUBIC] = "bicubic", [NEAREST] = "nearest"};
+    static const char *const names[] = {[BILINEAR] = "bilinear", [BICUBIC] = "bicubic", [NEAREST] = "nearest",
+                                        [LANCZOS] = "lanczos",   [BOX] = "box",         [HAMMING] = "hamming"};
     int index = name == Py_None ? BILINEAR : index_of(name, names, COUNT(names));
     *(Filter *)filter = (Filter)index;
     return index >= 0;
@@ -153,6 +155,15 @@ bool read_op(PyObject *tuple, Op *op)
         return true;
     case JITTER:
         return PyArg_ParseTuple(tuple, "O&", read_changes, &op->jitter);
+    case HSV_GAIN: {
+        HsvGain *g = &op->gain;
+        return PyArg_ParseTuple(tuple, "O&O&O&", read_number, &g->shift, read_number, &g->saturation, read_number, &g->value);
+    }
+    case PERMUTE_CHANNELS: {
+        uint8_t *order = op->order;
+        return PyArg_ParseTuple(tuple, "bbb", order, order + 1, order + 2) &&
+               ((order[0] < 3 && order[1] < 3 && order[2] < 3) || refuse(tuple));
+    }
     case GRAYSCALE:
         return PyArg_ParseTuple(tuple, "i", &op->channels) && (op->channels == 1 || op->channels == 3 || refuse(tuple));
     case BLUR: {

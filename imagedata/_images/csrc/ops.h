@@ -17,7 +17,7 @@ typedef struct {
 
 typedef enum {
     RESAMPLE, PAD, WARP, TABLE, BRIGHTNESS, CONTRAST, GAMMA, AUTO_CONTRAST, EQUALIZE, SATURATION, HUE, JITTER,
-    GRAYSCALE, SHARPNESS, BLUR, ERASE, NORMALIZE,
+    HSV_GAIN, PERMUTE_CHANNELS, GRAYSCALE, SHARPNESS, BLUR, ERASE, NORMALIZE,
 } OpKind;
 
 typedef enum { EDGE, REFLECT, SYMMETRIC } Border;
@@ -48,6 +48,10 @@ typedef struct {
     float amounts[4];
 } Jitter;
 
+typedef struct {
+    double shift, saturation, value;
+} HsvGain;
+
 /* Adds up to 1 << WEIGHT_BITS. A zero follows the last weight. */
 typedef struct {
     int count;
@@ -74,6 +78,8 @@ typedef struct {
         uint8_t table[256];
         double amount;
         Jitter jitter;
+        HsvGain gain;
+        uint8_t order[3]; /* of PERMUTE_CHANNELS */
         int channels; /* of GRAYSCALE */
         Blur blur;
         Erase erase;
@@ -102,20 +108,21 @@ typedef struct {
 
 /* The inner loops of the ops. As with RowFunctions, every version gives the same bits. */
 typedef struct {
-    void (*look_up)(Canvas canvas, const uint32_t tables[3][256]);
+    void (*look_up)(Canvas canvas, const uint8_t tables[3][256]);
     uint64_t (*sum_grey)(Canvas canvas);
     void (*to_grey)(Canvas canvas);
     void (*saturate)(Canvas canvas, float factor);
     void (*shift_hue)(Canvas canvas, int steps);
     void (*jitter)(Canvas canvas, const Jitter *jitter);
+    void (*apply_hsv_gain)(Canvas canvas, const HsvGain *gain);
+    void (*permute_channels)(Canvas canvas, const uint8_t order[3]);
     /* `count` bytes of a row that has a pixel to either side, and a row above and below at `row_step` bytes. */
     void (*sharpen_row)(const uint8_t *row, ptrdiff_t row_step, int count, float factor, uint8_t *out);
     /* May write up to CANVAS_SLACK pixels beyond `count`. */
     void (*warp_row)(Canvas source, const WarpRow *row, int count, uint32_t *out);
 } PixelFunctions;
 
-extern const PixelFunctions portable_pixels;
-const PixelFunctions *fastest_pixels(void);
+extern const PixelFunctions portable_pixels, avx2_pixels, avx512_pixels;
 
 /* tables.c: neighbouring ops that are lookup tables are merged, and applied together. */
 typedef struct {

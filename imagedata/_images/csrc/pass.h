@@ -14,7 +14,7 @@ typedef struct {
     int start, length, size, offset, count, flipped;
 } Axis;
 
-typedef enum { BILINEAR, BICUBIC, NEAREST } Filter;
+typedef enum { BILINEAR, BICUBIC, NEAREST, LANCZOS, BOX, HAMMING } Filter;
 typedef enum { FLOAT32, FLOAT16, BYTES } Number;
 
 /* One or three planes of y.count rows of x.count numbers. Steps are in bytes. */
@@ -30,6 +30,10 @@ typedef struct {
 
 /* Only tests ask for other than the fastest. PORTABLE also leaves a JPEG to libjpeg alone, at full scale. */
 typedef enum { FASTEST, PORTABLE, NO_AVX512 } Instructions;
+
+/* For the functions that dispatch.h chooses among. */
+#define AVX2 __attribute__((target("avx2,f16c")))
+#define AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi")))
 
 typedef struct {
     Axis x, y;

@@ -1,7 +1,9 @@
 /* The PixelFunctions, written once with the compiler's vector types and compiled for each instruction set.
  *
  * The including file defines LANES, TARGET (the attribute that selects the instruction set), the types Floats and
- * Ints, and the functions `smaller`, `larger`, `to_floats`, `truncated` and `gather`. */
+ * Ints, and the functions `smaller`, `larger`, `to_floats`, `truncated` and `gather`. With OWN_LOOK_UP, it also
+ * brings its own `look_up`. */
+#include <math.h>
 #include <string.h>
 
 #define INLINE TARGET __attribute__((always_inline)) static inline
@@ -31,10 +33,12 @@ INLINE Colours unpack(Ints pixels)
     return (Colours){to_floats(pixels & 255), to_floats(pixels >> 8 & 255), to_floats(pixels >> 16 & 255)};
 }
 
+INLINE Ints pack_in_range(Colours c) { return truncated(c.red) | truncated(c.green) << 8 | truncated(c.blue) << 16; }
+
 INLINE Ints pack(Colours c, float rounding)
 {
-    return truncated(clamped(c.red + rounding, 255)) | truncated(clamped(c.green + rounding, 255)) << 8 |
-           truncated(clamped(c.blue + rounding, 255)) << 16;
+    return pack_in_range(
+        (Colours){clamped(c.red + rounding, 255), clamped(c.green + rounding, 255), clamped(c.blue + rounding, 255)});
 }
 
 INLINE uint64_t sum_lanes(Ints values)
@@ -51,12 +55,27 @@ INLINE Ints grey_of(Ints pixels)
     return (19595 * (pixels & 255) + 38470 * (pixels >> 8 & 255) + 7471 * (pixels >> 16 & 255) + 0x8000) >> 16;
 }
 
-TARGET static void look_up(Canvas canvas, const uint32_t tables[3][256])
+#ifndef OWN_LOOK_UP
+TARGET static void look_up(Canvas canvas, const uint8_t tables[3][256])
 {
+    uint32_t shifted[3][256];
+    for (int channel = 0; channel < 3; channel++)
+        for (int value = 0; value < 256; value++)
+            shifted[channel][value] = (uint32_t)tables[channel][value] << 8 * channel;
     EACH_VECTOR(at, canvas) {
         Ints pixels = load(at);
-        store(at, gather(tables[0], pixels & 255) | gather(tables[1], pixels >> 8 & 255) |
-                      gather(tables[2], pixels >> 16 & 255));
+        store(at, gather(shifted[0], pixels & 255) | gather(shifted[1], pixels >> 8 & 255) |
+                      gather(shifted[2], pixels >> 16 & 255));
+    }
+}
+#endif
+
+TARGET static void permute_channels(Canvas canvas, const uint8_t order[3])
+{
+    const int red = 8 * order[0], green = 8 * order[1], blue = 8 * order[2];
+    EACH_VECTOR(at, canvas) {
+        Ints pixels = load(at);
+        store(at, (pixels >> red & 255) | (pixels >> green & 255) << 8 | (pixels >> blue & 255) << 16);
     }
 }
 
@@ -114,6 +133,25 @@ TARGET static void shift_hue(Canvas canvas, int steps)
     }
 }
 
+/* In sixths of the circle, from 0 to 6. `turn` is in that range too. */
+INLINE Floats turned_hue(Hsv hsv, float turn)
+{
+    const Floats sixths = hsv.hue / larger(hsv.chroma, floats(1e-12f)) + turn;
+    return where(sixths >= 6, sixths - 6, sixths);
+}
+
+TARGET static void apply_hsv_gain(Canvas canvas, const HsvGain *gain)
+{
+    const float turn = (float)(6 * (gain->shift - floor(gain->shift)));
+    const float saturation_gain = (float)fmax(gain->saturation, 0), value_gain = (float)fmax(gain->value, 0);
+    EACH_VECTOR(at, canvas) {
+        const Hsv hsv = to_hsv(unpack(load(at)));
+        const Floats saturation = smaller(hsv.chroma * saturation_gain / larger(hsv.value, floats(1)), floats(1));
+        const Floats value = smaller(hsv.value * value_gain, floats(255));
+        store(at, pack_in_range(from_hsv(turned_hue(hsv, turn), value * saturation, value + 0.5f)));
+    }
+}
+
 INLINE Floats luma_of(Colours c) { return 0.299f * c.red + 0.587f * c.green + 0.114f * c.blue; }
 
 /* A jitter makes one change to this many vectors before the next, so that the processor can overlap them. */
@@ -131,8 +169,7 @@ INLINE int jitter_block(const uint32_t *at, const uint32_t *end, const Jitter *j
         const Floats level = floats(kind == CONTRAST ? mean : 0);
         for (int i = 0; kind == HUE && i < size; i++) {
             Hsv hsv = to_hsv(block[i]);
-            Floats sixths = hsv.hue / larger(hsv.chroma, floats(1e-12f)) + turn;
-            block[i] = from_hsv(where(sixths >= 6, sixths - 6, sixths), hsv.chroma, hsv.value);
+            block[i] = from_hsv(turned_hue(hsv, turn), hsv.chroma, hsv.value);
         }
         for (int i = 0; kind != HUE && i < size; i++) {
             const Colours c = block[i];
@@ -249,4 +286,5 @@ TARGET static void warp_row(Canvas source, const WarpRow *row, int count, uint32
     CASE(4, 4);
 }
 
-#define PIXEL_FUNCTIONS {look_up, sum_grey, to_grey, saturate, shift_hue, jitter, sharpen_row, warp_row}
+#define PIXEL_FUNCTIONS \
+    {look_up, sum_grey, to_grey, saturate, shift_hue, jitter, apply_hsv_gain, permute_channels, sharpen_row, warp_row}

@@ -1,15 +1,11 @@
 #include "ops.h"
 
-#ifndef __x86_64__
-
-const PixelFunctions *fastest_pixels(void) { return &portable_pixels; }
-
-#else
+#ifdef __x86_64__
 
 #include <immintrin.h>
 
 #define LANES 8
-#define TARGET __attribute__((target("avx2")))
+#define TARGET AVX2
 
 typedef float Floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
@@ -26,10 +22,6 @@ TARGET static inline Ints gather(const uint32_t *values, Ints at)
 
 #include "pixel_functions.h"
 
-const PixelFunctions *fastest_pixels(void)
-{
-    static const PixelFunctions avx2_pixels = PIXEL_FUNCTIONS;
-    return __builtin_cpu_supports("avx2") ? &avx2_pixels : &portable_pixels;
-}
+const PixelFunctions avx2_pixels = PIXEL_FUNCTIONS;
 
 #endif

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "dispatch.h"
+
 static bool has_alpha(const Resampler *self)
 {
     return (self->layout == GREY_ALPHA || self->layout == RGBA) && !self->pass->drop_alpha;

@@ -60,6 +60,4 @@ static inline void finish_streaming(void)
 }
 
 extern const RowFunctions portable_rows, avx2_rows;
-
-/* The best version that this processor runs, within `instructions`. */
-const RowFunctions *rows_for(Instructions instructions);
+extern RowFunctions avx512_rows;

@@ -5,7 +5,6 @@
 #include <immintrin.h>
 #include <string.h>
 
-#define AVX2 __attribute__((target("avx2,f16c")))
 #define NONE (-128) /* in a byte shuffle, gives zero */
 
 AVX2 static inline __m256i in_both_lanes(const uint8_t *bytes)

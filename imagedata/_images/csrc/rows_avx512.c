@@ -2,17 +2,12 @@
  * of the row at once. That takes about half the time of the AVX2 version, which does all else. */
 #include "rows.h"
 
-#ifndef __x86_64__
-
-const RowFunctions *rows_for(Instructions instructions) { return (void)instructions, &portable_rows; }
-
-#else
+#ifdef __x86_64__
 
 #include <immintrin.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define AVX512 __attribute__((target("avx512f,avx512bw,avx512vbmi")))
 #define GROUP 16   /* output pixels */
 #define STRETCH 32 /* source pixels of four bytes, which two vectors hold */
 
@@ -100,20 +95,12 @@ AVX512 static void across(const uint8_t *pixels, int step, const Taps *taps, int
     }
 }
 
-static RowFunctions avx512_rows;
+RowFunctions avx512_rows;
 
 __attribute__((constructor)) static void init_avx512_rows(void)
 {
     avx512_rows = avx2_rows;
     avx512_rows.name = "avx512", avx512_rows.prepare_across = regroup, avx512_rows.across = across;
-}
-
-const RowFunctions *rows_for(Instructions instructions)
-{
-    /* Every processor with AVX2 has F16C, for which not every compiler has a test. */
-    if (instructions == PORTABLE || !__builtin_cpu_supports("avx2"))
-        return &portable_rows;
-    return instructions == FASTEST && __builtin_cpu_supports("avx512vbmi") ? &avx512_rows : &avx2_rows;
 }
 
 #endif

@@ -16,7 +16,7 @@
 
 static int shrink_for(const Pass *pass, int across, int down)
 {
-    if (pass->filter == NEAREST || pass->x.length < LEAST_SIDE || pass->y.length < LEAST_SIDE)
+    if (pass->filter == NEAREST || pass->filter == BOX || pass->x.length < LEAST_SIDE || pass->y.length < LEAST_SIDE)
         return 1;
     int reduction = min_int(pass->x.length / pass->x.size, pass->y.length / pass->y.size), shrink = 8;
     /* libjpeg shrinks the chroma of 4:2:0 less than its luma. Other subsampled chroma gets coarser still. */

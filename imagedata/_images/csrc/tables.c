@@ -84,12 +84,7 @@ bool tables_add(Tables *tables, const Op *op, Canvas canvas, const PixelFunction
 
 void tables_apply(Tables *tables, Canvas canvas, const PixelFunctions *functions)
 {
-    if (!tables->pending)
-        return;
-    uint32_t shifted[3][256];
-    for (int channel = 0; channel < 3; channel++)
-        for (int value = 0; value < 256; value++)
-            shifted[channel][value] = (uint32_t)tables->values[channel][value] << 8 * channel;
-    functions->look_up(canvas, shifted);
+    if (tables->pending)
+        functions->look_up(canvas, tables->values);
     tables->pending = false;
 }

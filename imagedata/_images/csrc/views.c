@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "dispatch.h"
 #include "resampler.h"
 
 /* Vector code counts pixels in 32-bit integers, and positions in floats. */
@@ -145,6 +146,12 @@ static Status run_op(Job *job, const Op *op, const PixelFunctions *functions)
     case JITTER:
         functions->jitter(job->canvas, &op->jitter);
         return DONE;
+    case HSV_GAIN:
+        functions->apply_hsv_gain(job->canvas, &op->gain);
+        return DONE;
+    case PERMUTE_CHANNELS:
+        functions->permute_channels(job->canvas, op->order);
+        return DONE;
     case GRAYSCALE:
         functions->to_grey(job->canvas);
         job->channels = op->channels;
@@ -162,7 +169,7 @@ static Status run_op(Job *job, const Op *op, const PixelFunctions *functions)
 /* Runs the ops between the first and NORMALIZE on the canvas, and writes the result to the output. */
 static Status run_byte_ops(Job *job)
 {
-    const PixelFunctions *functions = job->source->instructions == PORTABLE ? &portable_pixels : fastest_pixels();
+    const PixelFunctions *functions = pixels_for(job->source->instructions);
     const Op *last = job->view->ops + job->byte_ops - 1;
     Tables tables = {.pending = false};
     for (const Op *op = job->view->ops + 1; op <= last; op++) {
