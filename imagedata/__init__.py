@@ -1,7 +1,7 @@
 """Train from images where they lie: in HDFS, on disk or at any fsspec URL, packed or not."""
 
 from imagedata import transforms
-from imagedata._dataset import Dataset, concat
+from imagedata._dataset import Dataset, align, concat
 from imagedata._errors import Error, SampleError, SourceError, StorageError
 from imagedata._loader import Loader
 from imagedata._opening import open
@@ -16,6 +16,7 @@ __all__ = [
     "SampleError",
     "SourceError",
     "StorageError",
+    "align",
     "concat",
     "open",
     "pack",

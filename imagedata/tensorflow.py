@@ -41,13 +41,15 @@ class _Loader(Loader):
         channels_last = self._channels_last
         if not pipeline.count:
             raise ArgumentError("as_dataset needs a dataset with at least one sample")
-        image, label = pipeline.make_pair(
-            Skipper(pipeline).fetch([0], [0])[0][1], lambda: pipeline.samples.label(0)
-        )
+        image, label = pipeline.make_pair(Skipper(pipeline).fetch([0], [0])[0])
         if isinstance(label, dict) and "labels" in self._fields:
             raise ArgumentError(
                 "as_dataset cannot give boxes, whose number differs from image to image. Use imagedata.Loader, and pad "
                 "them as your model needs."
+            )
+        if isinstance(image, tuple):
+            raise ArgumentError(
+                "as_dataset needs steps that give one image for each sample. Use imagedata.Loader."
             )
         self._schedule.require_stated_sharding()  # now, since TensorFlow would wrap the error of a pass in its own
         rows = self.batch_size if self._schedule.options.drop_last else None
@@ -59,10 +61,11 @@ class _Loader(Loader):
             ),
             "indices": tf.TensorSpec((rows,), tf.int64),
             "keys": tf.TensorSpec((rows,), tf.string),
-            "sizes": tf.TensorSpec((rows, 2), tf.int64),
+            **dict.fromkeys(("sizes", "original_sizes", "crop_offsets"), tf.TensorSpec((rows, 2), tf.int64)),
+            "matrices": tf.TensorSpec((rows, 3, 3), tf.float32),
         }
         if "labels" in self._fields:
-            shape = (height, width) if pipeline.samples.schema.targets else np.shape(label)
+            shape = (height, width) if pipeline.samples.schema.annotations else np.shape(label)
             specs["labels"] = tf.TensorSpec(
                 (rows, *shape), tf.string if isinstance(label, str) else label.dtype
             )

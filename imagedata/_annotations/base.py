@@ -41,6 +41,8 @@ class TargetInfo(NamedTuple):
     fill: float = 255
     dtype: str = "int64"
     in_fractions: bool = False  # whether the boxes' corners are fractions of the image's size
+    object_fields: Sequence[str] = ()
+    keypoint_flip: Sequence[int] | None = None  # None if the pairs are not known
 
 
 class PairedTargets(NamedTuple):

@@ -78,12 +78,18 @@ def _match(mine: Sequence[str], theirs: Sequence[str]) -> tuple[np.ndarray, list
 
 
 def _list_cuts(paths: Sequence[str]) -> list[Cut]:
-    """The wrapping folders and name endings that all these paths share and could do without, the shortest first."""
+    """The wrapping folders and name endings that all these paths share and could do without, the shortest first.
+
+    An ending starts at a separator, or is a scale such as DIV2K's ``x4``.
+    """
     start = _shared_start(paths)
     names = [path.rpartition("/")[2][:0:-1] for path in paths]  # backwards, and without the first letter
     end = _shared_start(names)[::-1]
     folders = ["", *(start[: match.end()] for match in re.finditer("/", start))]
-    endings = ["", *(end[match.start() :] for match in reversed(list(re.finditer(r"[_.-]", end))))]
+    endings = [
+        "",
+        *(end[match.start() :] for match in reversed(list(re.finditer(r"[_.-]|[xX][0-9]+[a-z]?$", end)))),
+    ]
     return [(folder, ending) for ending in endings for folder in folders]
 
 

@@ -1,6 +1,7 @@
 """`Dataset`: a source's samples, a choice among them, a decoder and stats."""
 
 from imagedata._dataset.adapter import Adapter, unwrap_dataset
+from imagedata._dataset.aligning import align
 from imagedata._dataset.buffers import Buffers
 from imagedata._dataset.concat import concat
 from imagedata._dataset.customising import (
@@ -11,6 +12,7 @@ from imagedata._dataset.customising import (
 )
 from imagedata._dataset.dataset import Dataset, draw_seed, pipeline_of, skipper_of
 from imagedata._dataset.indexed_source import IndexedSource
+from imagedata._dataset.partners import Nearby
 from imagedata._dataset.pipeline import FetchedSamples, Pipeline, Sample
 from imagedata._dataset.samples import Part, Samples
 from imagedata._dataset.skipping import Skipper, Substitutes
@@ -22,6 +24,7 @@ __all__ = [
     "FetchedSamples",
     "FixedOptions",
     "IndexedSource",
+    "Nearby",
     "Part",
     "Pipeline",
     "Sample",
@@ -29,6 +32,7 @@ __all__ = [
     "Skipper",
     "Substitutes",
     "advise_on_dataset",
+    "align",
     "batch_getter",
     "concat",
     "draw_seed",

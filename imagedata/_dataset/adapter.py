@@ -65,7 +65,7 @@ class Adapter(GuardedAttributes):
         return advise_on_dataset(self, name, value, lambda: self.dataset.labels)
 
     def _require_labels(self) -> None:
-        if self.dataset.labels is None and not pipeline_of(self.dataset).samples.schema.targets:
+        if self.dataset.labels is None and not pipeline_of(self.dataset).samples.schema.annotations:
             raise ArgumentError("pairs holds paths without labels. Add them, or use ImageDataset.")
 
     def _is_customised(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from imagedata._dataset.adapter import Adapter, unwrap_dataset
 from imagedata._dataset.dataset import Dataset, pipeline_of
 from imagedata._dataset.pipeline import Pipeline
-from imagedata._dataset.samples import Part, Samples
+from imagedata._dataset.samples import Samples
 from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata._stats import Counters
 
@@ -49,5 +49,7 @@ def _pick_within_part(samples: Samples) -> Samples:
     """Move the selection of a plain dataset into its part, so that a whole set beside it needs no list of indices."""
     if samples.picked is None or len(samples.parts) > 1:
         return samples
-    ((source, picked),) = samples.parts
-    return Samples([Part(source, samples.picked if picked is None else picked[samples.picked])])
+    (part,) = samples.parts
+    return Samples(
+        [part._replace(picked=samples.picked if part.picked is None else part.picked[samples.picked])]
+    )

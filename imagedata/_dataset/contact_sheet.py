@@ -45,7 +45,7 @@ def _draw_sample(pipeline: Pipeline, i: int, seed: int) -> tuple[Image.Image, li
     decoder, (payload, targets) = pipeline.decoder_of(i), pipeline.extract(pipeline.read([i]).data[0])
     image, *values = decoder.decode(payload, seed, targets)[0]
     picture = _fit_to_tile(whole := to_picture(image, decoder.steps))
-    shown = []
+    shown: list[str] = []
     for field, value in zip(pipeline.samples.schema.targets, values, strict=True):
         picture = field.draw(value, picture, _SIDE / max(whole.size))
         shown += [name_class(field.classes, label) for label in field.count_classes(value)]

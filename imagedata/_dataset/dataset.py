@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from imagedata._dataset import contact_sheet, splitting
+from imagedata._dataset.annotations import find_objects
 from imagedata._dataset.buffers import Buffers
 from imagedata._dataset.customising import GuardedAttributes, advise_on_dataset, batch_getter
 from imagedata._dataset.pipeline import Pipeline
@@ -60,7 +61,7 @@ class Dataset(GuardedAttributes):
         asked = [self._check_index(i) for i in indices]
         seeds = [self._seed() for _ in asked] if pipeline.random else [0] * len(asked)
         decoded = self._skipper.fetch(asked, seeds, self._allocate_image if len(asked) > 1 else None)
-        return [pipeline.make_pair(views, functools.partial(self._samples.label, i)) for i, views in decoded]
+        return list(map(pipeline.make_pair, decoded))
 
     def _allocate_image(
         self, position: int, slot: Slot, shape: tuple[int, ...] | None, dtype: np.dtype
@@ -126,6 +127,10 @@ class Dataset(GuardedAttributes):
     def key(self, i: SupportsIndex) -> str:
         """The sample's path inside the source."""
         return self._samples.key(self._check_index(i))
+
+    def annotations(self, i: SupportsIndex) -> dict[str, Any]:
+        """The sample's objects before any step, as its label holds them. The image is not decoded."""
+        return find_objects(self._pipeline, self._check_index(i))
 
     def read_bytes(self, i: SupportsIndex) -> bytes:
         """The encoded image as stored. Raw pixels come as a PNG, or as .npy where a PNG cannot hold them."""

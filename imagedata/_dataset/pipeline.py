@@ -1,18 +1,22 @@
 """Reads and decodes a dataset's samples: from index to row, to bytes, to pixels."""
 
 import collections
+import functools
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
+from imagedata._dataset.caching import read_through_cache
+from imagedata._dataset.partners import Nearby, decode_mosaics
 from imagedata._dataset.samples import Samples
 from imagedata._errors import ArgumentError, SampleError
+from imagedata._fields import Schema, TargetField
 from imagedata._fields.schema import Stored
 from imagedata._formats import Payload
-from imagedata._images import Decoder, LoadTarget, OutputAllocator, View
+from imagedata._images import Decoder, LoadTarget, OutputAllocator, View, load_original
 from imagedata._source import Streams
 from imagedata._stats import Count, Counters, Stats
 
@@ -29,6 +33,7 @@ class FetchedSamples(NamedTuple):
     indices: Sequence[int]
     data: Sequence[Stored]
     seconds: float  # that reading took, per sample
+    nearby: Nearby | None = None  # where a mosaic's partners come from, if not from the whole dataset
 
 
 class Pipeline:
@@ -43,8 +48,12 @@ class Pipeline:
         decoders: Sequence[Decoder],
         skips: Sequence[bool],
         counters: Counters | None = None,
+        extras: tuple[TargetField, ...] = (),
     ) -> None:
-        """`counters` count the waits of Loaders. Samples are counted by their sources."""
+        """`counters` count the waits of Loaders. Samples are counted by their sources. `extras` are fields that
+        a Loader wants besides those of the samples.
+        """
+        self.extras = extras
         self.samples, self.decoders, self.skips = samples, decoders, skips
         self.count, self.part_count = samples.count, len(samples.parts)
         self.counters = counters or samples.sources[0].counters
@@ -59,7 +68,29 @@ class Pipeline:
                 "concat needs images that can share a batch. Open all sets with the same dtype=, and give them "
                 "equally many Views."
             )
+        for decoder, schema in zip(decoders, self.schemas, strict=True):
+            decoder.check_steps(schema.traits)
         self._logged: set[int] = set()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "schemas"}
+
+    @functools.cached_property
+    def schemas(self) -> list[Schema]:
+        """Those of the parts, with the extras, and reading through the decoded cache where that is on."""
+        pairs = zip(self.samples.schemas, self.decoders, strict=True)
+        return [
+            read_through_cache(schema._replace(targets=schema.targets + self.extras), decoder.cache)
+            for schema, decoder in pairs
+        ]
+
+    def with_extras(self, extras: tuple[TargetField, ...]) -> "Pipeline":
+        return Pipeline(self.samples, self.decoders, self.skips, self.counters, extras) if extras else self
+
+    def as_stored(self) -> "Pipeline":
+        """For those who want the stored bytes: the same samples without steps, and past the decoded cache."""
+        decoders = [decoder.with_steps(None, cache_store=None) for decoder in self.decoders]
+        return Pipeline(self.samples, decoders, self.skips, self.counters)
 
     def subset(self, indices: np.ndarray) -> "Pipeline":
         return Pipeline(self.samples.subset(indices), self.decoders, self.skips, self.counters)
@@ -82,7 +113,7 @@ class Pipeline:
 
     def read(self, indices: Sequence[int], streams: Streams | None = None) -> FetchedSamples:
         """The stored bytes, in one call to each part's storage. One who reads in stored order passes `streams`."""
-        started, schemas = perf_counter(), self.samples.schemas
+        started, schemas = perf_counter(), self.schemas
         data: list[Any] = [None] * len(indices)
         for part, positions, sample_ids in self.samples.group(indices):
             found = schemas[part].fetch(part, sample_ids, streams) if len(sample_ids) else []
@@ -106,7 +137,7 @@ class Pipeline:
 
     def extract(self, stored: Stored) -> tuple[Payload, Sequence[LoadTarget]]:
         """A fetched sample's image, and what loads its targets. A SampleError gives only the cause."""
-        return self.samples.schemas[stored[0]].extract(stored)
+        return self.schemas[stored[0]].extract(stored)
 
     def decode(
         self, read: FetchedSamples, seeds: Sequence[int], allocate_output: OutputAllocator | None = None
@@ -142,15 +173,26 @@ class Pipeline:
 
     def payload(self, i: int) -> Payload:
         try:
-            return self.extract(self.read([i]).data[0])[0]
+            return load_original(self.extract(self.read([i]).data[0])[0])
         except SampleError as error:
             raise self.add_sample_name(i, error) from None
 
-    def make_pair(self, views: Sequence[View], plain_label: Callable[[], Any]) -> tuple[Any, Any]:
-        """The (image, label) that users get, of one sample or of a batch."""
-        # Each field as users get it: under `Views`, a tuple with its value in each view.
-        image, *targets = zip(*views, strict=True) if self.decoder.view_count else views[0]
-        return image, targets[0] if targets else plain_label()
+    def name_values(self, views: Sequence[View]) -> dict[str, Any]:
+        """A sample or a batch by the names of a batch's fields. Under `Views`, each has a tuple with all views."""
+        named = list(map(self.schemas[0].name_values, views))
+        return (
+            {name: tuple(each[name] for each in named) for name in named[0]}
+            if self.decoder.view_count
+            else named[0]
+        )
+
+    def make_pair(self, sample: Sample) -> tuple[Any, Any]:
+        """The (image, label) that users get."""
+        i, views = sample
+        if len(views[0]) == 1 and not self.decoder.view_count:
+            return views[0][0], self.samples.label(i)
+        named = self.name_values(views)
+        return named["images"], named["labels"] if "labels" in named else self.samples.label(i)
 
     def _decode_part(
         self,
@@ -161,7 +203,7 @@ class Pipeline:
         allocate_output: OutputAllocator | None,
     ) -> dict[int, Any]:
         """The views or the error of the samples at these positions."""
-        decoder, extract, started = self.decoders[part], self.samples.schemas[part].extract, perf_counter()
+        decoder, extract, started = self.decoders[part], self.schemas[part].extract, perf_counter()
         requests, errors = [], {}
         for n in positions:
             try:
@@ -169,7 +211,10 @@ class Pipeline:
             except SampleError as error:
                 errors[n] = error
         reading = read.seconds + (perf_counter() - started) / len(positions)
-        results, seconds, detours = decoder.decode_all(requests, allocate_output)
+        if decoder.mosaic:
+            results, seconds, detours = decode_mosaics(self, decoder, requests, read.nearby, allocate_output)
+        else:
+            results, seconds, detours = decoder.decode_all(requests, allocate_output)
         counters = self.samples.sources[part].counters
         counters.add_samples(reading, seconds, decoder.signature, decoder.kernel_route, detours)
         return results | errors

@@ -12,7 +12,7 @@ import pyarrow as pa
 from imagedata._dataset import columns
 from imagedata._dataset.indexed_source import IndexedSource, SourceSummary
 from imagedata._errors import ArgumentError
-from imagedata._fields import Schema, join_schemas
+from imagedata._fields import Schema, TargetField, join_schemas
 from imagedata._fields.labels import name_label, to_stored_labels
 from imagedata._index import digest, take
 from imagedata._source import Locations
@@ -26,6 +26,14 @@ class Part(NamedTuple):
 
     source: IndexedSource
     picked: np.ndarray | None = None
+    aligned: tuple[
+        Callable[[], TargetField], ...
+    ] = ()  # each makes the field of an image that ``align`` has added
+
+    @property
+    def schema(self) -> Schema:
+        schema = self.source.schema
+        return schema._replace(targets=(*schema.targets, *(make() for make in self.aligned)))
 
     @property
     def size(self) -> int:
@@ -60,9 +68,7 @@ class Samples:
     @functools.cached_property
     def schemas(self) -> list[Schema]:
         """One for each part. They have the same kinds of fields, and the same classes."""
-        return join_schemas(
-            [source.schema for source in self.sources], [source.name for source in self.sources]
-        )
+        return join_schemas([part.schema for part in self.parts], [source.name for source in self.sources])
 
     @property
     def schema(self) -> Schema:
@@ -196,7 +202,7 @@ class Samples:
         """A column for all samples of the parts, in one type. It is read on first use."""
         known = vars(self).setdefault("_columns", {})
         if name not in known:
-            values = [(source.column(name, option), picked) for source, picked in self.parts]
+            values = [(source.column(name, option), picked) for source, picked, _ in self.parts]
             pieces = [each if picked is None else take(each, picked) for each, picked in values]
             known[name] = pieces[0] if len(pieces) == 1 else _join_columns(pieces, name, self.name)
         return known[name]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from imagedata._dataset.partners import Nearby
 from imagedata._dataset.pipeline import FetchedSamples, Pipeline, Sample
 from imagedata._errors import SampleError
 from imagedata._images import OutputAllocator
@@ -95,9 +96,12 @@ class Skipper:
         count = self.pipeline.count if count is None else count
         indices = list(map(index_of, asked)) if index_of else asked
         known = len(self._bad)
-        results: list[Any] = (
-            self.decode(indices, self.pipeline.read(indices), seeds, allocate_output) if asked else []
-        )
+        read = self.pipeline.read(indices)
+        if (
+            len(indices) > 1 and self.pipeline.decoder.mosaic
+        ):  # so that partners stay within the caller's subset
+            read = read._replace(nearby=Nearby(indices, functools.partial(_pick, read)))
+        results: list[Any] = self.decode(indices, read, seeds, allocate_output)
         if index_of:
             results = [sample and (i, sample[1]) for i, sample in zip(asked, results, strict=True)]
         if self._bad:
@@ -197,6 +201,10 @@ class Skipper:
 def remap_outputs(allocate_output: OutputAllocator | None, rows: Sequence[int]) -> OutputAllocator | None:
     """An allocator for decoding only some samples of a call: the n-th of them goes where that of ``rows[n]`` would."""
     return None if allocate_output is None else lambda n, *rest: allocate_output(rows[n], *rest)
+
+
+def _pick(read: FetchedSamples, indices: Sequence[int]) -> FetchedSamples:
+    return FetchedSamples(indices, [read.data[read.indices.index(i)] for i in indices], 0)
 
 
 def _draw_indices(count: int, seed: int) -> list[int]:

@@ -2,6 +2,7 @@
 
 from imagedata._fields.base import Field, TargetField, name_class
 from imagedata._fields.collating import Allocate, Collator, Pad
+from imagedata._fields.geometry import GEOMETRY_FIELDS
 from imagedata._fields.images import Images
 from imagedata._fields.labels import Labels
 from imagedata._fields.masks import Masks
@@ -12,6 +13,7 @@ from imagedata._fields.schema import Schema, join_schemas
 KINDS = {"masks": Masks, "boxes": Objects}
 
 __all__ = [
+    "GEOMETRY_FIELDS",
     "KINDS",
     "Allocate",
     "Collator",

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from imagedata._fields.collating import Collator
-from imagedata._images import Source, Target
+from imagedata._images import DecodedCache, Source, Target
 from imagedata._source import CatalogReader, Fetched
 
 Counts = collections.Counter[float]  # by class
@@ -20,6 +20,7 @@ class Field(abc.ABC):
     """One field of all samples of a source. It is immutable, and holds no Python object for a sample."""
 
     name: str  # for people, such as "masks"
+    key = ""  # in a label that is a dict, unless its value is that dict
     classes: list[str] | None = None
     _new_numbers: np.ndarray | None = None  # for each stored class, its number among `classes`
 
@@ -50,6 +51,19 @@ class TargetField(Field):
     """A field that shares the image's geometry, and so follows it through the steps."""
 
     reader: CatalogReader | None = None  # of its stored bytes, unless all of it is in the index
+    # The batch field that it goes into. Several in "images" make a tuple, and several in "labels" one dict.
+    delivered_as = "labels"
+    follows_steps = True  # so a step that might move pixels without it is refused
+    has_boxes = False
+    can_mirror = True
+
+    def find_sizes(self, sample_ids: np.ndarray) -> np.ndarray | None:
+        """The images' heights and widths as the field states them, or zeros."""
+        return None
+
+    def choose_cache(self, cache: DecodedCache | None) -> DecodedCache | None:
+        """What keeps its decoded pixels, given what keeps the image's."""
+        return cache and DecodedCache(cache.store, (), self.name)
 
     def find_rows(self, sample_ids: np.ndarray) -> np.ndarray:
         """The rows that `reader` fetches for these samples."""
@@ -63,21 +77,21 @@ class TargetField(Field):
     def collate(self, values: list[Any], collator: Collator) -> Any:
         """A batch of finished values."""
 
-    @abc.abstractmethod
     def inspect(self, target: Any) -> tuple[bytes, str | None]:
         """For ``verify``: bytes that are equal for equal targets, and any flaw that does not stop it from loading."""
+        return b"", None
 
-    @abc.abstractmethod
     def count_classes(self, value: Any) -> Counts:
         """How much of each class a finished value holds."""
+        return Counts()
 
     def count_all_classes(self, sample_ids: np.ndarray) -> Counts | None:
         """As `count_classes` over these samples, or None if that would take reading them."""
         return None
 
-    @abc.abstractmethod
     def draw(self, value: Any, picture: Image.Image, scale: float) -> Image.Image:
         """A finished value over a picture that is `scale` times as large as its image."""
+        return picture
 
 
 def count_values(values: np.ndarray) -> Counts:

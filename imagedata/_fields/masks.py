@@ -1,5 +1,6 @@
 """Dense maps, such as segmentation masks and depth. They repeat the image's moves, and never blend."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -24,6 +25,13 @@ class Mask(NamedTuple):
     def follow(self, plan: Plan) -> "Mask":
         return self._replace(values=move_nearest(self.values, plan, self.fill))
 
+    def join(self, others: Sequence["Mask"]) -> "Mask":
+        values = self.values
+        for other in others:
+            is_filled = values == self.fill if self.fill == self.fill else np.isnan(values)
+            values = np.where(is_filled, other.values, values)
+        return self._replace(values=values)
+
     def to_albumentations(self) -> dict[str, Any]:
         wide_enough = np.result_type(self.values.dtype, np.min_scalar_type(self.fill))
         return {"mask": self.values.astype(wide_enough), "mask_fill": self.fill}
@@ -41,7 +49,7 @@ class Mask(NamedTuple):
 class Masks(TargetField):
     """Each sample's mask is a row of a catalog: a file, or a field of the image's own record."""
 
-    name = "masks"
+    name, key = "masks", "mask"
     reader: CatalogReader
 
     def __init__(

@@ -1,7 +1,6 @@
-"""The objects of an image: boxes with their classes and other attributes."""
+"""The objects of an image: boxes with their classes, outlines, key points and other attributes."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,102 +8,122 @@ from PIL import Image, ImageDraw
 
 from imagedata._annotations import PER_BOX, PER_IMAGE, TargetInfo
 from imagedata._errors import SampleError
+from imagedata._fields import rle
 from imagedata._fields.base import Counts, TargetField, colour_class, count_values
 from imagedata._fields.collating import Collator
-from imagedata._images import AllocateResult, Plan, Source, check_stated_size
-from imagedata._images.moves import Move, merge_moves
+from imagedata._fields.instances import Instances, Polygons
+from imagedata._fields.outlines import Outlines
+from imagedata._images import Source, check_stated_size
 from imagedata._index import Texts, as_array, as_numpy
 from imagedata._source import Catalog
 
 _SLACK = 1.001  # pixels, by which tools that count from 0 and from 1 differ
 
 
-class Instances(NamedTuple):
-    """One image's objects. Each move clips their boxes to what it keeps."""
-
-    corners: np.ndarray  # (n, 4): x0, y0, x1, y1, with the image's top left corner at zero
-    kept: np.ndarray  # the place of each among the stored ones
-    size: tuple[int, int]  # the image's height and width
-    per_object: Mapping[str, np.ndarray]  # "labels", and whatever else is dropped with a box
-    per_image: Mapping[str, Any]
-
-    def follow(self, plan: Plan) -> "Instances":
-        moved = self
-        for move in merge_moves(plan.drawn, self.size):
-            moved = moved._move(move)
-        return moved
-
-    def to_albumentations(self) -> dict[str, Any]:
-        return {"bboxes": np.column_stack([self.corners, self.kept]).astype(np.float32)}
-
-    def from_albumentations(self, results: dict[str, Any]) -> "Instances":
-        boxes = np.asarray(results["bboxes"], np.float64).reshape(-1, 5)
-        return self._replace(corners=boxes[:, :4], kept=boxes[:, 4].astype(np.intp), size=results["size"])
-
-    def finish(self, allocate: AllocateResult) -> dict[str, Any]:
-        per_object = {name: values[self.kept] for name, values in self.per_object.items()}
-        return {"boxes": self.corners.astype(np.float32), **per_object, **self.per_image}
-
-    def _move(self, move: Move) -> "Instances":
-        """Drops what has no area left in float32, since detection models refuse such a box."""
-        (a, b, c, d, e, f), (left, top, right, bottom), size = move
-        if b or d:
-            x, y = self.corners[:, [0, 0, 2, 2]], self.corners[:, [1, 3, 1, 3]]
-            x, y = a * x + b * y + c, d * x + e * y + f
-            corners = np.stack([x.min(1), y.min(1), x.max(1), y.max(1)], 1)
-        else:
-            order = [2 * (a < 0), 1 + 2 * (e < 0), 2 * (a > 0), 1 + 2 * (e > 0)]
-            corners = (self.corners * (a, e, a, e) + (c, f, c, f))[:, order]
-        corners = np.minimum(np.maximum(corners, (left, top, left, top)), (right, bottom, right, bottom))
-        rounded = corners.astype(np.float32)
-        has_area = (rounded[:, 2] > rounded[:, 0]) & (rounded[:, 3] > rounded[:, 1])
-        return self._replace(corners=corners[has_area], kept=self.kept[has_area], size=size)
-
-
 class Objects(TargetField):
-    """Gives each sample's objects as slices of the mapped index, so that a worker holds nothing for them."""
+    """Gives each sample's objects as slices of the mapped index, so that a worker holds nothing for them.
+
+    The index has these columns. Those from "corners" on hold a list with an item for each object.
+
+    - "annotated": 0 or 1. "size": the stated width and height, or zeros. "image:NAME": other attributes.
+    - "flaw", if any sample has one: the cause and remedy that make it a bad sample, or empty text.
+    - "corners": x0, y0, x1, y1. "box:NAME": "labels" and other attributes, as numbers or text.
+    - "keypoints", if they are wanted: x, y and the visibility of each, in one list of fixed size.
+    - "polygons", if they or masks are wanted: a list of polygons, each a list of x and y in turn.
+    - "rles", if masks are wanted and any is one: the bytes that `rle` describes, or none.
+
+    Coordinates are float32. With `TargetInfo.in_fractions` all of them are fractions of the image's size.
+    """
 
     name = "boxes"
+    has_boxes = True
 
     def __init__(
         self, table: pa.Table, info: TargetInfo, catalog: Catalog, classes: list[str] | None
     ) -> None:
-        lists = as_array(table["corners"])
+        columns = dict(zip(table.column_names, map(as_array, table.columns), strict=True))
         self.classes = classes
         self._info = info
-        self._offsets = as_numpy(lists.offsets)
-        self._corners = as_numpy(lists.values.values).reshape(-1, 4)
-        self._annotated = as_numpy(table["annotated"])
-        self._sizes = as_numpy(as_array(table["size"]).values).reshape(-1, 2)
-        self._per_object: dict[str, np.ndarray] = {}
-        self._per_image: dict[str, np.ndarray | Texts] = {}
-        for name, column in zip(table.column_names, map(as_array, table.columns), strict=True):
-            if name.startswith(PER_BOX):
-                self._per_object[name.removeprefix(PER_BOX)] = as_numpy(column.values)
-            elif name.startswith(PER_IMAGE):
-                is_text = column.type == pa.large_string()
-                self._per_image[name.removeprefix(PER_IMAGE)] = Texts(column) if is_text else as_numpy(column)
+        self._offsets = as_numpy(columns["corners"].offsets)
+        self._corners = as_numpy(columns["corners"].values.values).reshape(-1, 4)
+        self._annotated = as_numpy(columns["annotated"])
+        self._sizes = as_numpy(columns["size"].values).reshape(-1, 2)
+        self._flaws = Texts(columns["flaw"]) if "flaw" in columns else None
+        self._rles = columns["rles"].values if "rles" in columns else None
+        self._keypoints = self._polygons = None
+        if "keypoints" in columns:
+            flat = columns["keypoints"].values
+            self._keypoints = as_numpy(flat.values).reshape(len(flat), flat.type.list_size // 3, 3)
+            self.can_mirror = info.keypoint_flip is not None
+        if "polygons" in columns:
+            lists = columns["polygons"].values
+            self._polygons = (
+                as_numpy(lists.offsets),
+                as_numpy(lists.values.offsets),
+                as_numpy(lists.values.values),
+            )
+        self._per_object = {
+            name.removeprefix(PER_BOX): _map_values(column.values)
+            for name, column in columns.items()
+            if name.startswith(PER_BOX)
+        }
+        self._per_image = {
+            name.removeprefix(PER_IMAGE): _map_values(column)
+            for name, column in columns.items()
+            if name.startswith(PER_IMAGE)
+        }
 
     @property
     def form(self) -> str:
-        return f"boxes with {'named' if self.classes else 'numbered'} classes"
+        wanted = "".join(f", {name}" for name in sorted(self._info.object_fields))
+        count = "" if self._keypoints is None else f" ({self._keypoints.shape[1]} each)"
+        return f"boxes{wanted}{count} with {'named' if self.classes else 'numbered'} classes"
 
-    def load(self, sample_id: int, stored: None, image: Source) -> Instances:  # type: ignore[override]
+    def find_sizes(self, sample_ids: np.ndarray) -> np.ndarray:
+        return self._sizes[sample_ids, ::-1]
+
+    def load(self, sample_id: int, stored: Any, image: Source) -> Instances:
         if not self._annotated[sample_id]:
             raise SampleError(
                 f'it has no annotation in {self._info.origin}. Add it, or pass missing_label="drop".'
             )
+        if self._flaws and (flaw := self._flaws[sample_id]):
+            raise SampleError(flaw)
         if all(stated := self._sizes[sample_id].tolist()):
             check_stated_size(image, stated[0], stated[1], "its annotation states", "Correct the annotation")
         _, height, width = image.shape
-        own = slice(*self._offsets[sample_id : sample_id + 2].tolist())
-        corners = self._corners[own].astype(np.float64)
-        if self._info.in_fractions:
-            corners *= (width, height, width, height)
-        per_object = {name: values[own] for name, values in self._per_object.items()}
+        start, stop = self._offsets[sample_id : sample_id + 2].tolist()
+        scale = (width, height) if self._info.in_fractions else (1, 1)
+        per_object = {name: _slice_values(values, start, stop) for name, values in self._per_object.items()}
         per_object["labels"] = self._renumber(per_object["labels"])
-        per_image = {name: values[sample_id] for name, values in self._per_image.items()}
-        return Instances(corners, np.arange(len(corners)), (height, width), per_object, per_image)
+        found = Instances(
+            self._corners[start:stop] * np.array(scale * 2, np.float64),
+            np.ones(stop - start, bool),
+            np.ones(stop - start),
+            (height, width),
+            per_object,
+            {name: values[sample_id] for name, values in self._per_image.items()},
+            self._info.object_fields,
+        )
+        if self._keypoints is not None:
+            keypoints = self._keypoints[start:stop] * np.array((*scale, 1), np.float64)
+            found = found._replace(keypoints=keypoints, mirrored=self._info.keypoint_flip)
+        return found if self._polygons is None else self._add_outlines(found, start, stop, scale)
+
+    def _add_outlines(self, found: Instances, start: int, stop: int, scale: tuple[int, int]) -> Instances:
+        assert self._polygons
+        by_object, by_polygon, numbers = self._polygons
+        firsts = by_object[start : stop + 1]
+        bounds = by_polygon[firsts[0] : firsts[-1] + 1]
+        points = numbers[bounds[0] : bounds[-1]].reshape(-1, 2) * np.array(scale, np.float64)
+        polygons = Polygons(
+            points, (bounds - bounds[0]) // 2, np.arange(stop - start).repeat(np.diff(firsts))
+        )
+        outlines = Outlines.of_polygons(*polygons)
+        if self._rles is not None and any(encoded := self._rles[start:stop].to_pylist()):
+            masks = ((rle.decode(each, *found.size), owner) for owner, each in enumerate(encoded) if each)
+            outlines = Outlines.join([outlines, *(Outlines.of_mask(*each) for each in masks)])
+        return found._replace(outlines=outlines, polygons=polygons if "polygons" in found.wanted else None)
 
     def collate(self, values: list[Any], collator: Collator) -> list[dict[str, Any]]:
         return values
@@ -124,11 +143,32 @@ class Objects(TargetField):
 
     def count_all_classes(self, sample_ids: np.ndarray) -> Counts:
         times = np.bincount(sample_ids, minlength=len(self._offsets) - 1).repeat(np.diff(self._offsets))
-        labels = self._per_object["labels"][self._offsets[0] : self._offsets[-1]]
+        labels = _slice_values(self._per_object["labels"], self._offsets[0], self._offsets[-1])
         return count_values(self._renumber(labels.repeat(times)))
 
     def draw(self, value: dict[str, Any], picture: Image.Image, scale: float) -> Image.Image:
-        pen = ImageDraw.Draw(picture := picture.copy())
-        for (x0, y0, x1, y1), label in zip((value["boxes"] * scale).tolist(), value["labels"], strict=True):
-            pen.rectangle((x0, y0, max(x1 - 1, x0), max(y1 - 1, y0)), outline=colour_class(label), width=2)
+        picture, colours = picture.copy(), list(map(colour_class, value["labels"]))
+        for mask, colour in zip(value.get("masks", ()), colours, strict=False):
+            picture.paste(
+                colour, mask=Image.fromarray(mask * np.uint8(110)).resize(picture.size, Image.Resampling.BOX)
+            )
+        pen = ImageDraw.Draw(picture)
+        for (x0, y0, x1, y1), colour in zip((value["boxes"] * scale).tolist(), colours, strict=True):
+            pen.rectangle((x0, y0, max(x1 - 1, x0), max(y1 - 1, y0)), outline=colour, width=2)
+        for polygons, colour in zip(value.get("polygons", ()), colours, strict=False):
+            for points in polygons:
+                pen.line((np.concatenate([points, points[:1]]) * scale).ravel().tolist(), colour)
+        for x, y, visibility in np.reshape(value.get("keypoints", []), (-1, 3)).tolist():
+            if visibility:
+                pen.circle((x * scale, y * scale), 2, "white", "black")
         return picture
+
+
+def _map_values(column: pa.Array) -> np.ndarray | Texts:
+    return Texts(column) if column.type == pa.large_string() else as_numpy(column)
+
+
+def _slice_values(values: np.ndarray | Texts, start: int, stop: int) -> np.ndarray:
+    if isinstance(values, Texts):
+        return np.array([values[at] for at in range(start, stop)], object)
+    return values[start:stop]

@@ -11,8 +11,9 @@ from imagedata._errors import ArgumentError
 from imagedata._fields.base import Field, TargetField
 from imagedata._fields.images import Images
 from imagedata._fields.labels import Labels
-from imagedata._images import LoadTarget, Payload
+from imagedata._images import LoadTarget, Payload, View
 from imagedata._source import CatalogReader, Streams, fetch_together
+from imagedata.transforms._step import TargetTraits
 
 # One sample as it was fetched: its part of a dataset, its id, its image's row and bytes, and each target's bytes.
 Stored = tuple[Any, ...]
@@ -21,11 +22,24 @@ Stored = tuple[Any, ...]
 class Schema(NamedTuple):
     images: Images
     labels: Labels
-    targets: tuple[TargetField, ...]  # if there are any, they are delivered in place of `labels`
+    targets: tuple[TargetField, ...]
+
+    @property
+    def annotations(self) -> tuple[TargetField, ...]:
+        """The targets that are delivered in place of `labels`."""
+        return tuple(field for field in self.targets if field.delivered_as == "labels")
+
+    @property
+    def traits(self) -> TargetTraits:
+        return TargetTraits(
+            " and ".join(dict.fromkeys(field.name for field in self.targets if field.follows_steps)),
+            any(field.has_boxes for field in self.targets),
+            all(field.can_mirror for field in self.targets),
+        )
 
     @property
     def label_fields(self) -> tuple[Field, ...]:
-        return self.targets or (self.labels,)
+        return self.annotations or (self.labels,)
 
     @property
     def classes(self) -> list[str] | None:
@@ -56,6 +70,18 @@ class Schema(NamedTuple):
         fields = zip(self.targets, stored[4:], strict=True)
         return payload, [functools.partial(field.load, stored[1], own) for field, own in fields]
 
+    def name_values(self, view: View) -> dict[str, Any]:
+        """One view of a sample or of a batch, by the names of a batch's fields."""
+        found: dict[str, list[tuple[str, Any]]] = {"images": [("", view[0])]}
+        for field, value in zip(self.targets, view[1:], strict=True):
+            found.setdefault(field.delivered_as, []).append((field.key, value))
+        named = {name: values[0][1] for name, values in found.items()}
+        if len(found["images"]) > 1:
+            named["images"] = tuple(value for _, value in found["images"])
+        if len(found.get("labels", ())) > 1:
+            named["labels"] = _merge_labels(dict(found["labels"]))
+        return named
+
     def require_readable_in_runs(self) -> None:
         """Refuse a second source that must be streamed, unless reading the images in runs reads it about once."""
         images = self.images.reader
@@ -70,9 +96,19 @@ class Schema(NamedTuple):
                     field.reader.require_random_access()
 
 
+def _merge_labels(values: dict[str, Any]) -> Any:
+    """Put the values that have a key into the dict that has none. In a batch, that is a list of dicts."""
+    if isinstance(label := values.pop(""), dict):
+        return label | values
+    return [each | {key: batch[n] for key, batch in values.items()} for n, each in enumerate(label)]
+
+
 def join_schemas(schemas: Sequence[Schema], names: Sequence[str]) -> list[Schema]:
     """The same schemas with one list of classes, in the order in which they appear. `names` are of their sources."""
-    forms = [" and ".join(field.form for field in schema.label_fields) for schema in schemas]
+    forms = [
+        " and ".join(field.form for field in dict.fromkeys((*schema.label_fields, *schema.targets)))
+        for schema in schemas
+    ]
     for name, form in zip(names, forms, strict=True):
         if form != forms[0]:
             raise ArgumentError(

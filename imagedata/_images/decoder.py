@@ -1,6 +1,7 @@
 """The decoder: a list of steps, checked once, which then plans and runs each sample."""
 
 import contextlib
+import itertools
 from collections.abc import Iterable, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple, TypeAlias
@@ -9,22 +10,26 @@ import numpy as np
 
 from imagedata._errors import ArgumentError, SampleError
 from imagedata._images import kernel
+from imagedata._images.decoded_cache import DecodedCache, is_kept_by, load_original
 from imagedata._images.header import Header, Payload
 from imagedata._images.job import Job, OutputAllocator, View
+from imagedata._images.mosaic import compose
 from imagedata._images.planning import Pending, Plan, Planner
 from imagedata._images.reading import read_header
 from imagedata._images.rendering import Renderer
 from imagedata._images.routes import DECODING, describe_route
 from imagedata._images.seek_index import SeekIndex
 from imagedata._images.source import Source, array_source, stored_source
-from imagedata._images.targets import LoadTarget, Target
+from imagedata._images.targets import AllocateResult, LoadTarget, Target
 from imagedata._limits import Limits
-from imagedata.transforms import Views
+from imagedata._store import Store
+from imagedata.transforms import Mosaic, Photometric, Views
 from imagedata.transforms._containers import as_step, as_tuple, check_all
 from imagedata.transforms._hooks import Hook, Wrap
 from imagedata.transforms._ops import Shape
 from imagedata.transforms._random import Rng
-from imagedata.transforms._step import Form, Step
+from imagedata.transforms._sharing import Replay, add_own_steps
+from imagedata.transforms._step import Form, Step, TargetTraits
 
 # The sample's number for the allocator, its seed, its image, and what loads its targets.
 Request: TypeAlias = tuple[int, int, Payload, Sequence[LoadTarget]]
@@ -51,6 +56,8 @@ class Decoder:
     `exif` says whether the EXIF turn is applied; by default it is, unless `mode` is None. `drop_alpha` converts
     as Pillow's ``convert("RGB")`` does, which drops alpha and clips 16 bits. A bad image raises SampleError with
     cause and remedy, but no name.
+
+    `cache_store` keeps decoded pixels. With `own_steps`, other images share the `steps`, and those follow for this one.
     """
 
     def __init__(
@@ -63,22 +70,30 @@ class Decoder:
         exif: bool | None = None,
         drop_alpha: bool = False,
         seek_index: SeekIndex | None = None,
+        cache_store: Store | None = None,
+        caches_after_steps: bool = True,
+        own_steps: tuple[Any, ...] | None = None,
     ) -> None:
-        self._options = {
+        self._options: dict[str, Any] = {
             "mode": mode,
             "dtype": dtype,
             "limits": limits,
             "exif": exif,
             "drop_alpha": drop_alpha,
+            "seek_index": seek_index,
+            "cache_store": cache_store,
+            "caches_after_steps": caches_after_steps,
+            "own_steps": own_steps,
         }
         given = self.steps = as_tuple(steps)
         if mode not in ("RGB", "L", None):
             raise ArgumentError(f"mode must be 'RGB', 'L' or None (as stored), not {mode!r}")
+        given = given if own_steps is None else add_own_steps(given, own_steps)
         self._wrap = None
         if given and isinstance(given[-1], Wrap):
             given, self._wrap, dtype = given[:-1], given[-1].fn, given[-1].dtype or dtype
         self.mode = mode
-        self.dtype = _read_dtype(dtype, any_number=mode is None and not self.steps)
+        self.dtype = _read_dtype(dtype, any_number=mode is None and not given)
         self.exif = mode is not None if exif is None else exif
         self._limits = limits
         self._drop_alpha = drop_alpha
@@ -87,17 +102,21 @@ class Decoder:
 
         shared = list(map(as_step, given))
         views = shared[-1]._chains if shared and isinstance(shared[-1], Views) else []
-        form = Form(len(mode) if mode else None, self.dtype == np.uint8, holds_bytes=bool(mode))
-        form = check_all(shared[:-1] if views else shared, form)
+        self.mosaic = shared[0] if shared and isinstance(shared[0], Mosaic) else None
+        if self.mosaic and not mode:
+            raise ArgumentError("Mosaic needs images of one kind. Pass mode='RGB' or 'L'")
+        self._chains = shared[bool(self.mosaic) : -1 if views else None], views
+        self.check_steps(None)
         self._names: list[str] = []
         self._planner = Planner(
             self._number(shared, ""),
             [self._number(chain, f" in view {number}") for number, chain in enumerate(views)],
             limits,
         )
-        for chain in views:
-            check_all(chain, form)
         self.view_count = len(views)
+        settings = mode, self.exif, drop_alpha
+        leading = shared if caches_after_steps else []
+        self.cache = DecodedCache(cache_store, leading, settings) if cache_store else None
         self.random = self._planner.random
         self.signature = ", ".join(self._names)  # tells this decoder's routes from others' in shared stats
         self.kernel_route = describe_route(self._names, len(shared), {}, None)
@@ -107,8 +126,17 @@ class Decoder:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_sources": {}, "_routes": {}}
 
+    def check_steps(self, targets: TargetTraits | None) -> None:
+        """Refuse steps that could never work, or would give wrong results in silence."""
+        (shared, views), mode = self._chains, self.mode
+        form = check_all(
+            shared, Form(len(mode) if mode else None, self.dtype == np.uint8, None, bool(mode), targets)
+        )
+        for chain in views:
+            check_all(chain, form)
+
     def with_steps(self, steps: Any, **changes: Any) -> "Decoder":
-        return Decoder(steps, seek_index=self._seek_index, **self._options | changes)
+        return Decoder(steps, **self._options | changes)
 
     def describe_source(self, payload: Payload) -> Source:
         """The image as the first step sees it. Only its header is read."""
@@ -118,6 +146,44 @@ class Decoder:
                 self._sources.clear()
             source = self._sources[header] = stored_source(header, self.mode, self.exif, self._drop_alpha)
         return source
+
+    def compose(
+        self, seed: int, tiles: Sequence[tuple[Payload, Sequence[LoadTarget]]]
+    ) -> tuple[Any, list[LoadTarget]]:
+        """A mosaic of these samples, as one image with its targets. Raises TileError."""
+        assert self.mosaic
+        # Another part of a dataset may keep its images after other steps.
+        own = [
+            (each if is_kept_by(each, self.cache) else load_original(each), loaders)
+            for each, loaders in tiles
+        ]
+        return compose(self.mosaic, seed, own, self.describe_source, self._planner)
+
+    def decode_after(
+        self, drawn: list[Any], payload: Payload, source: Source, seed: int, allocate: AllocateResult
+    ) -> Any:
+        """An image after these ops, and then its own steps."""
+        planner = self._planner
+        plan = planner.plan_steps(source, [*planner.shared, (0, Replay(drawn))], Rng(seed))
+        job = Job(
+            planner,
+            Renderer(planner, self._run_tasks),
+            self.dtype,
+            lambda _, __, *wanted: allocate(*wanted),
+            0,
+        )
+        ((image,),) = job.run(payload, source, [plan], ())
+        return self._wrap(image) if self._wrap else image
+
+    def draw_examples(self) -> list[list[Any]]:
+        """The ops that the steps draw for a large image, from some seeds. A step of the user's own ends a list."""
+        planner, source = self._planner, stored_source(_TYPICAL_JPEG, self.mode or "RGB", False, False)
+        examples = []
+        for steps, seed in itertools.product((planner.shared, *planner.views), range(16)):
+            with contextlib.suppress(SampleError):
+                plan = planner.plan_steps(source, steps, Rng(seed))
+                examples.append([*plan.drawn, plan.stop.op] if plan.stop else plan.drawn)
+        return examples
 
     def decode(self, payload: Payload, seed: int = 0, targets: Sequence[LoadTarget] = ()) -> list[View]:
         """Every random choice follows from the 64-bit `seed` alone."""
@@ -138,7 +204,7 @@ class Decoder:
             try:
                 source = describe(payload)
                 targets = [load(source) for load in loaders] if loaders else ()
-                plans = plan(source, seed)
+                plans = plan(source, seed, targets)
             except SampleError as error:
                 decoded.results[number] = error
                 continue
@@ -182,7 +248,7 @@ class Decoder:
         planner, source = self._planner, stored_source(_TYPICAL_JPEG, self.mode, self.exif, self._drop_alpha)
         places = {} if kernel.HAS_KERNEL else dict.fromkeys(range(DECODING, len(planner.shared)), "Pillow")
         for steps in (planner.shared, *planner.views):
-            places |= {number: "Python" for number, step in steps if isinstance(step, Hook)}
+            places |= {number: "Python" for number, step in steps if isinstance(step, Hook | Photometric)}
         with contextlib.suppress(SampleError):
             plan = planner.plan_steps(source, planner.shared, Rng(0))
             if (first := plan.fused.first_outside) is not None:
@@ -205,7 +271,7 @@ class Decoder:
         seconds: float = 0,
     ) -> float:
         """Add a sample's result to `decoded`, and return how long that took. Any `images` were made in `seconds`."""
-        started, renderer = perf_counter(), Renderer(self._run_tasks)
+        started, renderer = perf_counter(), Renderer(self._planner, self._run_tasks)
         job = Job(self._planner, renderer, self.dtype, allocate, number)
         try:
             views = (

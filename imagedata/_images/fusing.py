@@ -28,7 +28,11 @@ def fuse(drawn: list[Any], shape: Shape, limits: Limits, turned: bool = False) -
     latest: int | None = 0  # where the Resample stands that only pointwise ops follow
     in_kernel, kernel_shape, first_outside, scaled = 0, shape, None, False
     for place, op in enumerate(drawn):
+        if op.effect is Effect.NONE:
+            continue
         kind, before, shape = type(op), shape, ops.shape_after(op, shape)
+        if kind is ops.Crop and type(fused[-1]) is ops.Pad and first_outside is None:
+            fused[-1], op, before = _trim_pad(fused[-1], op, before)
         if kind is ops.Resize or kind is ops.Pad:
             if shape == before:
                 continue
@@ -85,16 +89,21 @@ def _fold(into: Resample, op: Any, follows_directly: bool, turned: bool) -> Resa
                 x, (*y[:5], not y[5]), interpolation, height - top - y[4], left, height, width, fill
             )
         return Resample((*x[:5], not x[5]), y, interpolation, top, width - left - x[4], height, width, fill)
-    if y[4] < height or x[4] < width:  # it is padded
-        return None
+    was_padded = y[4] < height or x[4] < width
     if kind is ops.Resize:
         # Nearest and box break ties towards one side, so a mirroring cannot be moved behind them.
         lopsided = op.interpolation in ("nearest", "box") and (x[5] or y[5] or turned)
-        if interpolation or lopsided or not follows_directly:
+        if was_padded or interpolation or lopsided or not follows_directly:
             return None
         x, y = _resize_axis(x, op.width), _resize_axis(y, op.height)
         return Resample(x, y, op.interpolation, 0, 0, op.height, op.width, BLACK)
 
+    if was_padded:  # then the crop is counted from the picture's corner, and may show only this one fill
+        adds_padding = not is_inside(op, (0, height, width))
+        if adds_padding and (op.fill != fill or not follows_directly):
+            return None
+        op, height, width = ops.Crop(op.top - top, op.left - left, op.height, op.width, fill), y[4], x[4]
+        follows_directly = True
     top, left, rows, columns, fill = op
     first_row, first_column = top if top > 0 else 0, left if left > 0 else 0
     inner_rows, inner_columns = min(top + rows, height) - first_row, min(left + columns, width) - first_column
@@ -104,6 +113,23 @@ def _fold(into: Resample, op: Any, follows_directly: bool, turned: bool) -> Resa
     x, y = _crop_axis(x, first_column, inner_columns), _crop_axis(y, first_row, inner_rows)
     top, left = first_row - top, first_column - left
     return Resample(x, y, interpolation, top, left, rows, columns, fill if padded else BLACK)
+
+
+def is_inside(op: Any, shape: Shape) -> bool:
+    """Whether it is a crop that needs no fill."""
+    return (
+        type(op) is ops.Crop and 0 <= op.top <= shape[1] - op.height and 0 <= op.left <= shape[2] - op.width
+    )
+
+
+def _trim_pad(pad: ops.Pad, crop: ops.Crop, padded: Shape) -> tuple[ops.Pad, ops.Crop, Shape]:
+    """The same two ops without the margins that the crop cuts off again, and the shape between them."""
+    channels, height, width = padded
+    spare = crop.left, crop.top, width - crop.left - crop.width, height - crop.top - crop.height
+    left, top, right, bottom = (min(max(cut, 0), margin) for cut, margin in zip(spare, pad[:4], strict=True))
+    trimmed = ops.Pad(pad.left - left, pad.top - top, pad.right - right, pad.bottom - bottom, pad.border)
+    crop = crop._replace(top=crop.top - top, left=crop.left - left)
+    return trimmed, crop, (channels, height - top - bottom, width - left - right)
 
 
 def _crop_axis(axis: Axis, first: int, count: int) -> Axis:

@@ -1,14 +1,13 @@
 """What is known of an image before it is decoded."""
 
-from typing import NamedTuple, TypeAlias
+import abc
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from imagedata._errors import SampleError
 from imagedata._limits import Limits
-
-# An encoded image, or raw pixels as HW or HWC with the channels L, LA, RGB or RGBA.
-Payload: TypeAlias = bytes | memoryview | np.ndarray
 
 
 class Header(NamedTuple):
@@ -21,6 +20,22 @@ class Header(NamedTuple):
     wide: bool  # whether values are stored in more than 8 bits
     native: bool  # whether the kernel reads this file
     floats: bool = False
+
+
+class Deferred(abc.ABC):
+    """An image that is no single file, and makes only the pixels that a plan needs."""
+
+    @abc.abstractmethod
+    def read_header(self, read: Callable[[Any], Header]) -> Header:
+        """`read` gives the header of a file. The result is never `native`."""
+
+    @abc.abstractmethod
+    def render(self, renderer: Any, source: Any, plan: Any, out: np.ndarray | None) -> np.ndarray:
+        """As `Renderer.render` does for one view."""
+
+
+# An encoded image, raw pixels as HW or HWC with the channels L, LA, RGB or RGBA, or else a `Deferred`.
+Payload: TypeAlias = Any
 
 
 def check_size(width: int, height: int, limits: Limits, what: str = "the image") -> None:

@@ -96,27 +96,27 @@ class Job(NamedTuple):
             if not stop.pending and array.shape[0] != plan.shape[0] == array.shape[2]:
                 self.allocate(self.number, (view, 0), None, self.dtype)  # it has put the channels last
             source = array_source(array, wide, peak and call.hook._name_if_scaled(array, peak))
-            plan = self.planner.plan_steps(source, stop.pending, stop.rng)
+            plan = self.planner.plan_steps(source, stop.pending, stop.rng, targets)
             if plan.drawn:  # otherwise the next of the user's steps gets the result as it is
                 break
         return self.run(
-            array.transpose(1, 2, 0), source, self.planner.split_views(source, plan), targets, view
+            array.transpose(1, 2, 0), source, self.planner.split_views(source, plan, targets), targets, view
         )
 
     def _call(
         self, call: ops.Call, image: Any, targets: Sequence[Target], plan: Plan, is_last: bool
     ) -> tuple[Any, Sequence[Target]]:
         hook, started = call.hook, perf_counter()
-        if targets and hook._moves_targets:
+        if targets and hook._moves_targets and not call.is_photometric:
             inputs = {name: value for target in targets for name, value in target.to_albumentations().items()}
             image, results = hook._call_with_targets(image, call.seed, inputs)
             targets = [target.from_albumentations(results) for target in targets]
         else:
             image = hook._call(image, call.seed, is_last)
-            if targets and not _has_size(image, plan.shape[1:]):
+            if call.is_photometric and not _has_size(image, plan.shape[1:]):
                 raise ArgumentError(
-                    f"the step {hook._name()} has changed the image's size, and a mask or boxes cannot follow "
-                    "it. Use the steps of imagedata.transforms, or transforms.Albumentations, to move pixels"
+                    f"the step {hook._name()} has changed the image's size, so it is not Photometric. "
+                    "Use the steps of imagedata.transforms, or transforms.Albumentations, to move pixels"
                 )
         self.renderer.places[plan.last_number] = "Python"
         self.renderer.seconds += perf_counter() - started

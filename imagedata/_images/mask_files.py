@@ -4,6 +4,7 @@ import numpy as np
 
 from imagedata._errors import SampleError
 from imagedata._images import kernel
+from imagedata._images.decoded_cache import read_through
 from imagedata._images.fusing import fuse
 from imagedata._images.header import Payload
 from imagedata._images.reading import read_header, read_pixels
@@ -15,7 +16,7 @@ _PNG_DEPTH_AT = 24
 
 def read_mask(payload: Payload, limits: Limits) -> np.ndarray:
     """(height, width). Raises SampleError."""
-    return _one_channel(_read(payload, limits))
+    return _one_channel(read_through(payload, lambda stored: _read(stored, limits)))
 
 
 def _read(payload: Payload, limits: Limits) -> np.ndarray:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from imagedata._errors import SampleError
 from imagedata._images import kernel
-from imagedata._images.fusing import Fused, fuse
+from imagedata._images.fusing import Fused, fuse, is_inside
 from imagedata._images.source import Source
 from imagedata._limits import Limits
 from imagedata.transforms import _ops as ops
@@ -58,23 +60,26 @@ class Planner:
     def __reduce__(self) -> tuple[Any, ...]:
         return Planner, (self.shared, self.views, self.limits)
 
-    def plan(self, source: Source, seed: int) -> list[Plan]:
+    def plan(self, source: Source, seed: int, targets: Sequence[Any] = ()) -> list[Plan]:
         """The plans that start from a stored image. Every random choice follows from the 64-bit `seed`."""
         if self.random:
-            plan = self.plan_steps(source, self.shared, Rng(seed, kernel.make_generator))
-            return self.split_views(source, plan) if plan.stop else [plan]
+            plan = self.plan_steps(source, self.shared, Rng(seed, kernel.make_generator), targets)
+            return self.split_views(source, plan, targets) if plan.stop else [plan]
         if (plans := self._known.get(source)) is None:
             plans = self._remember(source, [self.plan_steps(source, self.shared, Rng(0))])
         return plans
 
-    def split_views(self, source: Source, plan: Plan) -> list[Plan]:
+    def split_views(self, source: Source, plan: Plan, targets: Sequence[Any]) -> list[Plan]:
         """A plan for each view if they all come straight from the source, and otherwise just this one."""
         if not (plan.stop and type(fork := plan.stop.op) is ops.Fork and not plan.drawn):
             return [plan]
         chains = zip(self.views, fork.seeds, strict=True)
-        return [self.plan_steps(source, steps, Rng(seed, kernel.make_generator)) for steps, seed in chains]
+        return [
+            self.plan_steps(source, steps, Rng(seed, kernel.make_generator), targets)
+            for steps, seed in chains
+        ]
 
-    def plan_steps(self, source: Source, steps: Pending, rng: Rng) -> Plan:
+    def plan_steps(self, source: Source, steps: Pending, rng: Rng, targets: Sequence[Any] = ()) -> Plan:
         pending, shape = list(steps), source.shape
         drawn: list[Any] = []
         numbers: list[int] = []
@@ -82,7 +87,10 @@ class Planner:
         is_checked = source.mode and not source.header.floats  # then `Step._check` has settled what may fail
         while pending and stop is None:
             number, step = pending.pop()
-            made: Sequence[Any] = step._draw(shape, rng)
+            if step._draws_from_boxes:
+                made = step._draw_from_boxes(shape, rng, _find_boxes(targets, drawn))  # type: ignore[attr-defined]
+            else:
+                made = step._draw(shape, rng)
             if not made:
                 continue
             if not isinstance(made[0], tuple):
@@ -102,6 +110,8 @@ class Planner:
                     shape = op.channels, shape[1], shape[2]
                 drawn.append(op)
                 numbers.append(number)
+        for target in targets:
+            drawn = target.snap(drawn) if hasattr(target, "snap") else drawn
         if stop or source.shape[1] * source.shape[2] > _SMALL:
             return self.plan_ops(source, drawn, numbers, number, stop)
         key = source, *drawn, *map(type, drawn), *numbers  # ops of two classes are equal if their fields are
@@ -124,6 +134,10 @@ class Planner:
         return value
 
 
+def _find_boxes(targets: Sequence[Any], drawn: list[Any]) -> np.ndarray:
+    return next((each.find_boxes(drawn) for each in targets if hasattr(each, "find_boxes")), np.empty((0, 4)))
+
+
 def _fit_to_stored_image(
     made: Sequence[Any], step: Step, shape: Shape, source: Source, scaled_by: str | None
 ) -> list[Any]:
@@ -139,7 +153,7 @@ def _fit_to_stored_image(
         suited.append(check._replace(may_be_fractions=source.from_step, may_exceed=not source.wide))
     for op in made:
         count = len(getattr(op, op.colour_field)) if op.colour_field else 1
-        if count not in (1, channels) and not _is_inside(op, shape):
+        if count not in (1, channels) and not is_inside(op, shape):
             raise SampleError(
                 f"{name} has values for {count} channels, and the image has {channels}. "
                 "Give one value for each channel, or pass mode='RGB' or 'L'"
@@ -150,10 +164,3 @@ def _fit_to_stored_image(
             op._replace(interpolation="nearest") if indexed and hasattr(op, "interpolation") else op
         )
     return suited
-
-
-def _is_inside(op: Any, shape: Shape) -> bool:
-    """Whether it is a crop that needs no fill."""
-    return (
-        type(op) is ops.Crop and 0 <= op.top <= shape[1] - op.height and 0 <= op.left <= shape[2] - op.width
-    )

@@ -6,7 +6,7 @@ import numpy as np
 
 from imagedata._errors import SampleError
 from imagedata._images import jpeg, kernel, modes, pillow, tiff
-from imagedata._images.header import Header, Payload, check_size
+from imagedata._images.header import Deferred, Header, Payload, check_size
 from imagedata._limits import Limits
 
 _RAW_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
@@ -35,12 +35,16 @@ def check(payload: Payload, limits: Limits, *, strict: bool = False) -> None:
 
 def read_header(payload: Payload, limits: Limits, as_stored: bool = True) -> Header:
     """Raises SampleError for what is no image, or is past the limit. Unless `as_stored`, a mode is to be applied."""
-    if isinstance(payload, np.ndarray):
-        header = _raw_header(payload)
-    else:
+    if type(payload) is memoryview or type(payload) is bytes:
         header = (
             kernel.read_header(payload) or tiff.read_header(payload, as_stored) or pillow.read_header(payload)
         )
+    elif isinstance(payload, Deferred):
+        header = payload.read_header(lambda stored: read_header(stored, limits, as_stored))
+    elif isinstance(payload, np.ndarray):
+        header = _raw_header(payload)
+    else:
+        return read_header(memoryview(payload), limits, as_stored)
     check_size(header.width, header.height, limits)
     return header
 

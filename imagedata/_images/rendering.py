@@ -1,14 +1,15 @@
 """Runs the plans of an image's views: in the kernel as far as it goes, and then in Pillow and NumPy."""
 
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
 from imagedata._images import kernel, modes, reference
 from imagedata._images.exif import turn_upright
 from imagedata._images.fusing import Fused
-from imagedata._images.header import Payload
-from imagedata._images.planning import Plan
+from imagedata._images.header import Deferred, Payload
+from imagedata._images.planning import Plan, Planner
 from imagedata._images.reading import read_pixels
 from imagedata._images.routes import DECODING
 from imagedata._images.source import Source
@@ -19,8 +20,8 @@ from imagedata.transforms._arrays import empty_interleaved, store
 class Renderer:
     """Renders the images of one sample, and notes what they went through outside the kernel."""
 
-    def __init__(self, run_tasks: kernel.RunTasks) -> None:
-        self.run_tasks = run_tasks
+    def __init__(self, planner: Planner, run_tasks: kernel.RunTasks) -> None:
+        self.planner, self.run_tasks = planner, run_tasks
         self.places: dict[int, str] = {}  # by the step's number
         self.seconds = 0.0  # in steps, not in decoding
 
@@ -28,6 +29,8 @@ class Renderer:
         self, payload: Payload, source: Source, plans: list[Plan], outs: list[np.ndarray | None]
     ) -> list[np.ndarray]:
         """Each view goes to its `out`. Without one it keeps the number type that its ops give, and may share memory."""
+        if isinstance(payload, Deferred):
+            return [payload.render(self, source, plan, out) for plan, out in zip(plans, outs, strict=True)]
         # The kernel gives one channel or three, so alpha, CMYK and palettes come as stored only from Pillow.
         fits_kernel = kernel.HAS_KERNEL and source.shape[0] in (1, 3)
         views = [
@@ -49,6 +52,18 @@ class Renderer:
                 store(image, out)
             results.append(image if out is None else out)
         return results
+
+    def render_ops(
+        self, payload: Payload, source: Source, drawn: list[Any], out: np.ndarray | None
+    ) -> np.ndarray:
+        """As `render`, for ops that the stats do not list."""
+        return self.render(payload, source, [self.planner.plan_ops(source, drawn, [], -1, None)], [out])[0]
+
+    def plan_rest(self, source: Source, plan: Plan, done: int) -> Plan:
+        """The plan for an image that has been through this plan's first ops already."""
+        return self.planner.plan_ops(
+            source, plan.drawn[done:], plan.numbers[done:], plan.last_number, plan.stop
+        )
 
     def _render_without_kernel(
         self, pixels: np.ndarray, source: Source, plans: list[Plan], outs: list[np.ndarray | None]

@@ -27,11 +27,11 @@ class _SampleFacts(NamedTuple):
 def describe(dataset: Dataset, sample: int, mode: str) -> dict[str, Any]:
     pipeline = pipeline_of(dataset)
     summary, limits = pipeline.samples.summary, pipeline.samples.limits
-    fields = pipeline.samples.schema.targets
+    fields = pipeline.samples.schema.annotations
     decoder = Decoder(None, mode=mode, limits=limits, exif=pipeline.decoder.exif)
 
     def look(payload: Payload, targets: Sequence[LoadTarget]) -> _SampleFacts:
-        ((pixels, *values),) = decoder.decode(payload, 0, targets)
+        ((pixels, *values),) = decoder.decode(payload, 0, targets[: len(fields)])
         moments = np.array([each.mean(axis=(1, 2), dtype=np.float64) for each in (pixels, pixels**2)])
         size = payload.nbytes if isinstance(payload, np.ndarray) else len(payload)
         counts = fields[-1].count_classes(values[-1]) if fields else Counts()
@@ -70,10 +70,10 @@ def describe(dataset: Dataset, sample: int, mode: str) -> dict[str, Any]:
 def _describe_targets(pipeline: Pipeline, facts: list[_SampleFacts]) -> dict[str, Any]:
     """The classes of the last target: in all samples if the index has them, and otherwise in the sampled ones."""
     samples = pipeline.samples
-    field, classes = samples.schema.targets[-1], samples.classes
+    field, classes = samples.schema.annotations[-1], samples.classes
     groups = samples.group(np.arange(samples.count))
     known = [
-        samples.schemas[part].targets[-1].count_all_classes(sample_ids) for part, _, sample_ids in groups
+        samples.schemas[part].annotations[-1].count_all_classes(sample_ids) for part, _, sample_ids in groups
     ]
     counts = sum([each for each in known if each is not None] or [look.counts for look in facts], Counts())
     balance = collections.Counter[str]()

@@ -9,7 +9,7 @@ import numpy as np
 from imagedata._dataset import Dataset, Pipeline, pipeline_of
 from imagedata._errors import SampleError
 from imagedata._formats import Payload, raw
-from imagedata._images import LoadTarget, check
+from imagedata._images import Decoder, LoadTarget, check
 from imagedata._loader import map_payloads
 from imagedata._progress import progress
 
@@ -37,7 +37,7 @@ def verify(datasets: Sequence[Dataset], threads: int | None) -> tuple[dict[str, 
         }
 
     found: dict[str, list[Any]] = {"duplicates": [], "conflicts": [], "leaks": []}
-    if any(pipeline.samples.schema.targets for pipeline in pipelines):
+    if any(pipeline.samples.schema.annotations for pipeline in pipelines):
         found |= _collect_target_findings(pipelines, [boxes for _, _, boxes in decoded])
     bad = [
         entry(position) | {"cause": decoded[source[position]][1][index[position]]}
@@ -77,7 +77,7 @@ def _collect_target_findings(
 def _decode_all(pipeline: Pipeline, threads: int | None) -> tuple[np.ndarray, dict[int, str], dict[int, str]]:
     """Each sample's hashes, the cause for each bad one, and what is wrong with each one's boxes."""
     limits, fields = pipeline.samples.limits, pipeline.samples.schema.targets
-    decoder = pipeline.decoder.with_steps(None, mode=None, exif=pipeline.decoder.exif)
+    decoder = Decoder(None, mode=None, limits=limits, exif=pipeline.decoder.exif)
 
     def check_and_hash(payload: Payload, targets: Sequence[LoadTarget]) -> tuple[bytes, bytes, str | None]:
         check(payload, limits, strict=True)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imagedata._dataset import Sample, Samples
+from imagedata._dataset import Pipeline, Sample
 from imagedata._errors import printable
 from imagedata._fields import Allocate, Collator, Pad
 from imagedata._images import Slot, View
@@ -65,7 +65,7 @@ class Batch:
             self._chunks -= 1
             return not self._chunks
 
-    def collate(self, samples: Samples) -> Collated | None:
+    def collate(self, pipeline: Pipeline) -> Collated | None:
         """Join the decoded samples, and let go of the batch's memory. None if every sample was bad."""
         kept = [sample for sample in self.results if sample is not None]
         in_place = self._arrays if len(kept) == len(self.results) and not self._needs_copying else {}
@@ -74,11 +74,14 @@ class Batch:
             return None
         indices, decoded = zip(*kept, strict=True)
         collator = Collator(
-            self._pad, self._allocate_proven, lambda n: printable(samples.key(indices[n])), self._made_by_user
+            self._pad,
+            self._allocate_proven,
+            lambda n: printable(pipeline.samples.key(indices[n])),
+            self._made_by_user,
         )
         joiners = [
             lambda images, _: collator.join(images),
-            *(field.collate for field in samples.schema.targets),
+            *(field.collate for field in pipeline.schemas[0].targets),
         ]
         views = [
             tuple(

@@ -1,16 +1,17 @@
 """What a batch holds."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from imagedata._dataset import Pipeline
 from imagedata._errors import ArgumentError
+from imagedata._fields import GEOMETRY_FIELDS
 from imagedata._labels.table import NoSuchColumnError
 from imagedata._loader.batch import Collated
 
-_FIELDS = ("images", "labels", "indices", "keys", "sizes")
+_FIELDS = ("images", "labels", "indices", "keys", "sizes", *GEOMETRY_FIELDS)
 
 
 def check_fields(fields: Any, pipeline: Pipeline) -> tuple[str, ...]:
@@ -29,17 +30,25 @@ def check_fields(fields: Any, pipeline: Pipeline) -> tuple[str, ...]:
     return names
 
 
+def add_fields(pipeline: Pipeline, names: tuple[str, ...]) -> Pipeline:
+    """The pipeline that also makes those of these fields which follow the image."""
+    return pipeline.with_extras(tuple(field for name, field in GEOMETRY_FIELDS.items() if name in names))
+
+
 def make_fields(names: tuple[str, ...], collated: Collated, pipeline: Pipeline) -> Iterator[Any]:
     (indices, views, sizes), samples = collated, pipeline.samples
-    images, labels = pipeline.make_pair(views, lambda: _as_field(samples.labels(indices)))
-    makers = {
-        "images": lambda: images,
-        "labels": lambda: labels,
+    decoded = pipeline.name_values(views)
+    makers: dict[str, Callable[[], Any]] = {
+        "labels": lambda: _as_field(samples.labels(indices)),
         "indices": lambda: indices,
         "keys": lambda: [samples.key(i) for i in indices.tolist()],
         "sizes": sizes,
     }
-    return (makers[name]() if name in makers else _as_field(samples.column(name, indices)) for name in names)
+    for name in names:
+        if name in decoded:
+            yield decoded[name]
+        else:
+            yield makers[name]() if name in makers else _as_field(samples.column(name, indices))
 
 
 def _as_field(values: np.ndarray) -> np.ndarray | list[Any]:

@@ -15,7 +15,7 @@ from imagedata._dataset import Buffers, Dataset, FixedOptions, Pipeline, Skipper
 from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata._fields import Pad
 from imagedata._loader.batch import Batch
-from imagedata._loader.batch_fields import check_fields, make_fields
+from imagedata._loader.batch_fields import add_fields, check_fields, make_fields
 from imagedata._loader.fetching import BatchSource, Fetcher
 from imagedata._loader.workers import WorkerPool
 from imagedata._parallel import SIGNAL_SECONDS
@@ -24,6 +24,8 @@ from imagedata._stats import Count
 
 _CHUNK = 16  # samples that a thread takes at a time, for each part of a concat
 _MOST_PARTS = 4  # that count for this, since the memory for reading ahead grows with the chunks
+# A chunk costs about a tenth of a millisecond by itself, so those of small images grow until they take this long.
+_CHUNK_SECONDS, _LARGEST_CHUNK = 0.008, 256
 
 
 class Loader(FixedOptions):
@@ -80,8 +82,9 @@ class Loader(FixedOptions):
         batch_transform: Callable[[Any], Any] | None = None,
     ) -> None:
         self.dataset = self._followed = dataset
-        self._pipeline = pipeline_of(self._unwrap(dataset))
-        self._fields = check_fields(fields, self._pipeline)
+        pipeline = pipeline_of(self._unwrap(dataset))
+        self._fields = check_fields(fields, pipeline)
+        self._pipeline = add_fields(pipeline, self._fields)
         self._dict_keys = tuple(fields) if isinstance(fields, Mapping) else None
         if threads is not None and not (isinstance(threads, int) and threads >= 1):
             raise ArgumentError(f"threads must be a positive integer or None, not {threads!r}")
@@ -179,7 +182,7 @@ class Loader(FixedOptions):
         if self.dataset is not self._followed and pipeline.samples is not self._pipeline.samples:
             before, self._schedule = self._schedule, make_schedule(pipeline.samples, self._schedule.options)
             self._schedule.take_over(before)
-        self._pipeline, self._followed = pipeline, self.dataset
+        self._pipeline, self._followed = add_fields(pipeline, self._fields), self.dataset
 
     def _keys_hash(self) -> str:
         if self.dataset is not self._followed:
@@ -241,7 +244,9 @@ class Loader(FixedOptions):
         pending: collections.deque[Batch],
     ) -> None:
         """Start as many batches as keep all threads busy."""
-        chunk = min(_CHUNK * min(self._pipeline.part_count, _MOST_PARTS), -(-self.batch_size // threads))
+        worthwhile = min(int(_CHUNK_SECONDS / pool.seconds_per_sample), _LARGEST_CHUNK)
+        chunk = max(_CHUNK * min(self._pipeline.part_count, _MOST_PARTS), worthwhile)
+        chunk = min(chunk, -(-self.batch_size // threads))
         wanted = max(2, -(-(2 * threads + pool.readers_wanted) * chunk // self.batch_size))
         for plan, source in itertools.islice(upcoming, max(wanted - len(pending), 0)):
             starts = range(0, len(plan.indices), chunk)
@@ -252,7 +257,7 @@ class Loader(FixedOptions):
 
     def _complete(self, pipeline: Pipeline, batch: Batch) -> None:
         """Turn a decoded batch into what the user gets."""
-        if not (collated := batch.collate(pipeline.samples)):
+        if not (collated := batch.collate(pipeline)):
             return
         values = map(self._convert, make_fields(self._fields, collated, pipeline))
         output = tuple(values) if self._dict_keys is None else dict(zip(self._dict_keys, values, strict=True))

@@ -27,6 +27,7 @@ def map_payloads(
     They come in the given order, or from a streamed set in stored order. `work` takes the payload, and
     `with_targets` also what loads each of its targets.
     """
+    pipeline = pipeline.as_stored()
     samples, indices = pipeline.samples, pipeline.sort_for_reading(indices)
 
     def of_chunk(chunk: list[int] | FetchedSamples) -> Iterable[tuple[int, Result | SampleError]]:

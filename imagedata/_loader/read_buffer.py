@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from imagedata._dataset import FetchedSamples, Pipeline
+from imagedata._dataset import FetchedSamples, Nearby, Pipeline
 from imagedata._sampling import BatchPlan, RunPiece
 from imagedata._source import Streams
 
@@ -34,7 +34,7 @@ class PieceRead:
                 raise InterruptedError("the pass has ended")
             if self._after:
                 self._after.wait()
-            _, data, seconds = self._pipeline.read(self._piece.indices.tolist(), self.streams)
+            _, data, seconds, _ = self._pipeline.read(self._piece.indices.tolist(), self.streams)
             for number, stored in zip(self._piece.numbers.tolist(), data, strict=True):
                 self._into[number] = stored, seconds
         except BaseException as error:
@@ -106,7 +106,7 @@ class BufferedBatch:
         if not indices or not all(i in self._taken for i in indices):
             return self._pipeline.read_out_of_order(indices)
         data, seconds = zip(*map(self._taken.__getitem__, indices), strict=True)
-        return FetchedSamples(indices, data, sum(seconds) / len(seconds))
+        return FetchedSamples(indices, data, sum(seconds) / len(seconds), Nearby(self._indices, self.read))
 
     def at_hand(self, seed: int) -> list[int]:
         """The batch's own samples. Reaching any other may cost reading a whole shard."""

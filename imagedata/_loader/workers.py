@@ -54,6 +54,7 @@ class WorkerPool:
         self._undecoded: queue.SimpleQueue[_Chunk | None] = queue.SimpleQueue()
         self._readers: list[threading.Thread] = []
         self.stopped = False
+        self.seconds_per_sample = 1.0  # that decoding the last chunk took
         self.readers_wanted = 0  # the chunks that should be read ahead, going by the last one's source
         self._decoders = [self._start_thread(self._decode_chunks) for _ in range(decoders)]
         _running.add(self)
@@ -131,16 +132,18 @@ class WorkerPool:
     def _decode(self, chunk: _Chunk, ready_since: float) -> None:
         batch, source, start, stop, _, read = chunk
         read = read or self._read(chunk)
-        self._skipper.pipeline.counters.add(Count.DECODERS_STARVED, int((perf_counter() - ready_since) * 1e9))
+        started = perf_counter()
+        self._skipper.pipeline.counters.add(Count.DECODERS_STARVED, int((started - ready_since) * 1e9))
         indices, seeds = batch.plan.indices[start:stop].tolist(), batch.plan.seeds[start:stop].tolist()
         results = self._skipper.decode(
             indices,
             read,
             seeds,
-            lambda n, *output: batch.allocate_output(start + n, *output),
+            lambda n, slot, shape, dtype: batch.allocate_output(start + n, slot, shape, dtype),
             self._substitutes_for(batch.plan, source),
         )
         batch.results[start : start + len(results)] = results
+        self.seconds_per_sample = (perf_counter() - started) / len(results)
 
     def _substitutes_for(self, plan: BatchPlan, source: BatchSource) -> Substitutes | None:
         if not (draw := self._substitutes):

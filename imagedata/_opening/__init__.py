@@ -48,6 +48,7 @@ def open(
     on_error: str = "raise",
     cache: PathOrUrl | None = None,
     cache_limit: int | None = None,
+    decoded_cache: bool = False,
     index: PathOrUrl | None = None,
     storage_options: Mapping[str, Any] | None = None,
     encoding: str = "utf-8-sig",
@@ -84,6 +85,7 @@ def open(
         label_dtype: By default int64 for integers and classes, and float32 otherwise. `str` keeps text.
         on_error: "raise", or "skip" to leave a bad sample out or put another in its place.
         cache: A local folder that keeps what was read, in at most `cache_limit` bytes.
+        decoded_cache: Keep decoded pixels in the node's store, after any leading steps that draw nothing.
         index: A folder on any storage where nodes share their scans of the source's files. It is only a cache.
         storage_options: For HDFS `user`, `driver`, `timeout`, `config` and Kerberos; otherwise fsspec's.
         encoding: Of the list file, and of text files beside the images.
@@ -106,6 +108,7 @@ def open(
     """
     adapter = _adapter or AdapterOptions()
     arguments.check_choice("on_error", on_error, ("raise", "skip"))
+    arguments.check_choice("decoded_cache", decoded_cache, (True, False))
     arguments.check_choice("exif", exif, (None, True, False))
     shape = arguments.parse_shape(raw_shape)
     context = make_read_context(index, storage_options, format, metadata_encoding, limits, cache, cache_limit)
@@ -145,6 +148,7 @@ def open(
         mode=mode,
         dtype=dtype,
         limits=options.limits,
+        cache_store=context.store if decoded_cache else None,
         seek_index=SeekIndex.of(context.store, sources),
         **{**adapter.decoder, **({} if exif is None else {"exif": exif})},
     )

@@ -23,6 +23,7 @@ from imagedata._index import CatalogRow, RowLookup, as_numpy, digest
 from imagedata._source.catalog import Catalog
 from imagedata._source.streams import Stream, Streams
 from imagedata._storage import TO_END, Bytes, Span, tolerate_chmod, urls
+from imagedata._storage.spans import UNKNOWN, UNSTAMPED
 
 # Errors are returned, so that the samples that were read with a bad one survive.
 Fetched = Bytes | SampleError
@@ -93,6 +94,23 @@ class CatalogReader:
             with contextlib.suppress(SourceNotFoundError):
                 return self._cached.read(spans, most=self._most + 1)
         return [self._fetch_one(number, self.rows[number], streams) for number in numbers]
+
+    def find_version(self, number: int) -> tuple[Any, Any]:
+        """JSON that names a row's file, and JSON that names this version of its content there. The second is None if
+        the storage gives no version.
+        """
+        row, options = self.rows[number], self._options
+        entry, layout = (
+            self._entries[row.file],
+            (options.field, options.raw_shape, options.raw_dtype, options.is_mask),
+        )
+        if not self._format.is_loose:
+            return (entry, layout), row[1:] if entry.stamp != UNSTAMPED else None
+        span = self._make_span(number, row)
+        if span.url.startswith("/"):
+            with contextlib.suppress(Error):  # reading it will say so
+                return (entry.url, layout), self._storage.stat(span.url)
+        return (entry.url, layout), None if span.stamp in (UNKNOWN, UNSTAMPED) else span
 
     def locate(self, numbers: np.ndarray) -> Locations:
         def column(name: str) -> np.ndarray:
@@ -246,6 +264,13 @@ def fetch_together(
 ) -> list[Sequence[Fetched]]:
     """Fetch rows of several readers, such as images and their masks, in one call to the storage if possible."""
     (first, rows), *others = wanted
+    if others and not all(
+        isinstance(reader, CatalogReader) for reader, _ in wanted
+    ):  # they read through a cache
+        return [
+            reader.fetch(own, streams if reader is first or reader.must_stream else None)
+            for reader, own in wanted
+        ]
     if not others or (
         not first._grouped and all((each.catalog, own) == (first.catalog, rows) for each, own in others)
     ):

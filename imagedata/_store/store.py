@@ -137,14 +137,26 @@ class Store:
         data = stored[:-4]
         return Blob(data, info.st_mtime_ns) if stored[-4:] == _checksum(key, data) else None
 
-    def put(self, blobs: Sequence[tuple[BlobKey, Blob]]) -> None:
-        """Store the blobs that there is room for. This never raises."""
+    def read_range(self, key: BlobKey, offset: int, length: int) -> bytes:
+        """Some bytes of a blob, or fewer if they are not there. Its reader must check them."""
+        try:
+            if not self._use(key[0]):
+                return b""
+            with io.FileIO(self._path("/".join(key))) as file:
+                return os.pread(file.fileno(), min(length, os.fstat(file.fileno()).st_size), offset)
+        except OSError:
+            return b""
+
+    def put(self, blobs: Sequence[tuple[BlobKey, Blob]]) -> bool:
+        """Store the blobs that there is room for, and return whether that was all. This never raises."""
+        stored = []
 
         def put_all(ledger: Ledger) -> None:
             for key, blob in blobs:
                 self._folder.pin(key[0])
                 try:
                     self._put(ledger, key, blob)
+                    stored.append(key)
                 except NoRoomError as error:
                     if time.monotonic() >= self._next_eviction:
                         self._next_eviction = time.monotonic() + _EVICT_SECONDS
@@ -155,6 +167,7 @@ class Store:
             self._folder.change(put_all)
         except OSError as error:
             self._warn(error)
+        return len(stored) == len(blobs)
 
     def touch(self, key: BlobKey, time: int) -> None:
         """Change a blob's time."""

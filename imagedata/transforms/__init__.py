@@ -7,9 +7,18 @@ arguments and mean what it means on a PIL image.
 
 from imagedata.transforms._albumentations import Albumentations
 from imagedata.transforms._blur import GaussianBlur
-from imagedata.transforms._containers import RandomApply, RandomChoice, Views
+from imagedata.transforms._containers import Photometric, RandomApply, RandomChoice, Views
+from imagedata.transforms._detection import RandomIoUCrop, SanitizeBoundingBoxes
 from imagedata.transforms._distortions import RandomHSV, RandomPhotometricDistort
 from imagedata.transforms._erasing import RandomErasing
+from imagedata.transforms._fitting import (
+    AspectBuckets,
+    Letterbox,
+    Pad,
+    RandomShortestSize,
+    RandomZoomOut,
+    ScaleJitter,
+)
 from imagedata.transforms._geometry import (
     CenterCrop,
     RandomAffine,
@@ -17,11 +26,13 @@ from imagedata.transforms._geometry import (
     RandomHorizontalFlip,
     RandomResize,
     RandomResizedCrop,
+    RandomRotate90,
     RandomRotation,
     RandomVerticalFlip,
     Resize,
 )
 from imagedata.transforms._hooks import Pillow
+from imagedata.transforms._mosaic import Mosaic
 from imagedata.transforms._policies import RandAugment, TrivialAugmentWide
 from imagedata.transforms._values import (
     ColorJitter,
@@ -40,11 +51,16 @@ __all__ = [
     "IMAGENET_MEAN",
     "IMAGENET_STD",
     "Albumentations",
+    "AspectBuckets",
     "CenterCrop",
     "ColorJitter",
     "GaussianBlur",
     "Grayscale",
+    "Letterbox",
+    "Mosaic",
     "Normalize",
+    "Pad",
+    "Photometric",
     "Pillow",
     "RandAugment",
     "RandomAffine",
@@ -56,13 +72,19 @@ __all__ = [
     "RandomGrayscale",
     "RandomHSV",
     "RandomHorizontalFlip",
+    "RandomIoUCrop",
     "RandomPhotometricDistort",
     "RandomResize",
     "RandomResizedCrop",
+    "RandomRotate90",
     "RandomRotation",
+    "RandomShortestSize",
     "RandomSolarize",
     "RandomVerticalFlip",
+    "RandomZoomOut",
     "Resize",
+    "SanitizeBoundingBoxes",
+    "ScaleJitter",
     "Standardize",
     "TrivialAugmentWide",
     "Views",

@@ -8,13 +8,24 @@ from typing import Any
 
 import numpy as np
 
+from imagedata._call_stack import warn_user
 from imagedata._errors import ArgumentTypeError
 from imagedata.transforms import _ops as ops
 from imagedata.transforms._arrays import to_chw, to_hwc_bytes
 from imagedata.transforms._hooks import Hook
 from imagedata.transforms._ops import Op, Shape
 from imagedata.transforms._random import Rng
-from imagedata.transforms._step import Form, check_scaling
+from imagedata.transforms._step import Form, check_mirroring, check_scaling
+
+_MIRRORS = ("HorizontalFlip", "VerticalFlip", "Flip", "Transpose", "D4", "SquareSymmetry", "TimeReverse")
+_BOX_RULES = (
+    "min_area",
+    "min_visibility",
+    "min_width",
+    "min_height",
+    "max_accept_ratio",
+    "check_each_transform",
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,8 @@ class Albumentations(Hook):
         form = super()._check(form)
         scaled_by = None
         for name in (type(each).__name__ for each in _transforms_within(self.pipeline)):
+            if name in _MIRRORS:
+                check_mirroring(f"Albumentations' {name}", form)
             if name in ("Normalize", "ToFloat"):
                 scaled_by = name
             elif name == "FromFloat":
@@ -56,15 +69,17 @@ class Albumentations(Hook):
         self, image: Any, seed: int, targets: dict[str, Any]
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """`targets` has Albumentations' names, and any "mask_fill". The results also have the image's "size"."""
-        use = (*targets, fill := targets.pop("mask_fill", None))
+        use = (*targets, fill := targets.pop("mask_fill", 0))
         # A pipeline holds its generators and what it last drew, so each thread needs a copy to itself.
         idle = vars(self).setdefault("_idle_copies", {}).setdefault(use, [])
         try:
             pipeline = idle.pop()
         except IndexError:
             pipeline = copy.deepcopy(self.pipeline)
-            pipeline = pipeline if fill is None else _fill_masks_with(fill, pipeline)
-            pipeline = _with_corner_boxes(pipeline) if "bboxes" in targets else pipeline
+            _warn_of_other_fill(fill, pipeline)
+            pipeline = (
+                _with_our_objects(pipeline, "keypoints" in targets) if "bboxes" in targets else pipeline
+            )
         # Not set_random_seed, which starts every transform on the same numbers, so that they fire together.
         pipeline.set_random_state(np.random.default_rng(seed), random.Random(seed))
         results = pipeline(image=np.require(to_hwc_bytes(to_chw(image)), requirements=["C", "W"]), **targets)
@@ -78,26 +93,29 @@ class Albumentations(Hook):
         return image, results | {"size": image.shape[1:]}
 
 
-def _fill_masks_with(fill: float, pipeline: Any) -> Any:
-    """In place of the default of 0, which would label the padding as a class."""
+def _warn_of_other_fill(fill: float, pipeline: Any) -> None:
+    """A transform's fill_mask is left as it is, since its default of 0 cannot be told from a stated 0."""
     for transform in _transforms_within(pipeline):
-        if getattr(transform, "fill_mask", None) == 0:
-            transform.fill_mask = fill
-    return pipeline
+        pads = getattr(transform, "pad_if_needed", True) and not getattr(transform, "border_mode", 0)
+        if pads and fill and getattr(transform, "fill_mask", None) == 0:
+            warn_user(
+                f"Albumentations' {type(transform).__name__} fills masks with 0, and other steps with {fill}. For one "
+                f"value, give it fill_mask={fill}, or pass mask_fill=0 to open."
+            )
 
 
-def _with_corner_boxes(pipeline: Any) -> Any:
-    """The pipeline with our format of boxes, and the user's rules for which to drop, if it has any."""
+def _with_our_objects(pipeline: Any, has_points: bool) -> Any:
+    """The pipeline with our format of boxes and points, and the user's rules for which boxes to drop, if it has any."""
     import albumentations
 
     is_compose = type(pipeline) is albumentations.Compose
     own = pipeline.processors.get("bboxes") if is_compose else None
-    names = ("min_area", "min_visibility", "min_width", "min_height") if own else ()
-    rules = {name: getattr(own.params, name) for name in names if own}
+    rules = {name: getattr(own.params, name) for name in _BOX_RULES if own}
     boxes = albumentations.BboxParams("pascal_voc", clip=True, filter_invalid_bboxes=True, **rules)
-    if is_compose:
-        return albumentations.Compose(pipeline.transforms, boxes, p=pipeline.p)
-    return albumentations.Compose([pipeline], boxes)
+    points = albumentations.KeypointParams("xy", remove_invisible=False) if has_points else None
+    return albumentations.Compose(
+        pipeline.transforms if is_compose else [pipeline], boxes, points, p=pipeline.p if is_compose else 1
+    )
 
 
 def _transforms_within(transform: Any) -> Iterator[Any]:

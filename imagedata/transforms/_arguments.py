@@ -15,7 +15,7 @@ WARP_INTERPOLATIONS = ("nearest", "bilinear", "bicubic")
 def as_list(value: Any) -> list[Any]:
     """The items of a list, tuple, array or tensor; anything else is one item."""
     value = value.tolist() if hasattr(value, "tolist") else value
-    return list(value) if isinstance(value, list | tuple) else [value]
+    return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
 def is_count(value: Any, least: int = 1) -> bool:
@@ -52,6 +52,21 @@ class Arguments:
         if not values or not all(isinstance(v, numbers.Real) and math.isfinite(v) for v in values):
             self._refuse(name, wanted)
         return tuple(map(float, values))
+
+    def _number(self, name: str) -> float:
+        value, *others = self._numbers(name, "a number")
+        if others:
+            self._refuse(name, "a number")
+        return value
+
+    def _padding(self, name: str, mode: str) -> tuple[int, ...]:
+        """Left, top, right and bottom. `mode` names the field that says what they are filled with."""
+        sides = as_list(0 if getattr(self, name) is None else getattr(self, name))
+        if len(sides) not in (1, 2, 4) or not all(is_count(side, least=0) for side in sides):
+            self._refuse(name, "1, 2 or 4 integers that are not negative")
+        if getattr(self, mode) not in ("constant", "edge", "reflect", "symmetric"):
+            self._refuse(mode, "'constant', 'edge', 'reflect' or 'symmetric'")
+        return tuple(map(int, sides * (4 // len(sides))))
 
     def _range(
         self, name: str, *, around: float | None = None, least: float = -math.inf

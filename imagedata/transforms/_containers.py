@@ -7,7 +7,7 @@ from typing import Any
 
 from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata.transforms import _ops as ops
-from imagedata.transforms._hooks import Function, name_of
+from imagedata.transforms._hooks import Function, Hook, name_of
 from imagedata.transforms._ops import Op, Shape
 from imagedata.transforms._random import Rng
 from imagedata.transforms._step import Form, Step
@@ -15,11 +15,9 @@ from imagedata.transforms._step import Form, Step
 # Libraries whose steps go wrong on our float arrays, with what happens and the remedy.
 _NEED_A_WRAPPER = {
     "albumentations": "takes named HWC images. Wrap it as imagedata.transforms.Albumentations(pipeline)",
-    "timm": "does not work on NumPy arrays. Pass the whole chain to imagedata.torch.ImageFolder, or wrap a step "
-    "for PIL images as imagedata.transforms.Pillow(step)",
-    "torchvision": "does not work on NumPy arrays: some such steps silently do nothing. Wrap it as "
-    "imagedata.transforms.Pillow(step), use our step of that name, or pass the whole chain to "
-    "imagedata.torch.ImageFolder",
+    "timm": "does not work on NumPy arrays. Pass imagedata.torch.translate(transform) with the whole chain",
+    "torchvision": "does not work on NumPy arrays: some such steps silently do nothing. Pass "
+    "imagedata.torch.translate(transform) with the whole chain, or use our step of that name",
 }
 
 
@@ -64,9 +62,8 @@ def _merge_forms(forms: list[Form]) -> Form:
     channels = {form.channels for form in forms}
     scaled_by = next((form.scaled_by for form in forms if form.scaled_by), None)
     holds_bytes = all(form.holds_bytes for form in forms)
-    return Form(
-        channels.pop() if len(channels) == 1 else None, forms[0].ends_as_bytes, scaled_by, holds_bytes
-    )
+    common = channels.pop() if len(channels) == 1 else None
+    return forms[0]._replace(channels=common, scaled_by=scaled_by, holds_bytes=holds_bytes)
 
 
 class _Container(Step):
@@ -121,6 +118,30 @@ class RandomChoice(_Container):
 
     def _draw(self, shape: Shape, rng: Rng) -> Sequence[Step]:
         return (self._steps[rng.weighted_index(self.p)],)
+
+
+@dataclass(frozen=True)
+class Photometric(Step):
+    """Declare that a step of your own leaves every pixel in its place, so that masks and objects need not follow it.
+
+    `step` is a function of an array, or `Pillow(fn)`.
+    """
+
+    step: Any
+
+    def __post_init__(self) -> None:
+        if not isinstance(hook := as_step(self.step), Hook):
+            self._refuse("step", "a step of your own: those of imagedata.transforms need no declaration")
+        self._set(_hook=hook, _random=hook._random, _needs_bytes=hook._needs_bytes)
+
+    def _name(self) -> str:
+        return vars(self)["_hook"]._name()
+
+    def _check(self, form: Form) -> Form:
+        return vars(self)["_hook"]._check(form._replace(targets=None))._replace(targets=form.targets)
+
+    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
+        return [call._replace(is_photometric=True) for call in vars(self)["_hook"]._draw(shape, rng)]
 
 
 @dataclass(frozen=True)

@@ -108,14 +108,9 @@ class RandomCrop(Step):
     padding_mode: str = "constant"
 
     def __post_init__(self) -> None:
-        sides = as_list(0 if self.padding is None else self.padding)
-        if len(sides) not in (1, 2, 4) or not all(is_count(side, least=0) for side in sides):
-            self._refuse("padding", "1, 2 or 4 integers that are not negative")
-        if self.padding_mode not in ("constant", "edge", "reflect", "symmetric"):
-            self._refuse("padding_mode", "'constant', 'edge', 'reflect' or 'symmetric'")
         self._set(
             size=self._height_and_width("size"),
-            padding=tuple(map(int, sides * (4 // len(sides)))),
+            padding=self._padding("padding", "padding_mode"),
             fill=self._fill("fill"),
         )
 
@@ -170,6 +165,8 @@ class RandomHorizontalFlip(Chance):
 
     p: float = 0.5
 
+    _mirrors = True
+
     def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
         return [ops.Flip(False)] if rng.fraction() < self.p else []
 
@@ -180,8 +177,22 @@ class RandomVerticalFlip(Chance):
 
     p: float = 0.5
 
+    _mirrors = True
+
     def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
         return [ops.Flip(True)] if rng.fraction() < self.p else []
+
+
+@dataclass(frozen=True)
+class RandomRotate90(Step):
+    """Turn anticlockwise by 0, 1, 2 or 3 right angles. No pixel is blended."""
+
+    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
+        (_, height, width), turns = shape, rng.up_to(3)
+        if turns % 2 == 0:
+            return [ops.Flip(False), ops.Flip(True)] if turns else []
+        matrix = (0, -1, width, 1, 0, 0) if turns == 1 else (0, 1, 0, -1, 0, height)
+        return [ops.Warp(matrix, width, height, "nearest", ops.BLACK)]
 
 
 @dataclass(frozen=True)

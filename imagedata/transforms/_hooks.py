@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, NoReturn
 import numpy as np
 from PIL import Image
 
-from imagedata._errors import ArgumentTypeError
+from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata.transforms import _ops as ops
 from imagedata.transforms._arrays import to_chw, to_pillow
 from imagedata.transforms._ops import Op, Shape
@@ -32,6 +32,12 @@ class Hook(Step):
     _takes_floats: ClassVar[bool] = False  # so that the kernel can write those at once
 
     def _check(self, form: Form) -> Form:
+        if form.targets and form.targets.name and not self._moves_targets:
+            raise ArgumentError(
+                f"the step {self._name()} might move pixels, and the {form.targets.name} could not follow. If it "
+                "leaves every pixel in its place, wrap it as imagedata.transforms.Photometric(step). To move pixels, "
+                "use the steps of imagedata.transforms, imagedata.torch.translate or transforms.Albumentations"
+            )
         return (
             super()._check(form)._replace(channels=None, scaled_by=None, holds_bytes=not self._takes_floats)
         )

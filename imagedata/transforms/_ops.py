@@ -262,12 +262,30 @@ class RequireScale(NamedTuple):
     may_exceed: bool = False  # whether values outside 0..255 pass
 
 
+@traits(Effect.NONE, in_kernel=False, colour_field=None)
+class FilterObjects(NamedTuple):
+    """Drops the objects whose boxes are smaller or more clipped than this, or have their centres elsewhere."""
+
+    min_size: float = 0
+    min_area: float = 0
+    min_visible: float = 0
+    centre_within: tuple[int, int, int, int] | None = None  # left, top, right, bottom
+
+
+@traits(Effect.NONE, in_kernel=False, colour_field=None)
+class Branch(NamedTuple):
+    """Ends the ops that aligned images share. Their own steps draw from `seed`."""
+
+    seed: int
+
+
 @traits(Effect.STOPS, in_kernel=False, colour_field=None)
 class Call(NamedTuple):
     """Hands the image to a `Hook`. The size of its result is unknown, so later steps draw only after it."""
 
     hook: Any
     seed: int = 0
+    is_photometric: bool = False  # the user has declared that it leaves every pixel in its place
 
 
 @traits(Effect.STOPS, in_kernel=False, colour_field=None)
@@ -302,6 +320,8 @@ Op: TypeAlias = (
     | Normalize
     | Standardize
     | RequireScale
+    | FilterObjects
+    | Branch
     | Call
     | Fork
 )

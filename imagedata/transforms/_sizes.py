@@ -16,6 +16,12 @@ def resized_size(size: int | None, max_size: int | None, height: int, width: int
     return (long, short) if width <= height else (short, long)
 
 
+def fitted_size(height: int, width: int, size: tuple[int, int], upscale: bool = True) -> tuple[int, int]:
+    """The largest size of these proportions that lies inside `size`."""
+    factor = min(size[0] / height, size[1] / width, math.inf if upscale else 1)
+    return max(round(height * factor), 1), max(round(width * factor), 1)
+
+
 def central_crop(height: int, width: int, size: tuple[int, int], fill: Colour = BLACK) -> Crop:
     """It reaches outside an image that is smaller than `size`."""
     rows, columns = size

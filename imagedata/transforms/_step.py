@@ -13,6 +13,14 @@ _SCALE_FIRST = (
 )
 
 
+class TargetTraits(NamedTuple):
+    """What the steps must know of a dataset's masks, objects and the like."""
+
+    name: str  # of those that follow the steps, for messages. Empty if there are none
+    has_boxes: bool
+    can_mirror: bool
+
+
 class Form(NamedTuple):
     """What is known of every image at some point of a list of steps, before any is read."""
 
@@ -20,6 +28,7 @@ class Form(NamedTuple):
     ends_as_bytes: bool  # the dataset's dtype is uint8
     scaled_by: str | None = None  # the step that has taken the values off the scale of 0 to 255
     holds_bytes: bool = False  # the values are known to be on that scale
+    targets: TargetTraits | None = None  # None while they are not known
 
 
 class Step(Arguments):
@@ -30,6 +39,9 @@ class Step(Arguments):
     _scales: ClassVar[bool] = False  # it takes the values off that scale
     _channels: ClassVar[tuple[int, ...]] = ()  # if it works on colours: the numbers of channels that it takes
     _per_channel: ClassVar[tuple[str, ...]] = ("mean", "std", "fill", "value")  # fields that hold a colour
+    _mirrors: ClassVar[bool] = False  # it may swap left and right
+    _needs_boxes: ClassVar[bool] = False
+    _draws_from_boxes: ClassVar[bool] = False  # through `_draw_from_boxes`, in place of `_draw`
 
     def _draw(self, shape: Shape, rng: Rng) -> Sequence["Op | Step"]:
         """Make every random choice for one image. The result is all ops, or all steps that draw in turn."""
@@ -42,6 +54,10 @@ class Step(Arguments):
                 f"{type(self).__name__} works on values from 0 to 255, and {form.scaled_by} has scaled them. "
                 f"Put {form.scaled_by} after it"
             )
+        if form.targets and self._needs_boxes and not form.targets.has_boxes:
+            raise ArgumentError(f"{self._name()} needs boxes. Pass boxes= to open, or leave the step out")
+        if self._mirrors:
+            check_mirroring(self._name(), form)
         for field in self._per_channel:
             values = getattr(self, field, None)
             if form.channels and isinstance(values, tuple) and len(values) not in (1, form.channels):
@@ -67,6 +83,14 @@ class Chance(Step):
 
     def __post_init__(self) -> None:
         self._set(p=self._probability("p"))
+
+
+def check_mirroring(name: str, form: Form) -> None:
+    if form.targets and not form.targets.can_mirror:
+        raise ArgumentError(
+            f"{name} mirrors images, and it is not known which key points are each other's left and right. Pass "
+            "keypoint_flip= with the number that each becomes in a mirror, or range(k) if all keep their own"
+        )
 
 
 def check_scaling(name: str, form: Form) -> Form:

@@ -14,6 +14,7 @@ class Effect(enum.Enum):
     MOVES = "moves pixels"
     POINTWISE = "changes each pixel by itself, so that a later crop or flip may as well come first"
     IN_PLACE = "leaves each pixel in its place, but looks at others or at that place"
+    NONE = "changes no pixel, and is there for the targets"
     STOPS = "ends a plan, since what follows cannot be drawn yet"
 
 

@@ -174,10 +174,7 @@ class RandomSolarize(Step):
     _channels = (1, 3)
 
     def __post_init__(self) -> None:
-        threshold, *others = self._numbers("threshold", "a number")
-        if others:
-            self._refuse("threshold", "a number")
-        self._set(threshold=threshold, p=self._probability("p"))
+        self._set(threshold=self._number("threshold"), p=self._probability("p"))
 
     def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
         return [tables.solarize(self.threshold)] if rng.fraction() < self.p else []

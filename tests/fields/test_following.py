@@ -1,5 +1,6 @@
 """A drawn shape, its mask and its box stay together through any chain of steps."""
 
+import functools
 import json
 
 import numpy as np
@@ -11,8 +12,10 @@ from PIL import Image, ImageOps
 import imagedata
 from imagedata import Error, SampleError
 from imagedata import transforms as T
+from imagedata._fields import GEOMETRY_FIELDS, rle
+from imagedata._fields.instances import Instances, Polygons
 from imagedata._fields.masks import Mask
-from imagedata._fields.objects import Instances
+from imagedata._fields.outlines import Outlines
 from imagedata._images import Decoder, read_mask
 from imagedata._limits import Limits
 from imagedata.transforms._random import Rng
@@ -38,8 +41,15 @@ KEEP_BOXES_TIGHT = [
     T.RandomAffine(0, (0.3, 0.3), (0.8, 1.2), interpolation="bilinear"),
     T.RandomRotation((90, 90), expand=True),
     T.RandomApply([T.RandomCrop(50, pad_if_needed=True), T.RandomGamma()]),
-    np.copy,
-    T.Pillow(Image.Image.copy),
+    T.Photometric(np.copy),
+    T.Photometric(T.Pillow(Image.Image.copy)),
+    T.RandomRotate90(),
+    T.Pad((3, 9)),
+    T.Letterbox((70, 90), fill=0),
+    T.RandomZoomOut(side_range=(1, 2), p=1),
+    T.ScaleJitter((90, 90), (0.7, 1.3)),
+    T.RandomShortestSize([60, 90], 120),
+    T.AspectBuckets([(64, 64), (48, 96)], "random"),
 ]
 WARPS = [
     T.RandomRotation(60, "bilinear"),
@@ -53,9 +63,12 @@ def stored_mask(mask=MASK, fill=255, dtype=INT64):
     return lambda image: Mask(read_mask(mask, Limits()), fill, np.dtype(dtype))
 
 
-def stored_boxes(*corners, per_image=None):
-    boxes, numbers = np.array(corners, float).reshape(-1, 4), np.arange(len(corners))
-    return lambda image: Instances(boxes, numbers, image.shape[1:], {"labels": numbers}, per_image or {})
+def stored_boxes(*corners, per_image=None, **more):
+    boxes, count = np.array(corners, float).reshape(-1, 4), len(corners)
+    about = {"labels": np.arange(count)}, per_image or {}
+    return lambda image: Instances(
+        boxes, np.ones(count, bool), np.ones(count), image.shape[1:], *about, **more
+    )
 
 
 def run(steps, target, seed=0, image=PICTURE, **options):
@@ -88,6 +101,103 @@ def test_a_shape_its_mask_and_its_box_stay_together(steps, seed):
         assert gaps.max() < 5 or any(step in WARPS for step in steps)
     assert (target["boxes"] >= 0).all()
     assert (target["boxes"] <= image.shape[:0:-1] * 2).all()
+
+
+# A red L whose box is not tight after a turn, with a key point in each arm.
+OUTLINE = np.array([(30, 20), (46, 20), (46, 38), (70, 38), (70, 54), (30, 54)], float)
+ELL = np.zeros((80, 110), bool)
+ELL[20:54, 30:46] = ELL[38:54, 30:70] = True
+POINTS = np.array([[(38, 28, 2), (62, 46, 1), (0, 0, 0)]], float)
+
+
+def stored_object(from_rle=False):
+    polygons = Polygons(OUTLINE, np.array([0, 6]), np.array([0]))
+    outlines = Outlines.of_mask(ELL, 0) if from_rle else Outlines.of_polygons(*polygons)
+    shapes = {"outlines": outlines, "polygons": polygons, "keypoints": POINTS, "mirrored": [1, 0, 2]}
+    return stored_boxes((30, 20, 70, 54), wanted=["masks", "polygons"], **shapes)
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(KEEP_BOXES_TIGHT + WARPS), max_size=4), SEEDS, st.booleans())
+def test_a_shape_its_outline_its_key_points_and_the_matrix_stay_together(steps, seed, from_rle):
+    picture = np.where(ELL[..., None], np.uint8([255, 0, 0]), np.uint8([0, 255, 0]))
+    targets = [stored_object(from_rle), functools.partial(GEOMETRY_FIELDS["matrices"].load, 0, None)]
+    ((image, label, matrix),) = Decoder(steps).decode(picture, seed, targets)
+    red, matrix = image[0] > 128, np.array(matrix)
+    if not len(label["boxes"]):
+        assert not (~grown(~red, 2)).any()
+        return
+    ((x0, y0, x1, y1),), (mask,), (points,), ((polygon,),) = map(
+        label.get, ["boxes", "masks", "keypoints", "polygons"]
+    )
+    assert (mask.shape, mask.dtype) == (red.shape, np.uint8)
+    assert not (red & ~grown(mask > 0, 4)).any() and not (~grown(mask == 0, 4) & ~red)[4:-4, 4:-4].any()
+    np.testing.assert_allclose(polygon, OUTLINE @ matrix[:2, :2].T + matrix[:2, 2], atol=0.01)
+    if mask.sum() > 20:
+        rows, columns = np.nonzero(mask)
+        gaps = np.array([columns.min() - x0, rows.min() - y0, x1 - columns.max() - 1, y1 - rows.max() - 1])
+        assert gaps.min() > -1.01 and (gaps.max() < 4 or not (steps and steps[-1] in WARPS))
+    order = [1, 0] if np.linalg.det(matrix) < 0 else [0, 1]
+    for (x, y, visibility), (*stored, stated) in zip(points, POINTS[0, order], strict=False):
+        if visibility:
+            np.testing.assert_allclose((x, y, visibility), (*matrix[:2] @ (*stored, 1), stated), atol=0.01)
+            assert grown(mask > 0, 2)[min(int(y), len(mask) - 1), min(int(x), mask.shape[1] - 1)]
+    assert not points[2].any()
+
+
+def test_a_key_point_that_was_cropped_away_stays_hidden_and_a_clipped_object_can_be_dropped():
+    steps = [T.RandomCrop((80, 50)), T.Pad(40)]
+    seed = next(seed for seed in range(999) if steps[0]._draw((3, 80, 110), Rng(seed))[0].left == 0)
+    _, label = run(steps, stored_object(), seed)
+    assert label["keypoints"].tolist() == [[[78, 68, 2], [0, 0, 0], [0, 0, 0]]]
+    np.testing.assert_array_equal(label["masks"][0], np.pad(ELL[:, :50], 40))
+    for share, count in ((0.49, 1), (0.51, 0)):
+        _, label = run([*steps, T.SanitizeBoundingBoxes(min_visible=share)], stored_object(), seed)
+        assert {len(values) for values in label.values()} == {count}
+
+
+@pytest.mark.frameworks
+@given(st.integers(0, 2**32 - 1))
+def test_polygons_and_rles_give_the_masks_of_pycocotools(seed):
+    from pycocotools import mask as coco
+
+    random = np.random.default_rng(seed)
+    points = random.uniform(-5, 85, (14, 2))
+    encoded = coco.merge(coco.frPyObjects([points[:5].ravel().tolist(), points[5:].ravel().tolist()], 70, 90))
+    theirs = coco.decode(encoded) > 0
+    ours = Outlines.of_polygons(points, np.array([0, 5, 14]), np.array([0, 0])).draw(
+        np.array([0]), 1, 70, 90
+    )[0]
+    wrong = (ours > 0) != theirs
+    assert wrong.sum() < 60 and (wrong & ~(grown(theirs, 1) & grown(~theirs, 1))).sum() < 12  # hairlines
+    decoded = rle.decode(rle.HEADER.pack(70, 90, rle.TEXT) + encoded["counts"], 70, 90)
+    np.testing.assert_array_equal(Outlines.of_mask(decoded, 0).draw(np.array([0]), 1, 70, 90)[0], theirs)
+
+
+@given(st.one_of(st.binary(max_size=12), st.text("0123456789:;PQabco", max_size=12).map(str.encode)))
+def test_any_text_is_an_rle_or_a_bad_sample(text):
+    try:
+        assert rle.decode(rle.HEADER.pack(3, 4, rle.TEXT) + text, 3, 4).shape == (3, 4)
+    except SampleError as error:
+        assert "malformed" in str(error)
+
+
+@pytest.mark.frameworks
+def test_albumentations_moves_outlines_and_key_points_and_sees_the_classes():
+    import albumentations as A
+
+    _, ours = run([T.RandomHorizontalFlip(1), T.CenterCrop((40, 60))], stored_object())
+    _, theirs = run(
+        T.Albumentations(A.Compose([A.HorizontalFlip(p=1), A.CenterCrop(40, 60)])), stored_object()
+    )
+    for name in ("boxes", "masks", "keypoints", "polygons"):
+        np.testing.assert_allclose(theirs[name], ours[name], atol=0.01)
+    boxes = (0, 0, 20, 20), BOX
+    hole = A.ConstrainedCoarseDropout((1, 1), (0.5, 0.5), (0.5, 0.5), fill=9, bbox_labels=[0], p=1)
+    image, _ = run([T.CenterCrop((80, 110)), T.Albumentations(hole)], stored_boxes((-9, -9, -1, -1), *boxes))
+    assert not (image == 9).any()
+    narrow = A.Compose([A.NoOp()], A.BboxParams("coco", max_accept_ratio=1.2))
+    assert run(T.Albumentations(narrow), stored_boxes(*boxes))[1]["labels"].tolist() == [0]
 
 
 @pytest.mark.parametrize("fill", [255, -100])
@@ -168,8 +278,8 @@ def test_each_view_has_a_target_of_its_own():
     ],
 )
 def test_a_users_step_that_changes_the_size_is_refused(step):
-    with pytest.raises(Error, match=r"lambda.* changed the image's size.* cannot follow") as caught:
-        run(step, stored_mask())
+    with pytest.raises(Error, match=r"lambda.* changed the image's size.* not Photometric") as caught:
+        run(T.Photometric(step), stored_mask())
     assert not isinstance(caught.value, SampleError)
 
 
@@ -272,11 +382,15 @@ def test_with_the_same_parameters_the_targets_are_torchvisions(steps):
 
 
 @pytest.mark.frameworks
-@pytest.mark.parametrize("fill", [255, -1])
+@pytest.mark.parametrize("fill", [255, -1, 0])
 def test_albumentations_moves_the_targets(fill):
     import albumentations as A
 
-    moves = [A.HorizontalFlip(p=1), A.Crop(20, 0, 110, 80), A.PadIfNeeded(100, 100, position="top_left")]
+    moves = [
+        A.HorizontalFlip(p=1),
+        A.Crop(20, 0, 110, 80),
+        A.PadIfNeeded(100, 100, position="top_left", fill_mask=fill),
+    ]
     own_format = A.BboxParams("yolo", ["names"], min_area=50)
     steps = [T.Albumentations(A.Compose(moves)), T.RandomVerticalFlip(1)]
     image, mask = run(steps, stored_mask(fill=fill))

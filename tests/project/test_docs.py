@@ -39,6 +39,11 @@ def test_the_pages_examples_run(tmp_path, hdfs, s3, pets, page):
     sets.write_folder(tmp_path / "pets", pets)
     (tmp_path / "train.csv").write_text("file,label\ntrain/cat/0.jpg,cat\n")
     sets.write_zip(tmp_path / "shapes.zip", drawing.members())
+    sizes = {"LR/{}x4.png": (12, 16), "HR/{}.png": (48, 64)}
+    pairs = {
+        name.format(n): sets.encoded(sets.pixels(n, size)) for name, size in sizes.items() for n in range(8)
+    }
+    sets.write_zip(tmp_path / "pairs.zip", pairs)
     (tmp_path / "train.txt").write_text("train/cat/0.jpg 1\n")
     profile = "[profile training]\nendpoint_url={endpoint_url}\naws_access_key_id={key}\naws_secret_access_key={secret}"
     (tmp_path / "aws").write_text(profile.format(**s3.options))

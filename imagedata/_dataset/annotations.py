@@ -1,0 +1,26 @@
+"""A sample's objects as they are stored."""
+
+from typing import Any
+
+import numpy as np
+
+from imagedata._dataset.pipeline import Pipeline
+from imagedata._errors import ArgumentError, SampleError
+from imagedata._images.source import array_source
+
+
+def find_objects(pipeline: Pipeline, i: int) -> dict[str, Any]:
+    """Where the annotation states no size, as YOLO's does not, the image's header is read for it."""
+    part, sample_id = pipeline.samples.find(i)
+    if not (field := next((each for each in pipeline.schemas[part].targets if each.has_boxes), None)):
+        raise ArgumentError(f"{pipeline.samples.name} was opened without objects. Pass boxes= to open.")
+    try:
+        stated = field.find_sizes(np.array([sample_id]))
+        if stated is not None and stated.all():
+            image = array_source(np.broadcast_to(np.uint8(0), (1, *stated[0].tolist())))
+        else:
+            image = pipeline.decoders[part].describe_source(pipeline.extract(pipeline.read([i]).data[0])[0])
+        objects: Any = field.load(sample_id, None, image)
+        return objects.follow_ops([]).finish(lambda *_: None)
+    except SampleError as error:
+        raise pipeline.add_sample_name(i, error) from None

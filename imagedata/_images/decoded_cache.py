@@ -1,0 +1,125 @@
+"""``decoded_cache=True``: the node's store keeps each image's pixels, after any leading steps that draw nothing."""
+
+import dataclasses
+import itertools
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from imagedata._images import kernel
+from imagedata._images.header import Deferred, Header, Payload
+from imagedata._images.pixel_blob import PixelBlob, write_pixels
+from imagedata._images.planning import Plan
+from imagedata._images.reading import read_pixels
+from imagedata._images.rendering import Renderer
+from imagedata._images.source import Source
+from imagedata._index import digest
+from imagedata._store import BlobKey, Store
+from imagedata.transforms import _ops as ops
+from imagedata.transforms._hooks import Hook
+from imagedata.transforms._step import Step
+
+_PREFIX = "decoded1-"  # the number is the version of the blobs' format
+_RETRY_SECONDS = 30.0  # after the store was found full, new images are decoded as usual for this long
+
+
+class DecodedCache:
+    """What one list of steps keeps. Thread-safe, fork-safe and picklable."""
+
+    def __init__(self, store: Store, steps: Sequence[Step], settings: Any) -> None:
+        """`settings` is JSON with all else that decides the pixels."""
+        leading = list(itertools.takewhile(_is_fixed, steps))
+        self.store, self.leading = store, len(leading)
+        self.signature = digest(settings, [f"{type(step).__module__}.{step!r}" for step in leading])
+        self.full_until = 0.0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"full_until": 0.0}
+
+    def make_key(self, file: Any, member: Any) -> BlobKey:
+        """`file` and `member` are JSON that names one version of an image. A file's images are evicted together."""
+        return _PREFIX + digest(self.signature, file)[:32], digest(member)[:32]
+
+
+def _is_fixed(step: Step) -> bool:
+    """Whether it gives the same for an image each time, and on the same scale. A user's own step may not."""
+    return not (step._random or step._scales or isinstance(step, Hook) or hasattr(step, "_hook"))
+
+
+@dataclasses.dataclass
+class KeptImage(Deferred):
+    """An image that the cache has, or is to get."""
+
+    cache: DecodedCache
+    key: BlobKey
+    blob: PixelBlob | None
+    load_original: Callable[[], Payload]  # it reads the storage only if there is a `blob`
+
+    def read_header(self, read: Callable[[Any], Header]) -> Header:
+        self._header = Header(*self.blob.about) if self.blob else read(self.load_original())
+        return self._header._replace(native=False)
+
+    def render(self, renderer: Renderer, source: Source, plan: Plan, out: np.ndarray | None) -> np.ndarray:
+        stored = dataclasses.replace(source, header=self._header)
+        if not self.blob and time.monotonic() < self.cache.full_until:
+            return renderer.render(self.load_original(), stored, [plan], [out])[0]
+        done = sum(number < self.cache.leading for number in plan.numbers)
+        shape = source.shape
+        for op in plan.drawn[:done]:
+            shape = ops.shape_after(op, shape)
+        # Without leading ops the image stays unturned, so that it is resampled in the same order as from its file.
+        kept = dataclasses.replace(source, shape=shape, orientation=1 if done else source.orientation)
+        rest = renderer.plan_rest(kept, plan, done)
+        first, *others = kernel.undo_mirroring(rest.fused.ops, kept)
+        is_swapped = kept.orientation > 4
+        start, length, size, offset, count, flipped = first.x if is_swapped else first.y
+        if size == length and not first.interpolation:
+            start, length, size, offset = start + offset, count, count, 0
+        pixels = self.blob and self.blob.read_rows(start, start + length)
+        if pixels is None:
+            pixels = self._decode(renderer, stored, plan.drawn[:done])
+            self.keep(pixels, self._header)
+            pixels = pixels[start : start + length]
+        first = first._replace(**{"x" if is_swapped else "y": (0, length, size, offset, count, flipped)})
+        rows, columns, channels = pixels.shape
+        rest = dataclasses.replace(rest, fused=rest.fused._replace(ops=[first, *others]))
+        header = source.header._replace(format="raw", channels=channels, width=columns, height=rows)
+        kept = dataclasses.replace(kept, header=header, orientation=5 if is_swapped else 1)
+        return renderer.render(pixels, kept, [rest], [out])[0]
+
+    def keep(self, pixels: np.ndarray, about: Any) -> None:
+        if time.monotonic() >= self.cache.full_until:
+            if write_pixels(self.cache.store, self.key, pixels, about):
+                self.blob = PixelBlob.find(self.cache.store, self.key)
+            else:
+                self.cache.full_until = time.monotonic() + _RETRY_SECONDS
+
+    def _decode(self, renderer: Renderer, source: Source, leading: list[Any]) -> np.ndarray:
+        payload, header = self.load_original(), source.header
+        if not (leading or kernel.reads_file(source)):
+            return read_pixels(payload, header, source.mode, source.drop_alpha)
+        if not leading:
+            source = dataclasses.replace(
+                source, shape=(source.shape[0], header.height, header.width), orientation=1
+            )
+        return renderer.render_ops(payload, source, leading, None).transpose(1, 2, 0)
+
+
+def read_through(payload: Payload, read: Callable[[Payload], np.ndarray]) -> np.ndarray:
+    """What `read` gives for the stored image, as HWC. If the payload is the cache's, that is kept there."""
+    if not isinstance(payload, KeptImage):
+        return read(payload)
+    if not payload.blob or (pixels := payload.blob.read_rows(0, payload.blob.shape[0])) is None:
+        payload.keep(pixels := read(payload.load_original()), None)
+    return pixels
+
+
+def load_original(payload: Payload) -> Payload:
+    """The image as it is stored."""
+    return payload.load_original() if isinstance(payload, KeptImage) else payload
+
+
+def is_kept_by(payload: Payload, cache: DecodedCache | None) -> bool:
+    return isinstance(payload, KeptImage) and cache is not None and payload.cache.signature == cache.signature
