@@ -56,6 +56,7 @@ class TargetField(Field):
     follows_steps = True  # so a step that might move pixels without it is refused
     has_boxes = False
     can_mirror = True
+    fill: float | None = None  # what it holds where the image is padded
 
     def find_sizes(self, sample_ids: np.ndarray) -> np.ndarray | None:
         """The images' heights and widths as the field states them, or zeros."""

@@ -34,7 +34,7 @@ class Mask(NamedTuple):
 
     def to_albumentations(self) -> dict[str, Any]:
         wide_enough = np.result_type(self.values.dtype, np.min_scalar_type(self.fill))
-        return {"mask": self.values.astype(wide_enough), "mask_fill": self.fill}
+        return {"mask": self.values.astype(wide_enough)}
 
     def from_albumentations(self, results: dict[str, Any]) -> "Mask":
         return self._replace(values=results["mask"])
@@ -56,7 +56,7 @@ class Masks(TargetField):
         self, table: pa.Table, info: TargetInfo, catalog: Catalog, classes: list[str] | None
     ) -> None:
         self.reader = CatalogReader(catalog, info.field, is_mask=True)
-        self.classes = classes
+        self.classes, self.fill = classes, info.fill
         self._rows = as_numpy(table["mask"])
         self._info, self._dtype = info, np.dtype(info.dtype)
         self._limits = catalog.context.options.limits

@@ -35,6 +35,7 @@ class Schema(NamedTuple):
             " and ".join(dict.fromkeys(field.name for field in self.targets if field.follows_steps)),
             any(field.has_boxes for field in self.targets),
             all(field.can_mirror for field in self.targets),
+            next((field.fill for field in self.targets if field.fill is not None), None),
         )
 
     @property

@@ -51,7 +51,11 @@ def fuse(drawn: list[Any], shape: Shape, limits: Limits, turned: bool = False) -
                     if first_outside is not None and latest < in_kernel:
                         kernel_shape = kernel_shape[0], shape[1], shape[2]
                     continue
-            op = _fold(_make_identity(before), op, True, False) or _crop_as_shift(op)
+            is_next = latest == len(fused) - 1 and first_outside is None
+            if kind is ops.Crop and is_next and (nothing := _fold_to_padding(fused[-1], op)):
+                (fused[-1], op), before = nothing, (shape[0], 1, 1)
+            else:
+                op = _fold(_make_identity(before), op, True, False) or _crop_as_shift(op)
         elif kind is ops.Normalize and scaled and first_outside is None:
             _scale_again(fused, op)
             continue
@@ -142,6 +146,16 @@ def _resize_axis(axis: Axis, size: int) -> Axis:
     """The axis that resizes what `axis` gives. That must not have been resized already."""
     start, _, _, offset, count, flipped = axis
     return start + offset, count, size, 0, size, flipped
+
+
+def _fold_to_padding(padded: Resample, crop: ops.Crop) -> tuple[Resample, ops.Warp] | None:
+    """The ops for a crop that lies wholly in a Resample's padding, which then need not be made. Otherwise None."""
+    x, y, interpolation, top, left, height, width, fill = padded
+    overlaps = -crop.height < crop.top - top < y[4] and -crop.width < crop.left - left < x[4]
+    if overlaps or not is_inside(crop, (0, height, width)):
+        return None
+    one_pixel = Resample(_crop_axis(x, 0, 1), _crop_axis(y, 0, 1), interpolation, 0, 0, 1, 1, BLACK)
+    return one_pixel, _crop_as_shift(ops.Crop(1, 1, crop.height, crop.width, fill))
 
 
 def _crop_as_shift(crop: ops.Crop) -> ops.Warp:

@@ -13,9 +13,22 @@ from imagedata.transforms._containers import library_of
 _ADAPTER = _opening.AdapterOptions(walk="if needed")
 
 
+def translate(transform: Any) -> list[Any]:
+    """Our steps for a transform of torchvision or timm, to pass as ``transform=`` of any dataset.
+
+    Masks and objects follow them. A step without a translation runs as it is, with all that follow it. On a dataset
+    with masks or objects, that is refused if one of those might move pixels.
+    """
+    from imagedata.torch._chains import translate_for_any_dataset  # only such transforms need torchvision
+
+    return translate_for_any_dataset(transform)
+
+
 def as_tensor(value: Any) -> Any:
     """Arrays and NumPy's numbers as tensors, without a copy. Anything else stays as it is."""
-    if isinstance(value, dict):  # a sample's boxes
+    if isinstance(value, list | tuple):  # such as polygons, or aligned images
+        return type(value)(map(as_tensor, value))
+    if isinstance(value, dict):  # a sample's objects
         return {name: as_tensor(each) for name, each in value.items()}
     return (
         torch.from_numpy(np.asarray(value)) if isinstance(value, np.ndarray | np.number | np.bool_) else value
@@ -35,7 +48,8 @@ class TorchDataset(Adapter, torch.utils.data.Dataset):
         """torchvision's steps, which timm assigns, get a PIL image as they do in an ImageFolder."""
         if not any(library_of(cls) in ("torchvision", "timm") for cls in type(transform).__mro__):
             return transform
-        return self._plan_chain(transform, dataset)
+        has_targets = pipeline_of(dataset).samples.schema.targets
+        return translate(transform) if has_targets else self._plan_chain(transform, dataset)
 
     def _plan_chain(self, transform: Any, dataset: Dataset) -> list[Any]:
         from imagedata.torch._chains import plan_chain  # only such transforms need torchvision

@@ -49,6 +49,8 @@ class Albumentations(Hook):
 
     def _check(self, form: Form) -> Form:
         form = super()._check(form)
+        if form.targets and form.targets.mask_fill:
+            _warn_of_other_fill(form.targets.mask_fill, self.pipeline)
         scaled_by = None
         for name in (type(each).__name__ for each in _transforms_within(self.pipeline)):
             if name in _MIRRORS:
@@ -68,15 +70,14 @@ class Albumentations(Hook):
     def _call_with_targets(
         self, image: Any, seed: int, targets: dict[str, Any]
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        """`targets` has Albumentations' names, and any "mask_fill". The results also have the image's "size"."""
-        use = (*targets, fill := targets.pop("mask_fill", 0))
+        """`targets` has Albumentations' names. The results also have the image's "size"."""
+        use = tuple(targets)
         # A pipeline holds its generators and what it last drew, so each thread needs a copy to itself.
         idle = vars(self).setdefault("_idle_copies", {}).setdefault(use, [])
         try:
             pipeline = idle.pop()
         except IndexError:
             pipeline = copy.deepcopy(self.pipeline)
-            _warn_of_other_fill(fill, pipeline)
             pipeline = (
                 _with_our_objects(pipeline, "keypoints" in targets) if "bboxes" in targets else pipeline
             )
@@ -97,7 +98,7 @@ def _warn_of_other_fill(fill: float, pipeline: Any) -> None:
     """A transform's fill_mask is left as it is, since its default of 0 cannot be told from a stated 0."""
     for transform in _transforms_within(pipeline):
         pads = getattr(transform, "pad_if_needed", True) and not getattr(transform, "border_mode", 0)
-        if pads and fill and getattr(transform, "fill_mask", None) == 0:
+        if pads and getattr(transform, "fill_mask", None) == 0:
             warn_user(
                 f"Albumentations' {type(transform).__name__} fills masks with 0, and other steps with {fill}. For one "
                 f"value, give it fill_mask={fill}, or pass mask_fill=0 to open."

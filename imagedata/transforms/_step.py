@@ -19,6 +19,7 @@ class TargetTraits(NamedTuple):
     name: str  # of those that follow the steps, for messages. Empty if there are none
     has_boxes: bool
     can_mirror: bool
+    mask_fill: float | None  # if there is a mask
 
 
 class Form(NamedTuple):

@@ -1,5 +1,6 @@
 """The decoder's contract: plans, seeds, output buffers, users' callables and refusals."""
 
+import itertools
 import pickle
 
 import numpy as np
@@ -11,6 +12,7 @@ from PIL import Image, ImageOps
 from imagedata import Error
 from imagedata import transforms as T
 from imagedata._images import Decoder, kernel
+from imagedata.transforms import _ops as ops
 from imagedata.transforms._random import Rng
 from tests.images.making import chw, decode, encode, mean_error, noise, opened, photo
 
@@ -187,3 +189,16 @@ def test_a_callable_that_returns_the_wrong_thing_is_named(steps):
 def test_what_cannot_work_is_refused_at_once(steps, options, words):
     with pytest.raises(Error, match=words):
         Decoder(steps, **options)
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect"])
+def test_a_crop_after_a_pad_does_not_make_the_large_image(mode):
+    pad = T.Pad(300, 9, mode)
+    for seed in range(40):
+        steps = [pad, T.RandomCrop(50)] if mode != "constant" else [pad, T.RandomHorizontalFlip(), T.RandomCrop(50)]
+        apart = [steps[0], np.copy, *steps[1:]]
+        np.testing.assert_array_equal(decode(JPEG, steps, seed), decode(JPEG, apart, seed))
+        planner = Decoder(steps)._planner
+        (plan,) = planner.plan(Decoder(steps).describe_source(JPEG), seed)
+        shapes = itertools.accumulate(plan.fused.ops, lambda shape, op: ops.shape_after(op, shape), initial=(3, 90, 120))
+        assert max(height * width for _, height, width in shapes) <= (90 * 120 if mode == "constant" else 390 * 420)

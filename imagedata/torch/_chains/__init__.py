@@ -14,10 +14,44 @@ from imagedata._call_stack import warn_user
 from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata.torch._chains.image_state import ImageState, convert
 from imagedata.torch._chains.torchvision_steps import flatten, is_modified, translate
+from imagedata.torch._chains.variants import RGB
 from imagedata.transforms import _step
 from imagedata.transforms._arrays import to_pillow
 from imagedata.transforms._containers import as_tuple, check_all, library_of
 from imagedata.transforms._hooks import Finished, Wrap, name_of
+
+# torchvision's steps that leave every pixel in its place: those that take a PIL image, and the others.
+_COLOUR_STEPS = (
+    *(
+        "ColorJitter",
+        "GaussianBlur",
+        "Grayscale",
+        "Identity",
+        "JPEG",
+        "RandomAdjustSharpness",
+        "RandomAutocontrast",
+    ),
+    *(
+        "RandomChannelPermutation",
+        "RandomEqualize",
+        "RandomGrayscale",
+        "RandomInvert",
+        "RandomPhotometricDistort",
+    ),
+    *("RandomPosterize", "RandomSolarize", "RGB"),
+)
+_TENSOR_STEPS = (
+    *(
+        "ConvertImageDtype",
+        "GaussianNoise",
+        "Normalize",
+        "PILToTensor",
+        "RandomErasing",
+        "ToDtype",
+        "ToImage",
+    ),
+    *("ToPILImage", "ToPureTensor", "ToTensor"),
+)
 
 
 class _Translation(NamedTuple):
@@ -57,6 +91,13 @@ def plan_chain(
     return steps
 
 
+def translate_for_any_dataset(transform: Callable[[Any], Any]) -> list[Any]:
+    """As `plan_chain`, but a colour step that is not matched runs by itself, so that targets can follow later ones."""
+    _check_chain(transform)
+    steps = _translate_chain(flatten(transform), None, isolates_colour=True)
+    return steps[:-1] if isinstance(steps[-1], _UntranslatedSteps) and not steps[-1].fn.transforms else steps
+
+
 def _check_chain(transform: Any) -> None:
     for step in (step for part in as_tuple(transform) for step in flatten(part)):
         if isinstance(step, _step.Step):
@@ -75,7 +116,7 @@ def _check_chain(transform: Any) -> None:
         )
 
 
-def _translate_chain(steps: list[Any], channels: int | None) -> list[Any]:
+def _translate_chain(steps: list[Any], channels: int | None, isolates_colour: bool = False) -> list[Any]:
     translation = _Translation(ImageState())
     for position, step in enumerate(steps):
         try:
@@ -84,11 +125,13 @@ def _translate_chain(steps: list[Any], channels: int | None) -> list[Any]:
                 _channels_after(advanced.steps(), channels)
         except ArgumentError:  # they take an argument, or an order of steps, that we refuse
             advanced = None
+        holds_bytes = translation.state.dtype in (None, torch.uint8)
+        if not advanced and isolates_colour and holds_bytes and _consists_of(step, _COLOUR_STEPS):
+            advanced = translation._replace(on_bytes=(*translation.on_bytes, T.Photometric(T.Pillow(step))))
         if not advanced:
-            return [
-                *translation.on_bytes,
-                _UntranslatedSteps(_Compose([*translation.passed, *steps[position:]])),
-            ]
+            rest = _UntranslatedSteps(_Compose([*translation.passed, *steps[position:]]))
+            keeps_places = all(_consists_of(each, _COLOUR_STEPS + _TENSOR_STEPS) for each in steps[position:])
+            return [*translation.on_bytes, T.Photometric(rest) if isolates_colour and keeps_places else rest]
         translation = advanced
     state = translation.state
     if state.dtype is None:
@@ -102,7 +145,10 @@ def _advance(translation: _Translation, step: Any, channels: int | None) -> _Tra
     if is_modified(step):
         return None
     if type(step) is v2.RGB:
-        return translation if _channels_after(on_bytes, channels) == 3 else None
+        is_rgb = _channels_after(on_bytes, channels) == 3
+        if is_rgb or (channels is None and state.dtype in (None, torch.uint8)):
+            return translation if is_rgb else translation._replace(on_bytes=(*on_bytes, RGB()))
+        return None
     if converted := convert(step, state):
         return _Translation(converted, on_bytes, on_floats, (*passed, step))
     if not (state.normalize or state.in_floats) and (ours := translate(step, state)):
@@ -115,6 +161,16 @@ def _advance(translation: _Translation, step: Any, channels: int | None) -> _Tra
     return None
 
 
+def _consists_of(step: Any, names: tuple[str, ...]) -> bool:
+    """Whether it is one of torchvision's steps of these names, or chooses among such."""
+    name = type(step).__name__
+    if type(step) not in (getattr(v1, name, None), getattr(v2, name, None)) or is_modified(step):
+        return False
+    if name in ("Compose", "RandomApply", "RandomChoice", "RandomOrder"):
+        return all(_consists_of(each, names) for each in step.transforms)
+    return name in names
+
+
 def _channels_after(steps: Any, channels: int | None) -> int | None:
     """Raises ArgumentError where the decoder would."""
     return check_all(steps, _step.Form(channels, ends_as_bytes=False)).channels
@@ -122,6 +178,17 @@ def _channels_after(steps: Any, channels: int | None) -> int | None:
 
 class _UntranslatedSteps(T.Pillow):
     """Runs the user's own objects for the rest of a chain. Whatever they return is the sample, even a PIL image."""
+
+    fn: Any
+
+    def _check(self, form: _step.Form) -> _step.Form:
+        if form.targets and form.targets.name:
+            raise ArgumentError(
+                f"the steps {self.fn.__name__} cannot all be translated, and may move pixels, so the "
+                f"{form.targets.name} could not follow. Use steps of imagedata.transforms in their place, with "
+                "Photometric(Pillow(step)) for one that leaves every pixel where it is"
+            )
+        return super()._check(form)
 
     def _call(self, image: Any, seed: int, last: bool) -> Finished:
         return Finished(self.fn(to_pillow(image)))

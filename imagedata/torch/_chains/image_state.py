@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from PIL import Image
 from torchvision import transforms as v1
+from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from imagedata import transforms as T
@@ -18,6 +20,11 @@ class ImageState(NamedTuple):
     normalize: T.Normalize | None = None
     tv_image: bool = False
     in_floats: bool = False  # whether our image is floats by now too, on the same scale as torchvision's
+
+    @property
+    def image_type(self) -> type:
+        """As version 2 looks it up in a dict of fills or dtypes."""
+        return tv_tensors.Image if self.tv_image else Image.Image if self.dtype is None else torch.Tensor
 
     def make_scaling_step(self) -> T.Normalize:
         """The step that takes our values to those of a float tensor."""
@@ -50,9 +57,14 @@ def convert(step: Any, state: ImageState) -> ImageState | None:
     if state.tv_image and not isinstance(step, v2.Transform):
         return None
     if kind in (v2.ToDtype, v1.ConvertImageDtype, v2.ConvertImageDtype):
-        if step.dtype == state.dtype:
+        dtype = step.dtype
+        if isinstance(dtype, dict):
+            if dtype.get(tv_tensors.Mask) not in (None, torch.int64):  # ours have the dataset's label_dtype
+                return None
+            dtype = dtype.get(state.image_type, dtype.get("others", "missing")) or state.dtype
+        if dtype == state.dtype:
             return state
-        if step.dtype == torch.float32:
+        if dtype == torch.float32:
             return state._replace(dtype=torch.float32, scaled=kind is not v2.ToDtype or step.scale)
     if kind in (v1.Normalize, v2.Normalize) and state.dtype == torch.float32 and not state.normalize:
         return state._replace(normalize=T.Normalize(step.mean, step.std, 255 if state.scaled else 1))

@@ -1,25 +1,32 @@
 """Our step for each of torchvision's, in both its versions."""
 
+import collections
 from collections.abc import Callable
-from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 import torch
 from torchvision import transforms as v1
+from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from imagedata import transforms as T
 from imagedata._errors import ArgumentError
 from imagedata.torch._chains import timm_steps
 from imagedata.torch._chains.image_state import ImageState, timm_name
-from imagedata.transforms import _ops as ops
+from imagedata.torch._chains.variants import (
+    ColorJitter,
+    Identity,
+    PadIfSmaller,
+    RandAugment,
+    RandomRotation,
+    TrivialAugmentWide,
+    WithMaskFill,
+)
 from imagedata.transforms._arguments import as_list
 from imagedata.transforms._containers import library_of
-from imagedata.transforms._ops import Op, Shape
 from imagedata.transforms._policies import OP_NAMES, SIGNED_OPS
-from imagedata.transforms._random import Rng
 from imagedata.transforms._step import Step
 
 
@@ -51,58 +58,37 @@ def translate(step: Any, state: ImageState) -> Step | None:
     if timm_name(step):
         return timm_steps.translate(step, state)
     name = type(step).__name__
+    if name == "PadIfSmaller" and isinstance(step, v2.Transform) and not state.in_floats:
+        return _keep_mask_fill(_pad_if_smaller(step, state), step)
     if type(step) not in (getattr(v1, name, None), getattr(v2, name, None)):
         return None
     translation = _ANYWHERE.get(name) or (None if state.in_floats else _ON_BYTES.get(name))
-    return translation(step, state) if translation else None
-
-
-# Where torchvision on bytes rounds otherwise than our step of that name, a subclass follows it.
-
-
-@dataclass(frozen=True)
-class ColorJitter(T.ColorJitter):
-    """Truncates after each change."""
-
-    on_tensor: bool = False  # there the hue is turned in floats
-
-    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
-        changes = self._draw_changes(rng)
-        return [ops.Jitter((op,)) if self.on_tensor and type(op) is ops.Hue else op for op in changes]
-
-
-class RandomRotation(T.RandomRotation):
-    def _draw(self, shape: Shape, rng: Rng) -> list[Any]:
-        return [op._replace(truncates=True) for op in super()._draw(shape, rng) if isinstance(op, ops.Warp)]
-
-
-class RandAugment(T.RandAugment):
-    """Version 1 spaces its thresholds on the scale of bytes, so they fall on whole values."""
-
-    def _solarize_threshold(self, level: int) -> float:
-        return self._level_to_magnitude(255, 0, level)
-
-
-class TrivialAugmentWide(T.TrivialAugmentWide):
-    def _solarize_threshold(self, level: int) -> float:
-        return self._level_to_magnitude(255, 0, level)
-
-
-@dataclass(frozen=True)
-class Identity(Step):
-    _random = False
-
-    def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
-        return []
+    return _keep_mask_fill(translation(step, state), step) if translation else None
 
 
 def _are_bytes(state: ImageState) -> bool:
     return state.dtype in (None, torch.uint8)
 
 
+def _look_up_fill(step: Any, kind: type) -> Any:
+    """Version 2 also takes a fill for each type of input."""
+    if not isinstance(fills := step.fill, dict):
+        return fills
+    if kind not in fills and "others" not in fills and not isinstance(fills, collections.defaultdict):
+        raise ArgumentError("the fill is missing")
+    return fills[kind] if kind in fills or "others" not in fills else fills["others"]
+
+
+def _keep_mask_fill(ours: Step | None, step: Any) -> Step | None:
+    fills = getattr(step, "fill", None)
+    is_stated = isinstance(fills, dict) and tv_tensors.Mask in fills
+    return WithMaskFill(ours, fills[tv_tensors.Mask]) if ours and is_stated else ours  # type: ignore[index]
+
+
 def _convert_fill(step: Any, state: ImageState) -> list[float]:
     """On our scale of bytes."""
-    fill = as_list(0 if step.fill is None else step.fill)
+    fill = _look_up_fill(step, state.image_type)
+    fill = as_list(0 if fill is None else fill)
     top = 1 if state.scaled else 255
     if not all(isinstance(value, int | float) and 0 <= value <= top for value in fill):
         raise ArgumentError("the fill is no colour")
@@ -127,6 +113,39 @@ def _random_resize(step: Any, state: ImageState) -> Step | None:
 def _random_resized_crop(step: Any, state: ImageState) -> Step | None:
     ours = T.RandomResizedCrop(step.size, step.scale, step.ratio, step.interpolation)
     return _keep_if_like_pillow(ours, step, state)
+
+
+def _scale_jitter(step: Any, state: ImageState) -> Step | None:
+    return _keep_if_like_pillow(
+        T.ScaleJitter(step.target_size, step.scale_range, step.interpolation), step, state
+    )
+
+
+def _shortest_size(step: Any, state: ImageState) -> Step | None:
+    return _keep_if_like_pillow(
+        T.RandomShortestSize(step.min_size, step.max_size, step.interpolation), step, state
+    )
+
+
+def _iou_crop(step: Any, state: ImageState) -> Step:
+    ratios = step.min_aspect_ratio, step.max_aspect_ratio
+    return T.RandomIoUCrop(step.min_scale, step.max_scale, *ratios, step.options, step.trials)
+
+
+def _distort(step: Any, state: ImageState) -> Step | None:
+    ours = T.RandomPhotometricDistort(step.brightness, step.contrast, step.saturation, step.hue, step.p)
+    return ours if _are_bytes(state) or state.scaled else None
+
+
+def _pad_if_smaller(step: Any, state: ImageState) -> Step | None:
+    """torchvision's segmentation reference defines this class in its script, so it is tried before it is believed."""
+    if not (hasattr(step, "fill") and isinstance(size := getattr(step, "size", None), int) and size > 2):
+        return None
+    fill, probe = _convert_fill(step, state), np.arange(6, dtype=np.uint8).reshape(1, 2, 3) + 7
+    expected = np.full((3, size, size), np.reshape(fill, (-1, 1, 1)))
+    expected[:, :2, :3] = probe
+    padded = step(tv_tensors.Image(probe.repeat(3, 0)))
+    return PadIfSmaller(size, tuple(map(float, fill))) if np.array_equal(padded, expected) else None
 
 
 def _random_crop(step: Any, state: ImageState) -> Step | None:
@@ -230,6 +249,11 @@ _ANYWHERE: dict[str, _Translator] = {
     "Identity": lambda step, state: Identity(),
     "RandomHorizontalFlip": lambda step, state: T.RandomHorizontalFlip(step.p),
     "RandomVerticalFlip": lambda step, state: T.RandomVerticalFlip(step.p),
+    "SanitizeBoundingBoxes": lambda step, state: T.SanitizeBoundingBoxes(step.min_size, step.min_area),
+    "ClampBoundingBoxes": lambda step, state: Identity(),
+    "ConvertBoundingBoxFormat": lambda step, state: (
+        Identity() if getattr(step.format, "value", step.format) == "XYXY" else None
+    ),
     "RandomErasing": _random_erasing,
     "RandomApply": _random_apply,
     "RandomChoice": _random_choice,
@@ -240,6 +264,12 @@ _ON_BYTES: dict[str, _Translator] = {
     "RandomResizedCrop": _random_resized_crop,
     "CenterCrop": lambda step, state: T.CenterCrop(step.size),
     "RandomCrop": _random_crop,
+    "Pad": lambda step, state: T.Pad(step.padding, _convert_fill(step, state), step.padding_mode),
+    "RandomZoomOut": lambda step, state: T.RandomZoomOut(_convert_fill(step, state), step.side_range, step.p),
+    "ScaleJitter": _scale_jitter,
+    "RandomShortestSize": _shortest_size,
+    "RandomIoUCrop": _iou_crop,
+    "RandomPhotometricDistort": _distort,
     "RandomRotation": _rotation,
     "RandomAffine": _affine,
     "ColorJitter": _jitter,
