@@ -162,7 +162,7 @@ def _require_scale(image: np.ndarray, op: ops.RequireScale) -> np.ndarray:
     return image
 
 
-def _in_floats(change: Callable[[np.ndarray, Any], np.ndarray]) -> Callable[[np.ndarray, Any], np.ndarray]:
+def _in_floats(change: Callable[..., np.ndarray]) -> Callable[[np.ndarray, Any], np.ndarray]:
     return lambda image, op: _restore_bytes(image, change(_to_floats(image), *op))
 
 

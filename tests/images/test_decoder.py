@@ -195,10 +195,18 @@ def test_what_cannot_work_is_refused_at_once(steps, options, words):
 def test_a_crop_after_a_pad_does_not_make_the_large_image(mode):
     pad = T.Pad(300, 9, mode)
     for seed in range(40):
-        steps = [pad, T.RandomCrop(50)] if mode != "constant" else [pad, T.RandomHorizontalFlip(), T.RandomCrop(50)]
+        steps = (
+            [pad, T.RandomCrop(50)]
+            if mode != "constant"
+            else [pad, T.RandomHorizontalFlip(), T.RandomCrop(50)]
+        )
         apart = [steps[0], np.copy, *steps[1:]]
         np.testing.assert_array_equal(decode(JPEG, steps, seed), decode(JPEG, apart, seed))
         planner = Decoder(steps)._planner
         (plan,) = planner.plan(Decoder(steps).describe_source(JPEG), seed)
-        shapes = itertools.accumulate(plan.fused.ops, lambda shape, op: ops.shape_after(op, shape), initial=(3, 90, 120))
-        assert max(height * width for _, height, width in shapes) <= (90 * 120 if mode == "constant" else 390 * 420)
+        shapes = itertools.accumulate(
+            plan.fused.ops, lambda shape, op: ops.shape_after(op, shape), initial=(3, 90, 120)
+        )
+        assert max(height * width for _, height, width in shapes) <= (
+            90 * 120 if mode == "constant" else 390 * 420
+        )

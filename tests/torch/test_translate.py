@@ -10,12 +10,8 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 import imagedata.torch
-from imagedata import transforms as T
 from imagedata._images import Decoder
-from imagedata._images.fusing import fuse
-from imagedata._limits import Limits
 from imagedata.torch import translate
-from imagedata.transforms._random import Rng
 from tests import drawing, sets
 from tests.fields.test_following import stored_boxes
 from tests.images.making import mean_error, photo
