@@ -14,6 +14,7 @@ import imagedata.tensorflow
 from imagedata import transforms as T
 
 HEIGHT = 16
+WIDTHS = 16  # pixels by which the resized lines of one batch may differ
 STRIDE = 2  # pixels per output step
 
 
@@ -27,7 +28,9 @@ def main() -> None:
     steps = [T.Resize((HEIGHT, None)), T.Normalize(0.5, 0.5)]  # a fixed height, in proportion
     lines = imagedata.open(args.source, mode="L", label_dtype=str, transform=steps)
     fields = ("images", "labels", "sizes")
-    batches = imagedata.tensorflow.as_dataset(lines, 16, shuffle=True, pad=True, fields=fields)
+    heights, widths = lines.sizes.T
+    groups = widths * HEIGHT // heights // WIDTHS  # so that little of a batch is padding
+    batches = imagedata.tensorflow.as_dataset(lines, 16, shuffle=True, groups=groups, pad=True, fields=fields)
 
     alphabet = keras.layers.StringLookup(vocabulary=sorted(set("".join(lines.labels))))  # 0 is CTC's blank
     model = keras.Sequential(

@@ -16,30 +16,32 @@ import imagedata
 import imagedata.torch
 from imagedata import transforms as T
 
-TO_FRACTIONS = T.Normalize(0, 1)  # the model resizes and normalises by itself, from values of 0 to 1
-FIELDS = ("images", "labels", "sizes")
+TO_FRACTIONS = T.Normalize(0, 1)  # the model normalises by itself, from values of 0 to 1
 
 
 def network(classes: int, size: int) -> FCOS:
     backbone = torch.nn.Sequential(*(Conv2dNormActivation(inputs, 32, stride=2) for inputs in (3, 32, 32)))
     backbone.out_channels = 32
     anchors = AnchorGenerator(((8,),), ((1.0,),))
-    return FCOS(backbone, classes, min_size=size, max_size=size * 5 // 3, anchor_generator=anchors)
+    return FCOS(backbone, classes, min_size=size, max_size=size, anchor_generator=anchors)
 
 
-def unpadded(images: torch.Tensor, sizes: torch.Tensor) -> list[torch.Tensor]:
-    return [image[:, :height, :width] for image, (height, width) in zip(images, sizes, strict=True)]
+def to_original(boxes: torch.Tensor, matrix: torch.Tensor, size: torch.Tensor) -> torch.Tensor:
+    """Boxes on the loader's image, in the pixels of the original one. `matrix` maps the other way."""
+    back = matrix.inverse()
+    corners = boxes.reshape(-1, 2) @ back[:2, :2].T + back[:2, 2]
+    return corners.clamp(min=0).minimum(size.flip(0)).reshape(-1, 4)
 
 
 def average_precision(model: FCOS, loader: imagedata.Loader, annotations: str) -> float:
-    """At an IoU of 0.5. The images were not resized by the loader, so the detections are in COCO's pixels."""
+    """At an IoU of 0.5."""
     model.eval()
     results, ids = [], []
     with torch.no_grad():
-        for images, targets, sizes in loader:
-            for found, target in zip(model(unpadded(images, sizes)), targets, strict=True):
+        for images, *fields in loader:
+            for found, target, matrix, size in zip(model(list(images)), *fields, strict=True):
                 ids.append(int(target["image_id"]))
-                boxes = box_convert(found["boxes"], "xyxy", "xywh").tolist()
+                boxes = box_convert(to_original(found["boxes"], matrix, size), "xyxy", "xywh").tolist()
                 results += [
                     {"image_id": ids[-1], "category_id": label, "bbox": box, "score": score}
                     for box, label, score in zip(
@@ -65,22 +67,23 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=15)
     args = parser.parse_args()
 
-    dataset = imagedata.open(args.images, boxes=args.annotations, transform=TO_FRACTIONS)
+    steps = [T.Letterbox(args.size), TO_FRACTIONS]
+    dataset = imagedata.open(args.images, boxes=args.annotations, transform=steps)
     train, val = dataset.split(0.8)
-    train = train.with_transform([T.RandomHorizontalFlip(), TO_FRACTIONS])
-    train_loader = imagedata.torch.Loader(train, 8, shuffle=True, pad=True, fields=FIELDS)
+    train_loader = imagedata.torch.Loader(
+        train.with_transform([T.RandomHorizontalFlip(), *steps]), 8, shuffle=True
+    )
+    val_loader = imagedata.torch.Loader(val, 8, fields=("images", "labels", "matrices", "original_sizes"))
 
     torch.manual_seed(0)
     model = network(len(dataset.classes), args.size)
     optimizer = torch.optim.Adam(model.parameters(), 0.003)
     for _ in range(args.epochs):
-        for images, targets, sizes in train_loader:
+        for images, targets in train_loader:
             optimizer.zero_grad()
-            sum(model(unpadded(images, sizes), targets).values()).backward()
+            sum(model(list(images), targets).values()).backward()
             optimizer.step()
-    score = average_precision(
-        model, imagedata.torch.Loader(val, 8, pad=True, fields=FIELDS), args.annotations
-    )
+    score = average_precision(model, val_loader, args.annotations)
     print(f"AP at IoU 0.5: {score:.3f}")
 
 

@@ -78,3 +78,13 @@ def named(*names):
 
 def keys(dataset):
     return [dataset.key(i) for i in range(len(dataset))]
+
+
+def captioned(count):
+    """The members of a WebDataset: flat red, green and blue images of three shapes, each with its caption."""
+    members = {}
+    for n in range(count):
+        colour, size = n % 3, [(40, 40), (30, 60), (64, 36)][n // 3 % 3]
+        members[f"{n:04d}.jpg"] = encoded(np.full((*size, 3), np.eye(3)[colour] * 200 + 20, np.uint8), "JPEG")
+        members[f"{n:04d}.txt"] = f"a {('red', 'green', 'blue')[colour]} picture".encode()
+    return members

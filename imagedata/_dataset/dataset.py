@@ -14,6 +14,7 @@ from imagedata._dataset.annotations import find_objects
 from imagedata._dataset.buffers import Buffers
 from imagedata._dataset.customising import GuardedAttributes, advise_on_dataset, batch_getter
 from imagedata._dataset.pipeline import Pipeline
+from imagedata._dataset.sizes import find_sizes
 from imagedata._dataset.skipping import Skipper
 from imagedata._errors import ArgumentError, ArgumentTypeError, SampleIndexError
 from imagedata._formats import raw
@@ -94,6 +95,16 @@ class Dataset(GuardedAttributes):
         labels = self._samples.labels()
         labels.flags.writeable = False
         return labels
+
+    @functools.cached_property
+    def sizes(self) -> np.ndarray:
+        """Each image's height and width before any step, as a read-only array. No image is decoded.
+
+        They come from the annotations or the columns "height" and "width", or else from the images' headers.
+        """
+        sizes = find_sizes(self._pipeline)
+        sizes.flags.writeable = False
+        return sizes
 
     @property
     def columns(self) -> list[str]:
@@ -195,7 +206,7 @@ class Dataset(GuardedAttributes):
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "labels"}
+        return {name: value for name, value in vars(self).items() if name not in ("labels", "sizes")}
 
     def __repr__(self) -> str:
         samples = self._samples

@@ -59,7 +59,7 @@ class IndexedSource:
     """
 
     def __init__(self, recipe: Recipe, context: ReadContext) -> None:
-        self._context = context
+        self.context = context
         self._recipe = recipe
         self._index = recipe.load_or_build_index(context)
         self._saved = (socket.gethostname(), self._index.saved_as)
@@ -68,6 +68,11 @@ class IndexedSource:
         self.count = len(self._index.table)
         self.limits = context.options.limits
         self.counters = context.counters
+
+    @property
+    def saved_as(self) -> str:
+        """The index's key on this node."""
+        return self._index.saved_as
 
     @property
     def schema(self) -> Schema:
@@ -105,18 +110,18 @@ class IndexedSource:
         return self._columns[name]
 
     def close(self) -> None:
-        self._context.close()
+        self.context.close()
 
     @functools.cached_property
     def _table(self) -> SampleTable:
         return self._recipe.rebuild_table(self._index)
 
     @functools.cached_property
-    def _identity(self) -> str:
+    def identity(self) -> str:
         return self._index.identity()
 
     def __getstate__(self) -> dict[str, Any]:
-        state = vars(self) | {"_identity": self._identity, "_columns": {}}
+        state = vars(self) | {"identity": self.identity, "_columns": {}}
         return {name: value for name, value in state.items() if name not in ("_index", "_table")}
 
     def __getattr__(self, name: str) -> DatasetIndex:
@@ -124,10 +129,10 @@ class IndexedSource:
         if name != "_index":
             raise AttributeError(name)
         host, key = self._saved
-        index = DatasetIndex.load(key, self._context) if host == socket.gethostname() else None
+        index = DatasetIndex.load(key, self.context) if host == socket.gethostname() else None
         if index is None:
-            index = self._recipe.load_or_build_index(self._context)
-            if index.identity() != self._identity:
+            index = self._recipe.load_or_build_index(self.context)
+            if index.identity() != self.identity:
                 raise SourceError(
                     f"{self.name} or its labels have changed since it was opened, or this host has another copy. "
                     "Open it again here."

@@ -48,12 +48,12 @@ class Pipeline:
         decoders: Sequence[Decoder],
         skips: Sequence[bool],
         counters: Counters | None = None,
-        extras: tuple[TargetField, ...] = (),
+        extras: Sequence[tuple[TargetField, ...]] | None = None,
     ) -> None:
-        """`counters` count the waits of Loaders. Samples are counted by their sources. `extras` are fields that
-        a Loader wants besides those of the samples.
+        """`counters` count the waits of Loaders. Samples are counted by their sources. `extras` has, for each
+        part, the fields that a Loader wants besides those of the samples.
         """
-        self.extras = extras
+        self.extras = extras or [()] * len(decoders)
         self.samples, self.decoders, self.skips = samples, decoders, skips
         self.count, self.part_count = samples.count, len(samples.parts)
         self.counters = counters or samples.sources[0].counters
@@ -78,14 +78,16 @@ class Pipeline:
     @functools.cached_property
     def schemas(self) -> list[Schema]:
         """Those of the parts, with the extras, and reading through the decoded cache where that is on."""
-        pairs = zip(self.samples.schemas, self.decoders, strict=True)
+        parts = zip(self.samples.schemas, self.decoders, self.extras, strict=True)
         return [
-            read_through_cache(schema._replace(targets=schema.targets + self.extras), decoder.cache)
-            for schema, decoder in pairs
+            read_through_cache(schema._replace(targets=schema.targets + extras), decoder.cache)
+            for schema, decoder, extras in parts
         ]
 
-    def with_extras(self, extras: tuple[TargetField, ...]) -> "Pipeline":
-        return Pipeline(self.samples, self.decoders, self.skips, self.counters, extras) if extras else self
+    def with_extras(self, extras: Sequence[tuple[TargetField, ...]]) -> "Pipeline":
+        return (
+            Pipeline(self.samples, self.decoders, self.skips, self.counters, extras) if any(extras) else self
+        )
 
     def as_stored(self) -> "Pipeline":
         """For those who want the stored bytes: the same samples without steps, and past the decoded cache."""

@@ -86,6 +86,8 @@ class Format:
     scan: Callable[[File, ScanOptions], Scan]
     # Checks a row's bytes and takes the image out. A SampleError gives only the cause and remedy.
     extract: Callable[[Bytes, CatalogRow, ImageOptions], Payload]
+    # Gives the start of the image from the start of a row's bytes, without any check, or else no bytes.
+    peek: Callable[[Bytes, CatalogRow], Bytes] | None = None
     # Writes one file from start to end, holding few images at a time.
     write: Callable[[BinaryIO, OutputShard, Iterable[bytes]], None] | None = None
     # Reads a value or null for each record, of a field that the scan left in the file.

@@ -42,5 +42,6 @@ FORMAT = Format(
     sniff=lambda _: False,
     scan=_scan,
     extract=_extract,
+    peek=lambda data, _: data,
     is_loose=True,
 )

@@ -1,13 +1,13 @@
 """What a batch holds."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from imagedata._dataset import Pipeline
 from imagedata._errors import ArgumentError
-from imagedata._fields import GEOMETRY_FIELDS
+from imagedata._fields import GEOMETRY_FIELDS, TargetField
 from imagedata._labels.table import NoSuchColumnError
 from imagedata._loader.batch import Collated
 
@@ -30,9 +30,10 @@ def check_fields(fields: Any, pipeline: Pipeline) -> tuple[str, ...]:
     return names
 
 
-def add_fields(pipeline: Pipeline, names: tuple[str, ...]) -> Pipeline:
-    """The pipeline that also makes those of these fields which follow the image."""
-    return pipeline.with_extras(tuple(field for name, field in GEOMETRY_FIELDS.items() if name in names))
+def add_fields(pipeline: Pipeline, names: tuple[str, ...], checks: Sequence[TargetField] = ()) -> Pipeline:
+    """The pipeline that also makes those of these fields which follow the image. Any `checks` are one for each part."""
+    wanted = [field for name, field in GEOMETRY_FIELDS.items() if name in names]
+    return pipeline.with_extras([(*wanted, *checks[part : part + 1]) for part in range(pipeline.part_count)])
 
 
 def make_fields(names: tuple[str, ...], collated: Collated, pipeline: Pipeline) -> Iterator[Any]:

@@ -16,6 +16,7 @@ from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata._fields import Pad
 from imagedata._loader.batch import Batch
 from imagedata._loader.batch_fields import add_fields, check_fields, make_fields
+from imagedata._loader.buckets import plan_buckets
 from imagedata._loader.fetching import BatchSource, Fetcher
 from imagedata._loader.workers import WorkerPool
 from imagedata._parallel import SIGNAL_SECONDS
@@ -51,7 +52,8 @@ class Loader(FixedOptions):
             that the storage is read in long stretches. The order then depends on the number of ranks.
         groups: A value for each sample, or a column's name. Each batch is then from one group, the same on all ranks.
         pad: True pads images with zeros to the batch's largest, and (height, width) to that size.
-        fields: What each batch's tuple holds, of "images", "labels", "indices", "keys", "sizes", and the
+        fields: What each batch's tuple holds, of "images", "labels", "indices", "keys", "sizes", "original_sizes",
+            "matrices", "crop_offsets" and the
             dataset's columns. A mapping from keys to those gives dicts.
         channels_last: Keep the shape (N, C, H, W), but lay the images out in memory as (N, H, W, C).
         batch_transform: A function of the finished batch, whose result is delivered. Several threads call it at once.
@@ -82,9 +84,7 @@ class Loader(FixedOptions):
         batch_transform: Callable[[Any], Any] | None = None,
     ) -> None:
         self.dataset = self._followed = dataset
-        pipeline = pipeline_of(self._unwrap(dataset))
-        self._fields = check_fields(fields, pipeline)
-        self._pipeline = add_fields(pipeline, self._fields)
+        self._fields = check_fields(fields, pipeline_of(unwrapped := self._unwrap(dataset)))
         self._dict_keys = tuple(fields) if isinstance(fields, Mapping) else None
         if threads is not None and not (isinstance(threads, int) and threads >= 1):
             raise ArgumentError(f"threads must be a positive integer or None, not {threads!r}")
@@ -94,7 +94,7 @@ class Loader(FixedOptions):
         self._threads = threads
         self._pad = _parse_pad(pad)
         self._channels_last = channels_last
-        options = EpochOptions(
+        self._epoch_options = options = EpochOptions(
             batch_size=batch_size,
             shuffle=shuffle,
             seed=seed,
@@ -108,7 +108,8 @@ class Loader(FixedOptions):
             shuffle_buffer=shuffle_buffer,
             groups=groups,
         )
-        self._schedule = make_schedule(self._pipeline.samples, options)
+        self._pipeline, self._buckets = self._make_pipeline(unwrapped)
+        self._schedule = make_schedule(self._pipeline.samples, options, self._buckets)
         self._fix_options(
             **vars(options),
             threads=threads,
@@ -124,6 +125,8 @@ class Loader(FixedOptions):
 
     def __len__(self) -> int:
         """This rank's batches in a whole epoch."""
+        if self.dataset is not self._followed:
+            self._follow_dataset()
         return self._schedule.count_steps(Cursor(), self._schedule.find_sharding())
 
     def __iter__(self) -> Iterator[Any]:
@@ -176,13 +179,24 @@ class Loader(FixedOptions):
 
     def _follow_dataset(self) -> None:
         """Take up a dataset or a transform that the user has assigned since the last pass."""
-        pipeline = pipeline_of(self._unwrap(self.dataset))
-        if pipeline.count != self._schedule.count:
+        if len(unwrapped := self._unwrap(self.dataset)) != self._schedule.count:
             raise ArgumentError("a Loader's dataset cannot change its length. Make a new Loader.")
-        if self.dataset is not self._followed and pipeline.samples is not self._pipeline.samples:
-            before, self._schedule = self._schedule, make_schedule(pipeline.samples, self._schedule.options)
+        pipeline, buckets = self._make_pipeline(unwrapped)
+        has_other_samples = (
+            self.dataset is not self._followed and pipeline.samples is not self._pipeline.samples
+        )
+        if has_other_samples or not np.array_equal(buckets, self._buckets):  # type: ignore[arg-type]
+            before, self._schedule = (
+                self._schedule,
+                make_schedule(pipeline.samples, self._epoch_options, buckets),
+            )
             self._schedule.take_over(before)
-        self._pipeline, self._followed = add_fields(pipeline, self._fields), self.dataset
+        self._pipeline, self._buckets, self._followed = pipeline, buckets, self.dataset
+
+    def _make_pipeline(self, dataset: Dataset) -> tuple[Pipeline, np.ndarray | None]:
+        """The pipeline that makes the batches' fields, and each sample's bucket if the steps have buckets."""
+        buckets, checks = plan_buckets(dataset) or (None, [])
+        return add_fields(pipeline_of(dataset), self._fields, checks), buckets
 
     def _keys_hash(self) -> str:
         if self.dataset is not self._followed:

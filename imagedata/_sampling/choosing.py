@@ -1,5 +1,9 @@
 """The schedule that a Loader's options ask for."""
 
+import dataclasses
+
+import numpy as np
+
 from imagedata._dataset import Samples
 from imagedata._sampling.buffered import BufferedSchedule
 from imagedata._sampling.grouped import GroupedSchedule
@@ -11,7 +15,11 @@ from imagedata._sampling.runs import StoredOrder
 from imagedata._sampling.schedule import Schedule
 
 
-def make_schedule(samples: Samples, options: EpochOptions) -> Schedule:
+def make_schedule(samples: Samples, options: EpochOptions, buckets: np.ndarray | None = None) -> Schedule:
+    """`buckets` are further groups, by the size that the steps give each sample."""
+    if buckets is not None:
+        own = 0 if options.groups is None else Groups(options.groups, samples).numbers.astype(np.int64) << 16
+        options = dataclasses.replace(options, groups=buckets + own)
     stored = None if options.shuffle_buffer is None else StoredOrder(samples, options.shuffle_buffer)
     if options.groups is None:
         return BufferedSchedule(stored, options) if stored else PermutationSchedule(samples.count, options)

@@ -95,6 +95,19 @@ class CatalogReader:
                 return self._cached.read(spans, most=self._most + 1)
         return [self._fetch_one(number, self.rows[number], streams) for number in numbers]
 
+    def peek(self, numbers: Sequence[int], length: int) -> list[Bytes] | None:
+        """The unchecked start of each row's image, from about `length` bytes. None if rows can only be read whole."""
+        if not (self._format.peek and (spans := self._make_spans(numbers))):
+            return None
+        cut = [span._replace(length=length) if span.length > length else span for span in spans]
+        try:
+            found = self._storage.read(cut, most=length)
+        except SourceNotFoundError:
+            return None
+        return [
+            self._format.peek(data, self.rows[number]) for number, data in zip(numbers, found, strict=True)
+        ]
+
     def find_version(self, number: int) -> tuple[Any, Any]:
         """JSON that names a row's file, and JSON that names this version of its content there. The second is None if
         the storage gives no version.

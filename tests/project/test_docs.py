@@ -44,6 +44,7 @@ def test_the_pages_examples_run(tmp_path, hdfs, s3, pets, page):
         name.format(n): sets.encoded(sets.pixels(n, size)) for name, size in sizes.items() for n in range(8)
     }
     sets.write_zip(tmp_path / "pairs.zip", pairs)
+    sets.write_tar(tmp_path / "captioned.tar", sets.captioned(12))
     (tmp_path / "train.txt").write_text("train/cat/0.jpg 1\n")
     profile = "[profile training]\nendpoint_url={endpoint_url}\naws_access_key_id={key}\naws_secret_access_key={secret}"
     (tmp_path / "aws").write_text(profile.format(**s3.options))

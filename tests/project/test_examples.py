@@ -9,8 +9,10 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import psutil
 import pytest
+from PIL import Image
 
 import imagedata
 from tests import programs, sets
@@ -127,6 +129,38 @@ def test_the_ocr_example_learns_from_raw_records_of_varying_width(tmp_path, hdfs
         r"loss (\S+)", programs.run(sys.executable, EXAMPLES / "ocr_tensorflow.py", url).stdout
     )
     assert float(losses[-1]) < float(losses[0]) / 4
+
+
+def test_the_super_resolution_example_beats_bicubic(tmp_path):
+    members = {}
+    for n in range(40):
+        large = Image.fromarray(sets.pixels(n, (6, 8))).resize((64, 48), Image.Resampling.NEAREST)
+        members[f"HR/{n:04d}.png"] = sets.encoded(np.asarray(large))
+        members[f"LR/{n:04d}x2.png"] = sets.encoded(np.asarray(large.resize((32, 24))))
+    path = sets.write_zip(tmp_path / "pairs.zip", members)
+    command = [EXAMPLES / "train_super_resolution.py", path / "LR", path / "HR", "--patch", 12]
+    bicubic, ours = map(float, re.findall(r"\d+\.\d+", programs.run(sys.executable, *command).stdout))
+    assert ours > bicubic + 1
+
+
+def test_the_text_to_image_example_learns_on_two_ranks_and_resumes_in_mid_epoch(tmp_path, hdfs):
+    members = list(sets.captioned(72).items())
+    for shard in range(2):
+        hdfs.put(
+            sets.write_tar(tmp_path / "a.tar", dict(members[72 * shard :][:72])), f"/examples/t2i/{shard}.tar"
+        )
+
+    def run(checkpoint, steps):
+        arguments = [f"{hdfs.url}/examples/t2i", checkpoint, "--size", 32, "--batch", 2, "--steps", steps]
+        command = [*TORCHRUN, "--nproc-per-node=2", EXAMPLES / "train_text_to_image.py", *arguments]
+        out = programs.run(*command, cwd=tmp_path, ACCELERATE_USE_CPU="1", **OFF_THE_NETWORK).stdout
+        return re.findall(r"(step .*), loss (\S+)", out)
+
+    whole, resumed = run("whole", 60), run("halves", 25) + run("halves", 60)
+    assert [about for about, _ in resumed] == [about for about, _ in whole] and len(whole) == 60
+    assert len({re.search(r"size (.*?),  ?corners", about)[1] for about, _ in whole}) == 3
+    losses = [float(loss) for _, loss in resumed]
+    assert np.mean(losses[-10:]) < np.mean(losses[:3]) / 4
 
 
 def test_the_spark_example_drops_bad_small_and_repeated_images(tmp_path, hdfs):

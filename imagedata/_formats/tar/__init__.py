@@ -51,6 +51,7 @@ FORMAT = Format(
     sniff=sniff,
     scan=scan,
     extract=extract,
+    peek=lambda data, row: b"" if row.codec in (BROKEN_LINK, SPARSE) else data,
     write=write,
     companions=r"\.(idx|index)$",
     is_archive=True,

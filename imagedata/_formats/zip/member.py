@@ -34,6 +34,16 @@ def extract(data: Bytes, row: CatalogRow, options: ImageOptions) -> Bytes:
     return content
 
 
+def peek(data: Bytes, row: CatalogRow) -> Bytes:
+    if len(data) < LOCAL_HEADER.size or row.codec not in (0, 8):
+        return b""
+    body = memoryview(data)[LOCAL_HEADER.size + sum(LOCAL_HEADER.unpack_from(data)[1:]) :]
+    try:
+        return _METHODS[8](body, 4 * len(data)) if row.codec else body
+    except _DAMAGE:
+        return b""
+
+
 def _decompress(body: memoryview, row: CatalogRow, options: ImageOptions) -> bytes:
     if row.codec == ENCRYPTED:
         raise SampleError(f"it {LOCKED}")
