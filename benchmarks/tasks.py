@@ -34,6 +34,11 @@ class Task(enum.Enum):
     DINO = "two views of 224 and eight of 96, each with colour jitter, grey and blur"
     SEG = "with a PNG mask: RandomResize(260, 1040), flip, RandomCrop(480, pad_if_needed=True), normalise"
     DET = "with boxes: Resize(800, max_size=1333), flip, normalise, one at a time"
+    SSD = "with boxes: RandomPhotometricDistort, RandomZoomOut, RandomIoUCrop, flip, SanitizeBoundingBoxes"
+    LSJ = "with instance masks: ScaleJitter to 1024, padded RandomCrop(1024), flip, SanitizeBoundingBoxes"
+    YOLO = "with boxes: Mosaic(640), scale and shift, CenterCrop(640), flip, RandomHSV, as bytes"
+    T2I = "Lanczos Resize(512), CenterCrop(512), normalise"
+    PAIR = "aligned crops of 64 and 256, flip, RandomRotate90"
 
     @property
     def has_targets(self) -> bool:

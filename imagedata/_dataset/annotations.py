@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from imagedata._dataset.pipeline import Pipeline
+from imagedata._dataset.sizes import find_size
 from imagedata._errors import ArgumentError, SampleError
 from imagedata._images.source import array_source
 
@@ -16,10 +17,8 @@ def find_objects(pipeline: Pipeline, i: int) -> dict[str, Any]:
         raise ArgumentError(f"{pipeline.samples.name} was opened without objects. Pass boxes= to open.")
     try:
         stated = field.find_sizes(np.array([sample_id]))
-        if stated is not None and stated.all():
-            image = array_source(np.broadcast_to(np.uint8(0), (1, *stated[0].tolist())))
-        else:
-            image = pipeline.decoders[part].describe_source(pipeline.extract(pipeline.read([i]).data[0])[0])
+        size = stated[0].tolist() if stated is not None and stated.all() else find_size(pipeline, i)
+        image = array_source(np.broadcast_to(np.uint8(0), (1, *size)))
         objects: Any = field.load(sample_id, None, image)
         return objects.follow_ops([]).finish(lambda *_: None)
     except SampleError as error:

@@ -90,13 +90,18 @@ def _read_rows(reader: CatalogReader, rows: list[int], advance: Callable[[int], 
     return sizes
 
 
-def _read_headers(reader: CatalogReader, rows: list[int], streams: Streams | None) -> list[Size]:
+def peek_sizes(reader: CatalogReader, rows: list[int]) -> list[Size | None]:
+    """None where the start of a row does not give the size."""
     found: dict[int, Size | None] = dict.fromkeys(rows)
     for length in _PREFIXES:
-        if (wanted := [row for row, size in found.items() if not size]) and (
-            starts := reader.peek(wanted, length)
-        ):
+        wanted = [row for row, size in found.items() if not size]
+        if wanted and (starts := reader.peek(wanted, length)):
             found.update(zip(wanted, map(read_size, starts), strict=True))
+    return [size if (size := found[row]) and 0 < min(size) <= max(size) < 1 << 31 else None for row in rows]
+
+
+def _read_headers(reader: CatalogReader, rows: list[int], streams: Streams | None) -> list[Size]:
+    found = dict(zip(rows, peek_sizes(reader, rows), strict=True))
     wanted = [row for row, size in found.items() if not size]
     for start in range(0, len(wanted), 16):
         for row, data in zip(wanted[start:], reader.fetch(wanted[start : start + 16], streams), strict=False):
@@ -105,4 +110,4 @@ def _read_headers(reader: CatalogReader, rows: list[int], streams: Streams | Non
                 found[row] = header.height, header.width, header.orientation
             except SampleError:
                 pass
-    return [size if (size := found[row]) and max(size) < 1 << 31 else (0, 0, 0) for row in rows]
+    return [found[row] or (0, 0, 0) for row in rows]

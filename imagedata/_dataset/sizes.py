@@ -23,11 +23,20 @@ def find_sizes(pipeline: Pipeline) -> np.ndarray:
         sizes[slice(None) if isinstance(positions, range) else positions] = found
     for i in np.flatnonzero(sizes[:, 0] < 1).tolist():  # they are tried again, to learn the cause
         try:
-            payload, _ = pipeline.extract(pipeline.read_out_of_order([i]).data[0])
-            sizes[i] = pipeline.decoder_of(i).describe_source(payload).shape[1:]
+            sizes[i] = find_size(pipeline, i)
         except SampleError as error:
             pipeline.handle_bad_sample(i, error)
     return sizes
+
+
+def find_size(pipeline: Pipeline, i: int) -> tuple[int, ...]:
+    """From one image's header. A SampleError gives only the cause."""
+    (part, sample_id), decoder = pipeline.samples.find(i), pipeline.decoder_of(i)
+    reader, rows = pipeline.samples.schemas[part].images
+    if size := headers.peek_sizes(reader, [rows.item(sample_id)])[0]:
+        return size[1::-1] if decoder.exif and size[2] > 4 else size[:2]
+    payload, _ = pipeline.extract(pipeline.read_out_of_order([i]).data[0])
+    return decoder.describe_source(payload).shape[1:]
 
 
 def _find_stated_sizes(source: IndexedSource, sample_ids: np.ndarray) -> np.ndarray:
