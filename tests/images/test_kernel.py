@@ -97,8 +97,8 @@ def test_a_whole_jpeg_has_pillows_values(kind):
 def test_a_crop_has_the_values_of_the_whole_jpeg(kind, choices):
     data, whole = jpeg(kind)
     x, y = (choices.draw(axes(whole.shape[axis], resize=False)) for axis in (2, 1))
-    for portable in (False, True):
-        np.testing.assert_array_equal(render(data, x, y, portable=portable), cut(whole, x, y))
+    for instructions in range(4):
+        np.testing.assert_array_equal(render(data, x, y, portable=instructions), cut(whole, x, y))
 
 
 @settings(max_examples=400)
@@ -166,7 +166,9 @@ def test_every_png_filter_is_undone_as_pillow_undoes_it(width, height, colour, s
 def test_a_large_photo_is_scaled_while_decoding_and_stays_close(size, subsampling, grain):
     data = encode(photo(1001, 1203, grain=grain), "JPEG", quality=90, subsampling=subsampling)
     x, y = (101, 1102, size, 3, size - 3, True), (35, 963, size, 0, size, False)
-    assert 0 < mean_error(render(data, x, y), render(data, x, y, portable=True)) < 0.6
+    fastest, *others, by_libjpeg = (render(data, x, y, portable=instructions) for instructions in range(4))
+    np.testing.assert_array_equal(others, [fastest] * 2)
+    assert 0 < mean_error(fastest, by_libjpeg) < 0.6
 
 
 @pytest.mark.parametrize("first_line", [0, 500])

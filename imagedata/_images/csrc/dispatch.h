@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops.h"
+#include "planes.h"
 
 #ifdef __x86_64__
 static inline const void *choose_version(Instructions instructions, const void *portable, const void *avx2, const void *avx512)
@@ -12,9 +13,13 @@ static inline const void *choose_version(Instructions instructions, const void *
     return instructions == FASTEST && __builtin_cpu_supports("avx512vbmi") ? avx512 : avx2;
 }
 #define VERSION_OF(name, instructions) choose_version(instructions, &portable_##name, &avx2_##name, &avx512_##name)
+#elif defined(__aarch64__)
+#define neon_pixels portable_pixels /* whose vector types are NEON's there */
+#define VERSION_OF(name, instructions) ((instructions) == PORTABLE ? &portable_##name : &neon_##name)
 #else
 #define VERSION_OF(name, instructions) ((void)(instructions), &portable_##name)
 #endif
 
 static inline const RowFunctions *rows_for(Instructions instructions) { return VERSION_OF(rows, instructions); }
+static inline const PlaneFunctions *planes_for(Instructions instructions) { return VERSION_OF(planes, instructions); }
 static inline const PixelFunctions *pixels_for(Instructions instructions) { return VERSION_OF(pixels, instructions); }

@@ -33,15 +33,17 @@ typedef struct {
     int32_t offsets[17]; /* from a code of that length to its place in source->huffval */
 } Table;
 
+typedef struct {
+    const Table *dc, *ac;
+    unsigned last_dc;
+} Component;
+
 struct Scan {
-    struct {
-        const Table *dc, *ac;
-        int columns, rows; /* of blocks in an MCU */
-        unsigned last_dc;
-    } components[MAX_COMPS_IN_SCAN];
-    int component_count, restarts;
+    Component components[MAX_COMPONENTS_READ], *owners[D_MAX_BLOCKS_IN_MCU]; /* of the blocks of an MCU */
+    uint16_t blocks[CHUNK_MCUS][D_MAX_BLOCKS_IN_MCU];                        /* their offsets in a chunk */
+    int component_count, block_count, restarts;
     unsigned restart_interval, until_restart;
-    size_t mcu; /* the next one's number */
+    size_t mcu, mcu_count; /* the next one's number, and how many there are */
     Bytes coded;
     Seeking *seeking;       /* if there is an index, or one is being made */
     const SeekPoint *point; /* with an index: the latest one at or before `mcu` */
@@ -51,13 +53,9 @@ struct Scan {
 
 static JCOEF values[2 << MAX_VALUE_BITS]; /* the signed value, at its mask plus its bits */
 
-/* From zigzag order. As in libjpeg, a run past the block's end lands on its last coefficient. END_OF_BLOCK
+/* From zigzag order to the offset in a block. As in libjpeg, a run past the block's end lands on its last coefficient. END_OF_BLOCK
  * lands on the first, which is written last. */
-static const uint8_t natural[64 + END_OF_BLOCK] = {
-    0,  1,  8,  16, 9,  2,  3,  10, 17, 24, 32, 25, 18, 11, 4,  5,  12, 19, 26, 33, 40, 48, 41, 34, 27, 20, 13,
-    6,  7,  14, 21, 28, 35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23, 30, 37, 44, 51, 58, 59, 52, 45, 38, 31,
-    39, 46, 53, 60, 61, 54, 47, 55, 62, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63, 63,
-};
+static uint8_t offsets[DCTSIZE2 + END_OF_BLOCK];
 
 static Symbol symbol_of(int code_length, int meaning, bool is_dc)
 {
@@ -123,26 +121,41 @@ void huffman_init(void)
     for (int mask = 1; mask < 1 << MAX_VALUE_BITS; mask = 2 * mask + 1)
         for (int bits = 0; bits <= mask; bits++)
             values[mask + bits] = (JCOEF)(bits > mask / 2 ? bits : bits - mask);
+    int place = 0;
+    for (int diagonal = 0; diagonal < 2 * DCTSIZE - 1; diagonal++)
+        for (int i = max_int(diagonal - (DCTSIZE - 1), 0); i <= min_int(diagonal, DCTSIZE - 1); i++)
+            offsets[place++] = (uint8_t)(diagonal % 2 ? coefficient_offset(i, diagonal - i) : coefficient_offset(diagonal - i, i));
+    memset(offsets + place, offsets[place - 1], 16);
 }
 
-Scan *scan_open(j_decompress_ptr info, Bytes data, unsigned restart_interval, Seeking *seeking)
+static void add_blocks(Scan *scan, Component *owner, int columns, int rows)
+{
+    for (int y = 0; y < rows; y++)
+        for (int x = 0, row_start = scan->block_count * CHUNK_MCUS; x < columns; x++, scan->block_count++) {
+            scan->owners[scan->block_count] = owner;
+            for (int mcu = 0; mcu < CHUNK_MCUS; mcu++)
+                scan->blocks[mcu][scan->block_count] = (uint16_t)block_offset(row_start + mcu * columns + x);
+        }
+}
+
+Scan *scan_open(j_decompress_ptr info, Bytes data, Seeking *seeking)
 {
     Scan *scan = info->mem->alloc_large((j_common_ptr)info, JPOOL_IMAGE, sizeof *scan);
     memset(scan, 0, sizeof *scan);
     scan->component_count = info->num_components;
-    scan->restart_interval = scan->until_restart = restart_interval;
+    scan->restart_interval = scan->until_restart = info->restart_interval;
+    scan->mcu_count = (size_t)info->MCUs_per_row * info->MCU_rows_in_scan;
     const Table *dc[NUM_HUFF_TBLS] = {0}, *ac[NUM_HUFF_TBLS] = {0};
     for (int i = 0; i < info->num_components; i++) {
         const jpeg_component_info *component = &info->comp_info[i];
         int d = component->dc_tbl_no, a = component->ac_tbl_no;
         scan->components[i].dc = dc[d] = dc[d] ? dc[d] : build_table(info, info->dc_huff_tbl_ptrs[d], true);
         scan->components[i].ac = ac[a] = ac[a] ? ac[a] : build_table(info, info->ac_huff_tbl_ptrs[a], false);
-        scan->components[i].columns = component->h_samp_factor;
-        scan->components[i].rows = component->v_samp_factor;
+        add_blocks(scan, &scan->components[i], component->MCU_width, component->MCU_height);
     }
     scan->coded = data;
     scan->next_note = UINT64_MAX;
-    if (seeking && info->num_components <= SEEK_COMPONENTS && seeking_start(seeking, data)) {
+    if (seeking && seeking_start(seeking, data)) {
         scan->seeking = seeking;
         if (seeking->stored.size >= sizeof(uint64_t))
             scan->point = seeking->index.points;
@@ -205,39 +218,39 @@ read_pair(const Table *table, Bits *reader, bool refills, size_t *place, bool ke
     if (*place >= 63) {
         if (keep) {
             const JCOEF alone = value_of(&pair->second, reader->bits);
-            block[natural[*place]] = pair->second.advance ? pair->first.value : alone;
+            block[offsets[*place]] = pair->second.advance ? pair->first.value : alone;
         }
         consume(reader, pair->first.length);
         return BLOCK_ENDS;
     }
     if (keep)
-        block[natural[*place]] = pair->first.value;
+        block[offsets[*place]] = pair->first.value;
     *place += pair->second.advance;
     if (keep)
-        block[natural[*place]] = value_of(&pair->second, reader->bits);
+        block[offsets[*place]] = value_of(&pair->second, reader->bits);
     consume(reader, pair->second.length);
     return *place < 63 ? GO_ON : BLOCK_ENDS;
 }
 
 /* `keep` is a constant at each call, so passing over a block costs no arithmetic on its values. */
 __attribute__((always_inline)) static inline bool
-read_block(Scan *scan, int component, Bits *reader, bool keep, JCOEF *restrict block)
+read_block(Component *component, Bits *reader, bool keep, JCOEF *restrict block)
 {
     Pair spare;
-    const Pair *pair = peek(scan->components[component].dc, reader, true, &spare);
+    const Pair *pair = peek(component->dc, reader, true, &spare);
     if (!pair)
         return false;
-    scan->components[component].last_dc += (unsigned)value_of(&pair->second, reader->bits);
+    component->last_dc += (unsigned)value_of(&pair->second, reader->bits);
     consume(reader, pair->second.length);
 
-    const Table *table = scan->components[component].ac;
+    const Table *table = component->ac;
     size_t place = 0;
     Progress progress;
     while ((progress = read_pair(table, reader, false, &place, keep, block)) == GO_ON &&
            (progress = read_pair(table, reader, true, &place, keep, block)) == GO_ON)
         continue;
     if (keep)
-        block[0] = (JCOEF)scan->components[component].last_dc;
+        block[0] = (JCOEF)component->last_dc;
     return progress == BLOCK_ENDS;
 }
 
@@ -261,7 +274,7 @@ static void note_point(Scan *scan, size_t mcu)
 }
 
 __attribute__((always_inline)) static inline bool
-read_mcus(Scan *scan, size_t count, bool keep, const JBLOCKARRAY *rows)
+read_mcus(Scan *scan, size_t count, bool keep, Chunk *chunk)
 {
     Unstuffer *data = &scan->data;
     for (size_t mcu = 0; mcu < count; mcu++, scan->until_restart--) {
@@ -274,13 +287,9 @@ read_mcus(Scan *scan, size_t count, bool keep, const JBLOCKARRAY *rows)
             note_point(scan, scan->mcu + mcu);
         if (reader.count < LOOKUP_BITS)
             refill(&reader);
-        for (int i = 0; i < scan->component_count; i++) {
-            size_t columns = (size_t)scan->components[i].columns;
-            for (int y = 0; y < scan->components[i].rows; y++)
-                for (size_t x = 0; x < columns; x++)
-                    if (!read_block(scan, i, &reader, keep, keep ? rows[i][y][mcu * columns + x] : NULL))
-                        return false;
-        }
+        for (int i = 0; i < scan->block_count; i++)
+            if (!read_block(scan->owners[i], &reader, keep, keep ? (JCOEF *)chunk + scan->blocks[mcu][i] : NULL))
+                return false;
         data->reader = reader;
     }
     scan->mcu += count;
@@ -296,10 +305,7 @@ read_mcus(Scan *scan, size_t count, bool keep, const JBLOCKARRAY *rows)
 
 FOR_EACH_PROCESSOR static bool pass_over(Scan *scan, size_t count) { return read_mcus(scan, count, false, NULL); }
 
-FOR_EACH_PROCESSOR static bool decode(Scan *scan, size_t count, const JBLOCKARRAY *rows)
-{
-    return read_mcus(scan, count, true, rows);
-}
+FOR_EACH_PROCESSOR static bool decode(Scan *scan, size_t count, Chunk *chunk) { return read_mcus(scan, count, true, chunk); }
 
 /* Goes to the last point before MCU `first`, if that lies ahead, and lets the unstuffer copy only up to `end`. */
 static void seek(Scan *scan, size_t first, size_t end)
@@ -326,18 +332,20 @@ static void seek(Scan *scan, size_t first, size_t end)
     }
 }
 
-bool scan_read(Scan *scan, size_t first, size_t count, const JBLOCKARRAY *rows)
+bool scan_go_to(Scan *scan, size_t first, size_t count)
 {
     if (scan->point)
         seek(scan, first, first + count);
-    return pass_over(scan, first - scan->mcu) && decode(scan, count, rows);
+    return pass_over(scan, first - scan->mcu);
 }
 
-bool scan_finish(Scan *scan, size_t mcus)
+bool scan_read(Scan *scan, int count, Chunk *chunk) { return decode(scan, (size_t)count, chunk); }
+
+bool scan_finish(Scan *scan)
 {
     if (scan->point)
         return true;
-    if (!pass_over(scan, mcus - scan->mcu))
+    if (!pass_over(scan, scan->mcu_count - scan->mcu))
         return false;
     if (scan->seeking)
         seeking_pack(scan->seeking, scan->coded);

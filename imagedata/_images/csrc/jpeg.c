@@ -1,11 +1,11 @@
-/* JPEGs, through libjpeg-turbo: only the rows and columns that the passes need, at the scale that they need. */
+/* JPEGs: only the rows and columns that the passes need, at the scale that they need. baseline.c decodes most of them,
+ * and libjpeg-turbo the others and all that have a flaw. */
 #define _GNU_SOURCE /* memmem */
 #include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "coefficients.h"
-#include "resampler.h"
+#include "baseline.h"
 #include "shrink.h"
 #include "sources.h"
 #include "unstuff.h"
@@ -18,7 +18,13 @@ enum { HUFFMAN_TABLES = 0xC4, ARITHMETIC_TABLES = 0xCC, START_OF_IMAGE = 0xD8, S
 /* With less coded data than this, building huffman.c's tables takes longer than they save. */
 #define LEAST_OWN_HUFFMAN_BYTES 3000
 
-Method jpeg_first_method = SHRUNK;
+/* From the fastest to the most general. Where one does not apply or fails, the next is tried. */
+typedef enum {
+    SHRUNK,    /* by baseline.c, and scaled down: see shrink.h */
+    HALVED,    /* as SHRUNK, by no more than two, which loses the least detail */
+    FULL_SIZE, /* by baseline.c */
+    LIBJPEG,
+} Method;
 
 typedef struct {
     struct jpeg_decompress_struct info; /* first, so that callbacks can find the rest */
@@ -32,14 +38,9 @@ typedef struct {
     bool left_over;            /* libjpeg has skipped data after a stretch of coded blocks */
     Method method;
     Seeking *seeking;
-    CoefficientSource coefficients;
     Resamplers resamplers;
     uint8_t *row_memory, *row;
 } Jpeg;
-
-typedef struct {
-    int left, top;
-} Corner;
 
 _Static_assert(MESSAGE_SIZE >= JMSG_LENGTH_MAX, "libjpeg's messages must fit");
 
@@ -124,17 +125,6 @@ static void read_header(Jpeg *jpeg, Bytes file)
     jpeg_read_header(&jpeg->info, TRUE);
 }
 
-/* Runs `job`, which may leave through fail(), and frees all that it has allocated. */
-static Status guarded(Jpeg *jpeg, void (*job)(Jpeg *, Bytes, void *), Bytes file, void *argument)
-{
-    if (!setjmp(jpeg->escape))
-        job(jpeg, file, argument);
-    jpeg_destroy_decompress(&jpeg->info);
-    resamplers_free(&jpeg->resamplers);
-    free(jpeg->row_memory);
-    return jpeg->failure;
-}
-
 /* Walks the segments by hand, since setting libjpeg up would take longer than planning the image does. Whatever else
  * is wrong with the headers shows when the file is decoded. */
 bool jpeg_probe(Bytes file, Header *header)
@@ -196,88 +186,48 @@ static void allocate_row(Jpeg *jpeg)
     jpeg->row = jpeg->row_memory + MISALIGNMENT;
 }
 
-/* Starts the decoder on the pixels that the resamplers need, or a few more. Returns where they begin. */
-static Corner start_region(Jpeg *jpeg, int shrink)
+static void start_resamplers(Jpeg *jpeg, Passes passes, int shrink)
+{
+    if (!resamplers_init(&jpeg->resamplers, passes, jpeg->info.num_components == 1 ? GREY : RGB_PADDED, shrink))
+        fail(jpeg, NO_MEMORY);
+}
+
+/* A truncated or corrupt scan is only detectable at its end, so both ways of decoding go on to there. Repeated bytes
+ * in the coded data garble the picture, and show only in that the blocks end before the data does. */
+static void decode_baseline(Jpeg *jpeg, Passes passes, int shrink)
+{
+    Scan *scan = baseline_start(&jpeg->info, jpeg->seeking);
+    if (passes.count)
+        start_resamplers(jpeg, passes, shrink);
+    if ((passes.count && !baseline_decode(&jpeg->info, scan, shrink, &jpeg->resamplers)) || !scan_finish(scan))
+        fail(jpeg, DAMAGED);
+    if (!passes.count && scan_has_leftovers(scan))
+        fail(jpeg, LEFT_OVER);
+}
+
+static void read_region(Jpeg *jpeg)
 {
     struct jpeg_decompress_struct *info = &jpeg->info;
     const Region wanted = jpeg->resamplers.region;
     /* Chroma is interpolated from its neighbours, which the outermost pixels would otherwise lack. */
-    int across = info->max_h_samp_factor > 1 ? 2 * info->max_h_samp_factor : 0;
-    int down = info->max_v_samp_factor > 1 ? info->max_v_samp_factor : 0;
-    Region stored = {
-        max_int(wanted.left - across, 0) * shrink,
-        max_int(wanted.top - down, 0) * shrink,
-        min_int((wanted.right + across) * shrink, (int)info->image_width),
-        min_int((wanted.bottom + down) * shrink, (int)info->image_height),
-    };
-    if (jpeg->method != LIBJPEG) {
-        coefficients_start(&jpeg->coefficients, info, &stored, jpeg->seeking);
-        return (Corner){.left = stored.left / shrink, .top = stored.top / shrink};
-    }
-    jpeg_start_decompress(info);
-    JDIMENSION left = (JDIMENSION)stored.left, width = (JDIMENSION)stored.right - left;
+    const int margin = info->max_h_samp_factor > 1 ? 2 * info->max_h_samp_factor : 0;
+    JDIMENSION left = (JDIMENSION)max_int(wanted.left - margin, 0);
+    JDIMENSION width = (JDIMENSION)min_int(wanted.right + margin, (int)info->image_width) - left;
     jpeg_crop_scanline(info, &left, &width);
     if (wanted.top)
         jpeg_skip_scanlines(info, (JDIMENSION)wanted.top);
-    return (Corner){.left = (int)left, .top = wanted.top};
-}
-
-static void run_passes(Jpeg *jpeg, Passes passes, int shrink)
-{
-    struct jpeg_decompress_struct *info = &jpeg->info;
-    info->scale_denom = (unsigned)shrink;
-    if (info->out_color_space == JCS_RGB)
-        info->out_color_space = JCS_EXT_RGBX;
-    if (!resamplers_init(&jpeg->resamplers, passes, info->num_components == 1 ? GREY : RGB_PADDED, shrink))
-        fail(jpeg, NO_MEMORY);
-    Corner corner = start_region(jpeg, shrink);
-    allocate_row(jpeg);
-
-    const Region wanted = jpeg->resamplers.region;
-    uint8_t *pixels = jpeg->row + (wanted.left - corner.left) * info->output_components;
-    for (int y = corner.top; y < wanted.bottom; y++) {
+    uint8_t *pixels = jpeg->row + (wanted.left - (int)left) * info->output_components;
+    for (int y = wanted.top; y < wanted.bottom; y++) {
         if (jpeg_read_scanlines(info, &jpeg->row, 1) != 1)
             fail(jpeg, TRUNCATED);
-        if (y < wanted.top)
-            continue;
         if (info->out_color_space == JCS_CMYK)
             cmyk_to_rgb(pixels, wanted.right - wanted.left);
         resamplers_push(&jpeg->resamplers, y, pixels);
     }
 }
 
-/* Starts the decoder so that it makes as few pixels as possible. */
-static void start_without_pixels(Jpeg *jpeg)
-{
-    if (jpeg->method != LIBJPEG) {
-        coefficients_start(&jpeg->coefficients, &jpeg->info, &(Region){0, 0, 1, 1}, NULL);
-        return;
-    }
-    jpeg->info.scale_denom = 8;
-    jpeg_start_decompress(&jpeg->info);
-    allocate_row(jpeg);
-}
-
-/* A truncated or corrupt scan is only detectable at its end, so the rest is decoded too. */
-static void finish(Jpeg *jpeg)
-{
-    struct jpeg_decompress_struct *info = &jpeg->info;
-    if (jpeg->method != LIBJPEG) {
-        if (!scan_finish(jpeg->coefficients.scan, jpeg->coefficients.file_mcus))
-            fail(jpeg, DAMAGED);
-        return;
-    }
-    while (!jpeg_input_complete(info) && info->output_scanline < info->output_height)
-        jpeg_read_scanlines(info, &jpeg->row, 1);
-    if (jpeg->may_run_out && !jpeg->ran_out && info->src->bytes_in_buffer > 1)
-        fail(jpeg, TRUNCATED);
-}
-
-/* Repeated bytes in the coded data garble the picture, and show only in that the blocks end before the data does. */
 static bool has_leftovers(Jpeg *jpeg)
 {
-    if (jpeg->method != LIBJPEG)
-        return scan_has_leftovers(jpeg->coefficients.scan);
     if (jpeg->left_over || jpeg->may_run_out || jpeg->info.unread_marker || jpeg_input_complete(&jpeg->info))
         return jpeg->left_over;
     const Bytes rest = {jpeg->info.src->next_input_byte, jpeg->info.src->bytes_in_buffer};
@@ -286,9 +236,28 @@ static bool has_leftovers(Jpeg *jpeg)
     return unstuffer_has_leftovers(&data);
 }
 
-static void render(Jpeg *jpeg, Bytes file, void *argument)
+static void decode_in_libjpeg(Jpeg *jpeg, Passes passes)
 {
-    const Passes passes = *(Passes *)argument;
+    struct jpeg_decompress_struct *info = &jpeg->info;
+    info->scale_denom = passes.count ? 1 : 8; /* a check makes as few pixels as possible */
+    if (info->out_color_space == JCS_RGB)
+        info->out_color_space = JCS_EXT_RGBX;
+    jpeg_start_decompress(info);
+    allocate_row(jpeg);
+    if (passes.count) {
+        start_resamplers(jpeg, passes, 1);
+        read_region(jpeg);
+    }
+    while (!jpeg_input_complete(info) && info->output_scanline < info->output_height)
+        jpeg_read_scanlines(info, &jpeg->row, 1);
+    if (jpeg->may_run_out && !jpeg->ran_out && info->src->bytes_in_buffer > 1)
+        fail(jpeg, TRUNCATED);
+    if (!passes.count && has_leftovers(jpeg))
+        fail(jpeg, LEFT_OVER);
+}
+
+static void render(Jpeg *jpeg, Bytes file, Passes passes)
+{
     struct jpeg_decompress_struct *info = &jpeg->info;
     read_header(jpeg, file);
     if (!passes_fit(passes, (int)info->image_width, (int)info->image_height))
@@ -304,32 +273,34 @@ static void render(Jpeg *jpeg, Bytes file, void *argument)
     if (jpeg->may_run_out && (jpeg_has_multiple_scans(info) || info->arith_code))
         fail(jpeg, TRUNCATED);
 
-    int shrink = choose_shrink(passes, info->max_h_samp_factor, info->max_v_samp_factor);
-    if (jpeg->may_run_out || info->src->bytes_in_buffer < LEAST_OWN_HUFFMAN_BYTES || !coefficients_supported(info))
+    const int shrink = choose_shrink(passes, info);
+    if (jpeg->may_run_out || info->src->bytes_in_buffer < LEAST_OWN_HUFFMAN_BYTES || !baseline_supported(info))
         jpeg->method = LIBJPEG;
-    else if (jpeg->method < OWN_HUFFMAN && shrink <= 2)
-        jpeg->method = shrink == 2 ? HALVED : OWN_HUFFMAN;
-    if (passes.count)
-        run_passes(jpeg, passes, jpeg->method == SHRUNK ? shrink : jpeg->method == HALVED ? 2 : 1);
+    else if (jpeg->method < FULL_SIZE && shrink <= 2)
+        jpeg->method = shrink == 2 ? HALVED : FULL_SIZE;
+    if (jpeg->method == LIBJPEG)
+        decode_in_libjpeg(jpeg, passes);
     else
-        start_without_pixels(jpeg);
-    finish(jpeg);
-    if (!passes.count && has_leftovers(jpeg))
-        fail(jpeg, LEFT_OVER);
+        decode_baseline(jpeg, passes, jpeg->method == SHRUNK ? shrink : jpeg->method == HALVED ? 2 : 1);
 }
 
-Status jpeg_render_by(Method *method, Bytes file, Passes passes, Seeking *seeking, char message[MESSAGE_SIZE])
+/* One try, which may leave through fail(). Where the method does not apply, it is changed to the one that is used. */
+static Status try_to_render(Jpeg *jpeg, Bytes file, Passes passes)
 {
-    Jpeg jpeg = {.message = message, .method = *method, .seeking = seeking};
-    Status status = guarded(&jpeg, render, file, &passes);
-    *method = jpeg.method;
-    return status;
+    if (!setjmp(jpeg->escape))
+        render(jpeg, file, passes);
+    jpeg_destroy_decompress(&jpeg->info);
+    resamplers_free(&jpeg->resamplers);
+    free(jpeg->row_memory);
+    return jpeg->failure;
 }
 
 static Status render_by_any(Bytes file, Passes passes, Seeking *seeking, char message[MESSAGE_SIZE])
 {
-    for (Method method = passes.count && passes.items->instructions == PORTABLE ? LIBJPEG : jpeg_first_method;; method++) {
-        Status status = jpeg_render_by(&method, file, passes, seeking, message);
+    for (Method method = passes.count && passes.items->instructions == ONLY_LIBJPEG ? LIBJPEG : SHRUNK;; method++) {
+        Jpeg jpeg = {.message = message, .method = method, .seeking = seeking};
+        const Status status = try_to_render(&jpeg, file, passes);
+        method = jpeg.method;
         if (status == DONE || status == LEFT_OVER || status == OUTSIDE || method == LIBJPEG)
             return status;
     }

@@ -8,7 +8,6 @@
 #include "dispatch.h"
 #include "huffman.h"
 #include "seek_file.h"
-#include "self_test.h"
 #include "views.h"
 
 static PyObject *answer(Status status, const char *message)
@@ -297,14 +296,10 @@ PyMODINIT_FUNC PyInit__kernel(void)
         return NULL;
     erase_init();
     huffman_init();
-    const bool own_huffman = own_huffman_works();
-    if (!own_huffman)
-        jpeg_first_method = LIBJPEG;
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddStringConstant(module, "ROWS", rows_for(FASTEST)->name) < 0 ||
                    PyModule_AddIntConstant(module, "SEEK_LEAST_BYTES", SEEK_LEAST_BYTES) < 0 ||
-                   PyModule_AddIntConstant(module, "SEEK_ENTRY_BYTES", sizeof(SeekEntry)) < 0 ||
-                   PyModule_AddStringConstant(module, "HUFFMAN", own_huffman ? "own" : "libjpeg") < 0))
+                   PyModule_AddIntConstant(module, "SEEK_ENTRY_BYTES", sizeof(SeekEntry)) < 0))
         Py_CLEAR(module);
     return module;
 }

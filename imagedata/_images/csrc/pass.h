@@ -28,8 +28,8 @@ typedef struct {
     bool padded;             /* each pixel has a fourth byte, which may be overwritten */
 } Output;
 
-/* Only tests ask for other than the fastest. PORTABLE also leaves a JPEG to libjpeg alone, at full scale. */
-typedef enum { FASTEST, PORTABLE, NO_AVX512 } Instructions;
+/* Only tests ask for other than the fastest. ONLY_LIBJPEG leaves a JPEG to that library, at full scale. */
+typedef enum { FASTEST, PORTABLE, NO_AVX512, ONLY_LIBJPEG } Instructions;
 
 /* For the functions that dispatch.h chooses among. */
 #define AVX2 __attribute__((target("avx2,f16c")))

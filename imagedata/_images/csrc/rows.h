@@ -59,5 +59,5 @@ static inline void finish_streaming(void)
 #endif
 }
 
-extern const RowFunctions portable_rows, avx2_rows;
+extern const RowFunctions portable_rows, avx2_rows, neon_rows;
 extern RowFunctions avx512_rows;

@@ -19,7 +19,7 @@ static int shrink_for(const Pass *pass, int across, int down)
     if (pass->filter == NEAREST || pass->filter == BOX || pass->x.length < LEAST_SIDE || pass->y.length < LEAST_SIDE)
         return 1;
     int reduction = min_int(pass->x.length / pass->x.size, pass->y.length / pass->y.size), shrink = 8;
-    /* libjpeg shrinks the chroma of 4:2:0 less than its luma. Other subsampled chroma gets coarser still. */
+    /* Chroma that is subsampled one way only is further from its interpolated self, so it needs more left to reduce. */
     if (across != 2 || down != 2)
         reduction /= max_int(across, down);
     while (shrink > 1 && reduction < LEAST_REDUCTION * shrink)
@@ -27,17 +27,18 @@ static int shrink_for(const Pass *pass, int across, int down)
     return shrink;
 }
 
-int choose_shrink(Passes passes, int across, int down)
+int choose_shrink(Passes passes, j_decompress_ptr info)
 {
-    int shrink = passes.count ? 8 : 1;
+    const int across = info->max_h_samp_factor, down = info->max_v_samp_factor;
+    int shrink = passes.count && across <= 2 && down <= 2 ? 8 : 1;
     for (int i = 0; i < passes.count; i++)
         shrink = min_int(shrink, shrink_for(&passes.items[i], across, down));
     return shrink;
 }
 
-void find_losses(j_decompress_ptr info, Losses *losses)
+void detail_init(Detail *self, j_decompress_ptr info, int shrink, int columns, int strips)
 {
-    const int shrink = (int)info->scale_denom;
+    *self = (Detail){.info = info, .columns = columns, .strips = strips};
     double kept[DCTSIZE] = {1}; /* of each frequency's variance, by a mean over `shrink` pixels */
     for (int i = 1; i < DCTSIZE; i++) {
         double angle = i * M_PI / (2 * DCTSIZE), gain = sin(shrink * angle) / (shrink * sin(angle));
@@ -46,55 +47,59 @@ void find_losses(j_decompress_ptr info, Losses *losses)
     /* The DCT is orthonormal, so a block's variance is the mean square of its coefficients. */
     for (int component = 0; component < info->num_components; component++)
         for (int i = 0; i < DCTSIZE2; i++) {
-            double step = info->comp_info[component].quant_table->quantval[i];
-            double lost = 1 - kept[i / DCTSIZE] * kept[i % DCTSIZE];
-            losses->variances[component][i] = (float)(lost * step * step / DCTSIZE2);
+            const double step = info->comp_info[component].quant_table->quantval[i];
+            const double lost = 1 - kept[i / DCTSIZE] * kept[i % DCTSIZE];
+            const int offset = coefficient_offset(i / DCTSIZE, i % DCTSIZE);
+            self->variances[component][offset / SLICE_STEP][offset % SLICE_STEP] = (float)(lost * step * step / DCTSIZE2);
         }
 }
 
 static float deviation(const JCOEF *block, const float *variances)
 {
-    float columns[DCTSIZE] = {0}, sum = 0; /* apart, or the compiler may not use vectors */
-    for (int row = 0; row < DCTSIZE2; row += DCTSIZE)
-        for (int x = 0; x < DCTSIZE; x++)
-            columns[x] += variances[row + x] * block[row + x] * block[row + x];
-    for (int x = 0; x < DCTSIZE; x++)
+    float columns[BLOCK_SIDE] = {0}, sum = 0; /* apart, or the compiler may not use vectors */
+    for (int slice = 0; slice < BLOCK_SIDE; slice++, block += SLICE_STEP, variances += BLOCK_SIDE)
+#pragma GCC unroll 1
+        for (int x = 0; x < BLOCK_SIDE; x++)
+            columns[x] += variances[x] * block[x] * block[x];
+    for (int x = 0; x < BLOCK_SIDE; x++)
         sum += columns[x];
     return sqrtf(sum);
 }
 
-/* Whether the first block of each component, as YCbCr, has a mean colour near the edge of RGB. */
-static bool is_nearly_clipped(j_decompress_ptr info, const JBLOCKARRAY *rows, size_t mcu)
+/* `means` is YCbCr, from -128 to 127. */
+static bool is_nearly_clipped(const float means[3])
 {
-    float means[MAX_COMPS_IN_SCAN] = {0}; /* from -128 to 127 */
-    for (int i = 0; i < info->num_components; i++) {
-        const jpeg_component_info *component = &info->comp_info[i];
-        const JCOEF *block = rows[i][0][mcu * (size_t)component->h_samp_factor];
-        means[i] = (float)block[0] * component->quant_table->quantval[0] / DCTSIZE;
-    }
     float red = means[0] + 1.402f * means[2], blue = means[0] + 1.772f * means[1];
     float green = means[0] - 0.344f * means[1] - 0.714f * means[2];
     return fmaxf(fmaxf(fabsf(red), fabsf(green)), fabsf(blue)) > 128 - CLIPPING_MARGIN;
 }
 
-double measure_detail(j_decompress_ptr info, const Losses *losses, const JBLOCKARRAY *rows, size_t mcus, size_t row)
+static float measure_mcu(const Detail *self, const Chunk *chunk, int mcu)
 {
-    const bool knows_colours = info->jpeg_color_space == JCS_YCbCr || info->num_components == 1;
-    float sum = 0;
-    for (size_t mcu = row % SAMPLING; mcu < mcus; mcu += SAMPLING) {
-        float weight = !knows_colours || is_nearly_clipped(info, rows, mcu) ? CLIPPING_WEIGHT : 1;
-        for (int i = 0; i < info->num_components; i++) {
-            size_t across = (size_t)info->comp_info[i].h_samp_factor, down = (size_t)info->comp_info[i].v_samp_factor;
-            for (size_t y = 0; y < down; y++)
-                for (size_t x = mcu * across; x < (mcu + 1) * across; x++)
-                    sum += weight * deviation(rows[i][y][x], losses->variances[i]) / (float)(across * down);
-        }
+    j_decompress_ptr info = self->info;
+    float sum = 0, means[MAX_COMPONENTS_READ] = {0}; /* of each component's first block */
+    for (int i = 0, row_start = 0; i < info->num_components; i++) {
+        const jpeg_component_info *component = &info->comp_info[i];
+        const int columns = component->MCU_width;
+        const JCOEF *coefficients = (const JCOEF *)chunk;
+        means[i] = (float)coefficients[block_offset(row_start + mcu * columns)] * component->quant_table->quantval[0] / DCTSIZE;
+        for (int y = 0; y < component->MCU_height; y++, row_start += CHUNK_MCUS * columns)
+            for (int x = mcu * columns; x < (mcu + 1) * columns; x++)
+                sum += deviation(coefficients + block_offset(row_start + x), (const float *)self->variances[i]) /
+                       (float)component->MCU_blocks;
     }
-    return sum * SAMPLING / (double)mcus;
+    const bool knows_colours = info->jpeg_color_space == JCS_YCbCr || info->num_components == 1;
+    return !knows_colours || is_nearly_clipped(means) ? CLIPPING_WEIGHT * sum : sum;
 }
 
-bool is_too_detailed(double sum, size_t rows_done, size_t rows)
+void detail_measure(Detail *self, const Chunk *chunk, int first, int count)
 {
-    size_t allowed = rows_done + rows / 8;
-    return sum > MOST_DETAIL * (double)(allowed < rows ? allowed : rows);
+    for (int mcu = 0; mcu < count; mcu++)
+        if ((first + mcu) % SAMPLING == (self->strips_done + 1) % SAMPLING)
+            self->sum += (double)measure_mcu(self, chunk, mcu) * SAMPLING / self->columns;
+}
+
+bool detail_end_strip(Detail *self)
+{
+    return self->sum <= MOST_DETAIL * min_int(++self->strips_done + self->strips / 8, self->strips);
 }

@@ -8,22 +8,9 @@
 
 #define MESSAGE_SIZE 200
 
-/* From the fastest to the most general. Where one does not apply or fails, the next is tried. */
-typedef enum {
-    SHRUNK,      /* as OWN_HUFFMAN, and scaled down in the DCT: see shrink.h */
-    HALVED,      /* as SHRUNK, by no more than two, which loses the least detail */
-    OWN_HUFFMAN, /* our Huffman decoder gives libjpeg the coefficients: see coefficients.h */
-    LIBJPEG,     /* libjpeg alone */
-} Method;
-
-/* Changed only while the module is imported: see self_test.c. */
-extern Method jpeg_first_method;
-
 bool jpeg_probe(Bytes file, Header *header);
 /* With DAMAGED, `message` is libjpeg's. `seeking` may be NULL. */
 Status jpeg_render(Bytes file, Passes passes, Seeking *seeking, char message[MESSAGE_SIZE]);
-/* One try. Where `method` does not apply, it is changed to the one that is used. */
-Status jpeg_render_by(Method *method, Bytes file, Passes passes, Seeking *seeking, char message[MESSAGE_SIZE]);
 
 bool png_probe(Bytes file, Header *header);
 Status png_render(Bytes file, Passes passes);
