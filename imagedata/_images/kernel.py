@@ -52,7 +52,7 @@ def advise_once() -> None:
         logging.getLogger("imagedata").warning(
             "imagedata's C kernel is missing (%s), so images decode through Pillow, several times slower. "
             "Install a C compiler and the headers of Python and libjpeg-turbo (on Debian and Ubuntu: "
-            "apt install build-essential python3-dev libjpeg-dev libdeflate-dev), then reinstall with pip's "
+            "apt install build-essential python3-dev libjpeg-dev), then reinstall with pip's "
             "--force-reinstall --no-cache-dir. For a way that needs no root, see docs/transforms.md",
             _absence,
         )

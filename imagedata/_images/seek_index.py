@@ -1,7 +1,7 @@
-"""Where the kernel keeps the seek entries of a source's JPEGs: one log in the node's store.
+"""Where the kernel keeps the seek entries of a source's images: one log in the node's store.
 
-An entry lets later decodes of the same bytes skip the Huffman decoding of what a crop does not need. The kernel
-makes, finds and checks entries (`csrc/seek.h`, `csrc/seek_file.h`), and this module gives it the file.
+An entry lets later decodes of the same bytes skip the compressed data that a crop does not need. The kernel makes,
+finds and checks entries (`csrc/seek.h`, `csrc/png.c`, `csrc/seek_file.h`), and this module gives it the file.
 """
 
 import collections

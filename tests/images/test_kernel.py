@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import platform
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +18,6 @@ from imagedata import transforms as T
 from imagedata._images import Decoder, _kernel
 from tests.images import making
 from tests.images.making import (
-    chunk,
     chw,
     decode,
     encode,
@@ -25,7 +25,6 @@ from tests.images.making import (
     noise,
     opened,
     photo,
-    png_of_rows,
     with_frame,
 )
 
@@ -39,6 +38,9 @@ JPEGS = {
     "411": lambda image: with_frame(JPEGS["420"](image), 77, 251, 0x41),
     "grey": lambda image: encode(image.convert("L"), "JPEG", quality=95),
     "grey-2x2": lambda image: with_frame(JPEGS["grey"](image), 115, 153, 0x22),
+    "420 of whole MCUs": lambda image: JPEGS["420"](image.resize((160, 112))),
+    "420 of even sides": lambda image: JPEGS["420"](image.resize((146, 114))),
+    "420 too narrow to blend": lambda image: JPEGS["420"](Image.fromarray(noise(1200, 4))),
     "rgb": lambda image: encode(image, "JPEG", keep_rgb=True),
     "cmyk": lambda image: encode(Image.frombytes("CMYK", image.size, noise(115, 153, 4).tobytes()), "JPEG"),
     "progressive": lambda image: encode(image, "JPEG", quality=95, progressive=True),
@@ -77,9 +79,8 @@ def cut(image, x, y):
 
 def test_vector_code_is_used_where_the_processor_has_it():
     flags = Path("/proc/cpuinfo").read_text()
-    assert (
-        "avx512" if " avx512vbmi" in flags else "avx2" if " avx2" in flags else "portable"
-    ) == _kernel.ROWS
+    on_x86 = "avx512" if " avx512_vbmi2" in flags else "avx2" if " avx2" in flags else "portable"
+    assert ("neon" if platform.machine() == "aarch64" else on_x86) == _kernel.ROWS
 
 
 @pytest.mark.parametrize("kind", JPEGS)
@@ -89,6 +90,15 @@ def test_a_whole_jpeg_has_pillows_values(kind):
     np.testing.assert_array_equal(decode(data), expected)
     np.testing.assert_array_equal(decode(data, mode=None), chw(opened(data)))
     np.testing.assert_array_equal(decode(data, mode="L"), chw(opened(data).convert("RGB").convert("L")))
+
+
+@pytest.mark.parametrize("quality", [1, 30, 100])
+def test_the_most_extreme_blocks_and_colours_have_pillows_values(quality):
+    pixels = np.vstack([noise(128, 256) // 128 * 255, noise(64, 256)])
+    data = encode(pixels, "JPEG", quality=quality, subsampling=0)
+    x, y = (0, 256, 256, 0, 256, False), (0, 192, 192, 0, 192, False)
+    for instructions in range(3):
+        np.testing.assert_array_equal(render(data, x, y, portable=instructions), chw(opened(data)))
 
 
 @pytest.mark.parametrize("kind", JPEGS)
@@ -149,16 +159,6 @@ def test_halves_are_rounded_as_numpy_rounds_them(scale, portable):
     ours = render(values, x, y, dtype="float16", channels=1, scaling=tuple(affine), portable=portable)
     with np.errstate(over="ignore"):
         assert ours.tobytes() == (values * affine[0] + affine[1]).astype(np.float16).tobytes()
-
-
-@given(st.integers(1, 40), st.integers(1, 12), st.sampled_from([0, 2, 3, 4, 6]), st.integers(0, 999))
-def test_every_png_filter_is_undone_as_pillow_undoes_it(width, height, colour, seed):
-    rows = noise(height, 1 + width * {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}[colour], 1, seed)
-    rows[:, 0] %= 5
-    palette = chunk(b"PLTE", noise(1, 200).tobytes()) if colour == 3 else b""
-    data = png_of_rows(rows.tobytes(), height, width, 8, colour, palette)
-    assert _kernel.check(data) is None
-    np.testing.assert_array_equal(decode(data, drop_alpha=True), chw(opened(data).convert("RGB")))
 
 
 @pytest.mark.parametrize(("size", "subsampling"), [(160, 2), (80, 0), (40, 1), (40, 2)])

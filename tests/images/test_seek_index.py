@@ -18,13 +18,14 @@ from imagedata._images import SeekIndex, kernel, seek_index
 from imagedata._store import Store
 from tests.images.making import decode, encode, exif, noise, photo, with_frame
 
-JPEGS = {
+INDEXED = {
     "444": lambda image: encode(image, "JPEG", quality=97, subsampling=0),
     "422": lambda image: encode(image, "JPEG", quality=97, subsampling=1, optimize=True),
     "420": lambda image: encode(image, "JPEG", quality=97),
-    "440": lambda image: with_frame(JPEGS["422"](image), 415, 310, 0x12),
-    "411": lambda image: with_frame(JPEGS["420"](image), 160, 830, 0x41),
+    "440": lambda image: with_frame(INDEXED["422"](image), 415, 310, 0x12),
+    "411": lambda image: with_frame(INDEXED["420"](image), 160, 830, 0x41),
     "grey": lambda image: encode(image.convert("L"), "JPEG", quality=97),
+    "png": lambda image: encode(image, "PNG", compress_level=1),
     "rgb": lambda image: encode(image, "JPEG", keep_rgb=True),
     "turned": lambda image: encode(image, "JPEG", quality=97, exif=exif(7)),
     "restart each block": lambda image: encode(image, "JPEG", quality=97, restart_marker_blocks=1),
@@ -48,11 +49,11 @@ CROPS = [
 
 
 @functools.cache
-def jpeg(kind="420", seed=0):
+def encoded(kind="420", seed=0):
     pixels = photo(315, 410, seed)
     pixels[:60] = 255  # many blocks in few bytes
     pixels[130:200, 40:300] = noise(70, 260)  # and few in many, with much stuffing
-    return (JPEGS | NOT_INDEXED)[kind](Image.fromarray(pixels))
+    return (INDEXED | NOT_INDEXED)[kind](Image.fromarray(pixels))
 
 
 @pytest.fixture
@@ -81,17 +82,17 @@ def logs(folder):
 def write_set(folder, count=12):
     folder.mkdir(exist_ok=True)
     for number in range(count):
-        (folder / f"{number:02}.jpg").write_bytes(jpeg("444", number))
+        (folder / f"{number:02}.jpg").write_bytes(encoded("444", number))
     return folder
 
 
-@pytest.mark.parametrize("kind", [*JPEGS, *NOT_INDEXED])
+@pytest.mark.parametrize("kind", [*INDEXED, *NOT_INDEXED])
 def test_pixels_are_identical_with_and_without_it(made, kind):
-    data = jpeg(kind)
+    data = encoded(kind)
     for seed in range(60):
         steps = CROPS[seed % len(CROPS)]
         np.testing.assert_equal(with_index(data, steps, seed), decode(data, steps, seed))
-    assert len(made) == (kind in JPEGS)
+    assert len(made) == (kind in INDEXED)
 
 
 @pytest.mark.parametrize("grain", [0, 6, 30])
@@ -105,14 +106,14 @@ def test_a_large_photo_is_scaled_while_decoding_alike(made, grain):
     assert len(made) == 1
 
 
-@pytest.mark.parametrize("kind", JPEGS)
+@pytest.mark.parametrize("kind", INDEXED)
 def test_an_entry_takes_under_three_percent_of_its_image(made, kind):
-    with_index(jpeg(kind))
-    assert kernel.seek_entries_size(made) < 0.03 * len(jpeg(kind))
+    with_index(encoded(kind))
+    assert kernel.seek_entries_size(made) < 0.03 * len(encoded(kind))
 
 
 @settings(max_examples=100)
-@given(st.integers(700, len(jpeg()) - 3), st.integers(1, 255))
+@given(st.integers(700, len(encoded()) - 3), st.integers(1, 255))
 def test_an_image_that_changes_later_gives_what_it_gives_without_an_entry(place, change):
     def outcome(decoding, data):
         try:
@@ -120,8 +121,8 @@ def test_an_image_that_changes_later_gives_what_it_gives_without_an_entry(place,
         except imagedata.SampleError as error:
             return str(error)
 
-    with_index(jpeg())
-    changed = bytearray(jpeg())
+    with_index(encoded())
+    changed = bytearray(encoded())
     changed[place] ^= change
     assert outcome(with_index, bytes(changed)) == outcome(decode, bytes(changed))
 
@@ -153,7 +154,9 @@ def test_other_processes_and_later_jobs_use_the_entries(tmp_path, cache_folder, 
             getattr(worker, action)()
     list(imagedata.open(tmp_path / "set", transform=T.CenterCrop(8)))
     assert not made
-    assert logs(cache_folder)[0].stat().st_size < 0.03 * sum(len(jpeg("444", number)) for number in range(12))
+    assert logs(cache_folder)[0].stat().st_size < 0.03 * sum(
+        len(encoded("444", number)) for number in range(12)
+    )
 
 
 @pytest.mark.parametrize("damage", ["noise", "zeros", "cut", "one bit", "deleted"])
@@ -180,7 +183,7 @@ def test_where_it_cannot_be_written_images_decode_as_ever(tmp_path, cache_folder
     log.unlink()
     log.mkdir()
     for _ in range(2):
-        np.testing.assert_array_equal(dataset[1][0], decode(jpeg("444", 1)))
+        np.testing.assert_array_equal(dataset[1][0], decode(encoded("444", 1)))
 
 
 def test_it_stays_within_cache_limit(tmp_path, made):

@@ -59,9 +59,8 @@ def test_the_wheel_holds_its_libraries_and_their_licences_and_runs_on_the_kernel
     (path,) = checkout.glob("dist/*-cp311-abi3-*manylinux*.whl")
     with zipfile.ZipFile(path) as wheel:
         names = wheel.namelist()
-        for library, words in (("libjpeg", b"Independent JPEG Group"), ("libdeflate", b"Eric Biggers")):
-            assert any(f".libs/{library}-" in name for name in names)
-            assert any(words in wheel.read(name) for name in names if f"/licenses/{library}/" in name)
+        assert any(".libs/libjpeg-" in name for name in names)
+        assert any(b"Independent JPEG" in wheel.read(name) for name in names if "/licenses/libjpeg/" in name)
 
 
 def test_the_source_package_builds_the_kernel(checkout, built, tmp_path):
@@ -69,11 +68,9 @@ def test_the_source_package_builds_the_kernel(checkout, built, tmp_path):
     assert pipeline.startswith("kernel") and not log
 
 
-def test_a_git_url_builds_the_kernel_which_decodes_jpegs_even_without_libdeflate(checkout, tmp_path):
-    (tmp_path / "libdeflate.h").write_text("#error libdeflate is not installed")
-    pipeline, log = demo_from(f"git+file://{checkout}", tmp_path, CPATH=str(tmp_path))
+def test_a_git_url_builds_the_kernel(checkout, tmp_path):
+    pipeline, log = demo_from(f"git+file://{checkout}", tmp_path)
     assert "kernel: decode" in pipeline and not log
-    assert "libdeflate" not in run("ldd", next(tmp_path.glob("installed/imagedata/_images/_kernel*"))).stdout
 
 
 def test_without_a_compiler_pillow_decodes_and_the_remedy_is_given_once(checkout, tmp_path):

@@ -10,7 +10,7 @@ static inline const void *choose_version(Instructions instructions, const void *
     /* Every processor with AVX2 has F16C, for which not every compiler has a test. */
     if (instructions == PORTABLE || !__builtin_cpu_supports("avx2"))
         return portable;
-    return instructions == FASTEST && __builtin_cpu_supports("avx512vbmi") ? avx512 : avx2;
+    return instructions == FASTEST && has_avx512() ? avx512 : avx2;
 }
 #define VERSION_OF(name, instructions) choose_version(instructions, &portable_##name, &avx2_##name, &avx512_##name)
 #elif defined(__aarch64__)

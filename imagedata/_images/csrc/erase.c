@@ -33,7 +33,9 @@ static inline uint32_t noise_index(uint32_t seed, uint32_t counter)
 /* As torch's cast does, bytes drop the fraction and wrap round. */
 static void write_values(const float *values, int count, Number number, char *out, ptrdiff_t step)
 {
-    if (number == FLOAT32)
+    if (number == FLOAT32 && step == sizeof(float))
+        memcpy(out, values, (size_t)count * sizeof(float));
+    else if (number == FLOAT32)
         for (int x = 0; x < count; x++)
             memcpy(out + x * step, &values[x], sizeof *values);
     else if (number == FLOAT16)

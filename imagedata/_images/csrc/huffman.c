@@ -2,8 +2,9 @@
 
 #include "unstuff.h"
 
-#define LOOKUP_BITS 10
-#define LOOKUP_SIZE (1 << LOOKUP_BITS)
+/* Wider lookups lose more in the cache, and in being built, than they gain. */
+#define AC_BITS 10
+#define DC_BITS 8
 #define MAX_VALUE_BITS 11 /* of a coefficient, with 8-bit samples */
 #define END_OF_BLOCK 128  /* as an advance, beyond any that a run gives */
 
@@ -26,11 +27,11 @@ typedef struct {
 } Pair;
 
 typedef struct {
-    Pair lookup[LOOKUP_SIZE];
     const JHUFF_TBL *source;
     bool is_dc;
     uint32_t ends[17];   /* for each length, the first 16 bits that begin with no code so short */
     int32_t offsets[17]; /* from a code of that length to its place in source->huffval */
+    Pair lookup[];
 } Table;
 
 typedef struct {
@@ -57,6 +58,8 @@ static JCOEF values[2 << MAX_VALUE_BITS]; /* the signed value, at its mask plus 
  * lands on the first, which is written last. */
 static uint8_t offsets[DCTSIZE2 + END_OF_BLOCK];
 
+static inline int lookup_bits(bool is_dc) { return is_dc ? DC_BITS : AC_BITS; }
+
 static Symbol symbol_of(int code_length, int meaning, bool is_dc)
 {
     int run = meaning >> 4, size = meaning & 15;
@@ -77,7 +80,7 @@ typedef struct {
 /* For each value of the first symbol, fills the indices whose remaining bits begin with a code of their own. */
 static void add_second_symbols(Table *table, const Code *first, const Code *codes, int count)
 {
-    const int used = first->symbol.length, left = LOOKUP_BITS - used, mask = first->symbol.mask;
+    const int used = first->symbol.length, left = AC_BITS - used, mask = first->symbol.mask;
     for (int bits = 0; bits <= mask; bits++) {
         Pair *entries = table->lookup + first->start + (bits << left);
         Pair pair = {{(uint8_t)used, first->symbol.advance, values[mask + bits]}, {0}};
@@ -92,7 +95,8 @@ static void add_second_symbols(Table *table, const Code *first, const Code *code
 
 static const Table *build_table(j_decompress_ptr info, const JHUFF_TBL *source, bool is_dc)
 {
-    Table *table = info->mem->alloc_large((j_common_ptr)info, JPOOL_IMAGE, sizeof *table);
+    const int bits = lookup_bits(is_dc);
+    Table *table = info->mem->alloc_large((j_common_ptr)info, JPOOL_IMAGE, sizeof *table + (sizeof(Pair) << bits));
     table->source = source;
     table->is_dc = is_dc;
     Code codes[256]; /* shortest first */
@@ -100,18 +104,18 @@ static const Table *build_table(j_decompress_ptr info, const JHUFF_TBL *source, 
     for (int length = 1; length <= 16; length++, code <<= 1) {
         table->offsets[length] = place - code;
         for (int left = source->bits[length]; left > 0; left--, code++, place++) {
-            if (length > LOOKUP_BITS)
+            if (length > bits)
                 continue;
             codes[count++] = (Code){symbol_of(length, source->huffval[place], is_dc), length, filled};
             const Pair pair = pair_of_one(codes[count - 1].symbol);
-            for (int end = (code + 1) << (LOOKUP_BITS - length); filled < end; filled++)
+            for (int end = (code + 1) << (bits - length); filled < end; filled++)
                 table->lookup[filled] = pair;
         }
         table->ends[length] = (uint32_t)code << (16 - length);
     }
-    memset(table->lookup + filled, 0, (size_t)(LOOKUP_SIZE - filled) * sizeof(Pair));
+    memset(table->lookup + filled, 0, (size_t)((1 << bits) - filled) * sizeof(Pair));
     for (const Code *first = codes; !is_dc && first < codes + count; first++)
-        if (first->symbol.length && first->symbol.length < LOOKUP_BITS && first->symbol.advance != END_OF_BLOCK)
+        if (first->symbol.length && first->symbol.length < bits && first->symbol.advance != END_OF_BLOCK)
             add_second_symbols(table, first, codes, count);
     return table;
 }
@@ -171,10 +175,10 @@ Scan *scan_open(j_decompress_ptr info, Bytes data, Seeking *seeking)
 __attribute__((noinline)) static Pair search(const Table *table, uint64_t bits)
 {
     uint32_t head = (uint32_t)(bits >> 48);
-    if (head < table->ends[LOOKUP_BITS] || head >= table->ends[16])
+    if (head < table->ends[lookup_bits(table->is_dc)] || head >= table->ends[16])
         return (Pair){0};
-    int length = LOOKUP_BITS + 1;
-    for (int shorter = LOOKUP_BITS + 1; shorter < 16; shorter++)
+    int length = DC_BITS + 1;
+    for (int shorter = DC_BITS + 1; shorter < 16; shorter++)
         length += head >= table->ends[shorter];
     int place = table->offsets[length] + (int32_t)(head >> (16 - length));
     return pair_of_one(symbol_of(length, table->source->huffval[place], table->is_dc));
@@ -182,9 +186,10 @@ __attribute__((noinline)) static Pair search(const Table *table, uint64_t bits)
 
 /* Looks before it refills, so that the lookup need not wait. A refill leaves enough bits for two pairs from the lookup
  * and the next look, so only every second call needs `refills`. Returns NULL for bits that are no code. */
-__attribute__((always_inline)) static inline const Pair *peek(const Table *table, Bits *reader, bool refills, Pair *spare)
+__attribute__((always_inline)) static inline const Pair *
+peek(const Table *table, bool is_dc, Bits *reader, bool refills, Pair *spare)
 {
-    const Pair *pair = &table->lookup[reader->bits >> (64 - LOOKUP_BITS)];
+    const Pair *pair = &table->lookup[reader->bits >> (64 - lookup_bits(is_dc))];
     if (refills)
         refill(reader);
     if (__builtin_expect(pair->second.length, 1))
@@ -194,9 +199,9 @@ __attribute__((always_inline)) static inline const Pair *peek(const Table *table
     *spare = search(table, reader->bits);
     if (!spare->second.length)
         return NULL;
-    consume(reader, LOOKUP_BITS);
+    consume(reader, DC_BITS);
     refill(reader);
-    spare->first.length = spare->second.length -= LOOKUP_BITS;
+    spare->first.length = spare->second.length -= DC_BITS;
     return spare;
 }
 
@@ -211,7 +216,7 @@ __attribute__((always_inline)) static inline Progress
 read_pair(const Table *table, Bits *reader, bool refills, size_t *place, bool keep, JCOEF *restrict block)
 {
     Pair spare;
-    const Pair *pair = peek(table, reader, refills, &spare);
+    const Pair *pair = peek(table, false, reader, refills, &spare);
     if (!pair)
         return NO_CODE;
     *place += pair->first.advance;
@@ -237,7 +242,7 @@ __attribute__((always_inline)) static inline bool
 read_block(Component *component, Bits *reader, bool keep, JCOEF *restrict block)
 {
     Pair spare;
-    const Pair *pair = peek(component->dc, reader, true, &spare);
+    const Pair *pair = peek(component->dc, true, reader, true, &spare);
     if (!pair)
         return false;
     component->last_dc += (unsigned)value_of(&pair->second, reader->bits);
@@ -285,7 +290,7 @@ read_mcus(Scan *scan, size_t count, bool keep, Chunk *chunk)
         Bits reader = data->reader;
         if (position(data, reader) >= scan->next_note)
             note_point(scan, scan->mcu + mcu);
-        if (reader.count < LOOKUP_BITS)
+        if (reader.count < AC_BITS)
             refill(&reader);
         for (int i = 0; i < scan->block_count; i++)
             if (!read_block(scan->owners[i], &reader, keep, keep ? (JCOEF *)chunk + scan->blocks[mcu][i] : NULL))
@@ -296,16 +301,9 @@ read_mcus(Scan *scan, size_t count, bool keep, Chunk *chunk)
     return bits_left(data) >= 0;
 }
 
-/* The shifts of BMI2 leave the flags alone and take any register, which shortens the chain from symbol to symbol. */
-#if defined(__x86_64__) && defined(__GLIBC__)
-#define FOR_EACH_PROCESSOR __attribute__((target_clones("bmi2", "default")))
-#else
-#define FOR_EACH_PROCESSOR
-#endif
+FOR_EACH_PROCESSOR("bmi2") static bool pass_over(Scan *scan, size_t count) { return read_mcus(scan, count, false, NULL); }
 
-FOR_EACH_PROCESSOR static bool pass_over(Scan *scan, size_t count) { return read_mcus(scan, count, false, NULL); }
-
-FOR_EACH_PROCESSOR static bool decode(Scan *scan, size_t count, Chunk *chunk) { return read_mcus(scan, count, true, chunk); }
+FOR_EACH_PROCESSOR("bmi2") static bool decode(Scan *scan, size_t count, Chunk *chunk) { return read_mcus(scan, count, true, chunk); }
 
 /* Goes to the last point before MCU `first`, if that lies ahead, and lets the unstuffer copy only up to `end`. */
 static void seek(Scan *scan, size_t first, size_t end)

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "checksums.h"
 #include "dispatch.h"
 #include "huffman.h"
 #include "seek_file.h"
@@ -167,7 +168,7 @@ static void run_task(Task *task, int seek_file)
 {
     const double started = now();
     const Bytes file = task->source.file;
-    if (seek_file != NO_SEEKING && file.size >= SEEK_LEAST_BYTES && file.data[0] == 0xFF) {
+    if (seek_file != NO_SEEKING && file.size >= SEEK_LEAST_BYTES) {
         task->source.seeking = &task->seeking;
         task->key = checksum_of(file, 0);
         if (seek_file >= 0)
@@ -294,6 +295,7 @@ PyMODINIT_FUNC PyInit__kernel(void)
 {
     if (!import_op_classes())
         return NULL;
+    checksums_init();
     erase_init();
     huffman_init();
     PyObject *module = PyModule_Create(&definition);

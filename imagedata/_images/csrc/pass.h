@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "pixels and coded data are read as words too");
+
 /* Keeps every byte offset within a row inside an int. */
 #define MAX_SIDE (1 << 28)
 
@@ -33,7 +35,16 @@ typedef enum { FASTEST, PORTABLE, NO_AVX512, ONLY_LIBJPEG } Instructions;
 
 /* For the functions that dispatch.h chooses among. */
 #define AVX2 __attribute__((target("avx2,f16c")))
-#define AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi")))
+#define AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vbmi2,popcnt")))
+#define has_avx512() __builtin_cpu_supports("avx512vbmi2")
+
+/* Compiles plain C a second time, for processors with this extension. The shifts of BMI2 leave the flags alone and take
+ * any register, which shortens a Huffman decoder's chain from symbol to symbol. */
+#if defined(__x86_64__) && defined(__GLIBC__)
+#define FOR_EACH_PROCESSOR(extension) __attribute__((target_clones(extension, "default")))
+#else
+#define FOR_EACH_PROCESSOR(extension)
+#endif
 
 typedef struct {
     Axis x, y;

@@ -1,5 +1,5 @@
-/* The PlaneFunctions over rows. They are plain loops of a fixed length, which the compiler turns into the vector code
- * of each instruction set. The including file defines TARGET and `inverse_dct`. */
+/* The PlaneFunctions that scale rows. They are plain loops of a fixed length, which the compiler turns into the vector code
+ * of each instruction set. The including file defines TARGET and the other functions. */
 #include <string.h>
 
 TARGET static void blend(const uint8_t *restrict near, const uint8_t *restrict far, int bias, int count, uint8_t *restrict out)
@@ -53,32 +53,6 @@ TARGET static void average(const uint8_t *samples, size_t row_step, int across, 
         average_by(samples, row_step, 4, down, count, out);
     else
         average_by(samples, row_step, 8, down, count, out);
-}
-
-TARGET static inline uint16_t clamped_sample(int16_t value)
-{
-    value = value < 0 ? 0 : value;
-    return (uint16_t)(value > 255 ? 255 : value);
-}
-
-/* value * factor / 2^16, rounded, in steps that each fit 16 bits. */
-TARGET static inline int16_t share_of(int16_t value, int16_t factor)
-{
-    return (int16_t)((int16_t)((int16_t)((int16_t)(2 * value) * factor >> 16) + 1) >> 1);
-}
-
-/* JFIF's factors of 1.402, -0.344, -0.714 and 1.772, each as a whole number and a share of at most a half. */
-TARGET static void ycc_to_rgb(const uint8_t *restrict luma, const uint8_t *restrict blue, const uint8_t *restrict red,
-                              int count, uint32_t *restrict out)
-{
-    for (; count > 0; count -= PLANE_RUN, luma += PLANE_RUN, blue += PLANE_RUN, red += PLANE_RUN, out += PLANE_RUN)
-        for (int i = 0; i < PLANE_RUN; i++) {
-            const int16_t y = luma[i], cb = (int16_t)(blue[i] - 128), cr = (int16_t)(red[i] - 128);
-            const uint16_t r = clamped_sample((int16_t)(y + cr + share_of(cr, 26345)));
-            const uint16_t g = clamped_sample((int16_t)(y - cr + (int16_t)((18734 * cr - 22554 * cb + 32768) >> 16)));
-            const uint16_t b = clamped_sample((int16_t)(y + 2 * cb + share_of(cb, -14942)));
-            out[i] = (uint16_t)(r | g << 8) | (uint32_t)b << 16;
-        }
 }
 
 #define PLANE_FUNCTIONS {inverse_dct, blend, blend_and_widen, average, ycc_to_rgb}

@@ -35,6 +35,17 @@ static void inverse_dct(BlockGroup *groups, int count, const BlockGroup *steps, 
     }
 }
 
+static uint32_t channel(int luma, int change) { return (uint32_t)min_int(max_int(luma + ((change + 32768) >> 16), 0), 255); }
+
+static void ycc_to_rgb(const uint8_t *luma, const uint8_t *blue, const uint8_t *red, int count, uint32_t *restrict out)
+{
+    for (int x = 0; x < count; x++) {
+        const int cb = blue[x] - 128, cr = red[x] - 128;
+        out[x] = channel(luma[x], RED_BY_CR * cr) | channel(luma[x], GREEN_BY_CB * cb + GREEN_BY_CR * cr) << 8 |
+                 channel(luma[x], BLUE_BY_CB * cb) << 16;
+    }
+}
+
 #include "plane_functions.h"
 
 const PlaneFunctions portable_planes = PLANE_FUNCTIONS;

@@ -40,6 +40,9 @@ static const int16_t cosines[4][BLOCK_SIDE] = {
 /* The bits that are rounded off after going down the columns, and then along the rows. */
 enum { COLUMN_SHIFT = 11, ROW_SHIFT = 18 };
 
+/* JFIF's colour factors, times 2^16. */
+enum { RED_BY_CR = 91881, GREEN_BY_CB = -22554, GREEN_BY_CR = -46802, BLUE_BY_CB = 116130 };
+
 typedef struct {
     /* Multiplies by the quantization's `steps`, writes eight rows of samples, and leaves the groups zeroed. */
     void (*inverse_dct)(BlockGroup *groups, int count, const BlockGroup *steps, uint8_t *out, size_t row_step);

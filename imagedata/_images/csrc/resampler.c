@@ -42,18 +42,18 @@ static bool resampler_init(Resampler *self, const Pass *pass, Layout layout, int
     if (self->rows->prepare_across)
         self->rows->prepare_across(&self->x, self->flattens ? self->planes : bytes_per_pixel(layout));
 
-    size_t row = (size_t)self->planes * self->plane_step, held = (size_t)self->y.width;
+    const size_t row = self->row_size = (size_t)round_up(self->planes * (int)self->plane_step, 64), held = (size_t)self->y.width;
     size_t numbers = self->plane_step * sizeof(float), flattened = (size_t)(self->x.end - self->x.first) * 3;
-    self->memory = calloc((held + 1) * row + numbers + flattened + ROW_SLACK, 1);
-    self->window = malloc(2 * held * sizeof *self->window);
-    if (!self->memory || !self->window)
+    const size_t window = 2 * held * sizeof *self->window;
+    if (!(self->window = calloc(window + 64 + (held + 1) * row + numbers + flattened + ROW_SLACK, 1)))
         return false;
-    self->ring = self->memory;
+    self->ring = (uint8_t *)self->window + window;
+    self->ring += -(uintptr_t)self->ring % 64;
     self->blended = self->ring + held * row;
     self->numbers = (char *)self->blended + row;
     self->flattened = self->blended + row + numbers;
-    for (size_t i = 0; i < 2 * held; i++)
-        self->window[i] = self->ring + i % held * row;
+    for (size_t i = 0; i < held; i++)
+        self->window[i] = self->window[held + i] = self->ring + i * row;
     return true;
 }
 
@@ -135,15 +135,15 @@ static void resampler_push(Resampler *self, const uint8_t *pixels)
 
     /* Across first and in bytes, as Pillow does it: the order shows where a bicubic overshoot is clipped. */
     const Taps *y = &self->y;
-    size_t size = (size_t)self->planes * self->plane_step;
-    uint8_t *newest = self->ring + (size_t)(self->pushed % y->width) * size;
+    uint8_t *newest = self->ring + (size_t)self->oldest * self->row_size;
     self->rows->across(pixels, step, &self->x, self->planes, newest, self->plane_step);
     self->pushed++;
+    self->oldest = self->oldest + 1 < y->width ? self->oldest + 1 : 0;
 
     for (; self->written < y->count && y->starts[self->written] + y->width == self->pushed; self->written++) {
         if (y->width > 1) {
             const int16_t *weights = y->weights + (size_t)self->written * (size_t)y->stride;
-            self->rows->down(self->window + self->pushed % y->width, weights, y->width, size, self->blended);
+            self->rows->down(self->window + self->oldest, weights, y->width, self->row_size, self->blended);
         }
         write_row(self, y->width > 1 ? self->blended : newest);
     }
@@ -175,7 +175,6 @@ void resamplers_free(Resamplers *self)
     for (int i = 0; i < self->count; i++) {
         taps_free(&self->items[i].x);
         taps_free(&self->items[i].y);
-        free(self->items[i].memory);
         free(self->items[i].window);
     }
     free(self->items);

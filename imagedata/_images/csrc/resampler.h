@@ -19,13 +19,14 @@ typedef struct {
     Scaling scalings[3];    /* for each plane, or the first for all where the output is interleaved */
     bool flattens;          /* source rows lose their alpha or their colour first */
     bool interleaves;       /* the output holds whole pixels side by side */
-    uint8_t *memory;        /* holds the next four */
+    size_t row_size;        /* of such a row */
+    const uint8_t **window; /* the ring's rows in order, twice over. Its memory also holds the next four */
     uint8_t *ring;          /* the latest y.width such rows */
     uint8_t *blended;       /* one output row as bytes */
     uint8_t *flattened;     /* one source row without alpha, or as grey */
     char *numbers;          /* an output row on its way to a strided or interleaved place */
-    const uint8_t **window; /* the ring's rows in order, twice over */
     int pushed, written;
+    int oldest; /* of the ring's rows */
 } Resampler;
 
 /* One for each pass, all fed from the same rows. */

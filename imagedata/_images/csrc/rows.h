@@ -21,7 +21,8 @@ typedef struct {
     void (*prepare_across)(Taps *taps, int step);
     /* Resize pixels that lie `step` bytes apart (1 to 4), putting the first 1 or 3 bytes of each into planes. */
     void (*across)(const uint8_t *pixels, int step, const Taps *taps, int planes, uint8_t *out, size_t plane_step);
-    /* Blend `count` rows. `rows` and `weights` go on to an even count, with a weight of zero. */
+    /* Blend `count` rows. `rows` and `weights` go on to an even count, with a weight of zero. `size` is a multiple
+     * of 64, and so is the address of each row. */
     void (*down)(const uint8_t *const *rows, const int16_t *weights, int count, size_t size, uint8_t *out);
     /* Join three planes into pixels of `step` bytes (3 or 4), and write nothing beyond `count` of them. */
     void (*interleave)(const uint8_t *planes, size_t plane_step, int count, int step, uint8_t *out);

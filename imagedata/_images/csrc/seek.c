@@ -23,8 +23,7 @@ bool seeking_start(Seeking *self, Bytes scan)
     const size_t stored = self->stored.size / sizeof(uint64_t);
     if (scan.size < SEEK_LEAST_BYTES)
         return false;
-    /* As many points as keep an entry, with its header, just under 3% of the coded data. */
-    const size_t allowed = (scan.size / 34 - 2 * sizeof(SeekEntry)) / sizeof(uint64_t);
+    const size_t allowed = seek_entry_room(scan.size) / sizeof(uint64_t);
     index->spacing = 8 * scan.size / allowed;
     index->room = 1 + (stored ? stored : allowed);
     if (!index->points && !(index->points = malloc(index->room * sizeof(SeekPoint))))

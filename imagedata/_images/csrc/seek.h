@@ -20,7 +20,7 @@ typedef struct {
     size_t spacing; /* in bits of coded data, at least, between the points that are noted */
 } SeekIndex;
 
-/* One decode's use of the index. The caller zeroes it and frees it. */
+/* One decode's use of a seek entry. A PNG's has points of its own kind, and no `index`. The caller zeroes it and frees it. */
 typedef struct {
     Bytes stored;    /* the packed points of this very file, if there are any */
     SeekIndex index; /* those unpacked, or the points that are being noted */

@@ -16,6 +16,9 @@ typedef struct {
     uint32_t children[SEEK_FILE_BRANCHES]; /* offsets in the file, in words of 8 bytes; 0 for none */
 } SeekEntry;
 
+/* How many bytes of points keep an entry, with its header, just under 3% of `size`, which is SEEK_LEAST_BYTES or more. */
+static inline size_t seek_entry_room(size_t size) { return size / 34 - 2 * sizeof(SeekEntry); }
+
 uint64_t checksum_of(Bytes bytes, uint64_t seed);
 
 /* The packed points of the image with this key, or no data. The caller frees the data. */

@@ -13,7 +13,7 @@ bool jpeg_probe(Bytes file, Header *header);
 Status jpeg_render(Bytes file, Passes passes, Seeking *seeking, char message[MESSAGE_SIZE]);
 
 bool png_probe(Bytes file, Header *header);
-Status png_render(Bytes file, Passes passes);
+Status png_render(Bytes file, Passes passes, Seeking *seeking);
 
 /* Bytes in memory, with 1 to 4 channels: L, LA, RGB or RGBA. */
 typedef struct {
@@ -31,5 +31,6 @@ static inline bool file_probe(Bytes file, Header *header)
 
 static inline Status file_render(Bytes file, Passes passes, Seeking *seeking, char message[MESSAGE_SIZE])
 {
-    return file.size > 0 && file.data[0] == 0xFF ? jpeg_render(file, passes, seeking, message) : png_render(file, passes);
+    return file.size > 0 && file.data[0] == 0xFF ? jpeg_render(file, passes, seeking, message)
+                                                  : png_render(file, passes, seeking);
 }

@@ -1,8 +1,36 @@
 #include "unstuff.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+
+/* Copies 64 bytes at a time without a branch for each 0xFF, until a marker or either end is near. */
+AVX512 static const uint8_t *copy_vectors(Unstuffer *self, const uint8_t *from)
+{
+    uint8_t *to = self->end;
+    uint64_t follows_escape = 0;
+    for (; self->stop - from > 64 && self->window + WINDOW_BYTES - to >= 64; from += 64) {
+        const __m512i bytes = _mm512_loadu_si512(from), following = _mm512_loadu_si512(from + 1);
+        const uint64_t escapes = _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8(-1)), kept = ~(escapes << 1 | follows_escape);
+        if (escapes & _mm512_test_epi8_mask(following, following))
+            break;
+        _mm512_storeu_si512(to, _mm512_mask_compress_epi8(bytes, kept, bytes));
+        to += __builtin_popcountll(kept);
+        follows_escape = escapes >> 63;
+    }
+    self->end = to;
+    return from + follows_escape;
+}
+#endif
+
 static void fill_window(Unstuffer *self)
 {
     const uint8_t *from = self->rest.data, *file_end = from + self->rest.size;
+#ifdef __x86_64__
+    if (has_avx512())
+        from = copy_vectors(self, from);
+#endif
+    /* The vectors may have taken the file's last byte, if that is a stuffed zero. */
+    self->at_marker |= from == file_end;
     while (!self->at_marker && from < self->stop && self->end < self->window + WINDOW_BYTES) {
         size_t room = (size_t)(self->window + WINDOW_BYTES - self->end), left = (size_t)(self->stop - from);
         size_t run = room < left ? room : left;

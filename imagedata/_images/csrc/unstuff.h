@@ -33,10 +33,7 @@ static inline void refill(Bits *reader)
 {
     uint64_t word;
     memcpy(&word, reader->next, sizeof word);
-#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
-    word = __builtin_bswap64(word);
-#endif
-    reader->bits |= word >> reader->count;
+    reader->bits |= __builtin_bswap64(word) >> reader->count;
     reader->next += (63 - reader->count) >> 3;
     reader->count |= 56;
 }

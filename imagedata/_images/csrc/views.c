@@ -22,7 +22,6 @@ typedef struct {
 
 static Output output_of(Canvas canvas)
 {
-    _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a canvas's pixels are also read as bytes");
     return (Output){(char *)canvas.pixels, BYTES, 3, 1, 4 * (ptrdiff_t)canvas.width, 4, {1, 1, 1}, {0}, false, true};
 }
 

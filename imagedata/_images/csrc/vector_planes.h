@@ -1,19 +1,28 @@
-/* The inverse DCT in vectors that hold one block in each 16 bytes. plane_functions_portable.c has its reference.
+/* The inverse DCT and the colour conversion in vectors. plane_functions_portable.c has their references.
  *
- * The including file defines TARGET, BLOCKS (how many a vector holds), the types Shorts and Ints, and these functions,
- * which but for the last work within each 16 bytes:
- *   multiply_pairs  multiplies shorts, and adds each two neighbouring products
- *   to_shorts       packs the ints of two vectors, with saturation
- *   to_bytes        packs 4 x 4 shorts likewise, and transposes them
+ * The including file defines TARGET, BLOCKS (a vector has 16 bytes for each), the types Shorts and Ints, and these
+ * functions, which work within each 16 bytes:
+ *   multiply_pairs     multiplies shorts, and adds each two neighbouring products
+ *   share_of           multiplies shorts by a number of 2^15ths, and rounds
+ *   to_shorts          packs the ints of two vectors, with saturation
+ *   to_bytes           packs 4 x 4 shorts likewise, and transposes them
  *   zip_low, zip_high  interleave the ints of two vectors' first or second halves
- *   store_two_rows  stores the first eight of each 16 bytes side by side, and the others a row further */
+ *   pair_low, pair_high  do that with shorts
+ * And these:
+ *   load_samples       widens bytes to shorts
+ *   store_pixels       saturates three vectors to bytes, and interleaves them as RGB_PADDED
+ *   store_two_rows     stores the first eight of each 16 bytes side by side, and the others a row further */
 
 #define INLINE TARGET __attribute__((always_inline)) static inline
 
+INLINE Ints weigh_pairs(Shorts pairs, int first, int second)
+{
+    return multiply_pairs(pairs, (Shorts)((int32_t)((uint16_t)first | (uint32_t)second << 16) + (Ints){0}));
+}
+
 INLINE Ints weigh(Shorts pairs, int sample, int first, int second)
 {
-    const uint32_t both = (uint16_t)cosines[sample][first] | (uint32_t)(uint16_t)cosines[sample][second] << 16;
-    return multiply_pairs(pairs, (Shorts)((int32_t)both + (Ints){0}));
+    return weigh_pairs(pairs, cosines[sample][first], cosines[sample][second]);
 }
 
 /* Four transforms for each block, from the frequencies in pairs to eight samples. */
@@ -73,4 +82,17 @@ TARGET static void inverse_dct(BlockGroup *groups, int count, const BlockGroup *
 {
     for (int block = 0; block < count * GROUP_BLOCKS; block += BLOCKS)
         transform_blocks(groups + block / GROUP_BLOCKS, steps, block % GROUP_BLOCKS, out + block * BLOCK_SIDE, row_step);
+}
+
+/* Whole multiples are taken out of the factors, so that the rest fits a short. Halving red's changes no result. */
+TARGET static void ycc_to_rgb(const uint8_t *luma, const uint8_t *blue, const uint8_t *red, int count, uint32_t *out)
+{
+    enum { ONE = 1 << 16 };
+    for (int x = 0; x < count; x += 8 * BLOCKS) {
+        const Shorts y = load_samples(luma + x), cb = load_samples(blue + x) - 128, cr = load_samples(red + x) - 128;
+        const Ints low = weigh_pairs(pair_low(cb, cr), GREEN_BY_CB, GREEN_BY_CR + ONE) + ONE / 2;
+        const Ints high = weigh_pairs(pair_high(cb, cr), GREEN_BY_CB, GREEN_BY_CR + ONE) + ONE / 2;
+        store_pixels(y + cr + share_of(cr, (RED_BY_CR - ONE) / 2), y - cr + to_shorts(low >> 16, high >> 16),
+                     y + cb + cb + share_of(cb, (BLUE_BY_CB - 2 * ONE) / 2), out + x);
+    }
 }
