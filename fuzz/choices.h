@@ -56,7 +56,7 @@ static Op take_op(Bytes *choices, OpKind kind, View *view)
     if (kind == RESAMPLE) {
         Resample *r = &op.resample;
         r->x = take_axis(choices, view->width), r->y = take_axis(choices, view->height);
-        r->filter = take_byte(choices) % 3;
+        r->filter = take_byte(choices) % (HAMMING + 1);
         const int margins = take_byte(choices);
         r->top = margins & 3, r->left = margins >> 2 & 3;
         view->height = r->height = r->top + r->y.count + (margins >> 4 & 3);
@@ -85,6 +85,11 @@ static Op take_op(Bytes *choices, OpKind kind, View *view)
             op.jitter.kinds[i] = kinds[(first + i) % 4];
             op.jitter.amounts[i] = (float)take_number(choices);
         }
+    } else if (kind == HSV_GAIN) {
+        op.gain.shift = take_number(choices), op.gain.saturation = take_number(choices), op.gain.value = take_number(choices);
+    } else if (kind == PERMUTE_CHANNELS) {
+        for (int i = 0; i < 3; i++)
+            op.order[i] = take_byte(choices) % 3;
     } else if (kind == GRAYSCALE) {
         view->out.channels = op.channels = take_byte(choices) & 1 ? 1 : 3;
     } else if (kind == BLUR) {

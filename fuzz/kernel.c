@@ -1,17 +1,20 @@
 /* A libFuzzer target for the C kernel; kernel.sh builds and runs it.
  *
  * An input's last bytes choose views and their ops. The rest is a file, or the rows of a PNG that is put together here
- * with right checksums, or raw pixels. Besides what the sanitizers see, the fast and the portable way must agree, and a
- * JPEG's own seek entry must change nothing. Wrong entries and damaged seek files need only do no harm. */
+ * with right checksums, or a zlib stream, or raw pixels. Besides what the sanitizers see, the fast and the portable way
+ * must agree, libjpeg must take no more than they do, a stream must inflate as in zlib, and a file's own seek entry must
+ * change nothing. Wrong entries and damaged seek files need only do no harm. */
 #define _GNU_SOURCE /* memfd_create */
 #include <assert.h>
-#include <libdeflate.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <zlib.h>
 
+#include "checksums.h"
 #include "choices.h"
 #include "huffman.h"
+#include "inflate.h"
 #include "seek_file.h"
 
 #define CHOICES 128
@@ -86,7 +89,7 @@ static void try_entries(Source source, const Seeking *first, Result expected, co
         const size_t size = first->made_size - (wrong ? choice[9] % first->made_size : 0);
         uint8_t *points = memcpy(malloc(size), first->made, size);
         if (wrong && choice[10] & 1) /* any bytes at all */
-            memcpy(points, source.file.data + source.file.size / 2, size);
+            memcpy(points, source.file.data + source.file.size / 2, size < source.file.size / 2 ? size : source.file.size / 2);
         if (wrong)
             damage(points, size, choice);
         Seeking seeking = {.stored = {points, size}};
@@ -111,9 +114,13 @@ static void compare(Bytes file, Pixels pixels, const uint8_t *choice)
         try_entries(source, &seeking, fast, choice);
     source.instructions = PORTABLE, source.seeking = NULL;
     const Result portable = render(source, choice);
-    assert(fast.done || !portable.done);
-    if (portable.done && (pixels.width < 512 || pixels.height < 512)) /* only the fast way scales in the DCT */
+    if (fast.done || portable.done)
         assert_same(fast, portable);
+    /* Its pixels may differ, since it overflows in other ways where the coefficients are beyond any picture's. */
+    source.instructions = ONLY_LIBJPEG;
+    const Result by_libjpeg = render(source, choice);
+    assert(fast.done || !by_libjpeg.done);
+    free_result(by_libjpeg);
     free_result(fast);
     free_result(portable);
     seeking_free(&seeking);
@@ -145,7 +152,7 @@ static uint8_t *put_chunk(uint8_t *at, const char *type, const uint8_t *body, si
     at = put_number(at, (uint32_t)size);
     memcpy(at, type, 4);
     memcpy(at + 4, body, size);
-    return put_number(at + 4 + size, libdeflate_crc32(0, at, size + 4));
+    return put_number(at + 4 + size, (uint32_t)crc32(0, at, (uInt)size + 4));
 }
 
 static void try_png(Bytes data, const uint8_t *choice)
@@ -156,8 +163,9 @@ static void try_png(Bytes data, const uint8_t *choice)
     uint8_t *rows = memcpy(malloc(data.size + 1), data.data, data.size), *packed = malloc(room), *file = malloc(room);
     for (size_t y = 0; y < height; y++)
         rows[y * row] = rows[y * row] == 255 ? 5 : rows[y * row] % 5; /* a filter that exists, nearly always */
-    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(1);
-    size_t size = libdeflate_zlib_compress(compressor, rows, height * row, packed, room), cut = size * choice[11] / 256;
+    uLongf size = room;
+    compress2(packed, &size, rows, height * row, choice[10] % 3);
+    const size_t cut = size * choice[11] / 256;
 
     uint8_t header[13] = {[8] = 8, colours[kind]};
     put_number(put_number(header, (uint32_t)width), (uint32_t)height);
@@ -167,10 +175,39 @@ static void try_png(Bytes data, const uint8_t *choice)
     size = (size_t)(put_chunk(at, "IEND", packed, 0) - file);
     file = realloc(file, size);
     try_file((Bytes){file, size}, choice);
-    libdeflate_free_compressor(compressor);
     free(rows);
     free(packed);
     free(file);
+}
+
+static size_t read_bytes(void *stream, uint64_t offset, uint8_t *to, size_t size)
+{
+    const Bytes *bytes = stream;
+    size = offset >= bytes->size ? 0 : size < bytes->size - offset ? size : (size_t)(bytes->size - offset);
+    return size ? memcpy(to, bytes->data + offset, size), size : 0;
+}
+
+/* In pieces, and each from a new start at the place that the one before has reached. */
+static void try_stream(Bytes data, const uint8_t *choice)
+{
+    static uint8_t ours[MAX_PIXELS + INFLATE_SLACK], theirs[MAX_PIXELS];
+    Inflater inflater;
+    uint8_t *end = ours, *goal = ours;
+    bool valid = inflater_start(&inflater, read_bytes, &data, choice[0] * 64u, NULL);
+    for (size_t piece = 1 + choice[1]; valid && end >= goal && end + piece < ours + MAX_PIXELS; piece *= 2) {
+        const InflatePlace place = inflater_place(&inflater);
+        if (inflater.state != BETWEEN_BLOCKS)
+            assert(inflater_start(&inflater, read_bytes, &data, choice[2] * 64u, &place));
+        valid = inflate_until(&inflater, ours, &end, goal = end + piece);
+    }
+    if (valid && end >= goal) /* it is too large */
+        return;
+    const size_t size = (size_t)(end - ours);
+    valid = valid && inflater_ends_with(&inflater, add_to_adler32(1, (Bytes){ours, size}));
+    uLongf their_size = MAX_PIXELS;
+    assert(valid == (uncompress(theirs, &their_size, data.data, data.size) == Z_OK));
+    assert(!valid || (size == their_size && memcmp(ours, theirs, size) == 0));
+    assert(crc32_of(data) == crc32(0, data.data, (uInt)data.size));
 }
 
 static void try_pixels(Bytes data, const uint8_t *choice)
@@ -185,6 +222,7 @@ static void try_pixels(Bytes data, const uint8_t *choice)
 int LLVMFuzzerInitialize(int *count, char ***arguments)
 {
     (void)count, (void)arguments;
+    checksums_init();
     erase_init();
     huffman_init();
     return 0;
@@ -197,7 +235,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
     size -= CHOICES;
     const uint8_t *choice = input + size;
     uint8_t *data = memcpy(malloc(size), input, size); /* so that reading past its end is seen */
-    (choice[15] % 8 == 1 ? try_png : choice[15] % 8 == 2 ? try_pixels : try_file)((Bytes){data, size}, choice);
+    const int kind = choice[15] % 8;
+    (kind == 1 ? try_png : kind == 2 ? try_pixels : kind == 3 ? try_stream : try_file)((Bytes){data, size}, choice);
     free(data);
     return 0;
 }

@@ -1,8 +1,9 @@
-"""Writes starting inputs for kernel.c into a folder: kernel_seeds.py FOLDER all|ops|seek"""
+"""Writes starting inputs for kernel.c into a folder: kernel_seeds.py FOLDER all|ops|seek|png"""
 
 import io
 import itertools
 import sys
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -43,12 +44,29 @@ def indexed_files() -> list[bytes]:
     return found
 
 
+def png_inputs(random: np.random.Generator) -> Iterator[bytes]:
+    """Rows, of which the longer ones get a seek entry with points, and zlib streams with each kind of block."""
+    for size, spread in itertools.product((300, 3000, 60_000), (1.1, 5, 200)):
+        values = random.geometric(1 / spread, size).astype(np.uint8).tobytes()
+        for _ in range(4):
+            yield (
+                values + random.bytes(12) + bytes([0, 0, random.integers(60), 1]) + random.bytes(CHOICES - 16)
+            )
+        for level, strategy in ((0, 0), (6, 0), (6, zlib.Z_RLE), (6, zlib.Z_FIXED)):
+            packer = zlib.compressobj(level, memLevel=3, strategy=strategy)
+            yield (
+                packer.compress(values) + packer.flush() + random.bytes(15) + bytes([3]) + bytes(CHOICES - 16)
+            )
+
+
 def inputs(kind: str) -> Iterator[bytes]:
     random = np.random.default_rng(0)
+    if kind in ("all", "png"):
+        yield from png_inputs(random)
     if kind in ("all", "ops"):
         for _ in range(100):  # raw pixels, up to 40 wide
             yield random.bytes(1500 + 14) + bytes([random.integers(40), 2]) + random.bytes(CHOICES - 16)
-    for file in (files() if kind == "all" else []) + (indexed_files() if kind != "ops" else []):
+    for file in (files() if kind == "all" else []) + (indexed_files() if kind in ("all", "seek") else []):
         yield file + bytes(CHOICES)
         yield file + bytes(16) + bytes([0, 0, 40, 0, 0, 0] * 2).ljust(CHOICES - 16, b"\0")
         yield file + random.bytes(12) + bytes(4) + random.bytes(CHOICES - 16)
