@@ -9,7 +9,7 @@ UV_PIP := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 KERNEL := setup.py setup.cfg $(wildcard imagedata/_images/csrc/*)
 
-.PHONY: demo install test quick lint cluster wheel versions bench
+.PHONY: demo install test quick lint cluster wheel versions arm bench
 
 demo: install
 	$(BIN)/imagedata demo
@@ -47,6 +47,12 @@ versions:
 	scripts/system-packages.sh build
 	scripts/system-packages.sh writers
 	scripts/versions.sh
+
+# The kernel built for aarch64, and its tests under qemu.
+arm:
+	scripts/system-packages.sh build
+	scripts/system-packages.sh arm
+	scripts/arm.sh
 
 # Us beside the peers, which get an environment of their own: make bench PHOTOS=folder
 bench: .venv-bench/.peers

@@ -5,10 +5,11 @@ set -eu
 
 # Each entry is a Debian package, and the program or header that shows it to be there.
 case "$1" in
-build) needs="gcc:cc libc6-dev:stdio.h libjpeg-dev:jpeglib.h libdeflate-dev:libdeflate.h" ;;
+build) needs="gcc:cc libc6-dev:stdio.h libjpeg-dev:jpeglib.h" ;;
 writers) needs="zip:zip unzip:unzip p7zip-full:7z libarchive-tools:bsdtar libjpeg-turbo-progs:cjpeg" ;;
 servers) needs="openjdk-17-jdk-headless:javac maven:mvn krb5-kdc:krb5kdc krb5-admin-server:kadmin.local krb5-user:kinit util-linux:setpriv" ;;
-*) echo "usage: $0 build|writers|servers" >&2 && exit 2 ;;
+arm) needs="gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc qemu-user:qemu-aarch64 mmdebstrap:mmdebstrap" ;;
+*) echo "usage: $0 build|writers|servers|arm" >&2 && exit 2 ;;
 esac
 
 missing=""
