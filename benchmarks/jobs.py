@@ -79,7 +79,7 @@ def _resize(photo: bytes, factor: float) -> bytes:
 def measure(task: Task, folder: Path, rounds: int) -> None:
     archive = folder.with_suffix(".zip")
     contenders = {_PEERS[task]: Contender("jobs.stock", folder), OURS: Contender("jobs.ours", archive)}
-    if task is Task.PAIR:
+    if task in (Task.PAIR, Task.YOLO):
         contenders[f"{OURS}, decoded_cache"] = Contender("jobs.ours", archive, {"decoded_cache": True})
     contenders[FIRST_EPOCH] = Contender("ours.first_epoch", archive, {"maker": "jobs.ours"})
     if task is Task.T2I:
@@ -97,13 +97,17 @@ def main() -> None:
     parser, names = sets.parser(__doc__), [task.name for task in _PEERS]
     parser.add_argument("--parts", nargs="+", choices=names, default=names)
     arguments = parser.parse_args()
-    writers = {Task.T2I: (write_large_photos, 8), Task.PAIR: (write_pairs, 16)}
+    # Ultralytics keeps its last 128 decoded images, which must be a small share of the set, as in a real job.
+    writers = {
+        Task.T2I: (write_large_photos, 1 / 8),
+        Task.PAIR: (write_pairs, 1 / 16),
+        Task.YOLO: (write_objects, 3),
+    }
     with sets.scratch_folder() as scratch:
         for task in map(Task.__getitem__, arguments.parts):
-            write, fewer = writers.get(task, (write_objects, 2))
-            if not (folder := scratch / write.__name__).exists():
-                write(folder, arguments.photos, arguments.images // fewer)
-                sets.zipped(folder)
+            write, share = writers.get(task, (write_objects, 1 / 4))
+            write(folder := scratch / task.name, arguments.photos, round(arguments.images * share))
+            sets.zipped(folder)
             measure(task, folder, arguments.rounds)
 
 

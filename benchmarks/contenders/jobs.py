@@ -41,7 +41,9 @@ def ours(source: str, task: Task, buckets: bool = False, **options: Any) -> Epoc
             flip,
             T.RandomHSV(),
         ]
-        dataset = imagedata.open(f"{source}/images", boxes=f"{source}/labels", transform=steps, dtype="uint8")
+        dataset = imagedata.open(
+            f"{source}/images", boxes=f"{source}/labels", transform=steps, dtype="uint8", **options
+        )
     else:
         steps = [*_list_detection_steps(T, task), flip, T.Normalize(0, 1), T.SanitizeBoundingBoxes()]
         options = {"object_fields": ["masks"]} if task is Task.LSJ else {}
