@@ -52,14 +52,14 @@ static bool sort_symbols(Code *self, const uint8_t *given, int count)
 typedef struct {
     uint16_t codes[1 << MAX_LOOKUP_BITS];
     Entry entries[1 << MAX_LOOKUP_BITS];
-    int starts[MAX_LOOKUP_BITS + 2], count;
+    int starts[MAX_LOOKUP_BITS + 2];
 } Sequences;
 
 /* Enters each of `heads` followed by a literal, where they come to `length` bits, and lists them in `joined`. */
 __attribute__((always_inline)) static inline void
 join(Entry *lookup, const Sequences *heads, int head_size, const Sequences *singles, int length, Sequences *joined)
 {
-    int count = joined ? joined->count : 0;
+    int count = joined ? joined->starts[length] : 0;
     for (int head_length = 1; head_length < length; head_length++) {
         const int start = singles->starts[length - head_length], end = singles->starts[length - head_length + 1];
         for (int i = heads->starts[head_length], last = heads->starts[head_length + 1]; start < end && i < last; i++) {
@@ -74,14 +74,15 @@ join(Entry *lookup, const Sequences *heads, int head_size, const Sequences *sing
         }
     }
     if (joined)
-        joined->starts[length + 1] = joined->count = count;
+        joined->starts[length + 1] = count;
 }
 
-/* The code that follows, with its bits reversed as they come in the data. */
-static inline unsigned next_code(unsigned code, int length)
+/* A code that fills MAX_LOOKUP_BITS from the top, as it comes in the data. */
+static inline unsigned reversed(unsigned code)
 {
-    const unsigned highest_zero = 0x80000000u >> __builtin_clz((code ^ ((1u << length) - 1)) | 1);
-    return (code & (highest_zero - 1)) | highest_zero;
+    static const uint8_t nibbles[] = {0, 8, 4, 12, 2, 10, 6, 14, 1, 9, 5, 13, 3, 11, 7, 15};
+    _Static_assert(MAX_LOOKUP_BITS == 12, "a code has three nibbles");
+    return (unsigned)(nibbles[code & 15] << 8 | nibbles[code >> 4 & 15] << 4 | nibbles[code >> 8]);
 }
 
 /* The table grows by a bit at a time. Each step repeats what is there, and adds the codes of just that length. */
@@ -91,19 +92,21 @@ bool code_init(Code *self, Alphabet alphabet, const uint8_t *lengths, int count,
     if (!sort_symbols(self, lengths, count))
         return false;
     Sequences singles, pairs;
-    singles.starts[1] = singles.count = pairs.starts[1] = pairs.count = 0;
+    singles.starts[1] = pairs.starts[1] = 0;
     Entry *lookup = self->lookup;
     const uint16_t *symbol = self->symbols;
-    unsigned code = 0;
+    unsigned next = 0;
+    int literals = 0;
     lookup[0] = NOT_FOUND;
     for (int length = 1; length <= lookup_bits; length++) {
         memcpy(lookup + (1 << (length - 1)), lookup, sizeof(Entry) << (length - 1));
-        for (int left = self->counts[length]; left > 0; left--, code = next_code(code, length)) {
+        for (int left = self->counts[length]; left > 0; left--, next += 1u << (MAX_LOOKUP_BITS - length)) {
+            const unsigned code = reversed(next);
             const Entry entry = lookup[code] = entry_of(alphabet, *symbol++, (unsigned)length);
             if (entry & LITERALS)
-                singles.codes[singles.count] = (uint16_t)code, singles.entries[singles.count++] = entry;
+                singles.codes[literals] = (uint16_t)code, singles.entries[literals++] = entry;
         }
-        singles.starts[length + 1] = singles.count;
+        singles.starts[length + 1] = literals;
         if (alphabet == LITERALS_AND_LENGTHS) {
             join(lookup, &singles, 1, &singles, length, &pairs);
             join(lookup, &pairs, 2, &singles, length, NULL);

@@ -175,7 +175,7 @@ static inline uint8_t *put_literals(uint8_t *out, Entry entry, LowBits *reader)
 
 /* Up to the goal, the block's end or the input's limit. Each entry is looked up before the refill, so that it need not
  * wait for that. */
-FOR_EACH_PROCESSOR("bmi2") static bool decode(Inflater *self, const uint8_t *history, uint8_t **end, const uint8_t *goal)
+FOR_EACH_PROCESSOR("bmi2") static bool inflate_symbols(Inflater *self, const uint8_t *history, uint8_t **end, const uint8_t *goal)
 {
     const Entry *literals = self->literals.lookup, *distances = self->distances.lookup;
     const uint64_t mask = (1u << self->lookup_bits) - 1;
@@ -253,7 +253,7 @@ bool inflate_until(Inflater *self, const uint8_t *history, uint8_t **end, const 
     while (valid && *end < goal && !has_ended(self))
         valid = top_up(self) && (self->state == BETWEEN_BLOCKS    ? start_block(self)
                                  : self->state == IN_STORED_BLOCK ? copy_stored(self, end, goal)
-                                                                  : decode(self, history, end, goal));
+                                                                  : inflate_symbols(self, history, end, goal));
     return valid;
 }
 

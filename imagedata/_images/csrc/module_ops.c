@@ -58,21 +58,33 @@ static int read_border(PyObject *name, void *border)
     return index >= 0;
 }
 
+/* These two are read for every sample, with the GIL held, and PyArg_ParseTuple would take three times as long. */
+
 /* One number for all channels, or three. */
 static int read_colour(PyObject *tuple, void *colour)
 {
+    const Py_ssize_t count = PyTuple_Check(tuple) ? PyTuple_Size(tuple) : 0;
+    if (count != 1 && count != 3)
+        return refuse(tuple);
     float *values = colour;
-    if (PyTuple_Check(tuple) && PyTuple_Size(tuple) == 1 && PyArg_ParseTuple(tuple, "f", values)) {
-        values[1] = values[2] = values[0];
-        return true;
-    }
-    return !PyErr_Occurred() && PyArg_ParseTuple(tuple, "fff", values, values + 1, values + 2);
+    for (int i = 0; i < 3; i++)
+        if ((values[i] = i < count ? (float)PyFloat_AsDouble(PyTuple_GetItem(tuple, i)) : values[0]) == -1 && PyErr_Occurred())
+            return false;
+    return true;
 }
 
 static int read_axis(PyObject *tuple, void *result)
 {
     Axis *a = result;
-    return PyArg_ParseTuple(tuple, "iiiiip", &a->start, &a->length, &a->size, &a->offset, &a->count, &a->flipped);
+    int *const fields[] = {&a->start, &a->length, &a->size, &a->offset, &a->count};
+    if (!PyTuple_Check(tuple) || PyTuple_Size(tuple) != COUNT(fields) + 1)
+        return refuse(tuple);
+    for (int i = 0; i < COUNT(fields); i++) {
+        const long value = PyLong_AsLong(PyTuple_GetItem(tuple, i));
+        if ((value == -1 && PyErr_Occurred()) || ((*fields[i] = (int)value) != value && !refuse(tuple)))
+            return false;
+    }
+    return (a->flipped = PyObject_IsTrue(PyTuple_GetItem(tuple, COUNT(fields)))) >= 0;
 }
 
 /* Bounded, so that whatever is computed from it still fits an integer. */

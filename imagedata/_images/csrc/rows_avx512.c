@@ -26,7 +26,7 @@ static size_t group_size(const Taps *taps) { return sizeof(Group) + (size_t)(tap
 static void regroup(Taps *taps, int step)
 {
     const size_t size = group_size(taps), bytes = (size_t)round_up(taps->count, GROUP) / GROUP * size;
-    char *groups = aligned_alloc(64, bytes);
+    char *groups = taps->copies || taps->mirrors ? NULL : aligned_alloc(64, bytes);
     if (!groups)
         return;
     memset(groups, 0, bytes);
@@ -57,6 +57,16 @@ AVX512 static inline __m512i pick(const uint8_t *stretch, __m512i bytes)
     return _mm512_maskz_permutex2var_epi8(low_bytes, _mm512_loadu_si512(stretch), bytes, _mm512_loadu_si512(stretch + 64));
 }
 
+/* `bytes` holds sixteen of each plane in turn. */
+AVX512 static inline void store_planes(__m512i bytes, int planes, uint8_t *out, size_t plane_step)
+{
+    _mm_storeu_si128((__m128i_u *)out, _mm512_castsi512_si128(bytes));
+    if (planes == 3) {
+        _mm_storeu_si128((__m128i_u *)(out + plane_step), _mm512_extracti32x4_epi32(bytes, 1));
+        _mm_storeu_si128((__m128i_u *)(out + 2 * plane_step), _mm512_extracti32x4_epi32(bytes, 2));
+    }
+}
+
 AVX512 static inline __m512i to_shorts(__m512i a, __m512i b)
 {
     return _mm512_packs_epi32(_mm512_srai_epi32(a, WEIGHT_BITS), _mm512_srai_epi32(b, WEIGHT_BITS));
@@ -81,11 +91,7 @@ resize_group(const uint8_t *pixels, int step, const Group *group, int pairs, boo
     const __m512i by_plane = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
     const __m512i bytes =
         _mm512_permutexvar_epi32(by_plane, _mm512_packus_epi16(to_shorts(sums[0], sums[1]), to_shorts(sums[2], sums[2])));
-    _mm_storeu_si128((__m128i_u *)out, _mm512_castsi512_si128(bytes));
-    if (planes == 3) {
-        _mm_storeu_si128((__m128i_u *)(out + plane_step), _mm512_extracti32x4_epi32(bytes, 1));
-        _mm_storeu_si128((__m128i_u *)(out + 2 * plane_step), _mm512_extracti32x4_epi32(bytes, 2));
-    }
+    store_planes(bytes, planes, out, plane_step);
 }
 
 AVX512 __attribute__((always_inline)) static inline void
@@ -102,11 +108,28 @@ resize(const uint8_t *pixels, int step, const Taps *taps, int pairs, int planes,
     }
 }
 
+AVX512 static void split(const uint8_t *pixels, int step, const Taps *taps, int planes, uint8_t *out, size_t plane_step)
+{
+    const __m128i forwards = _mm_setr_epi8(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    const __m512i channels = _mm512_setr_epi64(0, 0, 0x0101010101010101, 0x0101010101010101, 0x0202020202020202, 0x0202020202020202, 0, 0);
+    const __m512i places = _mm512_mullo_epi16(_mm512_broadcast_i32x4(forwards), _mm512_set1_epi16((short)step));
+    const int count = taps->count, mirrors = taps->mirrors;
+    for (int x = 0; x < count; x += GROUP) {
+        /* A mirrored row's last group starts at the first pixel, and may hold fewer. */
+        const int first = mirrors ? max_int(count - x - GROUP, 0) : x;
+        const __m512i last = _mm512_set1_epi8((char)((count - x - 1 - first) * step));
+        const __m512i picks = _mm512_add_epi8(mirrors ? _mm512_sub_epi8(last, places) : places, channels);
+        store_planes(_mm512_permutexvar_epi8(picks, _mm512_loadu_si512(pixels + first * step)), planes, out + x, plane_step);
+    }
+}
+
 AVX512 static void across(const uint8_t *pixels, int step, const Taps *taps, int planes, uint8_t *out, size_t plane_step)
 {
     /* Constant arguments let the compiler unroll the cases that photos mostly need. */
     const int pairs = (taps->width + 1) / 2;
-    if (!taps->regrouped)
+    if (taps->copies || taps->mirrors)
+        split(pixels, step, taps, planes, out, plane_step);
+    else if (!taps->regrouped)
         avx2_rows.across(pixels, step, taps, planes, out, plane_step);
     else if (planes == 1)
         resize(pixels, step, taps, pairs, 1, out, plane_step);

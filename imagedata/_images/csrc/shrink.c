@@ -54,27 +54,32 @@ void detail_init(Detail *self, j_decompress_ptr info, int shrink, int columns, i
         }
 }
 
-static float deviation(const JCOEF *block, const float *variances)
+static inline float deviation(const JCOEF *block, const float *variances)
 {
-    float columns[BLOCK_SIDE] = {0}, sum = 0; /* apart, or the compiler may not use vectors */
-    for (int slice = 0; slice < BLOCK_SIDE; slice++, block += SLICE_STEP, variances += BLOCK_SIDE)
+    float terms[DCTSIZE2]; /* summed by halves, which the compiler can do in vectors */
+    for (int slice = 0; slice < BLOCK_SIDE; slice++)
 #pragma GCC unroll 1
-        for (int x = 0; x < BLOCK_SIDE; x++)
-            columns[x] += variances[x] * block[x] * block[x];
-    for (int x = 0; x < BLOCK_SIDE; x++)
-        sum += columns[x];
-    return sqrtf(sum);
+        for (int x = 0; x < BLOCK_SIDE; x++) {
+            const float coefficient = block[slice * SLICE_STEP + x];
+            terms[slice * BLOCK_SIDE + x] = variances[slice * BLOCK_SIDE + x] * coefficient * coefficient;
+        }
+#pragma GCC unroll 6
+    for (int half = DCTSIZE2 / 2; half > 0; half /= 2)
+        for (int i = 0; i < half; i++)
+            terms[i] += terms[half + i];
+    return sqrtf(terms[0]);
 }
 
 /* `means` is YCbCr, from -128 to 127. */
 static bool is_nearly_clipped(const float means[3])
 {
+    const float most = 128 - CLIPPING_MARGIN;
     float red = means[0] + 1.402f * means[2], blue = means[0] + 1.772f * means[1];
     float green = means[0] - 0.344f * means[1] - 0.714f * means[2];
-    return fmaxf(fmaxf(fabsf(red), fabsf(green)), fabsf(blue)) > 128 - CLIPPING_MARGIN;
+    return fabsf(red) > most || fabsf(green) > most || fabsf(blue) > most;
 }
 
-static float measure_mcu(const Detail *self, const Chunk *chunk, int mcu)
+FOR_EACH_PROCESSOR("avx2") static float measure_mcu(const Detail *self, const Chunk *chunk, int mcu)
 {
     j_decompress_ptr info = self->info;
     float sum = 0, means[MAX_COMPONENTS_READ] = {0}; /* of each component's first block */

@@ -68,7 +68,7 @@ static bool init_unresized(Taps *taps, Axis axis)
 {
     taps->first = axis.start + axis.offset;
     taps->end = taps->first + axis.count;
-    taps->copies = !axis.flipped;
+    taps->copies = !axis.flipped, taps->mirrors = axis.flipped;
     if (!allocate(taps, 1))
         return false;
     for (int i = 0; i < axis.count; i++) {

@@ -13,6 +13,7 @@ typedef struct {
     int width;        /* taps for each */
     int stride;       /* `width`, filled up with zero weights to a whole TAP_GROUP */
     bool copies;      /* output pixel i is simply source pixel first + i */
+    bool mirrors;     /* or that, counted from the other end */
     int *starts;      /* each output pixel's first tap, counted from `first` */
     int16_t *weights; /* `stride` for each output pixel; they add up to 1 << WEIGHT_BITS */
     void *regrouped;  /* the same, if `prepare_across` has arranged them anew */
