@@ -15,6 +15,8 @@ class Limits:
     members: int = 200_000_000  # per source; ImageNet-21k has 14 million
     line_length: int = 1 << 20  # characters per line of a list file
     nesting: int = 64  # folders within folders, and archives within archives
+    objects: int = 100_000  # per image; crowds and cells reach some thousands
+    outline_points: int = 100_000  # per object, in its polygons or as key points
 
     @classmethod
     def of(cls, changes: Mapping[str, int] | None) -> "Limits":

@@ -1,4 +1,4 @@
-"""A Spark data source: any source that ``open`` takes, as rows of key, image and label."""
+"""A Spark data source: any source that ``open`` takes, as rows of key, image, and label, mask or objects."""
 
 import itertools
 import json
@@ -15,15 +15,27 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from imagedata import _opening
 from imagedata._dataset import Dataset, pipeline_of
 from imagedata._errors import ArgumentError, SampleError
-from imagedata._formats import manifest, raw
+from imagedata._formats import OutputSample, manifest
 from imagedata._loader import map_payloads
+from imagedata._packing.samples import SampleEncoder
 
 __all__ = ["index", "register"]
 
 _PARTITION_BYTES = 128 << 20  # as for Spark's own file sources
 _BYTES_OF_A_LOOSE_IMAGE = 128 << 10  # a guess, where a listing gives no sizes
 _ROWS_AT_ONCE = 64
-_JSON_OPTIONS = ("classes", "storage_options", "limits", "raw_shape", "cache_limit", "exif")
+_JSON_OPTIONS = (
+    "classes",
+    "storage_options",
+    "limits",
+    "raw_shape",
+    "cache_limit",
+    "exif",
+    "mask_fill",
+    "mask_values",
+    "object_fields",
+    "keypoint_flip",
+)
 _JSON_VALUES = {"label_field": r"(?s)\[.*", "labels": "false", "missing_label": r"-?[0-9.]+|NaN"}  # else text
 
 
@@ -73,11 +85,6 @@ class _DataSource(DataSource):
         source = json.loads(options.pop("paths")) if "paths" in options else options.pop("path", None)
         if not source:
             raise ArgumentError("pass the source to load()")
-        if given := sorted(options.keys() & {"masks", "mask_field", "boxes"}):
-            raise ArgumentError(
-                f"rows of key, image and label cannot hold masks or boxes, so leave {given[0]} out. Read masks as a "
-                "second source and join the two by key, and annotations with Spark's own readers."
-            )
         for name, value in options.items():
             if name in _JSON_OPTIONS or re.fullmatch(_JSON_VALUES.get(name, "(?!)"), value):
                 options[name] = json.loads(value)
@@ -85,13 +92,18 @@ class _DataSource(DataSource):
 
 
 def _make_schema(dataset: Dataset) -> types.StructType:
+    schema = types.StructType().add("key", types.StringType()).add("image", types.BinaryType())
+    if targets := SampleEncoder(pipeline_of(dataset)).describe_targets():
+        for name, header in targets.items():
+            stored = types.BinaryType() if name == manifest.MASK else types.StringType()
+            schema.add(name, stored, metadata={manifest.SPARK_TARGET: json.dumps(header)})
+        return schema
     label = pipeline_of(dataset).samples.label(0)
     kind: Any = types.StringType()
     if not isinstance(label, str):
         kind = types.FloatType() if label.dtype.kind == "f" else types.LongType()
         kind = types.ArrayType(kind) if label.ndim else kind
     classes = {manifest.SPARK_CLASSES: dataset.classes} if dataset.classes else {}
-    schema = types.StructType().add("key", types.StringType()).add("image", types.BinaryType())
     return schema.add("label", kind, metadata=classes)
 
 
@@ -108,20 +120,23 @@ class _DataSourceReader(DataSourceReader):
 
     def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
         with self._dataset:
-            images = self._images(partition.value)
-            while rows := dict(itertools.islice(images, _ROWS_AT_ONCE)):
+            samples = self._samples(partition.value)
+            while rows := dict(itertools.islice(samples, _ROWS_AT_ONCE)):
                 pipeline, indices = pipeline_of(self._dataset), np.array(list(rows))
                 keys, labels = pipeline.samples.keys(indices), pipeline.samples.stored_labels(indices)
                 labels = pa.nulls(len(keys)) if labels is None else labels
-                columns = {"key": keys, "image": pa.array(rows.values(), pa.binary()), "label": labels}
+                columns = {"key": keys, "label": labels}
+                columns |= {name: pa.array([row[name] for row in rows.values()]) for name in rows[indices[0]]}
                 yield pa.record_batch(
                     [columns[field.name].cast(field.type) for field in self._schema], self._schema
                 )
 
-    def _images(self, indices: range) -> Iterator[tuple[int, bytes]]:
+    def _samples(self, indices: range) -> Iterator[tuple[int, OutputSample]]:
         pipeline = pipeline_of(self._dataset)
-        for i, image in map_payloads(pipeline, indices, raw.encode_losslessly, threads=2):
-            if isinstance(image, SampleError):
-                pipeline.handle_bad_sample(i, image)
+        for i, sample in map_payloads(
+            pipeline, indices, SampleEncoder(pipeline).encode, 2, with_targets=True
+        ):
+            if isinstance(sample, SampleError):
+                pipeline.handle_bad_sample(i, sample)
             else:
-                yield i, image
+                yield i, sample

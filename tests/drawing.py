@@ -10,6 +10,7 @@ from tests import sets
 
 NAMES = {1: "red", 3: "blue"}  # by category id, with a gap as COCO has
 WIDTH, HEIGHT = 64, 48
+JOINTS = ["top", "left_side", "right_side"]
 
 
 def shape(number):
@@ -53,6 +54,12 @@ def yolo_text(number):
     return " ".join(map(str, [label, *box])).encode() + b"\r\n"
 
 
+def keypoints(number):
+    """The middles of its top, its left and its right side, a little inside."""
+    x0, y0, x1, y1 = shape(number)[1]
+    return [[(x0 + x1) / 2, y0 + 3, 2], [x0 + 3, (y0 + y1) / 2, 2], [x1 - 3, (y0 + y1) / 2, 1]]
+
+
 def coco(count):
     images = [
         {"id": 100 + n, "file_name": f"{n:03d}.png", "width": WIDTH, "height": HEIGHT} for n in range(count)
@@ -66,9 +73,10 @@ def coco(count):
             "iscrowd": 0,
         }
         | {"area": (x1 - x0) * (y1 - y0), "segmentation": [[x0, y0, x1, y0, x1, y1, x0, y1]]}
+        | {"keypoints": np.ravel(keypoints(n)).tolist()}
         for n, (label, (x0, y0, x1, y1)) in enumerate(map(shape, range(count)))
     ]
-    categories = [{"id": number, "name": name} for number, name in NAMES.items()]
+    categories = [{"id": number, "name": name, "keypoints": JOINTS} for number, name in NAMES.items()]
     return {"info": {}, "images": images[::-1], "annotations": annotations, "categories": categories}
 
 

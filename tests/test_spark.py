@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import imagedata
-from tests import programs, sets
+from tests import drawing, programs, sets
 
 pytestmark = [pytest.mark.frameworks, pytest.mark.cluster]
 
@@ -51,6 +51,21 @@ def test_one_zip_is_split_evenly_and_every_byte_survives_both_ways(tmp_path, spa
         assert [dataset.classes[label] for label in dataset.labels] == [
             key.split("/")[0] for key in sets.keys(dataset)
         ]
+
+
+def test_masks_and_objects_survive_the_way_to_parquet(tmp_path, spark):
+    path = sets.write_zip(tmp_path / "a.zip", drawing.members(3))
+    options = {"masks": f"{path}/masks", "boxes": f"{path}/coco.json"}
+    reader = spark.read.format("imagedata").options(
+        **options, object_fields='["masks", "keypoints"]', partitions=1
+    )
+    frame = reader.load(f"{path}/images")
+    assert frame.columns == ["key", "image", "mask", "objects"]
+    frame.write.parquet(f"file://{tmp_path}/out")
+    expected = imagedata.open(path / "images", **options, object_fields=["masks", "keypoints"])
+    written = imagedata.open(tmp_path / "out")
+    assert written.classes == expected.classes
+    np.testing.assert_equal(list(written), list(expected))
 
 
 def test_spark_reads_what_pack_wrote_by_itself_and_through_us(spark, hdfs):

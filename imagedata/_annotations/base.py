@@ -10,47 +10,104 @@ import pyarrow as pa
 from imagedata._errors import SourceError
 from imagedata._labels.rules import LabelRules
 from imagedata._labels.table import SampleTable
+from imagedata._lists import Frame
 from imagedata._source import Catalog, CatalogRef
-
-Kind = Literal["masks", "boxes"]
 
 UNPAIRED = -1  # in place of a sample's mask or annotation
 MOST_NAMED = 1000  # at most this many masks or annotations without an image are listed
+MASK_FILL = 255  # the class that losses are usually told to ignore
+
+MaskValues = Sequence[
+    Sequence[float]
+]  # each item is a stored number, or red, green and blue, and then its class
 
 
 @dataclasses.dataclass(frozen=True)
 class TargetOptions:
     """The arguments of ``open`` that are about masks and boxes."""
 
-    kind: Kind
-    sources: tuple[str, ...]  # empty if the masks lie in the images' own source
-    field: str | None = None
-    fill: float = 255
-    dtype: str = "int64"  # of a mask, or of the boxes' classes
+    masks: tuple[str, ...] = ()  # empty if the masks lie in the images' own source
+    mask_field: str | None = None
+    mask_fill: float | None = None
+    mask_values: MaskValues | None = None
+    boxes: tuple[str, ...] | Frame = ()
+    box_field: str | None = None
+    box_format: str | None = None
+    object_fields: Sequence[str] | None = None
+    keypoint_flip: Sequence[int] | None = None
+    label_dtype: str | None = None  # of the mask, or without one of the boxes' classes
     keep_unpaired: bool = False  # an image without its partner is then a bad sample, for verify to list
+
+    @property
+    def has_masks(self) -> bool:
+        return bool(self.masks or self.mask_field)
+
+    @property
+    def has_boxes(self) -> bool:
+        return bool(self.boxes or self.box_field)
+
+    def __bool__(self) -> bool:
+        return self.has_masks or self.has_boxes
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"boxes": self.boxes.digest() if isinstance(self.boxes, Frame) else self.boxes}
 
 
 class TargetInfo(NamedTuple):
     """What is saved with the index."""
 
-    kind: Kind
+    kind: Literal["masks", "boxes"]
     origin: str  # for people
     unpaired: Sequence[str] = ()  # masks or annotations that have no image
     catalog: CatalogRef | None = None  # of the masks, if they lie in another source
-    field: str | None = None  # of the record that holds the mask
-    fill: float = 255
+    field: str | None = None  # the column that holds the mask or the objects
+    fill: float = MASK_FILL
     dtype: str = "int64"
-    in_fractions: bool = False  # whether the boxes' corners are fractions of the image's size
+    mask_values: MaskValues | None = None
+    in_fractions: bool = False  # whether the objects' coordinates are fractions of the image's size
     object_fields: Sequence[str] = ()
     keypoint_flip: Sequence[int] | None = None  # None if the pairs are not known
 
 
 class PairedTargets(NamedTuple):
-    kept: np.ndarray  # the table's samples that stay
+    kept: np.ndarray  # the positions in the table of the samples that stay
     columns: dict[str, pa.Array]  # for the index, with a value for each of those
     info: TargetInfo
     classes: list[str] | None
     warnings: Sequence[str] = ()
+    is_unversioned: bool = False  # whether the annotations may change without any sign in `version`
+
+
+class SamplesToPair(NamedTuple):
+    """The samples that want a mask or boxes."""
+
+    images: Catalog
+    table: SampleTable
+    positions: np.ndarray  # in the table
+    rules: LabelRules
+    is_listed: bool  # a list chose them, so there may be spare targets
+    keep_unpaired: bool
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.table.rows[self.positions]
+
+    def keep_paired(self, paired: np.ndarray, lacks: str) -> np.ndarray:
+        """Which of them stay. One that is not `paired` is an error unless the rules drop it."""
+        if paired.any() and (paired.all() or self.rules.missing == "drop"):
+            return paired
+        if paired.any() and self.keep_unpaired:
+            return np.ones(len(paired), bool)
+        first, count = int(self.positions[paired.argmin()]), np.count_nonzero(~paired)
+        others = f", nor have {count - 1:,} more of the {len(paired):,} images" if count > 1 else ""
+        remedy = (
+            'Add what is missing, or pass missing_label="drop" to leave such images out'
+            if paired.any()
+            else "Check the path. Names that pair may differ only in their suffix, in an _ending that all on a side "
+            "share, and in a start such as image_ and mask_: rename the files if they differ otherwise. If folders "
+            "of unlike names belong together, put each at the end of its source's path"
+        )
+        raise SourceError(f"{self.table.where(first)}: it has no {lacks}{others}. {remedy}.")
 
 
 class TargetSource(Protocol):
@@ -64,31 +121,5 @@ class TargetSource(Protocol):
     def catalog(self) -> Catalog | None:
         """The catalog of the masks, if they lie in another source than the images."""
 
-    def pair_with_samples(
-        self, images: Catalog, table: SampleTable, rules: LabelRules, is_listed: bool
-    ) -> PairedTargets:
-        """Find each sample's mask or boxes. If a list chose the samples, `is_listed` allows for spare targets."""
-
-
-def keep_paired(
-    paired: np.ndarray,
-    table: SampleTable,
-    positions: np.ndarray,
-    rules: LabelRules,
-    options: TargetOptions,
-    lacks: str,
-) -> np.ndarray:
-    """Which of the samples at `positions` stay. One that is not `paired` is an error unless the rules drop it."""
-    if paired.any() and (paired.all() or rules.missing == "drop"):
-        return paired
-    if paired.any() and options.keep_unpaired:
-        return np.ones(len(paired), bool)
-    first, count = int(positions[paired.argmin()]), np.count_nonzero(~paired)
-    others = f", nor have {count - 1:,} more of the {len(paired):,} images" if count > 1 else ""
-    remedy = (
-        'Add what is missing, or pass missing_label="drop" to leave such images out'
-        if paired.any()
-        else "Check the path. Names that pair may differ only in their suffix, and in an _ending that all on a "
-        "side share: rename the files if they differ otherwise"
-    )
-    raise SourceError(f"{table.where(first)}: it has no {lacks}{others}. {remedy}.")
+    def pair_with_samples(self, samples: SamplesToPair) -> PairedTargets:
+        """Find each sample's mask or boxes."""

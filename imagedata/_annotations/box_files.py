@@ -1,221 +1,193 @@
-"""A file of boxes for each image: Pascal VOC's XML, or YOLO's text."""
+"""A file of objects for each image: Pascal VOC's XML, YOLO's text or LabelMe's JSON."""
 
-import codecs
+import contextlib
 import functools
-import math
-import re
-from collections.abc import Iterable
-from typing import NamedTuple, NoReturn
-from xml.etree import ElementTree
-from xml.parsers import expat
+import posixpath
+from collections.abc import Sequence
 
 import numpy as np
 
-from imagedata._annotations.base import (
-    MOST_NAMED,
-    UNPAIRED,
-    PairedTargets,
-    TargetInfo,
-    TargetOptions,
-    keep_paired,
-)
-from imagedata._annotations.box_arrays import NOT_A_FRACTION, Annotations
-from imagedata._annotations.pairing import pair_by_path, stem_of
-from imagedata._errors import SourceError, printable
+from imagedata._annotations import yolo
+from imagedata._annotations.base import MOST_NAMED, UNPAIRED, PairedTargets, SamplesToPair, TargetOptions
+from imagedata._annotations.columns import index_objects, read_corners
+from imagedata._annotations.file_reader import LABELME, SUFFIXES, VOC, YOLO, FileReader
+from imagedata._annotations.pairing import make_urls, pair_by_path, stem_of
+from imagedata._errors import ArgumentError, SourceError, SourceNotFoundError, printable
 from imagedata._formats import folder
 from imagedata._formats.field_names import quote
-from imagedata._index import as_arrow, as_numpy, digest, paths
-from imagedata._labels.rules import LabelRules
-from imagedata._labels.table import SampleTable
-from imagedata._source import Catalog, CatalogReader
-from imagedata._storage import UNKNOWN
-
-_NAMES = "classes.txt"  # as labelImg writes it among YOLO's files
-_DECLARED = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
-
-
-class _ParsedBoxes(NamedTuple):
-    labels: list[str]
-    corners: list[tuple[float, ...]]
-    size: tuple[float, float] = (0, 0)
+from imagedata._index import as_numpy, digest, paths
+from imagedata._source import Catalog, SmallFile, locate_source, open_catalog
+from imagedata._storage import UNKNOWN, urls
 
 
 class BoxFiles:
     catalog = None
 
-    def __init__(self, files: Catalog, options: TargetOptions) -> None:
-        self._files, self._options = files, options
-        rows = files.rows_in_source()
-        found = {
-            key: row
-            for key, row in zip(files.keys(rows).to_pylist(), rows.tolist(), strict=True)
-            if not paths.is_hidden(key)
-        }
-        self._is_xml = any(key.lower().endswith(".xml") for key in found)
-        self._rows = {
-            key: row for key, row in found.items() if key.lower().endswith(".xml" if self._is_xml else ".txt")
-        }
-        if not self._rows:
-            raise SourceError(
-                f"{files.name} holds no .xml or .txt files, only such as {quote(list(found)[-3:]) or 'none'}. Pass "
-                "boxes= with the folder of those, or with one COCO .json file."
+    def __init__(self, sources: Sequence[str], images: Catalog, options: TargetOptions) -> None:
+        if options.box_format:
+            raise ArgumentError(
+                "VOC, YOLO and LabelMe files have their own form of box. Leave box_format= out."
             )
+        self._options, self._context = options, images.context.for_other_source()
+        self._settings_files = [
+            SmallFile.at(self._context, url) for url in sources if yolo.is_settings_file(url)
+        ]
+        if len(self._settings_files) > 1:
+            raise ArgumentError("boxes= takes one data.yaml or file of names. Join several sets with concat.")
+        folders = [url for url in sources if not yolo.is_settings_file(url)]
+        self._files = self._open(folders) if folders else self._find_labels_of(images)
+        rows = self._files.rows_in_source()
+        self._rows = {
+            key: row
+            for key, row in zip(self._files.keys(rows).to_pylist(), rows.tolist(), strict=True)
+            if (key.lower().endswith(SUFFIXES) or yolo.is_settings_file(key)) and not paths.is_hidden(key)
+        }
 
     @functools.cached_property
     def version(self) -> list[object]:
         """The catalog's key, and the time of each file for which the listing gave none, so that an edit is noticed."""
         files, stamps = self._files, as_numpy(self._files.table["check"])
         unstamped = (row for row in self._rows.values() if files.format.is_loose and stamps[row] == UNKNOWN)
-        urls = (folder.make_url(files.entries[files.file_of[row]].url, files.names[row]) for row in unstamped)
-        return [files.ref, digest([files.context.storage.stat(url)[2:] for url in urls])]
-
-    def pair_with_samples(
-        self, images: Catalog, table: SampleTable, rules: LabelRules, is_listed: bool
-    ) -> PairedTargets:
-        name, options = self._files.name, self._options
-        keys = [key for key in self._rows if key.rpartition("/")[2] != _NAMES]
-        found = pair_by_path(
-            name,
-            images.keys(table.rows).to_pylist(),
-            keys,
-            list(map(stem_of, keys)),
-            "Pass boxes= with the folder of one",
+        found = (
+            folder.make_url(files.entries[files.file_of[row]].url, files.names[row]) for row in unstamped
         )
-        spare = np.setdiff1d(np.arange(len(keys)), found).tolist()
-        paired, warnings = found != UNPAIRED, []
+        return [
+            files.ref,
+            self._settings_files,
+            digest([files.context.storage.stat(url)[2:] for url in found]),
+        ]
+
+    def pair_with_samples(self, samples: SamplesToPair) -> PairedTargets:
+        name, images = self._files.name, samples.images.keys(samples.rows).to_pylist()
+        reader = FileReader(self._files, self._rows, self._choose_suffix(images), samples, self._options)
+        keys, warnings = reader.keys, []
+        if reader.suffix == YOLO:
+            reader.settings = self._read_settings(reader)
+            warnings += _check_splits(reader.settings, samples)
+        chosen = self._pair(samples, images, keys)
+        spare = np.setdiff1d(np.arange(len(keys)), chosen).tolist()
+        paired = chosen != UNPAIRED
         # YOLO needs no file for an image without objects.
-        if not self._is_xml and rules.missing == "error" and paired.any():
+        if reader.suffix == YOLO and samples.rules.missing == "error" and paired.any() and not paired.all():
+            if not samples.keep_unpaired:
+                self._refuse_lost_files(samples, images, chosen, reader)
             if paired.mean() < 0.5:
                 warnings.append(
-                    f"{images.name}: {np.count_nonzero(~paired):,} of {len(found):,} images have no file in {name}, "
-                    'and so no boxes. Pass missing_label="drop" to leave them out, or add empty files.'
+                    f"{samples.images.name}: {np.count_nonzero(~paired):,} of {len(paired):,} images have no file in "
+                    f'{name}, and so no boxes. Pass missing_label="drop" to leave them out, or add empty files.'
                 )
-            found, paired = np.where(paired, found, len(keys)), np.ones(len(found), bool)
-        kept = keep_paired(paired, table, np.arange(len(found)), rules, options, f"annotation in {name}")
-        # Text files without an image may be anything, such as lists. All XML files count for the classes.
-        annotations = self._read(keys, () if self._is_xml else set(spare), rules)
-        columns, classes = annotations.as_columns(found[kept], rules, name)
-        unpaired = [] if is_listed else [keys[at] for at in spare[:MOST_NAMED]]
-        return PairedTargets(
-            np.flatnonzero(kept),
-            columns,
-            TargetInfo("boxes", name, unpaired, in_fractions=not self._is_xml),
-            classes,
-            warnings,
+            chosen = np.where(paired, chosen, len(keys))
+        kept = samples.keep_paired(chosen != UNPAIRED, f"annotation in {name}")
+        # Text files without an image may be anything, such as lists. All other files count for the classes.
+        found = reader.read_all(set(spare) if reader.suffix == YOLO else set())
+        corners = read_corners(found, self._context.options.limits)
+        result = index_objects(found, corners, samples, chosen, kept, self._options)
+        unpaired = [] if samples.is_listed else [keys[at] for at in spare[:MOST_NAMED]]
+        return result._replace(
+            info=result.info._replace(unpaired=unpaired), warnings=[*warnings, *result.warnings]
         )
 
-    def _read(self, keys: list[str], unread: Iterable[int], rules: LabelRules) -> Annotations:
-        """The annotation of each key, followed by an empty one for images that have no file."""
-        wanted = np.setdiff1d(np.arange(len(keys)), list(unread)).tolist()
-        owners, labels, corners, sizes = [], [], [], np.zeros((len(keys) + 1, 2))
-        for position, content in zip(wanted, self._read_files([keys[at] for at in wanted]), strict=True):
-            try:
-                parsed = (_parse_voc if self._is_xml else _parse_yolo)(
-                    self._decode(keys[position], content, rules)
-                )
-            except SourceError:
-                raise
-            except (ValueError, LookupError, expat.ExpatError) as error:
-                raise SourceError(
-                    f"{self._files.name}: {printable(keys[position])}: {printable(str(error))}. Mend it."
-                ) from None
-            owners += [position] * len(parsed.labels)
-            labels += parsed.labels
-            corners += parsed.corners
-            sizes[position] = parsed.size
-        are_numbers = all(label.isascii() and label.isdigit() and len(label) < 19 for label in labels)
-        column = as_arrow(np.array(list(map(int, labels)), np.int64) if are_numbers else labels)
-        names = None if rules.classes or not are_numbers else self._read_class_names(rules)
-        return Annotations(np.array(owners, np.int64), np.array(corners).reshape(-1, 4), column, sizes, names)
+    def _open(self, sources: Sequence[str]) -> Catalog:
+        return open_catalog(self._context, locate_source(self._context, sources, ""))
 
-    def _read_class_names(self, rules: LabelRules) -> list[str] | None:
-        if not (key := next((key for key in self._rows if key.rpartition("/")[2] == _NAMES), None)):
-            return None
-        (content,) = self._read_files([key])
-        return [line.strip() for line in self._decode(key, content, rules).strip().splitlines()] or None
+    def _find_labels_of(self, images: Catalog) -> Catalog:
+        """The folder "labels" that matches the images' folder, or else the images' own source."""
+        places = zip(images.entries, images.inner_folders, strict=True)
+        own = [urls.join(entry.url, inner).removesuffix("/") for entry, inner in places]
+        if (swapped := list(map(yolo.swap_images_for_labels, own))) != own:
+            with contextlib.suppress(SourceNotFoundError):
+                return self._open(swapped)
+        return images
 
-    def _decode(self, key: str, content: bytes, rules: LabelRules) -> str:
-        """Decode a file. XML may declare its own encoding, which is applied here since expat knows too few."""
-        declared = _DECLARED.match(content) if self._is_xml and rules.encoding == "utf-8-sig" else None
-        is_wide = self._is_xml and content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        try:
-            return content.decode(
-                "utf-16" if is_wide else declared[1].decode() if declared else rules.encoding
+    def _choose_suffix(self, images: list[str]) -> str:
+        """The kind of file that is named like most images, or else the most frequent."""
+        names = {posixpath.basename(stem_of(key)) for key in images}
+
+        def count(suffix: str) -> tuple[int, int]:
+            keys = [key for key in self._rows if key.lower().endswith(suffix) and not yolo.is_names_file(key)]
+            fitting = sum(posixpath.basename(stem_of(key)) in names for key in keys)
+            return fitting, len(keys) * (suffix != LABELME or len(keys) > 1)  # one .json is likely COCO's
+
+        counts = {suffix: count(suffix) for suffix in ([YOLO] if self._settings_files else SUFFIXES)}
+        if not any(counts[best := max(counts, key=counts.__getitem__)]):
+            held = quote(self._files.keys(self._files.rows_in_source()[-3:]).to_pylist()) or "none"
+            remedy = (
+                "Pass boxes= as a list of that file and the folder of the labels"
+                if self._settings_files
+                else "Pass boxes= with the folder of those or of LabelMe's files, or with one COCO .json file"
             )
-        except (UnicodeError, LookupError) as error:
             raise SourceError(
-                f"{self._files.name}: {printable(key)}: its text cannot be decoded ({printable(str(error))}). "
-                'Pass encoding= with what it is, such as "cp1252" or "gbk".'
-            ) from None
-
-    def _read_files(self, keys: list[str]) -> Iterable[bytes]:
-        return CatalogReader(self._files).read_members([self._rows[key] for key in keys])
-
-
-def _parse_yolo(text: str) -> _ParsedBoxes:
-    """A line is a class, and the box's centre, width and height as fractions of the image's."""
-    parsed = _ParsedBoxes([], [])
-    for number, line in enumerate(text.splitlines(), 1):
-        if not (words := line.split()):
-            continue
-        if len(words) != 5:
-            raise ValueError(
-                f"line {number} has {len(words)} values, but a box has a class, a centre, a width and a height"
+                f"{self._files.name} holds no .xml or .txt files, only such as {held}. {remedy}."
             )
-        label, x, y, width, height = (_parse_number(word, f"line {number}") for word in words)
-        if label < 0 or not label.is_integer():
-            raise ValueError(f"line {number} starts with {words[0]}, which is no class's number")
-        if max(map(abs, (x, y, width, height))) >= NOT_A_FRACTION:
-            raise ValueError(
-                f"line {number} seems to count pixels, but YOLO's boxes are fractions of the image's size"
+        return best
+
+    def _read_settings(self, reader: FileReader) -> yolo.Settings:
+        """Those of the file that was named, or else of the one data.yaml among the files."""
+        for file in self._settings_files:
+            return yolo.parse_settings(
+                file.name, reader.decode(file.name, b"".join(file.blocks(self._context)))
             )
-        parsed.labels.append(str(int(label)))
-        parsed.corners.append((x - width / 2, y - height / 2, x + width / 2, y + height / 2))
-    return parsed
+        found = [key for key in self._rows if posixpath.basename(key) == "data.yaml"]
+        if len(found) != 1:
+            return yolo.Settings()
+        return yolo.parse_settings(f"{self._files.name}: {printable(found[0])}", *reader.read_texts(found))
 
-
-def _parse_voc(text: str) -> _ParsedBoxes:
-    """Pixels count from 1, and a box includes both its ends. The parts of an object are no boxes of their own."""
-    root = _parse_xml(text)
-    if root.tag != "annotation":
-        raise ValueError(
-            f"it is no Pascal VOC file, which starts with <annotation> and not with <{root.tag}>"
+    def _pair(self, samples: SamplesToPair, images: list[str], keys: list[str]) -> np.ndarray:
+        """Each image's file. One beside it, or in the matching folder "labels", comes before any likeness of paths."""
+        theirs = make_urls(self._files, np.array([self._rows[key] for key in keys])).to_pylist()
+        places = {stem_of(url): at for at, url in enumerate(theirs)}
+        mine = map(stem_of, make_urls(samples.images, samples.rows).to_pylist())
+        exact = np.array(
+            [places.get(yolo.swap_images_for_labels(url), places.get(url, UNPAIRED)) for url in mine]
         )
-    width, height = (
-        _parse_number(root.findtext(f"size/{side}") or "0", f"<{side}>") for side in ("width", "height")
-    )
-    parsed = _ParsedBoxes([], [], (width, height))
-    for each in root.iterfind(".//object"):
-        if not (name := (each.findtext("name") or "").strip()):
-            raise ValueError("an <object> has no <name>")
-        x0, y0, x1, y1 = (
-            _parse_number(each.findtext(f"bndbox/{tag}"), f"<{tag}> of '{name}'")
-            for tag in ("xmin", "ymin", "xmax", "ymax")
+        used = exact[exact != UNPAIRED]
+        if len(used) and len(np.unique(used)) == len(used):
+            return exact
+        remedy = "Pass boxes= with the folder of one"
+        return pair_by_path(self._files.name, images, keys, list(map(stem_of, keys)), remedy)
+
+    def _refuse_lost_files(
+        self, samples: SamplesToPair, images: list[str], chosen: np.ndarray, reader: FileReader
+    ) -> None:
+        """An image without a file is not taken to be empty if a file without an image may be its own."""
+        folders: dict[str, set[str]] = {}  # for each folder of images, those that hold their files
+        for image, at in zip(images, chosen.tolist(), strict=True):
+            own = folders.setdefault(posixpath.dirname(image), set())
+            own.update([] if at == UNPAIRED else [posixpath.dirname(reader.keys[at])])
+        lacking = {posixpath.dirname(images[at]): images[at] for at in np.flatnonzero(chosen == UNPAIRED)}
+        for key in self._rows.keys() & {
+            stem_of(images[at]) + VOC for at in np.flatnonzero(chosen == UNPAIRED)
+        }:
+            raise SourceError(
+                f"{self._files.name}: it has YOLO files, but '{printable(key)}' is VOC's, and its image has no other. "
+                "Convert or remove it."
+            )
+        suspects = {place: image for own, image in lacking.items() for place in folders[own]}
+        alone, used = (
+            next((image for own, image in lacking.items() if not folders[own]), None),
+            set().union(*folders.values()),
         )
-        parsed.labels.append(name)
-        parsed.corners.append((x0 - 1, y0 - 1, x1, y1))
-    return parsed
+        others = np.setdiff1d(samples.images.rows_in_source(), samples.rows)
+        unlisted = {
+            posixpath.basename(stem_of(key))
+            for key in samples.images.keys(others).to_pylist()
+            if paths.is_image(key)
+        }
+        for at in np.setdiff1d(np.arange(len(reader.keys)), chosen).tolist():
+            place, stem = posixpath.split(stem_of(key := reader.keys[at]))
+            owner = suspects.get(place) if place in used else alone
+            if owner and stem not in unlisted and reader.holds_objects(key):
+                raise SourceError(
+                    f"{self._files.name}: '{printable(key)}' fits no image, and '{printable(owner)}' has no file. If "
+                    "they belong together, name them and their folders alike. Otherwise give the image an empty file, "
+                    'or pass missing_label="drop" to leave it out.'
+                )
 
 
-def _parse_xml(text: str) -> ElementTree.Element:
-    """Parse with expat directly, since ElementTree's parser cannot be told to refuse entities."""
-
-    def refuse(name: str, *_: object) -> NoReturn:
-        raise ValueError(f"it uses the entity '{name}', and entities are never expanded")
-
-    builder, parser = ElementTree.TreeBuilder(), expat.ParserCreate()
-    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
-    parser.CharacterDataHandler = builder.data
-    parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse
-    parser.Parse(text.lstrip(), True)
-    return builder.close()
-
-
-def _parse_number(text: str | None, where: str) -> float:
-    try:
-        # Some locales write a decimal comma.
-        if math.isfinite(value := float((text or "").replace(",", "."))):
-            return value
-    except ValueError:
-        pass
-    raise ValueError(f"{where} holds {(text or '')[:50]!r}, which is no number")
+def _check_splits(settings: yolo.Settings, samples: SamplesToPair) -> list[str]:
+    found = "\n".join(make_urls(samples.images, samples.rows).to_pylist()) if settings.splits else ""
+    if samples.is_listed or sum(f"/{split}/" in found for split in set(settings.splits)) < 2:
+        return []
+    return [
+        f"{samples.images.name} holds both {quote(settings.splits)}, and they are mixed. Open each by itself."
+    ]

@@ -1,33 +1,28 @@
 """COCO's JSON: images, their annotations as x, y, width and height in pixels, and categories with any ids."""
 
+import collections
+import contextlib
 import json
-import re
+from array import array
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from imagedata._annotations.base import (
-    MOST_NAMED,
-    UNPAIRED,
-    PairedTargets,
-    TargetInfo,
-    TargetOptions,
-    keep_paired,
-)
-from imagedata._annotations.box_arrays import NOT_A_FRACTION, Annotations
+from imagedata._annotations.annotations import Annotations, Object, parse_id, parse_ids, parse_sizes
+from imagedata._annotations.base import UNPAIRED, PairedTargets, SamplesToPair, TargetOptions
+from imagedata._annotations.columns import are_fractions, read_corners, refuse_misplaced_boxes
+from imagedata._annotations.named_images import pair_by_name
+from imagedata._annotations.shapes import pair_left_and_right, read_polygons
 from imagedata._errors import SourceError, printable
-from imagedata._index import as_arrow
 from imagedata._labels.rules import LabelRules
-from imagedata._labels.table import SampleTable
-from imagedata._lists.path_matcher import AMBIGUOUS, PathMatcher
-from imagedata._source import Catalog, ReadContext, SmallFile
+from imagedata._source import ReadContext, SmallFile
 
 _LARGEST_NAMED_ID = 100_000  # `classes` has a place for every number up to the largest id
-_ELSEWHERE = re.compile(r"(\w+:|\.\.)?[/\\]")  # labelling tools write the paths of their own machine
 
 
 def is_coco_url(url: str) -> bool:
-    return url.lower().endswith((".json", ".json.gz"))
+    return url.lower().endswith((".json", ".json.gz")) and "*" not in url
 
 
 class CocoFile:
@@ -37,145 +32,128 @@ class CocoFile:
         self._file, self._context, self._options = file, context, options
         self.version = file
 
-    def pair_with_samples(
-        self, images: Catalog, table: SampleTable, rules: LabelRules, is_listed: bool
-    ) -> PairedTargets:
-        name, options = self._file.name, self._options
-        names, annotations = self._read(rules)
-        matcher = PathMatcher(images, rules.under)
-        rows, warnings = matcher.rows(as_arrow(names)), _check_annotations(name, annotations)
-        if (rows < 0).all() and all(map(_ELSEWHERE.match, names)):
-            rows = matcher.rows(as_arrow([re.split(r"[/\\]", each)[-1] for each in names]))
-            warnings.append(
-                f"{name}: its paths, such as '{printable(names[0])}', lead outside {images.name}, so only their "
-                "file names are compared. Check that these are the right images, with imagedata preview."
-            )
-        lost = np.flatnonzero(rows < 0).tolist()
-        if lost and (
-            len(lost) == len(rows) or not (is_listed or rules.missing == "drop" or options.keep_unpaired)
-        ):
-            cause = "fits several images of" if rows[lost[0]] == AMBIGUOUS else "is not in"
-            more = f", like {len(lost) - 1:,} more of its {len(rows):,} images" if len(lost) > 1 else ""
-            drop = ', or pass missing_label="drop" to leave them out' * (len(lost) < len(rows))
+    def pair_with_samples(self, samples: SamplesToPair) -> PairedTargets:
+        names, found, warnings = self._read(samples.rules)
+        corners = read_corners(found, self._context.options.limits)
+        if are_fractions(corners):
             raise SourceError(
-                f"{name}: '{printable(names[lost[0]])}' {cause} {images.name}{more}. "
-                f"{matcher.suggest_key(names[lost[0]])} Open the folder that its names start in{drop}."
+                f"{found.origin}: its boxes seem to be fractions of the image's size, but COCO's count pixels. "
+                "Multiply them by each image's width and height."
             )
-        present = np.flatnonzero(rows >= 0)
-        positions = np.full(len(images.table), UNPAIRED)
-        positions[rows[present]] = present
-        if len(twice := present[positions[rows[present]] != present]):
-            raise SourceError(
-                f"{name}: it lists the image '{printable(names[twice[0]])}' twice. Give it one id."
-            )
-        found = positions[table.rows]
-        if is_listed or rules.missing == "drop" or options.keep_unpaired:
-            kept = keep_paired(
-                found != UNPAIRED, table, np.arange(len(found)), rules, options, f"entry in {name}"
-            )
-        elif not (kept := found != UNPAIRED).all():  # one folder often holds the images of several splits
-            example = printable(table.key(int(kept.argmin())))
-            warnings.append(
-                f"{images.name}: {np.count_nonzero(~kept):,} images, such as '{example}', "
-                f'are not in {name} and are left out. Pass missing_label="drop" if that is right.'
-            )
-        columns, classes = annotations.as_columns(found[kept], rules, name)
-        unpaired = [] if is_listed else [names[at] for at in lost[:MOST_NAMED]]
-        return PairedTargets(
-            np.flatnonzero(kept), columns, TargetInfo("boxes", name, unpaired), classes, warnings
-        )
+        if not self._options.box_format:
+            refuse_misplaced_boxes(found, corners)
+        paired = pair_by_name(found, corners, names, samples, self._options)
+        return paired._replace(warnings=[*warnings, *paired.warnings])
 
-    def _read(self, rules: LabelRules) -> tuple[list[str], Annotations]:
-        """The images' names, and their annotations."""
+    def _read(self, rules: LabelRules) -> tuple[list[str], Annotations, list[str]]:
+        """The images' names, their annotations, and warnings."""
         try:
             content = json.loads(
                 b"".join(self._file.blocks(self._context)).decode(rules.encoding),
-                object_hook=_drop_outlines,
+                object_hook=_make_shrinker(self._options.object_fields or ()),
             )
-            return _parse_annotations(content, bool(rules.classes))
+            return _parse(self._file.name, content, self._options.box_format or "xywh", bool(rules.classes))
         except UnicodeError as error:
             cause = f"its text cannot be decoded ({error}). Pass encoding= with what it is"
         except json.JSONDecodeError as error:
-            cause = f"it is not JSON, or is truncated ({error}). Mend it there, or copy it again"
+            cause = f"it is not JSON, or is truncated ({error}). Correct it there, or copy it again"
         except KeyError as error:
-            cause = f"an entry lacks {printable(str(error))}. Pass a COCO file of boxes, such as instances_val2017.json"
+            cause = (
+                f"an entry lacks {printable(str(error))}. Pass a COCO file of boxes, such as instances_val2017.json, "
+                "or the folder of LabelMe's files"
+            )
         except SourceError:
             raise
         except (TypeError, ValueError, OverflowError, AttributeError, RecursionError) as error:
-            cause = f"it is not a sound COCO file ({printable(str(error))}). Mend it"
+            cause = f"it is not a sound COCO file ({printable(str(error))}). Export it again"
         raise SourceError(f"{self._file.name}: {cause}.")
 
 
-def _check_annotations(name: str, annotations: Annotations) -> list[str]:
-    if not len(annotations.corners):
-        return [
-            f'{name} holds no "annotations", so no image has boxes. For inference, pass labels=False alone.'
-        ]
-    if annotations.corners.max() < NOT_A_FRACTION:
-        return [
-            f"{name}: its boxes seem to be fractions of the image's size, but COCO's count pixels. Scale them."
-        ]
-    return []
+def _make_shrinker(wanted: Sequence[str]) -> Callable[[Object], Object]:
+    """Outlines and key points would take most of the memory, so they are dropped or packed as they are parsed."""
+    wants_outlines, wants_keypoints = "masks" in wanted or "polygons" in wanted, "keypoints" in wanted
+
+    def shrink(entry: Object) -> Object:
+        if not entry.get("bbox"):  # it is no object, or needs its shape to get a box
+            return entry
+        outline, keypoints = entry.pop("segmentation", None), entry.pop("keypoints", None)
+        if wants_outlines:
+            try:
+                entry["segmentation"] = read_polygons(outline) or outline
+            except (TypeError, ValueError, OverflowError):  # it makes a bad sample later
+                entry["segmentation"] = outline
+        if wants_keypoints:
+            entry["keypoints"] = keypoints
+            with contextlib.suppress(TypeError, OverflowError):
+                entry["keypoints"] = array("f", keypoints)
+        return entry
+
+    return shrink
 
 
-def _drop_outlines(entry: dict[str, Any]) -> dict[str, Any]:
-    """Drop polygons and key points during parsing, since they would take most of the memory."""
-    entry.pop("segmentation", None)
-    entry.pop("keypoints", None)
-    return entry
-
-
-def _parse_annotations(content: Any, renumbered: bool) -> tuple[list[str], Annotations]:
+def _parse(
+    origin: str, content: Any, box_format: str, renumbered: bool
+) -> tuple[list[str], Annotations, list[str]]:
     """`renumbered` says that classes= numbers the categories by their names."""
     if not isinstance(content, dict):
         raise ValueError("it is a list, as a file of results is")
-    images, boxes = content["images"], content.get("annotations") or []
-    positions = {str(image["id"]): position for position, image in enumerate(images)}
-    if not images or len(positions) < len(images):
-        raise ValueError("two images have one id" if images else "it lists no images")
-    owners = np.array([positions.get(str(box["image_id"]), UNPAIRED) for box in boxes], np.int64)
-    if len(owners) and owners.min() < 0:
-        raise ValueError(
-            f"an annotation is of the image {boxes[owners.argmin()]['image_id']!r}, which it does not list"
+    images, objects = content["images"], content.get("annotations") or []
+    if not images:
+        raise ValueError("it lists no images")
+    names, ids = list(map(_get_image_name, images)), parse_ids([image["id"] for image in images])
+    positions = {each: position for position, each in enumerate(ids) if each is not None}
+    stated = parse_ids([each.get("image_id") for each in objects])
+    owners, warnings = np.array([positions.get(each, UNPAIRED) for each in stated], np.int64), []
+    if not objects:
+        warnings.append(
+            f'{origin} holds no "annotations", so no image has boxes. For inference, pass labels=False alone.'
         )
-    if bad := next((box for box in boxes if len(box["bbox"] or ()) != 4), None):
-        raise ValueError(f"a bbox of the image {bad['image_id']!r} does not hold four numbers")
-    corners = np.array([box["bbox"] for box in boxes], np.float64).reshape(-1, 4)
-    if not np.isfinite(corners).all():
-        raise ValueError(
-            f"a bbox of the image {boxes[np.isfinite(corners).all(1).argmin()]['image_id']!r} holds no number"
+    elif len(strays := np.flatnonzero(owners == UNPAIRED)):
+        cause = (
+            f"{len(strays):,} annotations are of images that it does not list, such as {stated[strays[0]]!r}"
         )
-    area = np.array([box.get("area") for box in boxes], np.float64)
-    area = np.where(np.isnan(area), corners[:, 2] * corners[:, 3], area).astype(np.float32)
-    corners[:, 2:] += corners[:, :2]
-    labels = np.array(stated := [box["category_id"] for box in boxes], np.int64)
-    if (labels != np.array(stated, np.float64)).any():
-        raise ValueError("a category_id is no integer")
-    named = {int(category["id"]): str(category["name"]) for category in content.get("categories") or ()}
-    largest = max([*named, labels.max(initial=0)])
-    is_named = named and min([*named, labels.min(initial=0)]) >= 0 and largest <= _LARGEST_NAMED_ID
-    by_name = renumbered and named and not is_named
-    sizes = np.array([(image.get("width") or 0, image.get("height") or 0) for image in images], np.float64)
-    ids = [image["id"] for image in images]
-    return [_image_name(image) for image in images], Annotations(
-        owners,
-        corners,
-        as_arrow([named.get(each, str(each)) for each in labels.tolist()] if by_name else labels),
-        np.nan_to_num(sizes, posinf=0, neginf=0),
-        [named.get(number, str(number)) for number in range(largest + 1)] if is_named else None,
-        {"area": area, "iscrowd": np.array([box.get("iscrowd") or 0 for box in boxes], np.int64)},
-        {
-            "image_id": as_arrow(
-                np.array(ids, np.int64) if all(isinstance(each, int) for each in ids) else list(map(str, ids))
-            )
-        },
+        if len(strays) == len(objects):
+            raise ValueError(cause)
+        warnings.append(f"{origin}: {printable(cause)}, and are left out.")
+        objects, owners = [objects[at] for at in np.flatnonzero(owners >= 0)], owners[owners >= 0]
+    categories = content.get("categories") or ()
+    labels, classes = _name_labels(
+        parse_ids([each.get("category_id") for each in objects]), categories, renumbered
     )
+    sizes = parse_sizes([(image.get("width"), image.get("height")) for image in images])
+    found = Annotations(
+        origin, sizes, objects, owners, labels, box_format, classes, attributes=("area", "iscrowd")
+    )
+    found.image_ids = [-1 if each is None else each for each in ids]
+    if skeletons := {tuple(map(str, each["keypoints"])) for each in categories if each.get("keypoints")}:
+        found.keypoint_count = max(map(len, skeletons))
+        found.keypoint_flip = pair_left_and_right(*skeletons) if len(skeletons) == 1 else None
+    if len(positions) < len(images):
+        files = collections.Counter(each for each, _ in set(zip(ids, names, strict=True)))
+        for position, each in enumerate(ids):
+            if each is None or files[each] > 1:
+                found.reject(position, f"the id {images[position]['id']!r} is not that of one image")
+    return names, found, warnings
 
 
-def _image_name(image: dict[str, Any]) -> str:
+def _name_labels(labels: list[Any], categories: Any, renumbered: bool) -> tuple[list[Any], list[str] | None]:
+    """The labels and the classes. Where the ids cannot be places in a list of classes, names take their place."""
+    named: dict[Any, str] = {parse_id(category["id"]): str(category["name"]) for category in categories}
+    ids = {*named, *labels} - {None}
+    if named and all(isinstance(each, int) and 0 <= each <= _LARGEST_NAMED_ID for each in ids):
+        return labels, [named.get(number, str(number)) for number in range(max(ids, default=0) + 1)]
+    if named and all(isinstance(each, int) for each in named) and str in set(map(type, ids)):
+        numbers = {name: number for number, name in named.items()}  # some objects give the name for the id
+        return _name_labels(
+            [numbers.get(each) if isinstance(each, str) else each for each in labels], categories, renumbered
+        )
+    if named and (renumbered or str in set(map(type, ids))):
+        return [named.get(each, each) for each in labels], None
+    return labels, None
+
+
+def _get_image_name(image: dict[str, Any]) -> str:
     """An image's file name. LVIS gives only its URL."""
-    return (
-        str(image["coco_url"]).rpartition("/")[2]
-        if "coco_url" in image and "file_name" not in image
-        else str(image["file_name"])
-    )
+    if "coco_url" in image and "file_name" not in image:
+        return str(image["coco_url"]).rpartition("/")[2]
+    return str(image["file_name"])

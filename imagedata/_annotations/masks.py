@@ -3,23 +3,20 @@
 import re
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._annotations.base import (
     MOST_NAMED,
     UNPAIRED,
     PairedTargets,
+    SamplesToPair,
     TargetInfo,
     TargetOptions,
-    keep_paired,
 )
-from imagedata._annotations.pairing import pair_by_path, stem_of
+from imagedata._annotations.pairing import make_urls, pair_by_path, stem_of
 from imagedata._errors import ArgumentError, SourceError, printable
 from imagedata._formats import field_names
-from imagedata._index import as_arrow, as_numpy, as_scalar, paths, take
-from imagedata._labels.rules import LabelRules
-from imagedata._labels.table import SampleTable
+from imagedata._index import as_arrow, as_numpy, paths
 from imagedata._source import Catalog
 
 _SUFFIX = "|".join(map(re.escape, (*paths.IMAGE_SUFFIXES, ".npy")))
@@ -31,35 +28,30 @@ class MaskField:
 
     version = catalog = None
 
-    def __init__(self, images: Catalog, options: TargetOptions) -> None:
+    def __init__(self, options: TargetOptions) -> None:
         self._options = options
 
-    def pair_with_samples(
-        self, images: Catalog, table: SampleTable, rules: LabelRules, is_listed: bool
-    ) -> PairedTargets:
-        records, options = images.records, self._options
-        name = field_names.find(
-            images.name, records.fields, records.current_name(options.field or ""), "mask_field"
-        )
-        if images.roles and (name == images.roles.image or images.is_packed_archive):
+    def pair_with_samples(self, samples: SamplesToPair) -> PairedTargets:
+        images, records = samples.images, samples.images.records
+        wanted = records.current_name(self._options.mask_field or "")
+        name = field_names.find(images.name, records.fields, wanted, "mask_field")
+        is_no_member = images.is_packed_archive and records.fields[name].kind != "image"
+        if images.roles and (name == images.roles.image or is_no_member):
             raise SourceError(f"{images.name}: '{printable(name)}' holds no masks. Check mask_field=.")
         if lacking := records.shard_without(name):
             raise SourceError(
                 f"{lacking} has no field '{printable(name)}', though other shards have. Leave it out."
             )
-        origin = f"the field '{name}' of the records"
-        info = TargetInfo("masks", origin, field=name, fill=options.fill, dtype=options.dtype)
-        if rules.missing == "drop":
+        if samples.rules.missing == "drop" and not self._options.has_boxes:
             raise ArgumentError(
                 f"{images.name}: a record without its mask is a bad sample, so missing_label= has no effect. "
                 'Pass on_error="skip" in its place.'
             )
-        return PairedTargets(
-            np.arange(len(table.rows)),
-            {"mask": as_arrow(table.rows)},
-            info,
-            list(rules.classes or ()) or None,
+        info = _make_info(f"the field '{name}' of the records", self._options)._replace(field=name)
+        classes = (
+            list(samples.rules.classes or (records.fields[name].packed or {}).get("classes") or ()) or None
         )
+        return PairedTargets(samples.positions, {"mask": as_arrow(samples.rows)}, info, classes)
 
 
 class MaskFiles:
@@ -67,36 +59,33 @@ class MaskFiles:
 
     def __init__(self, masks: Catalog, options: TargetOptions) -> None:
         self._masks, self._options = masks, options
-        self.catalog = masks if options.sources else None
-        self.version = masks.ref if options.sources else None
+        self.catalog = masks if options.masks else None
+        self.version = masks.ref if options.masks else None
 
-    def pair_with_samples(
-        self, images: Catalog, table: SampleTable, rules: LabelRules, is_listed: bool
-    ) -> PairedTargets:
-        masks, options = self._masks, self._options
+    def pair_with_samples(self, samples: SamplesToPair) -> PairedTargets:
+        images, masks, options = samples.images, self._masks, self._options
         rows, keys, stems = self._find_candidates()
         # Where the masks lie within the images' source, they are no samples themselves.
-        positions = np.flatnonzero(
-            ~as_numpy(pc.is_in(_make_urls(images, table.rows), _make_urls(masks, rows)))
-        )
-        if not len(positions):
+        is_mask = as_numpy(pc.is_in(make_urls(images, samples.rows), make_urls(masks, rows)))
+        if is_mask.all():
             raise SourceError(
                 f"{images.name}: all its images are masks. Pass mask_field= with the ending of the masks' names."
             )
-        found = pair_by_path(masks.name, images.keys(table.rows[positions]).to_pylist(), keys, stems, _CHOOSE)
+        samples = samples._replace(positions=samples.positions[~is_mask])
+        found = pair_by_path(masks.name, images.keys(samples.rows).to_pylist(), keys, stems, _CHOOSE)
         lacks = f"mask among those of {masks.name}, such as '{printable(keys[0])}'"
-        kept = keep_paired(found != UNPAIRED, table, positions, rules, options, lacks)
-        spare = [] if is_listed else np.setdiff1d(np.arange(len(keys)), found)[:MOST_NAMED].tolist()
-        origin = masks.name if self.catalog else f"the '{options.field}' file beside each image"
-        info = TargetInfo(
-            "masks", origin, [keys[at] for at in spare], self.version, None, options.fill, options.dtype
+        kept = samples.keep_paired(found != UNPAIRED, lacks)
+        spare = [] if samples.is_listed else np.setdiff1d(np.arange(len(keys)), found)[:MOST_NAMED].tolist()
+        origin = masks.name if self.catalog else f"the '{options.mask_field}' file beside each image"
+        info = _make_info(origin, options)._replace(unpaired=[keys[at] for at in spare], catalog=self.version)
+        columns = {"mask": as_arrow(np.append(rows, UNPAIRED)[found[kept]])}
+        return PairedTargets(
+            samples.positions[kept], columns, info, list(samples.rules.classes or ()) or None
         )
-        column = as_arrow(np.append(rows, UNPAIRED)[found[kept]])
-        return PairedTargets(positions[kept], {"mask": column}, info, list(rules.classes or ()) or None)
 
     def _find_candidates(self) -> tuple[np.ndarray, list[str], list[str]]:
         """The masks' rows and keys, and the keys without their suffix or stated ending."""
-        masks, field = self._masks, self._options.field
+        masks, field = self._masks, self._options.mask_field
         rows = masks.rows_in_source()
         keys = masks.keys(rows).to_pylist()
         if masks.roles:
@@ -119,6 +108,5 @@ class MaskFiles:
         return np.array(list(found.values())), list(found), [stem_of(ending.sub(".x", key)) for key in found]
 
 
-def _make_urls(catalog: Catalog, rows: np.ndarray) -> pa.Array:
-    files = take(as_arrow([entry.url.removesuffix("/") for entry in catalog.entries]), catalog.file_of[rows])
-    return pc.binary_join_element_wise(files, take(catalog.table["name"], rows), as_scalar("/"))
+def _make_info(origin: str, options: TargetOptions) -> TargetInfo:
+    return TargetInfo("masks", origin, dtype=options.label_dtype or "int64", mask_values=options.mask_values)

@@ -9,12 +9,25 @@ import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from imagedata._annotations.base import UNPAIRED
 from imagedata._errors import SourceError, printable
 from imagedata._formats.field_names import quote
+from imagedata._index import as_arrow, as_scalar, take
+from imagedata._source import Catalog
 
 _PROBE = 200  # this many images decide what is cut off the paths
+
+# Words for what a file is to its sample. Folders and starts of names that say this differ between partners.
+_ROLES = (
+    "image|img|jpe?g|png|photo|picture|frame|rgb|colou?r|input|source|original|raw|data|mask|label|annotation|"
+    "annot|ann|segmentation|segment|seg|semantic|instance|panoptic|trimap|matte|alpha|groundtruth|truth|gt|target|"
+    "output|map|manual|depth|disparity|edge|left|right|low|high|lr|hr|lq|hq|noisy|clean|blur|sharp|xml|txt|json|yolo|voc"
+)
+_ROLE_WORD = re.compile(rf"({_ROLES})s?|.*(image|mask|label|annotation).*|[abxy]")
+_ROLE_START = re.compile(rf"(?i)(?<![^/])({_ROLES})s?(?:[_. -]|(?=\d))(?=[^/]+$)")
 
 Cut = tuple[str, str]  # a wrapping folder and an ending
 
@@ -23,20 +36,34 @@ def stem_of(path: str) -> str:
     return unicodedata.normalize("NFC", posixpath.splitext(path)[0])
 
 
+def make_urls(catalog: Catalog, rows: np.ndarray) -> pa.Array:
+    """Where these files lie, in a form that can be compared between catalogs."""
+    files = take(as_arrow([entry.url.removesuffix("/") for entry in catalog.entries]), catalog.file_of[rows])
+    return pc.binary_join_element_wise(files, take(catalog.table["name"], rows), as_scalar("/"))
+
+
 def pair_by_path(
     where: str, images: Sequence[str], partners: Sequence[str], stems: Sequence[str], remedy: str
 ) -> np.ndarray:
     """For each image, its position among `partners`, or UNPAIRED. `stems` are the partners without their suffixes.
 
     Paths are compared without their suffixes, and without as much of the wrapping folders and of the ``_ending``
-    that all on a side share as makes them fit. Only if no paths fit do the bare names count.
+    that all on a side share as makes them fit. Only if no paths fit do the bare names count, and after them
+    names without a start such as ``image_``. Files in folders that contradict each other never pair.
     """
     if not stems or not images:
         return np.full(len(images), UNPAIRED)
     mine = list(map(stem_of, images))
-    found, theirs = _match(mine, stems)
-    if (found == UNPAIRED).all():
-        found, theirs = _match(*([path.rpartition("/")[2] for path in side] for side in (mine, stems)))
+    for shorten in (str, posixpath.basename, _drop_role, lambda path: _drop_role(posixpath.basename(path))):
+        found, theirs = _match(list(map(shorten, mine)), list(map(shorten, stems)))
+        folders = [
+            (mine[at].rpartition("/")[0], stems[own].rpartition("/")[0])
+            for at, own in enumerate(found.tolist())
+        ]
+        wrong = {pair for pair in set(folders) if _contradict(*pair)}
+        found[[pair in wrong for pair in folders]] = UNPAIRED
+        if (found != UNPAIRED).any():
+            break
     uses = collections.Counter(theirs)
     owners: dict[int, str] = {}
     for image, position in zip(images, found.tolist(), strict=True):
@@ -58,6 +85,22 @@ def pair_by_path(
     if (found == UNPAIRED).all() and len(alike := _find_longer_names(mine[0], partners)) > 1:
         raise _make_ambiguity_error(where, images[0], alike, remedy)
     return found
+
+
+def _drop_role(path: str) -> str:
+    return _ROLE_START.sub("", path)
+
+
+def _contradict(mine: str, theirs: str) -> bool:
+    """Whether two folders are about different things, as berlin and paris are, but not images and masks."""
+    for names in zip(mine.split("/")[::-1], theirs.split("/")[::-1], strict=False):
+        first, second = (
+            {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W_]+", name)}
+            for name in names
+        )
+        if not (first <= second or second <= first or any(map(_ROLE_WORD.fullmatch, first ^ second))):
+            return True
+    return False
 
 
 def _match(mine: Sequence[str], theirs: Sequence[str]) -> tuple[np.ndarray, list[str]]:

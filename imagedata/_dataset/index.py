@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from imagedata._annotations import TargetInfo
 from imagedata._fields import KINDS, Images, Labels, Schema
-from imagedata._index import as_array, as_numpy, digest, load_table, read_metadata
+from imagedata._index import as_numpy, digest, load_table, read_metadata
 from imagedata._source import Catalog, CatalogReader, CatalogRef, ReadContext, SmallFile
 
 
@@ -41,7 +41,7 @@ class DatasetIndex:
     def __init__(
         self, table: pa.Table, key: str, catalog: Catalog, others: Sequence[Catalog | None] = ()
     ) -> None:
-        """`others` has, for each target, its catalog if that is not the images'."""
+        """`others` has, for each target, its catalog if that is not the images'. The classes are the last target's."""
         self.saved_as = key
         self.table = table
         self.catalog = catalog
@@ -51,7 +51,9 @@ class DatasetIndex:
             Images(CatalogReader(catalog), as_numpy(table["row"])),
             Labels(table["label"] if "label" in table.column_names else None, classes),
             tuple(
-                KINDS[info.kind](table, info, other or catalog, classes)
+                KINDS[info.kind](
+                    table, info, other or catalog, classes if info is self.info.targets[-1] else None
+                )
                 for info, other in zip(self.info.targets, others, strict=True)
             ),
         )
@@ -73,6 +75,4 @@ class DatasetIndex:
     def identity(self) -> str:
         """A hash that is equal on two hosts only if their samples are."""
         parts = [part for reader in self.schema.readers for part in reader.catalog.content_version()]
-        for column in map(as_array, self.table.columns):
-            parts += [column.offsets, column.values] if pa.types.is_large_list(column.type) else [column]
-        return digest(*parts)
+        return digest(*parts, *self.table.columns)

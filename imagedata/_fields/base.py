@@ -56,6 +56,7 @@ class TargetField(Field):
     follows_steps = True  # so a step that might move pixels without it is refused
     has_boxes = False
     can_mirror = True
+    packed_as = ""  # the name of its field in a packed set, if `pack` can store it
     fill: float | None = None  # what it holds where the image is padded
 
     def find_sizes(self, sample_ids: np.ndarray) -> np.ndarray | None:
@@ -77,6 +78,14 @@ class TargetField(Field):
     @abc.abstractmethod
     def collate(self, values: list[Any], collator: Collator) -> Any:
         """A batch of finished values."""
+
+    def describe_packed(self) -> dict[str, Any]:
+        """JSON for a packed set's header: the "options" of ``open`` that read the field again, and its "classes"."""
+        raise NotImplementedError
+
+    def pack(self, target: Any, size: tuple[int, int]) -> bytes | str:
+        """A loaded value as a packed set holds it, beside an image that was resized to this height and width."""
+        raise NotImplementedError
 
     def inspect(self, target: Any) -> tuple[bytes, str | None]:
         """For ``verify``: bytes that are equal for equal targets, and any flaw that does not stop it from loading."""

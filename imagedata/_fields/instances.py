@@ -36,6 +36,7 @@ class Instances(NamedTuple):
     keypoints: np.ndarray | None = None  # (n, k, 3): x, y, visibility
     mirrored: Sequence[int] | None = None  # for each key point, the one it becomes in a mirror
     was_warped: bool = False  # since then, an object that has an outline gets its box from it
+    stored_shapes: tuple[Polygons, Sequence[bytes]] | None = None  # the polygons and RLEs before any step
 
     def follow(self, plan: Plan) -> "Instances":
         return self.follow_ops(plan.drawn)

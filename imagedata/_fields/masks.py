@@ -11,8 +11,10 @@ from imagedata._annotations import UNPAIRED, TargetInfo
 from imagedata._errors import ArgumentError, SampleError, printable
 from imagedata._fields.base import Counts, TargetField, colour_class, count_values
 from imagedata._fields.collating import Collator
+from imagedata._formats import raw
 from imagedata._images import AllocateResult, Plan, Source, check_stated_size, read_mask
-from imagedata._images.nearest import move_nearest
+from imagedata._images.mask_files import MaskRules
+from imagedata._images.nearest import move_nearest, resize_nearest
 from imagedata._index import as_numpy
 from imagedata._source import Catalog, CatalogReader
 
@@ -49,7 +51,7 @@ class Mask(NamedTuple):
 class Masks(TargetField):
     """Each sample's mask is a row of a catalog: a file, or a field of the image's own record."""
 
-    name, key = "masks", "mask"
+    name, key, packed_as = "masks", "mask", "mask"
     reader: CatalogReader
 
     def __init__(
@@ -59,6 +61,7 @@ class Masks(TargetField):
         self.classes, self.fill = classes, info.fill
         self._rows = as_numpy(table["mask"])
         self._info, self._dtype = info, np.dtype(info.dtype)
+        self._rules = MaskRules(info.mask_values, is_continuous=self._dtype.kind == "f")
         self._limits = catalog.context.options.limits
 
     @property
@@ -79,7 +82,7 @@ class Masks(TargetField):
         if (row := self._rows.item(sample_id)) == UNPAIRED:
             raise SampleError(f'it has no mask in {self._info.origin}. Add it, or pass missing_label="drop".')
         try:
-            values = read_mask(self.reader.extract(row, stored), self._limits)
+            values = read_mask(self.reader.extract(row, stored), self._limits, self._rules, image.exif)
         except SampleError as error:
             raise type(error)(f"{self._name_mask(row)}: {error}") from None
         if values.shape != image.shape[1:]:
@@ -94,6 +97,20 @@ class Masks(TargetField):
 
     def collate(self, values: list[Any], collator: Collator) -> np.ndarray:
         return collator.stack(values, self._info.fill)
+
+    def describe_packed(self) -> dict[str, Any]:
+        return {
+            "options": {"mask_fill": self._info.fill, "label_dtype": self._info.dtype},
+            "classes": self.classes,
+        }
+
+    def pack(self, target: Mask, size: tuple[int, int]) -> bytes:
+        """A PNG of the classes, or a .npy file where that cannot hold them."""
+        values = resize_nearest(target.values, size)
+        for narrow in (np.uint8, np.uint16) if values.dtype.kind != "f" else ():
+            if (values.astype(narrow) == values).all():
+                return raw.encode_losslessly(values.astype(narrow))
+        return raw.as_npy(values)
 
     def inspect(self, target: Mask) -> tuple[bytes, None]:
         return target.values.tobytes(), None

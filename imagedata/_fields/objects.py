@@ -1,19 +1,21 @@
 """The objects of an image: boxes with their classes, outlines, key points and other attributes."""
 
+import functools
+import json
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from PIL import Image, ImageDraw
 
-from imagedata._annotations import PER_BOX, PER_IMAGE, TargetInfo
+from imagedata._annotations import PER_BOX, PER_IMAGE, TargetInfo, rle
 from imagedata._errors import SampleError
-from imagedata._fields import rle
 from imagedata._fields.base import Counts, TargetField, colour_class, count_values
 from imagedata._fields.collating import Collator
 from imagedata._fields.instances import Instances, Polygons
 from imagedata._fields.outlines import Outlines
 from imagedata._images import Source, check_stated_size
+from imagedata._images.nearest import resize_nearest
 from imagedata._index import Texts, as_array, as_numpy
 from imagedata._source import Catalog
 
@@ -35,7 +37,7 @@ class Objects(TargetField):
     Coordinates are float32. With `TargetInfo.in_fractions` all of them are fractions of the image's size.
     """
 
-    name = "boxes"
+    name, packed_as = "boxes", "objects"
     has_boxes = True
 
     def __init__(
@@ -105,6 +107,11 @@ class Objects(TargetField):
             {name: values[sample_id] for name, values in self._per_image.items()},
             self._info.object_fields,
         )
+        if stop > start and not all(stated) and (found.corners[:, :2] >= (width, height)).any(1).all():
+            raise SampleError(
+                f"all its boxes lie outside its {width} x {height} pixels. If the images were resized, scale the "
+                "boxes too. Otherwise correct them, or pass on_error='skip'"
+            )
         if self._keypoints is not None:
             keypoints = self._keypoints[start:stop] * np.array((*scale, 1), np.float64)
             found = found._replace(keypoints=keypoints, mirrored=self._info.keypoint_flip)
@@ -120,13 +127,53 @@ class Objects(TargetField):
             points, (bounds - bounds[0]) // 2, np.arange(stop - start).repeat(np.diff(firsts))
         )
         outlines = Outlines.of_polygons(*polygons)
-        if self._rles is not None and any(encoded := self._rles[start:stop].to_pylist()):
+        if any(encoded := [] if self._rles is None else self._rles[start:stop].to_pylist()):
             masks = ((rle.decode(each, *found.size), owner) for owner, each in enumerate(encoded) if each)
             outlines = Outlines.join([outlines, *(Outlines.of_mask(*each) for each in masks)])
-        return found._replace(outlines=outlines, polygons=polygons if "polygons" in found.wanted else None)
+        return found._replace(
+            outlines=outlines,
+            polygons=polygons if "polygons" in found.wanted else None,
+            stored_shapes=(polygons, encoded),
+        )
 
     def collate(self, values: list[Any], collator: Collator) -> list[dict[str, Any]]:
         return values
+
+    def describe_packed(self) -> dict[str, Any]:
+        options = {
+            "box_format": "xyxy",
+            "object_fields": self._info.object_fields,
+            "keypoint_flip": self._info.keypoint_flip,
+        }
+        count = None if self._keypoints is None else self._keypoints.shape[1]
+        return {"options": options, "classes": self.classes, "keypoint_count": count}
+
+    def pack(self, target: Instances, size: tuple[int, int]) -> str:
+        """JSON with a list for each attribute, in pixels. Classes go by name, so sets that were packed apart join."""
+        scale = np.divide(size, target.size)[::-1]
+        found = {name: values.tolist() for name, values in target.per_object.items()}
+        labels, classes = found.pop("labels"), self.classes
+        found["label"] = (
+            [classes[int(each)] for each in labels] if classes and self._has_distinct_names else labels
+        )
+        found["bbox"] = _list_numbers(target.corners * np.tile(scale, 2))
+        if "area" in found:
+            found["area"] = _list_numbers(target.per_object["area"] * scale.prod())
+        if target.keypoints is not None:
+            found["keypoints"] = [_list_numbers(each.ravel()) for each in target.keypoints * (*scale, 1)]
+        if target.stored_shapes:
+            (points, bounds, owners), rles = target.stored_shapes
+            outlines = found["segmentation"] = [[] for _ in labels]
+            for owner, polygon in zip(owners.tolist(), np.split(points * scale, bounds[1:-1]), strict=False):
+                outlines[owner].append(_list_numbers(polygon.ravel()))
+            for owner in np.flatnonzero(list(map(len, rles))).tolist():
+                outlines[owner] = rle.to_coco(resize_nearest(rle.decode(rles[owner], *target.size), size))
+        per_image = {name: np.asarray(value).item() for name, value in target.per_image.items()}
+        return json.dumps({"width": size[1], "height": size[0], **per_image, **found}, separators=(",", ":"))
+
+    @functools.cached_property
+    def _has_distinct_names(self) -> bool:
+        return len(set(self.classes or ())) == len(self.classes or ())
 
     def inspect(self, target: Instances) -> tuple[bytes, str | None]:
         content = target.corners.tobytes() + target.per_object["labels"].tobytes()
@@ -162,6 +209,10 @@ class Objects(TargetField):
             if visibility:
                 pen.circle((x * scale, y * scale), 2, "white", "black")
         return picture
+
+
+def _list_numbers(values: np.ndarray) -> Any:
+    return values.astype(np.float64).round(4).tolist()
 
 
 def _map_values(column: pa.Array) -> np.ndarray | Texts:

@@ -3,7 +3,16 @@
 import re
 
 from imagedata._formats import folder, parquet, tar, tfrecord, zip
-from imagedata._formats.base import Field, Format, ImageOptions, OutputShard, Payload, Scan, ScanOptions
+from imagedata._formats.base import (
+    Field,
+    Format,
+    ImageOptions,
+    OutputSample,
+    OutputShard,
+    Payload,
+    Scan,
+    ScanOptions,
+)
 from imagedata._formats.file import File
 
 __all__ = [
@@ -12,6 +21,7 @@ __all__ = [
     "File",
     "Format",
     "ImageOptions",
+    "OutputSample",
     "OutputShard",
     "Payload",
     "Scan",

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
-from typing import BinaryIO, Literal, NamedTuple
+from typing import Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from imagedata._limits import Limits
 from imagedata._storage import Bytes
 
 Payload = Bytes | np.ndarray  # an encoded image, or raw pixels
+OutputSample = dict[str, Any]  # to be written: the "image", and any "mask" and "objects"
 
 # A scan's columns that hold the values of fields start with this, so that no field's name clashes with ours.
 FIELD_PREFIX = "field:"
@@ -54,6 +55,7 @@ class Field(NamedTuple):
     is_list: bool = False
     stored_as: str | None = None  # where that is not `name`
     warning: str | None = None  # shown if this field is chosen as the image
+    packed: dict[str, Any] | None = None  # how to read the mask or the objects that ``pack`` put into it
 
 
 class Scan(NamedTuple):
@@ -71,6 +73,7 @@ class OutputShard(NamedTuple):
     labels: pa.Array | None
     classes: list[str] | None
     reencoded: bool = False  # whether an image may no longer be of the kind that its key's suffix says
+    targets: dict[str, Any] = {}  # noqa: RUF012  # for each field of a mask or of objects, how to read it again
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -89,7 +92,7 @@ class Format:
     # Gives the start of the image from the start of a row's bytes, without any check, or else no bytes.
     peek: Callable[[Bytes, CatalogRow], Bytes] | None = None
     # Writes one file from start to end, holding few images at a time.
-    write: Callable[[BinaryIO, OutputShard, Iterable[bytes]], None] | None = None
+    write: Callable[[BinaryIO, OutputShard, Iterable[OutputSample]], None] | None = None
     # Reads a value or null for each record, of a field that the scan left in the file.
     read_field: Callable[[File, Field, ScanOptions], pa.Array] | None = None
     # Applies the names that another file gives the fields, since a saved scan must not depend on that file.

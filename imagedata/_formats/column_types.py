@@ -106,7 +106,8 @@ def as_labels(values: pa.Array, where: str) -> pa.Array:
         cause = printable(str(error))
     raise SourceError(
         f"{where}: the labels are not numbers, UTF-8 text or lists of those ({cause}). "
-        "Pass label_field= with another field, or [] for no labels. A field of masks goes in mask_field=."
+        "Pass label_field= with another field, or [] for no labels. A field of masks goes in mask_field=, "
+        "and one of objects in box_field=."
     )
 
 

@@ -19,6 +19,20 @@ WIDTH = ("width", "imagewidth", "cols")
 CHANNELS = ("depth", "channels", "nchannels", "imagechannels", "imagedepth")
 SHAPE = ("shape", "imageshape", "datashape")
 DTYPE = ("dtype", "imagedtype", "datadtype")
+OBJECT_CLASS = (
+    *(
+        "label",
+        "labels",
+        "class",
+        "classname",
+        "category",
+        "categories",
+        "categoryname",
+        "labelname",
+        "classes",
+    ),
+    *("categoryid", "classid", "labelid", "cls", "name", "type", "celltype", "object", "target"),
+)
 BOOKKEEPING = ("", "id", "index", "idx", "unnamed0", "indexlevel0", "split", "fold", "kfold", "subset", "set")
 
 PANDAS_INDEX = re.compile(r"__index_level_\d+__")  # the column in which Arrow keeps a DataFrame's index

@@ -107,13 +107,16 @@ class KeptImage(Deferred):
         return renderer.render_ops(payload, source, leading, None).transpose(1, 2, 0)
 
 
-def read_through(payload: Payload, read: Callable[[Payload], np.ndarray]) -> np.ndarray:
-    """What `read` gives for the stored image, as HWC. If the payload is the cache's, that is kept there."""
+def read_through(
+    payload: Payload, read: Callable[[Payload], tuple[np.ndarray, Header]]
+) -> tuple[np.ndarray, Header]:
+    """What `read` gives for the stored image: HWC pixels and its header. The cache keeps those of its payloads."""
     if not isinstance(payload, KeptImage):
         return read(payload)
-    if not payload.blob or (pixels := payload.blob.read_rows(0, payload.blob.shape[0])) is None:
-        payload.keep(pixels := read(payload.load_original()), None)
-    return pixels
+    if payload.blob and (pixels := payload.blob.read_rows(0, payload.blob.shape[0])) is not None:
+        return pixels, Header(*payload.blob.about)
+    payload.keep(*(found := read(payload.load_original())))
+    return found
 
 
 def load_original(payload: Payload) -> Payload:

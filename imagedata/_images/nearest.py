@@ -61,3 +61,11 @@ def _find_sources(op: Any, height: int, width: int) -> np.ndarray:
     x, y = a * across + b * down + c, d * across + e * down + f
     inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
     return np.where(inside, y.astype(np.intp) * width + x.astype(np.intp), -1)
+
+
+def resize_nearest(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Each pixel of the result takes the value under its centre."""
+    rows, columns = (
+        (2 * np.arange(new) + 1) * old // (2 * new) for old, new in zip(values.shape, size, strict=True)
+    )
+    return values[rows][:, columns]

@@ -21,6 +21,7 @@ class Source:
     indexed: bool = False  # its values are places in a palette, which must not be blended
     from_step: bool = False  # a user's step has made it
     scaled_by: str | None = None  # the step that has taken its values off the scale of 0 to 255
+    exif: bool = False  # whether EXIF turns are applied, which goes for its mask's own turn too
 
     @property
     def wide(self) -> bool:
@@ -37,7 +38,9 @@ def stored_source(header: Header, mode: str | None, exif: bool, drop_alpha: bool
         )
     channels, orientation = len(mode) if mode else channels, orientation if exif else 1
     shape = (channels, width, height) if orientation > 4 else (channels, height, width)
-    return Source(header, shape, mode, orientation, drop_alpha, not mode and stored_mode in ("P", "PA", "1"))
+    return Source(
+        header, shape, mode, orientation, drop_alpha, not mode and stored_mode in ("P", "PA", "1"), exif=exif
+    )
 
 
 def array_source(image: np.ndarray, wide: bool = False, scaled_by: str | None = None) -> Source:

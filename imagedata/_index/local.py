@@ -18,7 +18,7 @@ from imagedata._index.metadata import read_metadata
 from imagedata._store import Store
 
 # Part of every file name. Raise it when a table's layout, or what a scan or a label rule gives, changes.
-VERSION = 7
+VERSION = 8
 
 _log = logging.getLogger("imagedata")
 _warned: weakref.WeakSet[Store] = weakref.WeakSet()
@@ -39,9 +39,11 @@ def _buffers(thing: Any) -> list[Any]:
         return [thing]
     if not isinstance(thing, pa.Array | pa.ChunkedArray):
         return [json.dumps(thing, sort_keys=True, default=repr).encode()]
-    if thing.type == pa.large_string():
+    if thing.type in (pa.large_string(), pa.large_binary()):
         texts = Texts(thing)
         return [texts.bounds - texts.bounds[0], texts.data[texts.bounds[0] :]]
+    if pa.types.is_large_list(thing.type):
+        return [as_numpy(as_array(thing).offsets), *_buffers(as_array(thing).values)]
     if pa.types.is_fixed_size_list(thing.type):
         return _buffers(as_array(thing).flatten())
     return [as_numpy(thing.fill_null(0) if thing.null_count else thing)]

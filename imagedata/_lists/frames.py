@@ -66,7 +66,7 @@ class Frame:
         image = 0 if self.is_pairs else self._choose_path_column(names, matcher, rules, image_field)
 
         def where(i: int) -> str:
-            return f"labels[{i}]" if self.name == "labels" else f"{self.name}, row {i + 1}"
+            return f"{self.name}[{i}]" if self.name in ("labels", "boxes") else f"{self.name}, row {i + 1}"
 
         @functools.cache
         def read(position: int) -> ColumnValues:

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import os
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -51,9 +52,9 @@ def make_list_table(
     siblings: SiblingClasses,
 ) -> SampleTable:
     """Join a list to the catalog. `matcher` is None if the catalog was made from this list, row for row."""
-    rows = (
-        np.arange(len(image_list.paths)) if matcher is None else _find_rows(image_list, matcher, catalog.name)
-    )
+    rows, warnings = np.arange(len(image_list.paths)), list[str]()
+    if matcher:
+        rows, warnings = _find_rows(image_list, matcher, catalog.name)
     source = make_base_table(catalog, rows, rules, siblings)
     table = dataclasses.replace(
         source,
@@ -61,12 +62,12 @@ def make_list_table(
         where=image_list.where,
         columns=image_list.columns,
         hidden=[image_list.path_column, *(name for name in source.hidden if name not in image_list.columns)],
+        warnings=warnings,
     )
     if table.label_field is not None:
         return table
     if image_list.label_field is not None:
         return dataclasses.replace(table, label_field=image_list.label_field)
-    warnings: list[str] = []
     candidates = _find_filled_candidates(image_list, warnings)
     return dataclasses.replace(
         table,
@@ -76,10 +77,15 @@ def make_list_table(
     )
 
 
-def _find_rows(image_list: ImageList, matcher: PathMatcher, source: str) -> np.ndarray:
-    rows = matcher.rows(image_list.paths)
+def _find_rows(image_list: ImageList, matcher: PathMatcher, source: str) -> tuple[np.ndarray, list[str]]:
+    rows, warnings = matcher.add_foreign_paths(
+        image_list.name,
+        image_list.paths,
+        matcher.rows(image_list.paths),
+        lambda folder: os.path.isabs(folder) and os.path.isdir(folder),
+    )
     if not len(failed := np.flatnonzero(rows < 0)):
-        return rows
+        return rows, warnings
     first = int(failed[0])
     path, line = image_list.paths[first].as_py(), image_list.where(first)
     if rows[first] == AMBIGUOUS:

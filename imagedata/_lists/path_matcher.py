@@ -3,18 +3,20 @@
 A path is only ever compared, so it cannot lead outside the source.
 """
 
+import collections
+import contextlib
 import functools
 import itertools
 import posixpath
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagedata._errors import printable
+from imagedata._errors import SourceError, printable
 from imagedata._index import as_array, as_arrow, as_numpy, as_scalar, paths, take
 from imagedata._index.lookup import lookup
 from imagedata._source import Catalog
@@ -23,6 +25,8 @@ from imagedata._storage import urls
 MISSING, AMBIGUOUS = -1, -2
 
 _PROBE = 1000  # how many paths decide which folder a list leaves out
+_ELSEWHERE = re.compile(r"(\w+:|\.\.)?/")  # a path from a root, a drive, a server or a folder above
+_SPLIT = re.compile(r"(?i)(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
 _FEW = 20_000  # for fewer paths than this, it pays to first pick out the keys with a similar name
 
 
@@ -30,6 +34,7 @@ class PathMatcher:
     def __init__(self, catalog: Catalog, under: str) -> None:
         self.catalog = catalog
         self._under = under
+        self._neighbours: dict[str, bool] = {}
         self._rows = catalog.rows_in_source()
         self._keys = as_array(catalog.table["name"]) if catalog.keys_are_names else catalog.keys(self._rows)
 
@@ -57,6 +62,78 @@ class PathMatcher:
                 key=lambda prefix: np.count_nonzero(self._find(probe, prefix, among, bare=False) != MISSING),
             )
         return self._find(names, best, self._find_similar(names) if len(names) < _FEW else None)
+
+    def add_foreign_paths(
+        self,
+        where: str,
+        names: pa.Array,
+        rows: np.ndarray,
+        exists: Callable[[str], bool] = lambda folder: False,
+    ) -> tuple[np.ndarray, list[str]]:
+        """The `rows`, with paths that start in another machine's folders found by their ending, and any warning.
+
+        A path whose folder `exists` means a file there, and stays missing. So does one that would share its image.
+        """
+        if not len(missing := np.flatnonzero(rows == MISSING)):
+            return rows, []
+        wanted = _decompose(pc.replace_substring(take(names, missing), "\\", "/"))
+        among, by_name = self._find_similar(wanted), collections.defaultdict(list)
+        for key, row in zip(
+            _decompose(take(self._keys, among)).to_pylist(), self._rows[among].tolist(), strict=True
+        ):
+            by_name[posixpath.basename(key)].append((key, row))
+        taken, rows, exists = set(rows.tolist()), rows.copy(), functools.cache(exists)
+        claims: dict[int, str] = {}
+        contested, doubtful = [], None
+        for at, path in zip(missing.tolist(), wanted.to_pylist(), strict=True):
+            row, shared = self._find_longest_ending(path, by_name[posixpath.basename(path)])
+            if row == MISSING or (row >= 0 and row in taken) or exists(posixpath.dirname(path)):
+                continue
+            rows[at], doubtful = row, doubtful or (path if shared == 1 else None)
+            contested += [row] * (claims.setdefault(row, path) != path)
+        rows[np.isin(rows, contested)] = AMBIGUOUS
+        warning = (
+            f"{where}: paths such as '{printable(doubtful or '')}' lead outside {self.catalog.name}, so only their "
+            "file names are compared. Check that these are the right images, with imagedata preview."
+        )
+        return rows, [warning] * bool(doubtful)
+
+    def _find_longest_ending(self, path: str, candidates: list[tuple[str, int]]) -> tuple[int, int]:
+        """The row of the one key that shares the most of a path's last parts, and how many those are."""
+        parts = path.split("/")[::-1]
+        shared = [len(posixpath.commonprefix([parts, key.split("/")[::-1]])) for key, _ in candidates]
+        if not candidates or shared.count(most := max(shared)) > 1:
+            return (AMBIGUOUS if candidates and _ELSEWHERE.match(path) else MISSING), 0
+        key, row = candidates[shared.index(most)]
+        # Otherwise it names a file that is missing here, in another folder or split.
+        is_whole = most > key.removeprefix(self._prefixes[-1]).count("/") or _ELSEWHERE.match(path)
+        is_local = most < len(parts) and parts[most] in self._folder_names and most <= key.count("/")
+        if most < len(parts) and not _ELSEWHERE.match(path):
+            is_local = is_local or self._is_beside_source(parts[most])
+        theirs, ours = (
+            {word.lower() for word in _SPLIT.findall("/".join(folders))}
+            for folders in (
+                parts[most : most + 2],
+                f"{self.catalog.name}/{key}".split("/")[-most - 2 : -most],
+            )
+        )
+        is_other_split = theirs and ours and theirs.isdisjoint(ours)
+        return (row if is_whole and not is_local and not is_other_split else MISSING), most
+
+    def _is_beside_source(self, name: str) -> bool:
+        """Whether another folder of this name lies beside the one that was opened."""
+        if name not in self._neighbours:
+            catalog, (above, own) = self.catalog, posixpath.split(self.catalog.inner_folders[0][:-1])
+            found = (
+                bool(own)
+                and pc.any(pc.starts_with(catalog.names_in(0), posixpath.join(above, name, ""))).as_py()
+            )
+            if catalog.format.is_loose and name.strip("."):
+                above, own = urls.split(catalog.entries[0].url.removesuffix("/"))
+                with contextlib.suppress(SourceError):
+                    found = catalog.context.storage.stat(urls.join(above, name)).is_dir
+            self._neighbours[name] = found and name != own
+        return self._neighbours[name]
 
     def find_same_names(self, name: str) -> list[str]:
         """The keys that have the same name as a path, in any folder and with any image's suffix."""
@@ -87,6 +164,10 @@ class PathMatcher:
         wrapping = [names[0] for names in itertools.takewhile(lambda names: len(set(names)) == 1, levels)]
         above = ("".join(f"{part}/" for part in wrapping[:n]) for n in range(len(wrapping) + 1))
         return list(dict.fromkeys([self._under, *above]))
+
+    @functools.cached_property
+    def _folder_names(self) -> set[str]:
+        return {name for folder in self._tree.folders for name in folder.split("/")}
 
     @functools.cached_property
     def _stems(self) -> pa.Array:

@@ -18,7 +18,7 @@ from imagedata._opening.class_agreement import require_agreement
 from imagedata._opening.context import make_read_context
 from imagedata._opening.indexer import NOTHING_TO_SHARE, Indexer
 from imagedata._opening.recipe import Recipe, Walk
-from imagedata._opening.targets import MASK_FILL, parse_target_options
+from imagedata._opening.targets import parse_target_options
 from imagedata._storage import urls
 
 __all__ = ["AdapterOptions", "Indexer", "open"]
@@ -60,8 +60,13 @@ def open(
     missing_label: str | float = "error",
     masks: PathOrUrl | Sequence[PathOrUrl] | None = None,
     mask_field: str | None = None,
-    mask_fill: float = MASK_FILL,
-    boxes: PathOrUrl | Sequence[PathOrUrl] | None = None,
+    mask_fill: float | None = None,
+    mask_values: Mapping[Any, float] | None = None,
+    boxes: Any = None,
+    box_field: str | None = None,
+    box_format: str | None = None,
+    object_fields: Iterable[str] | None = None,
+    keypoint_flip: Iterable[int] | None = None,
     exif: bool | None = None,
     key_field: str | None = None,
     raw_shape: Sequence[int] | None = None,
@@ -98,13 +103,21 @@ def open(
         missing_label: For a sample without its label: "error", "drop", or the number to put there.
         masks: A second source, whose files pair with the images by path. The label is then the mask.
         mask_field: The record's field that holds the mask, or the ending of the masks' names.
-        mask_fill: What a mask holds where the image is padded, rotated or warped in.
-        boxes: A COCO JSON file, or a folder of VOC XML or YOLO text files. The label is then a dict.
+        mask_fill: What a mask holds where the image is padded, rotated or warped in. By default 255, or 0 for
+            depth and for masks whose foreground is 255.
+        mask_values: Maps each stored number or (red, green, blue) of the masks to its class.
+        boxes: A COCO JSON file; a folder of VOC, YOLO or LabelMe files; Ultralytics' data.yaml; or a table with a
+            row for each box. The label is then a dict, which holds any mask as "mask".
+        box_field: The column, record field or side file's field that holds an image's objects.
+        box_format: "xyxy", "xywh" or "cxcywh", where neither the format nor the columns' names say it.
+        object_fields: What else the label holds for each object: "masks", "polygons", "keypoints" or an attribute.
+        keypoint_flip: For each key point, the one that it becomes in a mirror.
         exif: Whether images are turned as their EXIF data says. By default yes, unless `mode` is None.
         key_field: The column or feature of the keys.
         raw_shape: (height, width, channels) of raw pixels whose shape is not stored.
         raw_dtype: Their dtype, unless it is uint8.
-        limits: Other bounds for "pixels", "member_bytes", "members", "line_length" or "nesting".
+        limits: Other bounds for "pixels", "member_bytes", "members", "line_length", "nesting", "objects" or
+            "outline_points".
     """
     adapter = _adapter or AdapterOptions()
     arguments.check_choice("on_error", on_error, ("raise", "skip"))
@@ -136,12 +149,18 @@ def open(
     )
     sources = arguments.parse_sources("source", source, storage)
     targets = parse_target_options(
-        None if masks is None else arguments.parse_sources("masks", masks, storage),
-        mask_field,
-        mask_fill,
-        None if boxes is None else arguments.parse_sources("boxes", boxes, storage),
-        rules,
-        adapter.keep_unpaired,
+        storage,
+        masks=masks,
+        mask_field=mask_field,
+        mask_fill=mask_fill,
+        mask_values=mask_values,
+        boxes=boxes,
+        box_field=box_field,
+        box_format=box_format,
+        object_fields=object_fields,
+        keypoint_flip=keypoint_flip,
+        label_dtype=rules.dtype,
+        keep_unpaired=adapter.keep_unpaired,
     )
     decoder = Decoder(
         transform,

@@ -28,7 +28,7 @@ _families: dict[str, dict[str, _Opened]] = {}  # what was opened, by its family 
 def require_agreement(recipe: Recipe, name: str, classes: Sequence[str]) -> None:
     """Note a dataset's classes. Unless classes= stated them, they must fit those of the others in its family."""
     labels = recipe.labels.digest() if isinstance(recipe.labels, Frame) else recipe.labels
-    own = digest(recipe.sources, labels, recipe.targets and recipe.targets.sources)
+    own = digest(recipe.sources, labels, recipe.targets.masks, recipe.targets.to_json()["boxes"])
     family = _families.setdefault(_find_family(recipe), {})
     # The same arguments gave other classes before, so the data has changed, and what was noted is out of date.
     if not recipe.rules.classes and own in family and family[own].classes != tuple(classes):
@@ -48,7 +48,8 @@ def _find_family(recipe: Recipe) -> str:
     fields = [name.casefold() for name in recipe.rules.label_names]
     unusual = [name for name in fields if not (is_label(name) or name.isdigit() or name == FOLDER)]
     # A COCO file states its own ids, so one of another name annotates the same images for another task.
-    coco = [url for url in recipe.targets.sources if is_coco_url(url)] if recipe.targets else None
+    boxes = () if isinstance(recipe.targets.boxes, Frame) else recipe.targets.boxes
+    coco = list(filter(is_coco_url, boxes)) if recipe.targets else None
     return digest(
         sorted(set(map(mask_splits, recipe.sources))), unusual, coco and list(map(mask_splits, coco))
     )

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from imagedata._annotations import TargetOptions, locate_targets
+from imagedata._annotations import SamplesToPair, TargetOptions, locate_targets, suggest_box_field
 from imagedata._dataset.index import DatasetIndex, IndexInfo, TableInputs
 from imagedata._errors import SourceError, SourceNotFoundError
 from imagedata._formats import field_names, folder
@@ -15,7 +15,9 @@ from imagedata._index import as_arrow, digest, load_or_rebuild, with_metadata
 from imagedata._labels import FOLDER, LabelRules, SampleTable, choose_labels
 from imagedata._layouts import make_source_table
 from imagedata._lists import Frame, ImageList, PathMatcher, make_list_table, read_list
+from imagedata._opening.pairing import pair_targets
 from imagedata._opening.sibling_classes import find_sibling_classes
+from imagedata._opening.targets import complete_target_options
 from imagedata._opening.unused_options import refuse_unused_options
 from imagedata._source import (
     Catalog,
@@ -38,7 +40,7 @@ class Recipe:
     labels: str | Frame | None  # the URL of a list file, or the user's table
     rules: LabelRules
     walk: Walk
-    targets: TargetOptions | None = None
+    targets: TargetOptions
 
     def load_or_build_index(self, context: ReadContext) -> DatasetIndex:
         list_file = self._find_list_file(context)
@@ -68,9 +70,9 @@ class Recipe:
 
     def _make_table(self, catalog: Catalog, inputs: TableInputs) -> SampleTable:
         # Masks or boxes are the labels, so the table only gives the images and the other columns.
-        rules = (
-            dataclasses.replace(self.rules, labelled=False, label_field=()) if self.targets else self.rules
-        )
+        rules = self.rules
+        if complete_target_options(self.targets, catalog, rules):
+            rules = dataclasses.replace(rules, labelled=False, label_field=())
         if self.labels is None:
             return make_source_table(catalog, rules, inputs.siblings)
         matcher = PathMatcher(catalog, self.rules.under) if inputs.walked else None
@@ -124,25 +126,31 @@ class Recipe:
         warnings: list[str],
         make_table: Callable[[], SampleTable],
     ) -> DatasetIndex:
-        located = locate_targets(self.targets, catalog) if self.targets else None
+        targets = complete_target_options(self.targets, catalog, self.rules)
+        located = locate_targets(targets, catalog)
 
         def build() -> tuple[pa.Table, bool]:
             table = make_table()
-            refuse_unused_options(catalog, self.labels, self.rules, self.targets)
+            refuse_unused_options(catalog, self.labels, self.rules, targets)
             all_warnings = [*warnings, *catalog.warnings, *table.warnings]
             info = IndexInfo(None, [], None, all_warnings, catalog.ref, inputs)
             if located:
-                kept, columns, target_info, classes, more = located.pair_with_samples(
-                    catalog, table, self.rules, self.labels is not None
+                is_listed, everything = self.labels is not None, np.arange(len(table.rows))
+                samples = SamplesToPair(
+                    catalog, table, everything, self.rules, is_listed, targets.keep_unpaired
                 )
+                paired = pair_targets(located, samples, targets)
                 info = info._replace(
-                    classes=classes,
-                    label_columns=[target_info.field or ""],
-                    warnings=[*all_warnings, *more],
-                    targets=[target_info],
+                    classes=paired[-1].classes,
+                    label_columns=[each.info.field or "" for each in paired],
+                    warnings=[*all_warnings, *(text for each in paired for text in each.warnings)],
+                    targets=[each.info for each in paired],
                 )
-                return _make_index_table(table, kept, columns, info), False
+                columns = {name: column for each in paired for name, column in each.columns.items()}
+                return _make_index_table(table, paired[-1].kept, columns, info), paired[-1].is_unversioned
             found = choose_labels(table, self.rules, set().union(*inputs.siblings))
+            if found.labels is None and self.rules.labelled and self.rules.label_field is None:
+                all_warnings += suggest_box_field(table)
             info = info._replace(
                 classes=found.classes,
                 label_columns=list(found.columns),
@@ -154,14 +162,16 @@ class Recipe:
 
         frame = self.labels.digest() if isinstance(self.labels, Frame) else None
         options = [
-            each and dataclasses.asdict(each) for each in (catalog.context.options, self.rules, self.targets)
+            dataclasses.asdict(catalog.context.options),
+            dataclasses.asdict(self.rules),
+            targets.to_json(),
         ]
-        versions = [inputs, frame, located and located.version]
+        versions = [inputs, frame, [each.version for each in located]]
         key = digest("labelled", catalog.ref, options, warnings, versions)
         return DatasetIndex(
             *load_or_rebuild(key, build, catalog.context.store),
             catalog,
-            [located.catalog] if located else [],
+            [each.catalog for each in located],
         )
 
 

@@ -10,11 +10,10 @@ from imagedata._source import Catalog, CatalogReader, Streams
 
 
 def refuse_unused_options(
-    catalog: Catalog, labels: str | Frame | None, rules: LabelRules, targets: TargetOptions | None
+    catalog: Catalog, labels: str | Frame | None, rules: LabelRules, targets: TargetOptions
 ) -> None:
     options, is_pairs = catalog.context.options, isinstance(labels, Frame) and labels.is_pairs
     has_text = isinstance(labels, str) or rules.label_field or catalog.is_stream
-    has_boxes = targets and targets.kind == "boxes"
     is_encoded = (options.raw_shape or options.raw_dtype) and catalog.roles and _holds_encoded_images(catalog)
     may_be_raw = catalog.roles or labels is not None  # a list may name .npy files
     unused = {
@@ -25,7 +24,7 @@ def refuse_unused_options(
         "metadata_encoding": options.metadata_encoding != "utf-8"
         and not targets
         and not catalog.format.is_archive,
-        "encoding": rules.encoding not in ("utf-8", "utf-8-sig") and not (has_text or has_boxes),
+        "encoding": rules.encoding not in ("utf-8", "utf-8-sig") and not (has_text or targets.has_boxes),
     }
     if name := next(filter(unused.get, unused), None):
         raise ArgumentError(

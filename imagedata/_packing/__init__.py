@@ -42,14 +42,14 @@ def pack(
     dry_run: bool = False,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Packed:
-    """Write images with their keys, labels and class names. Files appear only once all are whole.
+    """Write images with their keys, classes, and labels, masks or objects. Files appear only once all are whole.
 
     Args:
         dataset: A dataset, whose transform is not applied; or images in memory, each HW or HWC.
         destination: A path or URL that ends in .zip, .tar, .parquet or .tfrecord.
         labels, classes: For images in memory: a label for each, and the names of integer labels.
         shards: Write this many files, named like ``train-00000-of-00008.tar``.
-        resize: Shrink larger images to this shorter side. Otherwise bytes are copied unchanged.
+        resize: Shrink larger images to this shorter side, with their targets. Otherwise bytes are copied unchanged.
         quality: Of JPEGs that were resized.
         overwrite: Replace a set of the same name.
         dry_run: Write nothing, and estimate the size from a sample.
@@ -75,7 +75,7 @@ def pack(
             for draft, (start, stop) in zip(drafts, itertools.pairwise(bounds), strict=True):
                 part = range(start, stop)
                 with storage.create(draft) as out:
-                    write(out, contents.shard(part), _report_progress(contents.images(part), advance))
+                    write(out, contents.shard(part), _report_progress(contents.samples(part), advance))
         return Packed(target.files, contents.count, sum(storage.stat(file).size for file in target.files))
     finally:
         storage.close()
@@ -93,9 +93,11 @@ def _writer_for(url: str) -> Callable[..., None]:
     )
 
 
-def _report_progress(images: Iterable[bytes], advance: Callable[[int], None]) -> Iterator[bytes]:
-    for image in images:
-        yield image
+def _report_progress(
+    samples: Iterable[formats.OutputSample], advance: Callable[[int], None]
+) -> Iterator[formats.OutputSample]:
+    for sample in samples:
+        yield sample
         advance(1)
 
 
@@ -113,5 +115,5 @@ class _SizeCounter(io.RawIOBase):
 def _estimate_size(write: Callable[..., None], contents: PackContents) -> int:
     """Estimate the size by packing a few samples that are spread over the set."""
     sample, counter = range(0, contents.count, -(-contents.count // _ESTIMATE_SAMPLES)), _SizeCounter()
-    write(counter, contents.shard(sample), contents.images(sample))
+    write(counter, contents.shard(sample), contents.samples(sample))
     return counter.size * contents.count // len(sample)

@@ -1,5 +1,6 @@
 """Everything that a source holds, before labels choose the samples among it."""
 
+import copy
 import functools
 import itertools
 import unicodedata
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 
 from imagedata._errors import SourceNotFoundError, printable
 from imagedata._formats import FORMATS, Field
+from imagedata._formats.base import FIELD_PREFIX
 from imagedata._formats.field_names import quote
 from imagedata._index import (
     CatalogRow,
@@ -93,6 +95,21 @@ class Catalog:
     @property
     def keys_are_names(self) -> bool:
         return not any(self.prefixes) and not any(self.inner_folders)
+
+    def for_members(self, field: str) -> "Catalog":
+        """The records of a packed archive, with rows that say where the member of a field lies, not the image."""
+        other, scans = (
+            copy.copy(self),
+            [self.scanner.scan(file.entry).rows for file in self.files if file.rows],
+        )
+        columns = {
+            name: pa.chunked_array(
+                [as_array(scan[f"{FIELD_PREFIX}{field}.{name}"]) for scan in scans]
+            ).combine_chunks()
+            for name in CatalogRow._fields[1:]
+        }
+        other.table = pa.table({"name": self.table["name"], "file": self.table["file"]} | columns)
+        return other
 
     def content_version(self) -> list[Any]:
         """Values for a digest that is equal on two hosts only if the rows hold the same bytes.

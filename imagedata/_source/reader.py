@@ -47,6 +47,8 @@ class CatalogReader:
 
     def __init__(self, catalog: Catalog, field: str | None = None, *, is_mask: bool = False) -> None:
         """If the rows are records, `field` names the one to read. By default that is the image."""
+        if field and catalog.is_packed_archive:
+            catalog = catalog.for_members(field)
         self.catalog = catalog
         self.rows = RowLookup(catalog.table)
         context = catalog.context

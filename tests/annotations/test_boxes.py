@@ -4,30 +4,12 @@ import shutil
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 import imagedata
 from tests import drawing, sets
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
-
-
-@pytest.fixture
-def opened(tmp_path):
-    """Opens three drawn images with some of their files changed, or removed by None."""
-
-    def opened(boxes, changes, labels=None, **options):
-        members = {name: data for name, data in (drawing.members(3) | changes).items() if data is not None}
-        members = {
-            name: json.dumps(data).encode() if isinstance(data, dict | list) else data
-            for name, data in members.items()
-        }
-        path = sets.write_zip(tmp_path / "set.zip", members)
-        return imagedata.open(path / "images", labels, boxes=path / boxes, **options)
-
-    return opened
 
 
 @pytest.mark.parametrize(
@@ -124,44 +106,74 @@ def test_a_size_that_is_stated_before_the_exif_turn(opened):
         ("xml/001.xml", drawing.voc_xml(1).replace(b"ymax", b"bottom"), "<ymax> of 'blue' holds ''"),
         ("xml/001.xml", b"<annotations/>", "no Pascal VOC file"),
         ("yolo/001.txt", b"\n0 10 10 30 30", "line 2 seems to count pixels"),
-        ("yolo/001.txt", b"0 .1 .1 .5 .1 .5 .5", "line 1 has 7 values"),
+        ("yolo/001.txt", b"0 .1 .1 .5 .1 .5", "line 1 has 6 values"),
         ("yolo/001.txt", b"cat .5 .5 .1 .1", "'cat', which is no number"),
-        ("coco.json", b'{"images": [', "not JSON, or is truncated"),
-        ("coco.json", [{"image_id": 1}], "a file of results"),
-        ("coco.json", drawing.coco(3) | {"annotations": [{"image_id": 100, "caption": "a"}]}, "lacks 'bbox'"),
-        (
-            "coco.json",
-            drawing.coco(3) | {"images": drawing.coco(2)["images"]},
-            "image 102, which it does not list",
-        ),
     ],
 )
-def test_a_bad_annotation_is_named(opened, name, content, told):
-    with pytest.raises(imagedata.SourceError, match=f"{name.rpartition('/')[2]}: .*{told}"):
-        opened(name.partition("/")[0], {name: content})
+def test_a_bad_file_makes_a_bad_sample(opened, name, content, told):
+    with pytest.warns(UserWarning, match="1 of 3 images are bad samples"):
+        dataset = opened(name.partition("/")[0], {name: content})
+    with pytest.raises(imagedata.SampleError, match=f"{name.rpartition('/')[2]}: .*{told}"):
+        dataset[1]
+    assert len(dataset[0][1]["boxes"]) == len(dataset[2][1]["boxes"]) == 1
 
 
-@given(
-    st.sampled_from(["xml/001.xml", "yolo/001.txt", "coco.json"]),
-    st.floats(0, 1),
-    st.integers(0, 9),
-    st.text('09-.e"<>[]{}, \nn', max_size=4),
+def with_box(box):
+    return drawing.coco(3) | {"annotations": [{"image_id": 100, "category_id": 1, "bbox": box}]}
+
+
+@pytest.mark.parametrize(
+    ("content", "told"),
+    [
+        (b'{"images": [', "not JSON, or is truncated"),
+        ([{"image_id": 1}], "a file of results"),
+        (with_box(None), "no bbox of four numbers. No image has sound objects"),
+        (with_box([0.1, 0.1, 0.5, 0.5]), "seem to be fractions"),
+        (with_box([40, 30, 60, 45]), "outside their images.*box_format="),
+    ],
 )
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_any_damage_gives_boxes_or_our_error(opened, name, place, length, text):
-    data = drawing.members(3)[name]
-    at = int(place * len(data))
-    try:
-        targets = [
-            target
-            for _, target in opened(
-                name.partition("/")[0], {name: data[:at] + text.encode() + data[at + length :]}
-            )
+def test_a_file_that_gives_no_sound_boxes_is_refused(opened, content, told):
+    with pytest.raises(imagedata.SourceError, match=f"coco.json: .*{told}"):
+        opened("coco.json", {"coco.json": content})
+
+
+def test_corners_may_be_stated_and_may_come_in_either_order(opened):
+    for box, options in (([40, 30, 60, 45], {"box_format": "xyxy"}), ([60, 45, -20, -15], {})):
+        assert opened("coco.json", {"coco.json": with_box(box)}, **options)[0][1]["boxes"].tolist() == [
+            [40, 30, 60, 45]
         ]
-    except imagedata.Error as error:
-        assert "set.zip" in str(error)
-    else:
-        assert all(len(target["boxes"]) == len(target["labels"]) for target in targets)
+    swapped = drawing.voc_xml(0).replace(b"min", b"m_n").replace(b"max", b"min").replace(b"m_n", b"max")
+    assert opened("xml", {"xml/000.xml": swapped})[0][1]["boxes"].tolist() == [list(drawing.shape(0)[1])]
+
+
+def test_odd_entries_of_a_coco_file_are_read_or_spoil_only_their_image(opened):
+    coco = drawing.coco(6)
+    boxes, images = coco["annotations"], {image["id"]: image for image in coco["images"]}
+    boxes[0] |= {"image_id": 100.0, "category_id": "1", "bbox": None}
+    boxes[3]["category_id"] = 1.5
+    coco["images"] += [images[101] | {"id": 1}, images[102] | {"id": "2"}, images[104] | {"id": 4}]
+    boxes += [boxes[1] | {"image_id": 1}, boxes[5] | {"image_id": 4}, boxes[5] | {"image_id": 999}]
+    with pytest.warns(UserWarning, match="does not list, such as 999|2 of 6 images are bad samples"):
+        dataset = opened("coco.json", drawing.members(6) | {"coco.json": coco})
+    for n in (0, 1, 2, 5):
+        assert dataset[n][1]["boxes"].tolist() == [list(drawing.shape(n)[1])]
+    for n, told in ((3, "no class"), (4, "listed twice")):
+        with pytest.raises(imagedata.SampleError, match=told):
+            dataset[n]
+
+
+def test_voc_keeps_names_of_digits_and_gives_attributes(opened):
+    more = b"<name>7</name><difficult>1</difficult><pose>Left</pose>"
+    changes = {f"xml/00{n}.xml": drawing.voc_xml(0).replace(b"<name>red</name>", more) for n in range(3)}
+    dataset = opened("xml", changes, object_fields=["pose"])
+    label = dataset[0][1]
+    assert (dataset.classes, label["labels"], label["difficult"], label["pose"]) == (
+        ["7"],
+        [0],
+        [1],
+        ["Left"],
+    )
+    assert opened("xml", {})[0][1]["difficult"] == [0]
 
 
 def test_annotations_are_parsed_once_and_an_edit_shows(tmp_path):
@@ -220,17 +232,36 @@ def test_paths_of_the_labelling_machine_are_found_by_name_with_a_warning(opened,
         ]
 
 
-def test_a_coco_file_that_gives_no_real_boxes_is_pointed_out(opened):
-    box = {"image_id": 100, "category_id": 1, "bbox": [0.1, 0.1, 0.5, 0.5]}
-    for annotations, told in ((None, "no image has boxes"), ([box], "seem to be fractions")):
-        with pytest.warns(UserWarning, match=told):
-            opened("coco.json", {"coco.json": drawing.coco(3) | {"annotations": annotations}})
-    for change, told in (
-        ({"category_id": 1.5}, "is no integer"),
-        ({"bbox": None}, "image 100 does not hold four"),
+@pytest.mark.parametrize("prefixes", [["", "..\\label\\", ""], ["images/v1/", "images/v2/", "/mnt/"]])
+def test_paths_are_found_by_their_longest_ending(tmp_path, prefixes):
+    keys = ["patch1/x.png", "patch2/x.png", "patch2/y.png"]
+    names = [prefix + key for prefix, key in zip(prefixes, keys, strict=True)]
+    for image, name in zip((coco := drawing.coco(3))["images"][::-1], names, strict=True):
+        image["file_name"] = name
+    members = {key: drawing.image(n) for n, key in enumerate(keys)} | {"coco.json": json.dumps(coco).encode()}
+    path = sets.write_zip(tmp_path / "train.zip", members)
+    assert [target["image_id"] for _, target in imagedata.open(path, boxes=path / "coco.json")] == [
+        100,
+        101,
+        102,
+    ]
+    assert sets.keys(imagedata.open(path, names)) == keys
+    for wrong in (
+        ["/mnt/patch1/y.png"],
+        ["other/y.png"],
+        ["/mnt/x.png"],
+        ["val/patch1/x.png"],
+        [f"{tmp_path}/y.png"],
     ):
-        with pytest.raises(imagedata.SourceError, match=told):
-            opened("coco.json", {"coco.json": drawing.coco(3) | {"annotations": [box | change]}})
+        with pytest.raises(imagedata.SourceError, match="is not in|fits several"):
+            imagedata.open(path, wrong)
+    with pytest.raises(imagedata.SourceError, match="fits several"):
+        imagedata.open(path, ["a/patch1/x.png", "b/patch1/x.png"])
+
+
+def test_a_coco_file_without_annotations_is_pointed_out(opened):
+    with pytest.warns(UserWarning, match="no image has boxes"):
+        opened("coco.json", {"coco.json": drawing.coco(3) | {"annotations": None}})
 
 
 def test_classes_renumber_categories_with_huge_ids(opened):

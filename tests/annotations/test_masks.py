@@ -1,5 +1,8 @@
+import io
 import pickle
 import shutil
+import struct
+import zlib
 
 import numpy as np
 import pyarrow as pa
@@ -183,7 +186,20 @@ def test_a_mask_of_the_unturned_image_needs_exif_false(tmp_path):
         ({"mask_fill": 0}, "mask_fill= is for masks"),
         ({"masks": "masks", "mask_fill": -1, "label_dtype": "uint8"}, "does not fit masks of uint8"),
         ({"masks": "masks", "mask_fill": 0.5}, "does not fit masks of int64"),
-        ({"masks": "masks", "boxes": "xml"}, "either masks or boxes"),
+        ({"mask_values": {0: 0}}, "mask_values= is for masks"),
+        ({"masks": "masks", "mask_values": {(1, 2): 0}}, "number or .red, green, blue"),
+        ({"object_fields": ["masks"]}, "object_fields= is for objects"),
+        ({"boxes": "xml", "object_fields": ["masks"]}, "holds no outlines"),
+        ({"boxes": "yolo", "object_fields": ["keypoints"]}, "holds no key points"),
+        ({"boxes": "coco.json", "object_fields": ["track"]}, "no object has 'track'.*'iscrowd'"),
+        ({"boxes": "coco.json", "keypoint_flip": [0]}, "keypoint_flip= is for key points"),
+        (
+            {"boxes": "coco.json", "object_fields": ["keypoints"], "keypoint_flip": [1, 0]},
+            "have 3 key points",
+        ),
+        ({"boxes": "coco.json", "keypoint_flip": [1, 1]}, "each key point's number once"),
+        ({"boxes": "yolo", "box_format": "xywh"}, "Leave box_format= out"),
+        ({"boxes": "xml", "box_field": "objects"}, "boxes= is no table"),
         ({"masks": "masks", "label_field": "folder"}, "label_field= does not fit"),
         ({"boxes": "xml", "missing_label": 0}, "missing_label= does not fit"),
         ({"boxes": "xml", "labels": False}, "labels=False does not fit"),
@@ -249,8 +265,106 @@ def test_masks_that_were_not_asked_for_are_pointed_out(tmp_path):
         imagedata.open(apart / "images", apart / "masks")
 
 
-def test_names_that_do_not_pair_are_told_the_rule(tmp_path):
-    sets.write_folder(tmp_path, laid_out("a/img_{n}.png", "renamed/img_{n}_mask.png", "b/mask_{n}.png"))
-    with pytest.raises(imagedata.SourceError, match="such as 'mask_0.png'.*_ending.*rename"):
-        imagedata.open(tmp_path / "a", masks=tmp_path / "b")
-    assert drawing.has_masks(imagedata.open(tmp_path / "a", masks=tmp_path / "renamed"), range(4))
+def test_only_starts_and_folders_that_say_what_a_file_is_may_differ(tmp_path):
+    names = "a/berlin/image_{n}.png", "b/berlin/mask_{n}.png", "c/berlin/dog_{n}.png", "d/paris/image_{n}.png"
+    sets.write_folder(tmp_path, laid_out(*names))
+    assert drawing.has_masks(imagedata.open(tmp_path / "a", masks=tmp_path / "b"), range(4))
+    for masks in "cd":
+        with pytest.raises(imagedata.SourceError, match="it has no mask.*rename.*folders of unlike names"):
+            imagedata.open(tmp_path / "a", masks=tmp_path / masks)
+    assert len(imagedata.open(tmp_path / "a/berlin", masks=tmp_path / "d/paris")) == 4
+
+
+REGION = drawing.mask(0) > 0
+COLOURS = np.uint8([(0, 0, 0), (200, 40, 10)])
+BY_COLOUR = {(0, 0, 0): 0, (200, 40, 10): 1}
+
+
+def with_mask(tmp_path, name, data, **options):
+    sets.write_folder(tmp_path, {"images/a.png": drawing.image(0), f"masks/{name}": data})
+    return imagedata.open(tmp_path / "images", masks=tmp_path / "masks", **options)
+
+
+def paletted():
+    (picture := Image.fromarray(REGION.astype(np.uint8))).putpalette(COLOURS.tobytes())
+    picture.save(out := io.BytesIO(), "PNG")
+    return out.getvalue()
+
+
+def deep_png(values, colour_type):
+    """Sixteen bits in each of several channels, which Pillow does not write."""
+    height, width, _ = values.shape
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)
+    chunks = [
+        b"IHDR" + struct.pack(">IIBBxxx", width, height, 16, colour_type),
+        b"IDAT" + zlib.compress(rows),
+        b"IEND",
+    ]
+    framed = (
+        struct.pack(">I", len(each) - 4) + each + struct.pack(">I", zlib.crc32(each)) for each in chunks
+    )
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+@pytest.mark.parametrize("cached", [False, True])
+@pytest.mark.parametrize(
+    ("name", "data", "values", "is_needed"),
+    [
+        ("colour.png", sets.encoded(COLOURS[REGION * 1]), BY_COLOUR, True),
+        (
+            "colour.jpg",
+            sets.encoded(COLOURS[REGION * 1], "JPEG", subsampling=0),
+            {"#000000": 0, "200,40,10": 1},
+            True,
+        ),
+        ("grey.jpg", sets.encoded(REGION * np.uint8(255), "JPEG"), {0: 0, 255: 1}, True),
+        ("palette.png", paletted(), BY_COLOUR, False),
+        ("ids.png", sets.encoded(REGION * np.uint8(19) + np.uint8(7)), {26: 1, 7: 0, 0: 255}, False),
+        ("wide.png", sets.encoded(REGION * np.uint16(26001)), {0: 0, 26001: 1}, False),
+        ("rgb16.png", deep_png(REGION[..., None].repeat(3, 2), 2), None, False),
+        ("la16.png", deep_png(np.dstack([REGION, np.full(REGION.shape, 65535)]), 4), None, False),
+        ("small.pgm", b"P5 64\n# 9\n48 3\n" + REGION.tobytes(), None, False),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_stored_values_and_colours_become_classes(tmp_path, name, data, values, is_needed, cached):
+    name = "a" + name[-4:]
+    if is_needed:
+        with pytest.raises(imagedata.SourceError, match="mask_values="):
+            with_mask(tmp_path, name, data)
+    dataset = with_mask(tmp_path, name, data, mask_values=values, decoded_cache=cached)
+    for _ in range(2):
+        np.testing.assert_array_equal(dataset[0][1], REGION.astype(np.int64), strict=True)
+
+
+def test_an_unlisted_value_makes_a_bad_sample(tmp_path):
+    with pytest.raises(
+        imagedata.SampleError, match=r"holds \(200, 40, 10\), which mask_values= does not list"
+    ):
+        with_mask(tmp_path, "a.png", sets.encoded(COLOURS[REGION * 1]), mask_values={(0, 0, 0): 0})[0]
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "fill"),
+    [
+        (REGION * np.uint8(255), {}, 0),
+        (REGION * np.uint16(5000), {}, 0),
+        (REGION * np.uint8(255), {"mask_fill": 255}, 255),
+        (REGION * np.uint8(255), {"mask_values": {0: 0, 255: 1}}, 255),
+        (np.where(np.arange(64) == 0, 255, REGION).astype(np.uint8), {}, 255),
+    ],
+)
+def test_the_fill_is_never_the_foreground_or_a_depth(tmp_path, values, options, fill):
+    dataset = with_mask(
+        tmp_path, "a.png", sets.encoded(values), transform=imagedata.transforms.CenterCrop(80), **options
+    )
+    assert dataset[0][1][0, 0] == fill
+
+
+@pytest.mark.parametrize("cached", [False, True])
+def test_a_masks_own_exif_turn_counts_as_its_images_does(tmp_path, cached):
+    (exif := Image.Exif())[0x0112] = 3
+    data = sets.encoded(drawing.mask(0), exif=exif)
+    for wanted, expected in ((None, drawing.mask(0)[::-1, ::-1]), (False, drawing.mask(0))):
+        dataset = with_mask(tmp_path, "a.png", data, exif=wanted, decoded_cache=cached)
+        assert np.array_equal(dataset[0][1], expected) and np.array_equal(dataset[0][1], expected)

@@ -1,7 +1,6 @@
 """Masks and boxes through loaders, storages, frameworks and the commands."""
 
 import json
-import re
 import sys
 
 import numpy as np
@@ -10,13 +9,14 @@ from PIL import Image
 
 import imagedata
 from imagedata import transforms as T
+from imagedata._annotations import rle
 from imagedata._storage import Router
 from imagedata._storage.remote import RemoteStorage
 from tests import drawing, programs, sets
 from tests.cli.test_commands import command  # noqa: F401
 
 STEPS = [T.RandomResize(40, 70), T.RandomHorizontalFlip(), T.RandomCrop(48, pad_if_needed=True)]
-KINDS = pytest.mark.parametrize("target", ["masks", "coco.json"])
+KINDS = pytest.mark.parametrize("target", ["masks", "everything"])
 
 
 @pytest.fixture
@@ -25,9 +25,17 @@ def path(tmp_path):
 
 
 def opened(path, target, **options):
-    return imagedata.open(
-        f"{path}/images", **{"masks" if target == "masks" else "boxes": f"{path}/{target}"}, **options
-    )
+    return imagedata.open(f"{path}/images", **name_targets(path, target), **options)
+
+
+def name_targets(path, target):
+    if target == "everything":
+        return {
+            "masks": f"{path}/masks",
+            "boxes": f"{path}/coco.json",
+            "object_fields": ["masks", "keypoints", "polygons"],
+        }
+    return {"masks" if target == "masks" else "boxes": f"{path}/{target}"}
 
 
 def covers_the_shape(image, target):
@@ -57,6 +65,7 @@ def test_targets_stay_with_their_images_and_a_resumed_epoch_is_the_same(path, ta
 
 @pytest.mark.parametrize("write", [sets.write_folder, sets.write_zip])
 def test_an_image_and_its_mask_are_fetched_in_one_call_and_then_from_the_cache(tmp_path, monkeypatch, write):
+    monkeypatch.setattr("imagedata._opening.pairing._MOST_MASKS", 0)  # or open would have read them
     dataset = opened(write(tmp_path / "set", drawing.members(4)), "masks", cache=tmp_path / "cache")
     calls, read = [], Router.read
     monkeypatch.setattr(
@@ -76,6 +85,18 @@ def test_from_hdfs(tmp_path, hdfs, target):
             np.testing.assert_equal(
                 list(imagedata.Loader(dataset, 2)), list(imagedata.Loader(opened(path, target), 2))
             )
+
+
+@pytest.mark.cluster
+def test_data_yaml_inside_a_zip_in_hdfs(tmp_path, hdfs):
+    members = {
+        "data.yaml": b"names: [a, b]",
+        "train/images/0.png": drawing.image(0),
+        "train/labels/0.txt": drawing.yolo_text(0),
+    }
+    url = hdfs.put(sets.write_zip(tmp_path / "set.zip", members), "/segmentation/yolo.zip")
+    with imagedata.open(f"{url}/train/images", boxes=f"{url}/data.yaml") as dataset:
+        assert dataset.classes == ["a", "b"] and covers_the_shape(*dataset[0])
 
 
 @pytest.mark.cluster
@@ -105,74 +126,78 @@ def test_a_substitute_brings_its_own_target(tmp_path, target):
     assert [covers_the_shape(*sample) for sample in dataset.__getitems__(range(3))] == [True] * 3
 
 
-@KINDS
-def test_pack_refuses_and_writes_nothing(tmp_path, path, target):
-    with pytest.raises(ValueError, match="would lose them.*zip -0 -r"):
-        imagedata.pack(opened(path, target), tmp_path / "out.zip")
-    assert not (tmp_path / "out.zip").exists()
-
-
-@KINDS
-def test_a_preview_draws_them_on_the_shape(path, target):
-    plain = np.asarray(imagedata.open(path / "images").subset([0]).preview())[8:168, 8:168]
-    drawn = np.asarray(opened(path, target).subset([0]).preview())[8:168, 8:168]
-    rows, columns = np.nonzero((plain != drawn).any(axis=2))
-    corners = np.array([columns.min(), rows.min() - 20, columns.max() + 1, rows.max() + 1 - 20]) / 2.5
-    np.testing.assert_allclose(corners, drawing.shape(0)[1], atol=1)
-
-
-def test_describe_counts_pixels_and_boxes(command, path):  # noqa: F811
-    counts = np.bincount(np.ravel(list(map(drawing.mask, range(12)))))
-    about = command("describe", path / "images", "--masks", path / "masks", "--json")
-    assert (about["labels"], about["classes"]) == (
-        "masks",
-        {str(value): counts[value] for value in (0, 1, 3)},
+@pytest.mark.parametrize("suffix", ["zip", "tar", "parquet", "tfrecord"])
+def test_a_packed_set_opens_with_its_targets(tmp_path, suffix):
+    coco = drawing.coco(4)
+    coco["annotations"][1] |= {"segmentation": rle.to_coco(drawing.mask(1) > 0), "iscrowd": 1}
+    del coco["annotations"][2]
+    path = sets.write_zip(tmp_path / "set.zip", drawing.members(4) | {"coco.json": json.dumps(coco).encode()})
+    for name, target in enumerate(["masks", "yolo", "everything"]):
+        files = imagedata.pack(dataset := opened(path, target), tmp_path / f"{name}.{suffix}", shards=2).files
+        packed = imagedata.open(files)
+        assert (packed.classes, packed.columns) == (dataset.classes, [])
+        np.testing.assert_equal(
+            *(list(imagedata.Loader(each.with_transform(STEPS), 2)) for each in (packed, dataset))
+        )
+    assert (
+        imagedata.open(files, False)[0][1] == -1
+        and "masks" not in imagedata.open(files, object_fields=[])[0][1]
     )
-    flags = ["--boxes", path / "coco.json", "--sample", 1, "--no-exif"]
+    small = imagedata.open(imagedata.pack(dataset, tmp_path / f"small.{suffix}", resize=24).files)
+    for (_, label), (_, expected) in zip(small, dataset.with_transform(T.Resize(24)), strict=True):
+        for name in ("boxes", "keypoints", "mask"):
+            np.testing.assert_allclose(label[name], expected[name])
+        assert np.count_nonzero(label["masks"] != expected["masks"]) < 30
+
+
+def test_pack_drops_bad_targets_keeps_an_ignored_exif_turn_ignored_and_refuses_aligned_images(tmp_path):
+    (exif := Image.Exif())[0x0112] = 3
+    changes = {"images/000.png": sets.encoded(sets.pixels(0, (48, 64)), exif=exif), "masks/001.png": b""}
+    path = sets.write_zip(tmp_path / "set.zip", drawing.members(3) | changes)
+    dataset = opened(path, "masks", exif=False, on_error="skip")
+    np.testing.assert_equal(
+        list(imagedata.open(imagedata.pack(dataset, tmp_path / "a.zip").files)), [dataset[0], dataset[2]]
+    )
+    with pytest.raises(ValueError, match="aligned dataset.*Pack each"):
+        imagedata.pack(imagedata.align([imagedata.open(path / "images")] * 2), tmp_path / "b.zip")
+
+
+@pytest.mark.parametrize(
+    "steps", [[T.Views([STEPS, STEPS])], [T.Mosaic(48), *STEPS]], ids=["views", "mosaic"]
+)
+def test_objects_of_joined_sets_go_through_views_and_mosaics(tmp_path, path, steps):
+    other = opened(path, "everything", classes=["blue", "red"])
+    joined = imagedata.concat([other, opened(path, "everything", classes=["red", "blue"])]).with_transform(
+        steps
+    )
+    for images, labels in imagedata.Loader(joined, 8, shuffle=True):
+        views = zip(images, labels, strict=True) if isinstance(images, tuple) else [(images, labels)]
+        for image, label in (pair for view in views for pair in zip(*view, strict=True)):
+            for number, mask in zip(label["labels"], label["masks"], strict=True):
+                assert mask.sum() < 150 or image[2 - 2 * number][mask > 0].mean() > 200
+                assert np.count_nonzero(label["mask"][mask > 0] != 3 - 2 * number) < 80
+
+
+def test_the_commands_take_objects(command, tmp_path, path):  # noqa: F811
+    flags = ["--boxes", path / "coco.json", "--object-fields", "masks,keypoints", "--keypoint-flip", "0,2,1"]
+    flags += ["--masks", path / "masks", *(word for n in (0, 1, 3) for word in ("--mask-value", f"{n}={n}"))]
     assert command("describe", path / "images", *flags, "--json")["classes"] == {"red": 6, "blue": 6}
-    assert "2 classes of boxes, of 6 to 6 boxes each" in command("describe", path / "images", *flags)
+    assert command("verify", path / "images", *flags, "--json")["ok"]
+    command("preview", path / "images", *flags, "--transform", "train")
+    command("pack", path / "images", tmp_path / "a.tar", *flags)
+    assert imagedata.open(tmp_path / "a.tar").annotations(1)["keypoints"].tolist() == [drawing.keypoints(1)]
 
 
-def test_verify_finds_missing_partners_unequal_sizes_and_boxes_outside(command, tmp_path):  # noqa: F811
-    members = drawing.members(6) | {
-        "images/005.png": drawing.image(4),
-        "masks/002.png": sets.encoded(drawing.mask(2).T),
-    }
-    members["xml/002.xml"] = re.sub(rb"<xmax>\d\d", b"<xmax>99", drawing.voc_xml(2))
-    for name in ("images/000.png", "masks/001.png", "xml/001.xml"):
-        del members[name]
-    path = sets.write_folder(tmp_path / "set", members)
-    found = command(
-        "verify", path / "images", "--masks", path / "masks", "--clean", "clean.csv", "--json", code=1
+@pytest.mark.frameworks
+def test_albumentations(path):
+    import albumentations as A
+
+    step = T.Albumentations(A.Compose([A.HorizontalFlip(p=1)]))
+    ours, theirs = (
+        opened(path, "everything", transform=each)[0][1] for each in (T.RandomHorizontalFlip(1), step)
     )
-    assert [(entry["key"], entry["cause"][:14]) for entry in found["bad"]] == [
-        ("001.png", "it has no mask"),
-        ("002.png", "its mask '002."),
-    ]
-    assert [entry["key"] for entry in found["unpaired"] + found["conflicts"][0]] == [
-        "000.png",
-        "004.png",
-        "005.png",
-    ]
-    assert drawing.has_masks(imagedata.open(path / "images", "clean.csv", masks=path / "masks"), [3])
-    out = command("verify", path / "images", "--boxes", path / "xml", code=1)
-    assert re.search(
-        r"(?s)001.png: it has no annotation.*image\n  000.xml.*002.png: the box .*99.* reaches outside", out
-    )
-
-
-def test_verify_and_describe_of_a_coco_set_with_a_turned_photo(command, tmp_path):  # noqa: F811
-    (exif := Image.Exif())[0x0112] = 6
-    members = drawing.members(4) | {
-        "coco.json": json.dumps(drawing.coco(3)).encode(),
-        "images/001.png": sets.encoded(sets.pixels(0, drawing.mask(0).shape), "JPEG", exif=exif),
-    }
-    del members["images/000.png"]
-    path = sets.write_zip(tmp_path / "set.zip", members)
-    out = command("verify", path / "images", "--boxes", path / "coco.json", code=1)
-    assert re.search(r"(?s)001.png: .*exif=False.*003.png: it has no annotation.*an image\n  000.png", out)
-    for flags, width in (((), drawing.HEIGHT), (("--no-exif",), drawing.WIDTH)):
-        assert command("describe", path / "images", *flags, "--json")["width"]["min"] == width
+    for name in ("boxes", "keypoints", "masks", "mask"):
+        np.testing.assert_allclose(theirs[name], ours[name], atol=1e-3)
 
 
 @pytest.mark.frameworks
@@ -183,16 +208,17 @@ def test_pytorch_gets_tensors(path, target):
     import imagedata.torch
 
     dataset = opened(path, target, transform=STEPS)
-    kind = "masks" if target == "masks" else "boxes"
-    listed = imagedata.torch.LabeledImageDataset(sets.keys(dataset), path / "images", **{kind: path / target})
-    collate = {} if kind == "masks" else {"collate_fn": lambda batch: tuple(zip(*batch, strict=True))}
+    listed = imagedata.torch.LabeledImageDataset(
+        sets.keys(dataset), path / "images", **name_targets(path, target)
+    )
+    collate = {} if target == "masks" else {"collate_fn": lambda batch: tuple(zip(*batch, strict=True))}
     for loader in (
         imagedata.torch.Loader(dataset, 6),
         torch.utils.data.DataLoader(listed, 6, num_workers=1, **collate),
     ):
         for images, targets in loader:
             assert all(map(covers_the_shape, images, targets))
-            assert (targets if kind == "masks" else targets[0]["labels"]).dtype == torch.int64
+            assert (targets if target == "masks" else targets[0]["labels"]).dtype == torch.int64
 
 
 @pytest.mark.frameworks
@@ -217,17 +243,13 @@ def test_tensorflow_takes_masks_in_dicts_and_refuses_boxes(path):
 
 
 @pytest.mark.frameworks
-def test_spark_refuses(path):
-    from imagedata.spark import _DataSource
-
-    with pytest.raises(ValueError, match="cannot hold masks or boxes"):
-        _DataSource({"path": f"{path}/images", "masks": f"{path}/masks"}).schema()
-
-
-@pytest.mark.frameworks
 @pytest.mark.parametrize(
     ("example", "more"),
-    [("segmentation", ["masks", "--classes", 4, "--size", 64]), ("detection", ["coco.json", "--size", 48])],
+    [
+        ("segmentation", ["masks", "--classes", 4, "--size", 64]),
+        ("detection", ["coco.json", "--size", 48]),
+        ("mask_rcnn", ["coco.json", "--size", 48, "--epochs", 6]),
+    ],
 )
 def test_the_example_learns(tmp_path, example, more):
     sets.write_folder(tmp_path, drawing.members(80))

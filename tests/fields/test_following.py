@@ -12,11 +12,13 @@ from PIL import Image, ImageOps
 import imagedata
 from imagedata import Error, SampleError
 from imagedata import transforms as T
-from imagedata._fields import GEOMETRY_FIELDS, rle
+from imagedata._annotations import rle
+from imagedata._fields import GEOMETRY_FIELDS
 from imagedata._fields.instances import Instances, Polygons
 from imagedata._fields.masks import Mask
 from imagedata._fields.outlines import Outlines
 from imagedata._images import Decoder, read_mask
+from imagedata._images.mask_files import MaskRules
 from imagedata._limits import Limits
 from imagedata.transforms._random import Rng
 from tests.images.making import chunk, encode, exif, noise, png
@@ -60,7 +62,7 @@ SEEDS = st.integers(0, 2**64 - 1)
 
 
 def stored_mask(mask=MASK, fill=255, dtype=INT64):
-    return lambda image: Mask(read_mask(mask, Limits()), fill, np.dtype(dtype))
+    return lambda image: Mask(read_mask(mask, Limits(), MaskRules(), exif=True), fill, np.dtype(dtype))
 
 
 def stored_boxes(*corners, per_image=None, **more):
@@ -331,7 +333,7 @@ def open_one(folder, image, annotation, **options):
 @pytest.mark.parametrize(
     ("annotation", "words"),
     [
-        (encode(PICTURE, "PNG"), "a.png': it has colours"),
+        (encode(PICTURE, "PNG"), "a.png: it has colours"),
         (encode(MASK[:9], "PNG"), "a.png' has 110 x 9 pixels, and the image has 110 x 80. Resize"),
         (b"junk", "a.png': the file is not an image"),
         (encode(MASK * np.uint16(99), "PNG"), "0 to 693.*label_dtype='uint16'"),

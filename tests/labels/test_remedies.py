@@ -131,7 +131,7 @@ TREES = [
         [({"classes": ["cat", "dog"]}, [0, 1])],
     ),
     (sets.named("images/a.png", "masks/a.png"), {}, "as masks=", [({"label_field": "folder"}, [0, 1])]),
-    (PETS, {"labels": [("a/cat/a.png", 7)]}, "is not in", [({"labels": [("cat/a.png", 7)]}, [7])]),
+    (PETS, {"labels": [("cat/cta.png", 7)]}, "is not in", [({"labels": [("cat/a.png", 7)]}, [7])]),
     (PETS, {"source": "set/dog", "labels": [("cat/a.png", 7)]}, "paths start in", [({"source": "set"}, [7])]),
     (
         sets.named("a.png") | {"a.cls": b"\xff"},

@@ -4,10 +4,11 @@ import itertools
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import imagedata
-from tests import sets
+from tests import drawing, sets
 
 FIRST = Path(__file__).parents[1] / "stored" / "1"
 
@@ -21,6 +22,25 @@ def test_packed_sets_and_the_clean_list_of_version_1(suffix, labels):
     assert dataset.labels.tolist() == [0, 0, 2, 2, 3, 3]
     assert sets.keys(dataset) == [list(sets.tree(6))[n] for n in numbers]
     assert all(sets.is_sample(dataset[i][0], n) for i, n in enumerate(numbers))
+
+
+@pytest.mark.parametrize("suffix", ["zip", "tar", "parquet", "tfrecord"])
+def test_packed_sets_of_version_2(suffix):
+    dataset = imagedata.open(
+        FIRST.parent / "2" / f"set.{suffix}", transform=imagedata.transforms.RandomHorizontalFlip(0)
+    )
+    assert (sets.keys(dataset), dataset.classes) == (["000.png", "001.png"], ["0", "red", "2", "blue"])
+    for n, (_, label) in enumerate(dataset):
+        kind, corners = drawing.shape(n)
+        assert (label["labels"], label["boxes"].tolist(), label["image_id"]) == (
+            [kind],
+            [list(corners)],
+            100 + n,
+        )
+        assert label["keypoints"].tolist() == [drawing.keypoints(n)]
+        assert np.array_equal(label["mask"], drawing.mask(n)) and np.array_equal(
+            label["masks"], [drawing.mask(n) > 0]
+        )
 
 
 @pytest.mark.parametrize("case", json.loads((FIRST / "states.json").read_text()))
@@ -51,7 +71,7 @@ def test_loader_states_of_version_3(case):
 
 def test_a_later_version_is_refused_not_misread(tmp_path, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr("imagedata._formats.manifest._VERSION", 2)
+        later.setattr("imagedata._formats.manifest.make_header", lambda shard: b'{"version": 3}')
         imagedata.pack([sets.png(0)], tmp_path / "a.zip")
-    with pytest.raises(imagedata.SourceError, match="version 2.*Upgrade"):
+    with pytest.raises(imagedata.SourceError, match="version 3.*Upgrade"):
         imagedata.open(tmp_path / "a.zip")

@@ -10,7 +10,7 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from imagedata._formats import manifest
-from imagedata._formats.base import Format, OutputShard
+from imagedata._formats.base import Format, OutputSample, OutputShard
 from imagedata._formats.parquet.images import extract, unpack
 from imagedata._formats.parquet.schema import read_field, scan
 
@@ -21,25 +21,28 @@ def sniff(head: bytes) -> bool:
     return head.startswith((b"PAR1", b"PARE"))
 
 
-def write(out: BinaryIO, shard: OutputShard, images: Iterable[bytes]) -> None:
+def write(out: BinaryIO, shard: OutputShard, samples: Iterable[OutputSample]) -> None:
     import pyarrow.parquet as pq
 
     others = {"key": shard.keys} | ({} if shard.labels is None else {"label": shard.labels})
     schema = pa.table(others).schema.insert(1, pa.field("image", pa.large_binary()))
+    for name in shard.targets:
+        schema = schema.append(pa.field(name, manifest.TARGET_TYPES[name]))
     schema = schema.with_metadata({manifest.FIELD: manifest.make_header(shard)})
     # Images neither repeat nor compress, and their least and greatest would only swell the footer.
     plain = {"use_dictionary": False, "write_statistics": False, "compression": "none"}
     with pq.ParquetWriter(out, schema, write_page_checksum=True, write_batch_size=8, **plain) as writer:
-        group: list[bytes] = []
+        group: list[OutputSample] = []
         done = size = 0
-        for image in itertools.chain(images, [None]):
-            if group and (image is None or size >= _GROUP_BYTES):
+        for sample in itertools.chain(samples, [None]):
+            if group and (sample is None or size >= _GROUP_BYTES):
                 columns = {name: column.slice(done, len(group)) for name, column in others.items()}
-                writer.write_table(pa.table(columns | {"image": group}, schema))
+                columns |= {name: [each[name] for each in group] for name in group[0]}
+                writer.write_table(pa.table(columns, schema))
                 done, group, size = done + len(group), [], 0
-            if image is not None:
-                group.append(image)
-                size += len(image)
+            if sample is not None:
+                group.append(sample)
+                size += sum(map(len, sample.values()))
 
 
 FORMAT = Format(

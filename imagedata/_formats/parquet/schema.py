@@ -1,6 +1,7 @@
 """A Parquet file's rows and columns, as its footer describes them."""
 
 import json
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -40,7 +41,7 @@ def read_field(file: File, field: Field, options: ScanOptions) -> pa.Array:
 
 def fields_of(file: File, schema: pa.Schema) -> list[Field]:
     """The columns without pandas' index, and the path that Spark and Hugging Face keep in an image's struct."""
-    classes, found = _read_class_names(file, schema), []
+    metadata, found = schema.metadata or {}, []
     for column in schema:
         name, kind = column.name, column.type
         if field_names.PANDAS_INDEX.fullmatch(name):
@@ -50,8 +51,16 @@ def fields_of(file: File, schema: pa.Schema) -> list[Field]:
             found.append(Field(name, "image"))
             found += [Field(f"{name}.{part}", "other") for part in parts if part in field_names.IMAGE_PATHS]
         else:
-            found.append(column_types.describe(name, kind)._replace(classes=classes.get(name)))
-    return found
+            found.append(column_types.describe(name, kind))
+    if (ours := metadata.get(manifest.FIELD.encode())) is not None:
+        return manifest.apply_header(file, ours, found)
+    try:
+        classes, targets = _read_metadata(metadata)
+        return manifest.apply_targets(
+            [field._replace(classes=classes.get(field.name)) for field in found], targets
+        )
+    except (ValueError, AttributeError, TypeError, KeyError, RecursionError):
+        raise file.error("the metadata of its columns is damaged. Write it again.") from None
 
 
 def _holds_images(field: pa.Field) -> bool:
@@ -63,23 +72,28 @@ def _holds_images(field: pa.Field) -> bool:
     return column_types.is_binary(kind) and not field_names.is_label(field.name)
 
 
-def _read_class_names(file: File, schema: pa.Schema) -> dict[str, list[str]]:
-    """By column, the class names that ``pack``, Hugging Face or our Spark source stored."""
-    metadata = schema.metadata or {}
-    if (ours := metadata.get(manifest.FIELD.encode())) is not None:
-        return {"label": names} if (names := manifest.read_classes(file, ours)) else {}
-    try:
-        features = json.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features") or {}
-        named = {}
-        for name, feature in features.items():
-            # A list of labels is written as [label] or as {"feature": label}, depending on the release.
-            feature = feature[0] if isinstance(feature, list) and feature else feature
-            feature = feature.get("feature", feature) if isinstance(feature, dict) else None
-            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel" and "names" in feature:
-                named[name] = feature["names"]
-        for field in json.loads(metadata.get(_SPARK_SCHEMA, b"{}")).get("fields", ()):
-            if names := field.get("metadata", {}).get(manifest.SPARK_CLASSES):
-                named[field["name"]] = names
-        return {column: list(map(str, names)) for column, names in named.items()}
-    except (ValueError, AttributeError, TypeError, KeyError):
-        raise file.error("the metadata of its columns is damaged. Write it again.") from None
+def _read_metadata(metadata: dict[bytes, bytes]) -> tuple[dict[str, list[str]], dict[str, Any]]:
+    """By column, the class names that Hugging Face or our Spark source stored, and how to read the latter's targets."""
+    features = json.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features") or {}
+    named, targets = {name: _find_class_names(feature) for name, feature in features.items()}, {}
+    for field in json.loads(metadata.get(_SPARK_SCHEMA, b"{}")).get("fields", ()):
+        if names := field.get("metadata", {}).get(manifest.SPARK_CLASSES):
+            named[field["name"]] = names
+        if header := field.get("metadata", {}).get(manifest.SPARK_TARGET):
+            targets[field["name"]] = json.loads(header)
+    return {column: list(map(str, names)) for column, names in named.items() if names}, targets
+
+
+def _find_class_names(feature: Any) -> Any:
+    """Those of a label, of a list of labels, or of the class of a list of objects.
+
+    A list is written as [item] or as {"feature": item}, depending on the release.
+    """
+    if isinstance(feature, list) and feature:
+        return _find_class_names(feature[0])
+    if not isinstance(feature, dict):
+        return None
+    if feature.get("_type") == "ClassLabel":
+        return feature.get("names")
+    inner = field_names.find_by_usual_name(feature, ("feature", *field_names.OBJECT_CLASS))
+    return inner and _find_class_names(feature[inner])

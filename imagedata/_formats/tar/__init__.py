@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from imagedata._errors import SampleError
 from imagedata._formats import manifest
-from imagedata._formats.base import Format, ImageOptions, OutputShard, Scan, ScanOptions
+from imagedata._formats.base import Format, ImageOptions, OutputSample, OutputShard, Scan, ScanOptions
 from imagedata._formats.file import File
 from imagedata._formats.tar.members import BROKEN_LINK, SPARSE, is_header, scan_members
 from imagedata._index import CatalogRow
@@ -35,8 +35,8 @@ def extract(data: Bytes, row: CatalogRow, options: ImageOptions) -> Bytes:
     return data
 
 
-def write(out: BinaryIO, shard: OutputShard, images: Iterable[bytes]) -> None:
-    for name, data in manifest.make_members(shard, images, paired=True):
+def write(out: BinaryIO, shard: OutputShard, samples: Iterable[OutputSample]) -> None:
+    for name, data in manifest.make_members(shard, samples, paired=True):
         # Block by block, since a TarFile keeps an object for every member that it has written.
         member = tarfile.TarInfo(name)
         member.size = len(data)

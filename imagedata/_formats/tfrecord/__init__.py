@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import BinaryIO
 
 from imagedata._formats import manifest
-from imagedata._formats.base import Format, ImageOptions, OutputShard, Payload
+from imagedata._formats.base import Format, ImageOptions, OutputSample, OutputShard, Payload
 from imagedata._formats.tfrecord import examples, framing, images
 from imagedata._formats.tfrecord.features import read_field, scan
 from imagedata._formats.tfrecord.framing import sniff
@@ -17,9 +17,9 @@ def extract(data: Bytes, row: CatalogRow, options: ImageOptions) -> Payload:
     return images.extract_payload(examples.parse(framing.unframe_record(data)), options)
 
 
-def write(out: BinaryIO, shard: OutputShard, images: Iterable[bytes]) -> None:
-    for i, image in enumerate(images):
-        features = {"image": image, "key": shard.keys[i].as_py()}
+def write(out: BinaryIO, shard: OutputShard, samples: Iterable[OutputSample]) -> None:
+    for i, sample in enumerate(samples):
+        features = sample | {"key": shard.keys[i].as_py()}
         if shard.labels is not None:
             features["label"] = shard.labels[i].as_py()
         if not i:

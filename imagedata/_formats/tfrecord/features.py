@@ -74,15 +74,17 @@ def _read_features(file: File, options: ScanOptions) -> Iterator[tuple[int, int,
 def _describe(file: File, features: examples.Features) -> dict[str, Field]:
     """The file's fields, judged by the features of its first record."""
     packed = features.pop(manifest.FIELD, None)
-    classes = manifest.read_classes(file, packed) if isinstance(packed, bytes) else None
     found = {}
     # Sorted, since protobuf writes maps in any order.
     for name, value in sorted(features.items(), key=lambda item: item[0]):
         kind: Any = (
             "image" if images.may_be_image(name, value) else "text" if isinstance(value, bytes) else "value"
         )
-        found[name] = Field(name, kind, classes if name == "label" else None)
-    return found
+        found[name] = Field(name, kind)
+    fields = (
+        manifest.apply_header(file, packed, found.values()) if isinstance(packed, bytes) else found.values()
+    )
+    return {field.name: field for field in fields}
 
 
 def _size(value: Any) -> int:

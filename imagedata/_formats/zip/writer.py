@@ -12,7 +12,7 @@ from typing import BinaryIO
 from isal import isal_zlib
 
 from imagedata._formats import manifest
-from imagedata._formats.base import OutputShard
+from imagedata._formats.base import OutputSample, OutputShard
 from imagedata._formats.zip.directory import END, END64, LOCATOR, SEE_ZIP64, UTF8_FLAG
 
 _SHARED = struct.Struct("<HHHHHIIIH")  # the fields that the local and the central header have in common
@@ -21,10 +21,10 @@ _UNIX = 3 << 8
 _FIRST_OF_1980 = 0x21
 
 
-def write(out: BinaryIO, shard: OutputShard, images: Iterable[bytes]) -> None:
+def write(out: BinaryIO, shard: OutputShard, samples: Iterable[OutputSample]) -> None:
     offset = count = 0
     with tempfile.TemporaryFile() as directory:
-        for member, data in manifest.make_members(shard, images, paired=False):
+        for member, data in manifest.make_members(shard, samples, paired=False):
             name, crc = member.encode(), isal_zlib.crc32(data)
             shared = _SHARED.pack(
                 _VERSION, UTF8_FLAG, 0, 0, _FIRST_OF_1980, crc, len(data), len(data), len(name)

@@ -1,6 +1,7 @@
 """COCO's run-length encoding of a mask: the lengths of runs of 0 and of 1 in turn, column by column."""
 
 import struct
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,20 @@ HEADER = struct.Struct("<IIc")
 NUMBERS, TEXT = b"n", b"t"  # little-endian 32-bit integers, or COCO's compressed string
 
 _MOST_DIGITS = 7  # of 5 bits each, in one count
+
+
+def from_coco(stated: dict[str, Any]) -> bytes:
+    """An RLE of a COCO file, as the index holds it. Its counts are checked only when it is decoded."""
+    counts, size = stated["counts"], map(int, stated["size"])
+    if isinstance(counts, str):
+        return HEADER.pack(*size, TEXT) + counts.encode()
+    return HEADER.pack(*size, NUMBERS) + np.array(counts, "<u4").tobytes()
+
+
+def to_coco(mask: np.ndarray) -> dict[str, Any]:
+    """A boolean mask as COCO's uncompressed RLE."""
+    changes = np.flatnonzero(np.diff(mask.T.ravel(), prepend=False))
+    return {"size": list(mask.shape), "counts": np.diff(changes, prepend=0, append=mask.size).tolist()}
 
 
 def decode(stored: bytes, height: int, width: int) -> np.ndarray:
