@@ -10,7 +10,7 @@ from imagedata._annotations.base import (
     TargetSource,
 )
 from imagedata._annotations.box_files import BoxFiles
-from imagedata._annotations.box_tables import BoxField, BoxTable, suggest_box_field
+from imagedata._annotations.box_tables import BoxField, BoxTable, point_out_objects
 from imagedata._annotations.coco import CocoFile, is_coco_url
 from imagedata._annotations.columns import BOX_FORMATS, PER_BOX, PER_IMAGE
 from imagedata._annotations.masks import MaskField, MaskFiles
@@ -31,7 +31,7 @@ __all__ = [
     "TargetSource",
     "is_coco_url",
     "locate_targets",
-    "suggest_box_field",
+    "point_out_objects",
 ]
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")

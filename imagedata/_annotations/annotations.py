@@ -1,6 +1,5 @@
 """The form in which every reader of objects gives what it found."""
 
-import contextlib
 import dataclasses
 import math
 from collections.abc import Sequence
@@ -83,7 +82,9 @@ def parse_rows(rows: Sequence[Any], width: int) -> np.ndarray:
 
 def parse_number(text: str | None, where: str) -> float:
     """Some locales write a decimal comma."""
-    with contextlib.suppress(ValueError):
+    try:
         if math.isfinite(value := float((text or "").replace(",", "."))):
             return value
+    except ValueError:
+        pass
     raise ValueError(f"{where} holds {(text or '')[:50]!r}, which is no number")

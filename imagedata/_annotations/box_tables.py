@@ -57,14 +57,20 @@ _BOX_COLUMNS = {
 }
 
 
-def suggest_box_field(table: SampleTable) -> list[str]:
-    """A warning for a set without labels, if a column seems to hold objects."""
-    if not (name := find_by_usual_name(table.columns, (*_OBJECTS, *_BOX))):
-        return []
-    return [
-        f"{table.name}: {quote([name])} seems to hold objects, which are not the labels unless they are asked for. "
-        f"Pass box_field={name!r} and box_format=, or label_field=[] for no labels."
-    ]
+def point_out_objects(table: SampleTable, has_labels: bool) -> list[str]:
+    """A warning for a set that seems to have objects, and was opened without them."""
+    if not has_labels and (name := find_by_usual_name(table.columns, (*_OBJECTS, *_BOX))):
+        return [
+            f"{table.name}: {quote([name])} seems to hold objects, which are not the labels unless they are asked for. "
+            f"Pass box_field={name!r} and box_format=, or label_field=[] for no labels."
+        ]
+    names, implied = _find_box_keys(table.columns, None)
+    if implied and len(np.unique(table.rows)) < len(table.rows):
+        return [
+            f"{table.name}: it seems to have a row for each box, in {quote(names)}. Pass it as boxes= in place of "
+            "labels=, or pass label_field= to take each row as a sample."
+        ]
+    return []
 
 
 class BoxField:

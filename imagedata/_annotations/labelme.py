@@ -1,12 +1,12 @@
 """LabelMe's JSON: an image's shapes, each with a name and its points in pixels."""
 
 import json
-from array import array
 from typing import Any
 
 import numpy as np
 
 from imagedata._annotations.annotations import FileContent, Object
+from imagedata._annotations.shapes import pack_numbers
 
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 _AROUND_A_CIRCLE = np.exp(2j * np.pi * np.arange(64) / 64)
@@ -27,7 +27,7 @@ def parse(text: str) -> FileContent:
             corners = np.concatenate([points, np.reshape(each.get("bbox", ()), (-1, 2))])
             each["bbox"] = [*corners.min(0), *corners.max(0)]
             if shape.get("shape_type") != "mask":  # whose points are only the corners of a picture
-                each["segmentation"] = (*each.get("segmentation", ()), array("f", points.ravel().tolist()))
+                each["segmentation"] = (*each.get("segmentation", ()), pack_numbers(points.ravel().tolist()))
         labels = [str(each["label"]) for each in objects.values()]
     except (TypeError, ValueError, LookupError, AttributeError, OverflowError):
         raise ValueError("a shape lacks its label or its points") from None

@@ -3,7 +3,6 @@
 import collections
 import re
 import struct
-from array import array
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -26,8 +25,13 @@ _SIDE = re.compile(r"(?i)left|right|(?<![a-z])[lr](?![a-z])")
 _OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
 
-def read_polygons(stated: Any) -> Sequence[array]:
-    """COCO's list of polygons, each as x and y in turn. It may also be one polygon, flat or as pairs."""
+def pack_numbers(numbers: Sequence[float]) -> bytes:
+    """As float32, which takes an eighth of a list's memory. ``struct`` does it three times as fast as ``array``."""
+    return struct.pack(f"{len(numbers)}f", *numbers)
+
+
+def read_polygons(stated: Any) -> Sequence[bytes]:
+    """COCO's list of polygons, each as packed x and y in turn. It may also be one polygon, flat or as pairs."""
     if type(stated) is tuple:  # it has been through here
         return stated
     if not stated or isinstance(stated, dict):
@@ -35,16 +39,16 @@ def read_polygons(stated: Any) -> Sequence[array]:
     if not isinstance(stated[0], list) or (len(stated[0]) == 2 and all(len(each) == 2 for each in stated)):
         stated = [stated]
     try:
-        return tuple([array("f", each) for each in stated])
-    except TypeError:  # pairs, or numbers as text
-        return tuple(array("f", np.array(each, np.float64).ravel().tolist()) for each in stated)
+        return tuple(map(pack_numbers, stated))
+    except struct.error:  # pairs, or numbers as text
+        return tuple(pack_numbers(np.array(each, np.float64).ravel().tolist()) for each in stated)
 
 
 def make_outline_columns(
     objects: Sequence[Object], wants_masks: bool, limits: Limits, reject: Reject
 ) -> dict[str, pa.Array]:
     """The columns "polygons" and "rles", with an item for each object."""
-    polygons: list[array] = []
+    polygons: list[bytes] = []
     counts, rles = [0], [b""] * len(objects)
     for at, each in enumerate(objects):
         try:
@@ -57,7 +61,7 @@ def make_outline_columns(
         except _MALFORMED:
             reject(at, "the outline of an object is neither polygons nor a sound RLE")
         counts.append(len(polygons))
-    by_object, lengths = np.array(counts), np.fromiter(map(len, polygons), np.int64, len(polygons))
+    by_object, lengths = np.array(counts), np.fromiter(map(len, polygons), np.int64, len(polygons)) // 4
     by_polygon, numbers = np.append(0, np.cumsum(lengths)), np.frombuffer(b"".join(polygons), np.float32)
     bad = np.flatnonzero(lengths % 2)
     if not -FARTHEST < numbers.min(initial=0) <= numbers.max(initial=0) < FARTHEST:
@@ -82,7 +86,10 @@ def count_keypoints(found: Annotations, limits: Limits) -> int:
     lengths = collections.Counter(_flatten(each).size // 3 for each in stated if each)
     del lengths[0]
     if not (count := found.keypoint_count or max(lengths, key=lengths.__getitem__, default=0)):
-        raise SourceError(f'{found.origin} holds no key points. Leave "keypoints" out of object_fields=.')
+        raise SourceError(
+            f'{found.origin} holds no key points. Leave "keypoints" out of object_fields=, or for YOLO '
+            "pass the data.yaml that has kpt_shape as boxes=."
+        )
     limits.check("outline_points", count, "its objects have {:,} key points", found.origin)
     return count
 

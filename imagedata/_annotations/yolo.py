@@ -1,12 +1,13 @@
 """YOLO's text files, with a line of fractions for each object, and the files that name their classes."""
 
+import math
 import re
 from array import array
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from imagedata._annotations.annotations import NOT_A_FRACTION, FileContent, Object, parse_number
-from imagedata._annotations.shapes import pair_left_and_right
+from imagedata._annotations.shapes import pack_numbers, pair_left_and_right
 from imagedata._errors import SourceError, printable
 
 _MOST_CLASSES = 1_000_000
@@ -87,12 +88,21 @@ def parse(text: str, keypoint_shape: Sequence[int] | None, wanted: Sequence[str]
         if not (words := line.split()) or words[0].startswith("#"):
             continue
         where = f"line {number}"
-        label, *values = (parse_number(word, where) for word in words)
+        label, *values = _parse_numbers(words, where)
         if not 0 <= label < 1 << 63 or not label.is_integer():
             raise ValueError(f"{where} starts with {words[0]}, which is no class's number")
         objects.append(_parse_object(values, where, keypoint_shape, wanted))
         labels.append(int(label))
     return FileContent(objects, labels)
+
+
+def _parse_numbers(words: list[str], where: str) -> list[float]:
+    try:
+        if math.isfinite(sum(numbers := list(map(float, words)))):
+            return numbers
+    except ValueError:
+        pass
+    return [parse_number(word, where) for word in words]  # which is slower, but says what is wrong
 
 
 def _parse_object(
@@ -113,7 +123,7 @@ def _parse_object(
         xs, ys, coordinates = values[::2], values[1::2], values
         found["bbox"] = min(xs), min(ys), max(xs), max(ys)
         if "masks" in wanted or "polygons" in wanted:
-            found["segmentation"] = (array("f", values),)
+            found["segmentation"] = (pack_numbers(values),)
     else:
         forms = f"a box and {shape[0]} key points" if shape else "a box, a box with key points, or a polygon"
         raise ValueError(f"{where} has {len(values) + 1} values, which are not a class and {forms}")
@@ -125,11 +135,9 @@ def _parse_object(
 
 
 def _guess_keypoint_size(rest: list[float], is_wanted: bool) -> int:
-    """How many numbers a key point has, or 0 if what follows the first four is more likely a polygon."""
+    """3 if key points with their visibility follow the first four numbers. Those without look like a polygon."""
     flags = set(rest[2::3])
-    if not len(rest) % 3 and flags <= {0, 1, 2} and (is_wanted or len(rest) % 2 or 2 in flags):
-        return 3
-    return 2 if is_wanted else 0
+    return 3 * (not len(rest) % 3 and flags <= {0, 1, 2} and (is_wanted or len(rest) % 2 == 1 or 2 in flags))
 
 
 def _add_visibility(points: list[float]) -> list[float]:

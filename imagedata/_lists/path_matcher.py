@@ -4,7 +4,6 @@ A path is only ever compared, so it cannot lead outside the source.
 """
 
 import collections
-import contextlib
 import functools
 import itertools
 import posixpath
@@ -16,17 +15,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagedata._errors import SourceError, printable
+from imagedata._errors import printable
 from imagedata._index import as_array, as_arrow, as_numpy, as_scalar, paths, take
 from imagedata._index.lookup import lookup
+from imagedata._lists.foreign_paths import ForeignPaths
 from imagedata._source import Catalog
 from imagedata._storage import urls
 
 MISSING, AMBIGUOUS = -1, -2
 
 _PROBE = 1000  # how many paths decide which folder a list leaves out
-_ELSEWHERE = re.compile(r"(\w+:|\.\.)?/")  # a path from a root, a drive, a server or a folder above
-_SPLIT = re.compile(r"(?i)(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
+_LONGEST_ENDING = 16  # folders
+_MOST_COMPARED = 16  # a path whose ending more keys share is ambiguous
 _FEW = 20_000  # for fewer paths than this, it pays to first pick out the keys with a similar name
 
 
@@ -34,7 +34,6 @@ class PathMatcher:
     def __init__(self, catalog: Catalog, under: str) -> None:
         self.catalog = catalog
         self._under = under
-        self._neighbours: dict[str, bool] = {}
         self._rows = catalog.rows_in_source()
         self._keys = as_array(catalog.table["name"]) if catalog.keys_are_names else catalog.keys(self._rows)
 
@@ -77,63 +76,34 @@ class PathMatcher:
         if not len(missing := np.flatnonzero(rows == MISSING)):
             return rows, []
         wanted = _decompose(pc.replace_substring(take(names, missing), "\\", "/"))
-        among, by_name = self._find_similar(wanted), collections.defaultdict(list)
-        for key, row in zip(
-            _decompose(take(self._keys, among)).to_pylist(), self._rows[among].tolist(), strict=True
-        ):
-            by_name[posixpath.basename(key)].append((key, row))
-        taken, rows, exists = set(rows.tolist()), rows.copy(), functools.cache(exists)
-        claims: dict[int, str] = {}
-        contested, doubtful = [], None
+        among = self._find_similar(wanted)
+        keys, rows = _decompose(take(self._keys, among)).to_pylist(), rows.copy()
+        by_ending = collections.defaultdict(
+            list
+        )  # so that a name that every folder has is not compared with all
+        for at, key in enumerate(keys):
+            for ending in _list_endings(key):
+                by_ending[ending].append(at)
+        foreign = ForeignPaths(self.catalog, self._prefixes[-1], self._tree.folders)
+        taken, exists = set(rows.tolist()), functools.cache(exists)
+        claims: dict[int, set[str]] = collections.defaultdict(set)
+        doubtful = None
         for at, path in zip(missing.tolist(), wanted.to_pylist(), strict=True):
-            row, shared = self._find_longest_ending(path, by_name[posixpath.basename(path)])
-            if row == MISSING or (row >= 0 and row in taken) or exists(posixpath.dirname(path)):
+            candidates = next(filter(None, map(by_ending.get, _list_endings(path))), None)
+            if not candidates or exists(posixpath.dirname(path)):
                 continue
-            rows[at], doubtful = row, doubtful or (path if shared == 1 else None)
-            contested += [row] * (claims.setdefault(row, path) != path)
-        rows[np.isin(rows, contested)] = AMBIGUOUS
+            found, shares_folder = foreign.find(path, [keys[each] for each in candidates[:_MOST_COMPARED]])
+            if len(found) > 1 or len(candidates) > _MOST_COMPARED:
+                rows[at] = AMBIGUOUS
+            elif found and (row := int(self._rows[among[candidates[found[0]]]])) not in taken:
+                rows[at], doubtful = row, doubtful or (None if shares_folder else path)
+                claims[row].add(path)
+        rows[np.isin(rows, [row for row, each in claims.items() if len(each) > 1])] = AMBIGUOUS
         warning = (
             f"{where}: paths such as '{printable(doubtful or '')}' lead outside {self.catalog.name}, so only their "
             "file names are compared. Check that these are the right images, with imagedata preview."
         )
         return rows, [warning] * bool(doubtful)
-
-    def _find_longest_ending(self, path: str, candidates: list[tuple[str, int]]) -> tuple[int, int]:
-        """The row of the one key that shares the most of a path's last parts, and how many those are."""
-        parts = path.split("/")[::-1]
-        shared = [len(posixpath.commonprefix([parts, key.split("/")[::-1]])) for key, _ in candidates]
-        if not candidates or shared.count(most := max(shared)) > 1:
-            return (AMBIGUOUS if candidates and _ELSEWHERE.match(path) else MISSING), 0
-        key, row = candidates[shared.index(most)]
-        # Otherwise it names a file that is missing here, in another folder or split.
-        is_whole = most > key.removeprefix(self._prefixes[-1]).count("/") or _ELSEWHERE.match(path)
-        is_local = most < len(parts) and parts[most] in self._folder_names and most <= key.count("/")
-        if most < len(parts) and not _ELSEWHERE.match(path):
-            is_local = is_local or self._is_beside_source(parts[most])
-        theirs, ours = (
-            {word.lower() for word in _SPLIT.findall("/".join(folders))}
-            for folders in (
-                parts[most : most + 2],
-                f"{self.catalog.name}/{key}".split("/")[-most - 2 : -most],
-            )
-        )
-        is_other_split = theirs and ours and theirs.isdisjoint(ours)
-        return (row if is_whole and not is_local and not is_other_split else MISSING), most
-
-    def _is_beside_source(self, name: str) -> bool:
-        """Whether another folder of this name lies beside the one that was opened."""
-        if name not in self._neighbours:
-            catalog, (above, own) = self.catalog, posixpath.split(self.catalog.inner_folders[0][:-1])
-            found = (
-                bool(own)
-                and pc.any(pc.starts_with(catalog.names_in(0), posixpath.join(above, name, ""))).as_py()
-            )
-            if catalog.format.is_loose and name.strip("."):
-                above, own = urls.split(catalog.entries[0].url.removesuffix("/"))
-                with contextlib.suppress(SourceError):
-                    found = catalog.context.storage.stat(urls.join(above, name)).is_dir
-            self._neighbours[name] = found and name != own
-        return self._neighbours[name]
 
     def find_same_names(self, name: str) -> list[str]:
         """The keys that have the same name as a path, in any folder and with any image's suffix."""
@@ -164,10 +134,6 @@ class PathMatcher:
         wrapping = [names[0] for names in itertools.takewhile(lambda names: len(set(names)) == 1, levels)]
         above = ("".join(f"{part}/" for part in wrapping[:n]) for n in range(len(wrapping) + 1))
         return list(dict.fromkeys([self._under, *above]))
-
-    @functools.cached_property
-    def _folder_names(self) -> set[str]:
-        return {name for folder in self._tree.folders for name in folder.split("/")}
 
     @functools.cached_property
     def _stems(self) -> pa.Array:
@@ -245,6 +211,12 @@ class PathMatcher:
         )
         yield pc.replace_substring_regex(forms[0], "(?s)^.*/", ""), rows, True
         yield paths.stems(images[0]), rows[image], True
+
+
+def _list_endings(path: str) -> list[str]:
+    """The longest first."""
+    parts = path.split("/")
+    return ["/".join(parts[at:]) for at in range(len(parts))[-_LONGEST_ENDING:]]
 
 
 def _decompose(texts: pa.Array) -> pa.Array:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from imagedata._annotations import SamplesToPair, TargetOptions, locate_targets, suggest_box_field
+from imagedata._annotations import SamplesToPair, TargetOptions, locate_targets, point_out_objects
 from imagedata._dataset.index import DatasetIndex, IndexInfo, TableInputs
 from imagedata._errors import SourceError, SourceNotFoundError
 from imagedata._formats import field_names, folder
@@ -149,8 +149,8 @@ class Recipe:
                 columns = {name: column for each in paired for name, column in each.columns.items()}
                 return _make_index_table(table, paired[-1].kept, columns, info), paired[-1].is_unversioned
             found = choose_labels(table, self.rules, set().union(*inputs.siblings))
-            if found.labels is None and self.rules.labelled and self.rules.label_field is None:
-                all_warnings += suggest_box_field(table)
+            if self.rules.labelled and self.rules.label_field is None:
+                all_warnings += point_out_objects(table, found.labels is not None)
             info = info._replace(
                 classes=found.classes,
                 label_columns=list(found.columns),

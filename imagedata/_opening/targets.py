@@ -3,7 +3,7 @@
 import dataclasses
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -131,6 +131,8 @@ def _parse_stored_value(key: Any) -> list[float]:
 
 def _parse_boxes(boxes: Any, storage: Router) -> tuple[str, ...] | Frame:
     if hasattr(boxes, "itertuples") or hasattr(boxes, "__arrow_c_stream__"):
+        if isinstance(boxes, Sized) and not len(boxes):
+            raise ArgumentError("boxes is empty. Pass a table with a row for each box.")
         return Frame.of(boxes)
     return tuple(arguments.parse_sources("boxes", boxes, storage))
 

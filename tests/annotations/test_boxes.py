@@ -220,7 +220,7 @@ def test_objects_may_stand_in_a_group(opened):
     assert opened("xml", {"xml/000.xml": grouped})[0][1]["boxes"].tolist() == [list(drawing.shape(0)[1])]
 
 
-@pytest.mark.parametrize("start", ["/home/data/", "..\\images\\", "C:\\data\\"])
+@pytest.mark.parametrize("start", ["/home/data/", "..\\label\\", "C:\\data\\"])
 def test_paths_of_the_labelling_machine_are_found_by_name_with_a_warning(opened, start):
     for image in (coco := drawing.coco(3))["images"]:
         image["file_name"] = start + image["file_name"]

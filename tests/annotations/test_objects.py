@@ -269,6 +269,22 @@ def test_a_table_has_a_row_for_each_box(opened, content, box_format):
     assert names_of(dataset) == ["red", "blue", "red"]
 
 
+def test_a_table_of_boxes_is_no_list(tmp_path):
+    sets.write_folder(tmp_path, IMAGES | {"a.csv": TABLE + b"\n000.png,64,48,red,1,1,9,9"})
+    with pytest.warns(UserWarning) as caught:
+        imagedata.open(tmp_path / "images", tmp_path / "a.csv")
+    assert any("Pass it as boxes=" in str(each.message) for each in caught)
+
+
+def test_key_points_without_visibility_need_their_shape(opened):
+    changes = for_each("labels/{}.txt", lambda n: b"0 .5 .5 .5 .5 .25 .5 0 0")
+    changes["data.yaml"] = b"names: [a]\nkpt_shape: [2, 2]"
+    with pytest.raises(imagedata.SourceError, match="no key points.*kpt_shape"):
+        opened("labels", changes, object_fields=["keypoints"])
+    label = opened("data.yaml", changes, object_fields=["keypoints"])[0][1]
+    assert label["keypoints"].tolist() == [[[16, 24, 2], [0, 0, 0]]]
+
+
 def test_a_frame_may_hold_fractions_several_boxes_of_an_image_and_none(tmp_path):
     rows = [("000.png", 0.25, 0.5, 0.5, 1.0, 3), ("001.png", *[None] * 5), ("000.png", 0.0, 0.0, 1.0, 1.0, 4)]
     frame = pa.table(list(zip(*rows, strict=True)), ["path", "XMin", "YMin", "XMax", "YMax", "label"])
