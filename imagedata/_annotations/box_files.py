@@ -101,25 +101,30 @@ class BoxFiles:
 
     def _choose_suffix(self, images: list[str]) -> str:
         """The kind of file that is named like most images, or else the most frequent."""
+        found = {
+            suffix: [
+                key for key in self._rows if key.lower().endswith(suffix) and not yolo.is_names_file(key)
+            ]
+            for suffix in ([YOLO] if self._settings_files else SUFFIXES)
+        }
+        kinds = [suffix for suffix, keys in found.items() if keys]
+        if len(kinds) == 1 and kinds != [LABELME]:
+            return kinds[0]
         names = {posixpath.basename(stem_of(key)) for key in images}
 
         def count(suffix: str) -> tuple[int, int]:
-            keys = [key for key in self._rows if key.lower().endswith(suffix) and not yolo.is_names_file(key)]
-            fitting = sum(posixpath.basename(stem_of(key)) in names for key in keys)
-            return fitting, len(keys) * (suffix != LABELME or len(keys) > 1)  # one .json is likely COCO's
+            fitting = sum(posixpath.basename(stem_of(key)) in names for key in found[suffix])
+            return fitting, len(found[suffix]) - (suffix == LABELME)  # one .json is likely COCO's
 
-        counts = {suffix: count(suffix) for suffix in ([YOLO] if self._settings_files else SUFFIXES)}
-        if not any(counts[best := max(counts, key=counts.__getitem__)]):
-            held = quote(self._files.keys(self._files.rows_in_source()[-3:]).to_pylist()) or "none"
-            remedy = (
-                "Pass boxes= as a list of that file and the folder of the labels"
-                if self._settings_files
-                else "Pass boxes= with the folder of those or of LabelMe's files, or with one COCO .json file"
-            )
-            raise SourceError(
-                f"{self._files.name} holds no .xml or .txt files, only such as {held}. {remedy}."
-            )
-        return best
+        if kinds and any(count(best := max(kinds, key=count))):
+            return best
+        held = quote(self._files.keys(self._files.rows_in_source()[-3:]).to_pylist()) or "none"
+        remedy = (
+            "Pass boxes= as a list of that file and the folder of the labels"
+            if self._settings_files
+            else "Pass boxes= with the folder of those or of LabelMe's files, or with one COCO .json file"
+        )
+        raise SourceError(f"{self._files.name} holds no .xml or .txt files, only such as {held}. {remedy}.")
 
     def _read_settings(self, reader: FileReader) -> yolo.Settings:
         """Those of the file that was named, or else of the one data.yaml among the files."""

@@ -28,20 +28,18 @@ def parse(text: str) -> FileContent:
             f"it is no Pascal VOC file, which starts with <annotation> and not with <{root.tag}>"
         )
     size = [parse_number(root.findtext(f"size/{side}") or "0", f"<{side}>") for side in ("width", "height")]
-    objects = list(map(_parse_object, root.iterfind(".//object")))
+    objects = list(map(_parse_object, root.iter("object")))
     return FileContent(objects, [each["name"] for each in objects], size)
 
 
 def _parse_object(element: ElementTree.Element) -> Object:
     found: Object = {each.tag: (each.text or "").strip() or None for each in element if not len(each)}
-    found |= {
-        each.findtext("name", ""): each.findtext("value") for each in element.iterfind("attributes/attribute")
-    }
-    if not (name := found.get("name")):
-        raise ValueError("an <object> has no <name>")
+    for attributes in element.findall("attributes"):  # as CVAT writes them
+        found |= {each.findtext("name", ""): each.findtext("value") for each in attributes}
+    if not (name := found.get("name")) or (box := element.find("bndbox")) is None:
+        raise ValueError("an <object> has no <name> or no <bndbox>")
     x0, y0, x1, y1 = (
-        parse_number(element.findtext(f"bndbox/{tag}"), f"<{tag}> of '{name}'")
-        for tag in ("xmin", "ymin", "xmax", "ymax")
+        parse_number(box.findtext(tag), f"<{tag}> of '{name}'") for tag in ("xmin", "ymin", "xmax", "ymax")
     )
     return found | {"bbox": (min(x0, x1) - 1, min(y0, y1) - 1, max(x0, x1), max(y0, y1))}
 

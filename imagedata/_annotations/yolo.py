@@ -109,25 +109,23 @@ def _parse_object(
     values: list[float], where: str, shape: Sequence[int] | None, wanted: Sequence[str]
 ) -> Object:
     found: Object = {}
-    rest = values[4:]
-    step = shape[1] if shape else _guess_keypoint_size(rest, "keypoints" in wanted)
-    if len(values) == 4 or (step and rest and len(rest) == step * (shape[0] if shape else len(rest) // step)):
-        x, y, width, height = values[:4]
-        found["bbox"], coordinates = (
-            (x - width / 2, y - height / 2, x + width / 2, y + height / 2),
-            values[:4],
-        )
+    coordinates, rest, step = values, values[4:], 0
+    if rest:
+        step = shape[1] if shape else _guess_keypoint_size(rest, "keypoints" in wanted)
+    if len(values) == 4 or (step and (not shape or len(rest) == step * shape[0])):
+        x, y, width, height = coordinates = values[:4]
+        found["bbox"] = x - width / 2, y - height / 2, x + width / 2, y + height / 2
         if rest and "keypoints" in wanted:
             found["keypoints"] = array("f", rest if step == 3 else _add_visibility(rest))
     elif not step and len(values) >= 6 and not len(values) % 2:
-        xs, ys, coordinates = values[::2], values[1::2], values
+        xs, ys = values[::2], values[1::2]
         found["bbox"] = min(xs), min(ys), max(xs), max(ys)
         if "masks" in wanted or "polygons" in wanted:
             found["segmentation"] = (pack_numbers(values),)
     else:
         forms = f"a box and {shape[0]} key points" if shape else "a box, a box with key points, or a polygon"
         raise ValueError(f"{where} has {len(values) + 1} values, which are not a class and {forms}")
-    if max(map(abs, coordinates)) >= NOT_A_FRACTION:
+    if max(coordinates) >= NOT_A_FRACTION or min(coordinates) <= -NOT_A_FRACTION:
         raise ValueError(
             f"{where} seems to count pixels, but YOLO's numbers are fractions of the image's size"
         )
