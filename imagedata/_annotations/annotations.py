@@ -41,6 +41,7 @@ class Annotations:
     keypoint_count: int | None = None
     keypoint_flip: Sequence[int] | None = None
     flaws: dict[int, str] = dataclasses.field(default_factory=dict)  # why an annotation makes a bad sample
+    warnings: list[str] = dataclasses.field(default_factory=list)
 
     def reject(self, position: int, cause: str) -> None:
         """Make an annotation's image a bad sample."""

@@ -279,4 +279,13 @@ def _make_annotations(
         for each in objects:
             each["segmentation"] = each.get(outline)
     attributes = [name for name in _ALWAYS if name in keys]
-    return Annotations(origin, sizes, objects, owners, labels, box_format, attributes=attributes)
+    found = Annotations(origin, sizes, objects, owners, labels, box_format, attributes=attributes)
+    texts = [
+        key for key in keys if objects and isinstance(parse_id(objects[0].get(key)), str) and key != "bbox"
+    ]
+    if not label and (texts := field_names.find_label_candidates(texts)):
+        found.warnings.append(
+            f"{origin}: no column is named like a class, so all objects are of class 0. If {quote(texts[:3])} holds "
+            'the classes, rename it to "label".'
+        )
+    return found

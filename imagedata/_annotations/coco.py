@@ -33,7 +33,7 @@ class CocoFile:
         self.version = file
 
     def pair_with_samples(self, samples: SamplesToPair) -> PairedTargets:
-        names, found, warnings = self._read(samples.rules)
+        names, found = self._read(samples.rules)
         corners = read_corners(found, self._context.options.limits)
         if are_fractions(corners):
             raise SourceError(
@@ -42,11 +42,10 @@ class CocoFile:
             )
         if not self._options.box_format:
             refuse_misplaced_boxes(found, corners)
-        paired = pair_by_name(found, corners, names, samples, self._options)
-        return paired._replace(warnings=[*warnings, *paired.warnings])
+        return pair_by_name(found, corners, names, samples, self._options)
 
-    def _read(self, rules: LabelRules) -> tuple[list[str], Annotations, list[str]]:
-        """The images' names, their annotations, and warnings."""
+    def _read(self, rules: LabelRules) -> tuple[list[str], Annotations]:
+        """The images' names, and their annotations."""
         try:
             content = json.loads(
                 b"".join(self._file.blocks(self._context)).decode(rules.encoding),
@@ -91,9 +90,7 @@ def _make_shrinker(wanted: Sequence[str]) -> Callable[[Object], Object]:
     return shrink
 
 
-def _parse(
-    origin: str, content: Any, box_format: str, renumbered: bool
-) -> tuple[list[str], Annotations, list[str]]:
+def _parse(origin: str, content: Any, box_format: str, renumbered: bool) -> tuple[list[str], Annotations]:
     """`renumbered` says that classes= numbers the categories by their names."""
     if not isinstance(content, dict):
         raise ValueError("it is a list, as a file of results is")
@@ -124,6 +121,7 @@ def _parse(
     found = Annotations(
         origin, sizes, objects, owners, labels, box_format, classes, attributes=("area", "iscrowd")
     )
+    found.warnings = warnings
     found.image_ids = [-1 if each is None else each for each in ids]
     if skeletons := {tuple(map(str, each["keypoints"])) for each in categories if each.get("keypoints")}:
         found.keypoint_count = max(map(len, skeletons))
@@ -133,12 +131,14 @@ def _parse(
         for position, each in enumerate(ids):
             if each is None or files[each] > 1:
                 found.reject(position, f"the id {images[position]['id']!r} is not that of one image")
-    return names, found, warnings
+    return names, found
 
 
 def _name_labels(labels: list[Any], categories: Any, renumbered: bool) -> tuple[list[Any], list[str] | None]:
     """The labels and the classes. Where the ids cannot be places in a list of classes, names take their place."""
-    named: dict[Any, str] = {parse_id(category["id"]): str(category["name"]) for category in categories}
+    named: dict[Any, str] = {
+        parse_id(each["id"]): str(each["name"]) for each in categories if each.get("name") not in (None, "")
+    }
     ids = {*named, *labels} - {None}
     if named and all(isinstance(each, int) and 0 <= each <= _LARGEST_NAMED_ID for each in ids):
         return labels, [named.get(number, str(number)) for number in range(max(ids, default=0) + 1)]

@@ -91,9 +91,9 @@ def index_objects(
     columns["size"] = column_types.nest(as_arrow(found.sizes[chosen].ravel()), [2])
     if found.image_ids is not None:
         columns[PER_IMAGE + "image_id"] = take(_to_column(found.image_ids), np.maximum(chosen, 0))
-    warnings = []
+    warnings = list(found.warnings)
     if found.flaws and any(flaws := [found.flaws.get(at, "") for at in chosen.tolist()]):
-        warnings = _report_flaws(
+        warnings += _report_flaws(
             found, flaws, np.diff(offsets), samples._replace(positions=samples.positions[kept])
         )
         remedy = "Correct it, or pass on_error='skip'"

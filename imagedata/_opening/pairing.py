@@ -1,5 +1,9 @@
 """Pairs the samples with their masks and boxes, and looks at a few masks to see what they hold."""
 
+import contextlib
+import gc
+from collections.abc import Iterator
+
 import numpy as np
 
 from imagedata._annotations import (
@@ -25,7 +29,8 @@ def pair_targets(
     found = []
     for source in sources:
         try:
-            found.append(source.pair_with_samples(samples))
+            with _pause_garbage_collection():
+                found.append(source.pair_with_samples(samples))
         except UnicodeEncodeError as error:  # JSON can spell half a character
             raise SourceError(
                 f"{samples.images.name}: its annotations hold {error.object[:100]!a}, which is no Unicode. Correct it."
@@ -41,6 +46,18 @@ def pair_targets(
         masks._replace(kept=kept, columns={"mask": rows}, info=masks.info._replace(fill=fill)),
         *found[1:],
     ]
+
+
+@contextlib.contextmanager
+def _pause_garbage_collection() -> Iterator[None]:
+    """Parsing makes millions of objects without cycles, which the collector would visit again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _read_some_masks(catalog: Catalog, masks: PairedTargets) -> list[np.ndarray]:

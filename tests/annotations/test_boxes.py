@@ -151,10 +151,12 @@ def test_odd_entries_of_a_coco_file_are_read_or_spoil_only_their_image(opened):
     boxes, images = coco["annotations"], {image["id"]: image for image in coco["images"]}
     boxes[0] |= {"image_id": 100.0, "category_id": "1", "bbox": None}
     boxes[3]["category_id"] = 1.5
+    del coco["categories"][1]["name"]
     coco["images"] += [images[101] | {"id": 1}, images[102] | {"id": "2"}, images[104] | {"id": 4}]
     boxes += [boxes[1] | {"image_id": 1}, boxes[5] | {"image_id": 4}, boxes[5] | {"image_id": 999}]
     with pytest.warns(UserWarning, match="does not list, such as 999|2 of 6 images are bad samples"):
         dataset = opened("coco.json", drawing.members(6) | {"coco.json": coco})
+    assert dataset.classes == ["0", "red", "2", "3"]
     for n in (0, 1, 2, 5):
         assert dataset[n][1]["boxes"].tolist() == [list(drawing.shape(n)[1])]
     for n, told in ((3, "no class"), (4, "listed twice")):

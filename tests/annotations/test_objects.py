@@ -269,6 +269,11 @@ def test_a_table_has_a_row_for_each_box(opened, content, box_format):
     assert names_of(dataset) == ["red", "blue", "red"]
 
 
+def test_classes_under_an_unusual_heading_are_pointed_out(opened):
+    with pytest.warns(UserWarning, match="all objects are of class 0. If 'species'"):
+        opened("a.csv", {"a.csv": TABLE.replace(b"class", b"species")})
+
+
 def test_a_table_of_boxes_is_no_list(tmp_path):
     sets.write_folder(tmp_path, IMAGES | {"a.csv": TABLE + b"\n000.png,64,48,red,1,1,9,9"})
     with pytest.warns(UserWarning) as caught:
