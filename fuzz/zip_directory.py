@@ -32,13 +32,17 @@ class Memory:
     def __init__(self, data: bytes) -> None:
         self.data = data
 
-    def read(self, spans: Sequence[Span]) -> list[bytes]:
+    def read(self, spans: Sequence[Span], most: int | None = None) -> list[bytes]:
         assert all(span.offset >= 0 for span in spans)
         return [self.data[span.offset : span.offset + span.length] for span in spans]
 
 
+def make_file(data: bytes) -> File:
+    return File(Memory(data), Entry("set", False, len(data), 0), "set")
+
+
 def walk(data: bytes) -> None:
-    file = File(Memory(data), Entry("a.zip", False, len(data), 0), "a.zip")
+    file = make_file(data)
     try:
         table = format.scan(file, ScanOptions(LIMITS)).rows
     except Error:

@@ -10,7 +10,7 @@ pytest_plugins = ["tests.cluster.fixtures"]
 
 # Keep cloud libraries and Spark from looking for hosts or credentials.
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true", SPARK_LOCAL_IP="127.0.0.1")
-os.environ.update(NO_ALBUMENTATIONS_UPDATE="1")
+os.environ.update(NO_ALBUMENTATIONS_UPDATE="1", HF_DATASETS_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 hypothesis.settings.register_profile(
     "seeded",

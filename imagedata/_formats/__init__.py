@@ -2,7 +2,7 @@
 
 import re
 
-from imagedata._formats import folder, parquet, tar, tfrecord, zip
+from imagedata._formats import arrow, folder, lmdb, mds, parquet, recordio, table, tar, tfrecord, zip
 from imagedata._formats.base import (
     Field,
     Format,
@@ -14,6 +14,7 @@ from imagedata._formats.base import (
     ScanOptions,
 )
 from imagedata._formats.file import File
+from imagedata._storage import urls
 
 __all__ = [
     "FORMATS",
@@ -29,7 +30,10 @@ __all__ = [
 ]
 
 # By name, in the order of sniffing. A module imports a slow library only when it is used.
-FORMATS = {module.FORMAT.name: module.FORMAT for module in (folder, zip, tar, parquet, tfrecord)}
+FORMATS = {
+    module.FORMAT.name: module.FORMAT
+    for module in (folder, zip, tar, parquet, tfrecord, arrow, lmdb, recordio, mds, table)
+}
 
 _OTHERS = {
     rb"\Z": "is empty. Copy or download it again",
@@ -40,10 +44,7 @@ _OTHERS = {
     rb"version https://git-lfs": "is a Git LFS pointer, not the data. Run git lfs pull",
     rb"7z\xbc\xaf|Rar!": "is a 7z or RAR archive. Unpack it, or pack it again with zip -0 -r",
     rb"\x89HDF|\x93NUMPY": "holds HDF5 or NumPy arrays. Write them with imagedata.pack",
-    rb"(?s)ARROW1|\xff{4}...\0": (
-        "is in Arrow's format. If Hugging Face's save_to_disk wrote it, open what "
-        "datasets.load_from_disk(folder).to_parquet(file) writes. Otherwise write it as Parquet"
-    ),
+    rb"FEA1": "is in Feather's first version. Write it again with pyarrow.feather",
 }
 
 
@@ -53,6 +54,8 @@ def sniff(head: bytes) -> Format | None:
 
 def identify(file: File, head: bytes) -> Format | None:
     """The format of a file, by its content."""
+    if file.url.startswith(urls.TABLE):
+        return table.FORMAT
     if format := sniff(head):
         return format
     # A zip is found from its end, and anything may stand before it.
@@ -61,7 +64,7 @@ def identify(file: File, head: bytes) -> Format | None:
 
 def find_by_suffix(name: str) -> Format | None:
     """The format that a file's name suggests, also where the name goes on with the suffix of a compression."""
-    name = re.sub(r"\.(gz|bz2|xz|zst|zlib)$", "", name.lower().replace(".tgz", ".tar"))
+    name = re.sub(r"\.(gz|bz2|xz|zstd?|zlib|br|snappy)$", "", name.lower().replace(".tgz", ".tar"))
     return next((format for format in FORMATS.values() if name.endswith(format.suffixes)), None)
 
 

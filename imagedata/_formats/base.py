@@ -55,6 +55,9 @@ class Field(NamedTuple):
     is_list: bool = False
     stored_as: str | None = None  # where that is not `name`
     warning: str | None = None  # shown if this field is chosen as the image
+    lies_apart: bool = (
+        False  # whether the scan says where each value lies, in a column for each part of a row
+    )
     packed: dict[str, Any] | None = None  # how to read the mask or the objects that ``pack`` put into it
 
 
@@ -98,11 +101,13 @@ class Format:
     # Applies the names that another file gives the fields, since a saved scan must not depend on that file.
     rename_fields: Callable[[File, Sequence[Field]], Sequence[Field]] | None = None
     # Only for rows without random access, which lie in groups that are read whole: yields the bytes that `extract`
-    # takes, for each row of a group. A row's `codec` is then its group, and its `offset` its number in the group.
-    unpack: Callable[[File, int, ImageOptions], Iterable[bytes]] | None = None
+    # takes, for each row of this row's group. A row's `codec` is then its group, and its `offset` its number in the
+    # group. A field that lies apart is read by its offset all the same.
+    unpack: Callable[[File, CatalogRow, ImageOptions], Iterable[bytes]] | None = None
 
     companions: str = ""  # a pattern for the names of files that lie beside its shards, and are none
     is_loose: bool = False  # its rows are the files of a folder
+    is_in_memory: bool = False  # it is no file, but the table that was passed to ``open``
     is_archive: bool = False  # its rows are members with names, unless ``pack`` wrote it
     scans_whole_file: bool = False  # its scan goes from start to end, for want of a directory
     has_checksums: bool = False  # a row's `check` is a CRC of its content, which `extract` compares

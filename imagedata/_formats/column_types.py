@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagedata._errors import SourceError, printable
+from imagedata._errors import SampleError, SourceError, printable
 from imagedata._formats.base import Field
 from imagedata._index import as_array, as_arrow, as_numpy, as_scalar, take
 
@@ -130,6 +130,14 @@ def to_stored_labels(labels: pa.Array, where: str) -> pa.Array:
     return nest(items.cast(pa.float64()), lengths)
 
 
+def require_one_image(count: int) -> None:
+    if count != 1:
+        raise SampleError(
+            f"its cell holds {count:,} images, and a sample has one. Give each image a row of its own, as "
+            "DataFrame.explode does."
+        )
+
+
 def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
@@ -162,6 +170,12 @@ def check_indices(values: np.ndarray, count: int, where: str) -> None:
             f"{where}: the label {outside[0]} is no index into the {count} classes. Give a name for every "
             "label from 0 up."
         )
+
+
+def take_first_items(lists: pa.Array) -> pa.Array:
+    """The first item of each list, or null."""
+    offsets = as_numpy(lists.offsets)
+    return take(lists.values, np.where(np.diff(offsets) > 0, offsets[:-1], -1))
 
 
 def map_items(lists: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:

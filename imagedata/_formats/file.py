@@ -2,11 +2,15 @@
 
 import io
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+
+import numpy as np
 
 from imagedata._errors import SourceError, SourceNotFoundError
 from imagedata._storage import TO_END, UNKNOWN, Bytes, Entry, Span, Storage, urls
+
+_RANGES_AT_ONCE = 4096
 
 
 class File(io.RawIOBase):
@@ -20,7 +24,7 @@ class File(io.RawIOBase):
         self.url = name
         self.size = entry.size
         self.entry = entry
-        self._storage = storage
+        self.storage = storage
         self._reach = reach
         self._position = 0
 
@@ -31,7 +35,21 @@ class File(io.RawIOBase):
             return b""
         if self._reach:
             self._reach(offset + length)
-        return self._storage.read([self.entry.span(offset, length)])[0]
+        return self.storage.read([self.entry.span(offset, length)])[0]
+
+    def at_each(self, offsets: np.ndarray, lengths: np.ndarray | int) -> Iterator[Bytes]:
+        """As `at` for each range, with many in one call to the storage."""
+        lengths = np.clip(self.size - offsets, 0, lengths)
+        for first in range(0, len(offsets), _RANGES_AT_ONCE):
+            own = slice(first, first + _RANGES_AT_ONCE)
+            yield from self._read_ranges(offsets[own].tolist(), lengths[own].tolist())
+
+    def _read_ranges(self, offsets: list[int], lengths: list[int]) -> Iterable[Bytes]:
+        if type(self) is not File:  # the content of a compressed file, which is not in the storage
+            return map(self.at, offsets, lengths)
+        if self._reach:
+            self._reach(offsets[-1])
+        return self.storage.read(list(map(self.entry.span, offsets, lengths)))
 
     def find_size(self) -> int:
         """The size. A file that is decompressed while it is read must be read to its end for this."""
@@ -45,7 +63,7 @@ class File(io.RawIOBase):
         """The file of the same name with another suffix, if there is one."""
         span = Span(os.path.splitext(self.url)[0] + suffix, UNKNOWN, UNKNOWN, 0, TO_END)
         try:
-            return bytes(self._storage.read([span], most=most)[0])
+            return bytes(self.storage.read([span], most=most)[0])
         except SourceNotFoundError:
             return None
 

@@ -167,5 +167,5 @@ def apply_manifest(table: pa.Table, file: File, extract: Callable[..., Any], opt
     if MASK in listed.column_names:
         for name in CatalogRow._fields[1:]:
             records = records.append_column(f"{FIELD_PREFIX}{MASK}.{name}", table[name].take(masks))
-        found.append(Field(MASK, "image"))
+        found.append(Field(MASK, "image", lies_apart=True))
     return Scan(records, apply_header(file, header, found))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from imagedata._errors import ArgumentError, SourceError
+from imagedata._errors import ArgumentError, SampleError, SourceError
 from imagedata._formats import column_types, field_names
 from imagedata._index import as_array, as_numpy, digest
 from imagedata._index.paths import is_image
@@ -57,7 +57,7 @@ class Frame:
         sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
         with pa.ipc.new_stream(sink, self.table.schema, options=options) as writer:
             writer.write_table(self.table.combine_chunks())  # each chunk is compressed by itself
-        return _deserialise, (sink.getvalue().to_pybytes(), self.is_pairs)
+        return _deserialise, (sink.getvalue().to_pybytes(), self.name, self.is_pairs)
 
     def to_image_list(
         self, matcher: PathMatcher | None, rules: LabelRules, image_field: str | None
@@ -77,6 +77,13 @@ class Frame:
             )
 
         paths = read(image).values
+        if column_types.is_list(paths.type) and may_be_paths(paths.type):
+            counts = np.diff(as_numpy(paths.offsets))
+            try:
+                column_types.require_one_image(max(counts[most := int(np.argmax(counts > 1))], 1))
+            except SampleError as error:
+                raise SourceError(f"{where(most)}: {error}") from None
+            paths = column_types.take_first_items(paths)
         if not may_be_paths(paths.type) or paths.null_count:
             row = where(int(as_numpy(paths.is_null()).argmax()))
             raise SourceError(
@@ -111,6 +118,10 @@ class Frame:
             column_types.simplify(as_array(column[:SNIFFED_ROWS]))
             for column in self.table.columns[:MOST_COLUMNS]
         ]
+        tops = [
+            top.flatten() if column_types.is_list(top.type) and may_be_paths(top.type) else top
+            for top in tops
+        ]
         texts = [
             set(map(str, top.drop_null().to_pylist())) if may_be_paths(top.type) else set() for top in tops
         ]
@@ -122,7 +133,9 @@ class Frame:
 
 
 def may_be_paths(kind: pa.DataType) -> bool:
-    return column_types.is_text(kind) or pa.types.is_integer(kind)
+    return column_types.is_text(
+        kind.value_type if column_types.is_list(kind) else kind
+    ) or pa.types.is_integer(kind)
 
 
 def _check_index(labels: Any) -> None:
@@ -199,6 +212,6 @@ def _to_python(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _deserialise(data: bytes, is_pairs: bool) -> Frame:
+def _deserialise(data: bytes, name: str, is_pairs: bool) -> Frame:
     table = pa.ipc.open_stream(data, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
-    return Frame(table, is_pairs=is_pairs)
+    return Frame(table, name, is_pairs)

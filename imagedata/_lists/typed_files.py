@@ -1,6 +1,9 @@
 """Reads list files whose columns have types, Parquet and JSON Lines, as frames."""
 
+import contextlib
 import io
+import json
+import re
 
 import pyarrow as pa
 
@@ -32,10 +35,13 @@ def read_parquet(name: str, data: bytes, limits: Limits) -> Frame:
 
 
 def read_json_lines(name: str, text: str, limits: Limits) -> Frame:
-    """JSON Lines, with an object for each image."""
+    """JSON Lines or one JSON array, with an object for each image."""
     import pyarrow.json
 
     data = text.encode()
+    if re.match(r"\s*\[\s*\{", text):
+        with contextlib.suppress(ValueError, RecursionError):  # Arrow then says what is wrong
+            data = "\n".join(map(json.dumps, json.loads(text))).encode()
     options = pyarrow.json.ReadOptions(use_threads=False, block_size=min(len(data) + 1, 1 << 30))
     try:
         table = pyarrow.json.read_json(io.BytesIO(data), options)
@@ -58,8 +64,8 @@ def read_json_lines(name: str, text: str, limits: Limits) -> Frame:
         raise SourceError(f"{name}: it seems to be a COCO file. Pass it as boxes=, in place of labels=.")
     if cause:
         raise SourceError(
-            f"{name}: it is JSON, but not JSON Lines with a like object for each image ({cause}). Make a table "
-            f"with a row for each image of it: {USE_PANDAS}."
+            f"{name}: it is JSON, but not JSON Lines or an array with a like object for each image ({cause}). "
+            f"Make a table with a row for each image of it: {USE_PANDAS}."
         )
     check_row_count(name, len(table), limits)
     return Frame(table, name)

@@ -12,7 +12,7 @@ from imagedata._formats import raw
 from imagedata._images import Decoder, SeekIndex
 from imagedata._labels import LabelRules
 from imagedata._lists import Frame
-from imagedata._opening import arguments
+from imagedata._opening import arguments, table_source
 from imagedata._opening.arguments import PathOrUrl
 from imagedata._opening.class_agreement import require_agreement
 from imagedata._opening.context import make_read_context
@@ -37,7 +37,7 @@ class AdapterOptions(NamedTuple):
 
 
 def open(
-    source: PathOrUrl | Sequence[PathOrUrl],
+    source: Any,
     labels: PathOrUrl | Iterable[Any] | Literal[False] | None = None,
     *,
     classes: Iterable[str] | None = None,
@@ -78,7 +78,8 @@ def open(
 
     Args:
         source: A path or URL of a folder, an archive, a folder inside one, a folder of shards, a glob or
-            a ``{000..127}`` range, or a list of these.
+            a ``{000..127}`` range, or a list of these. Or a DataFrame, an Arrow table or a Hugging Face Dataset
+            with a column of the images' paths, URLs or bytes.
         labels: A list file (text, JSON Lines or Parquet), a DataFrame or other table, or a sequence of
             paths or of (path, label) pairs. It sets the samples and their order. Without it, class folders
             or the records give the labels. False takes every image at any depth, without labels.
@@ -95,7 +96,8 @@ def open(
         storage_options: For HDFS `user`, `driver`, `timeout`, `config` and Kerberos; otherwise fsspec's.
         encoding: Of the list file, and of text files beside the images.
         metadata_encoding: Of member names that the archive does not mark as UTF-8.
-        format: "folder", "zip", "tar", "parquet" or "tfrecord", where the content does not tell.
+        format: "folder", "zip", "tar", "parquet", "tfrecord", "arrow", "lmdb", "recordio" or "mds", where the
+            content does not tell.
         image_field: The column or feature of the images or their paths, where several could be.
         label_field: That of the labels, by name or by number from 1; the suffix of a file beside each image,
             or a field of its .json; or "folder". A list gives vectors, and an empty one no labels.
@@ -147,7 +149,10 @@ def open(
         adapter.sort_as_text,
         adapter.subfolder_suffixes,
     )
-    sources = arguments.parse_sources("source", source, storage)
+    if table_source.is_table(source):
+        sources = [table_source.attach(source, context)]
+    else:
+        sources = arguments.parse_sources("source", source, storage)
     targets = parse_target_options(
         storage,
         masks=masks,

@@ -34,6 +34,8 @@ def check_cache(cache: Any) -> None:
 
 def parse_sources(name: str, source: Any, storage: Router) -> list[str]:
     """Check a source argument, and return its entries as the URLs that storages take."""
+    if hasattr(source, "columns"):
+        raise ArgumentTypeError(f"{name} cannot be a table here. Pass a path or a URL.")
     sources = (
         [source]
         if isinstance(source, str | os.PathLike) or not isinstance(source, Iterable)

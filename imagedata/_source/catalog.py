@@ -12,8 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._errors import SourceNotFoundError, printable
-from imagedata._formats import FORMATS, Field
-from imagedata._formats.base import FIELD_PREFIX
+from imagedata._formats import FORMATS, Field, places
 from imagedata._formats.field_names import quote
 from imagedata._index import (
     CatalogRow,
@@ -96,19 +95,22 @@ class Catalog:
     def keys_are_names(self) -> bool:
         return not any(self.prefixes) and not any(self.inner_folders)
 
-    def for_members(self, field: str) -> "Catalog":
-        """The records of a packed archive, with rows that say where the member of a field lies, not the image."""
+    def for_field(self, name: str) -> "Catalog":
+        """The catalog with rows that say where this field of the records lies, if that is not where the image does."""
+        assert self.roles
+        if name == self.roles.image or not (
+            self.records.lies_apart(name) or self.records.lies_apart(self.roles.image)
+        ):
+            return self
+        field = self.records.fields[name] if self.records.lies_apart(name) else None
         other, scans = (
             copy.copy(self),
             [self.scanner.scan(file.entry).rows for file in self.files if file.rows],
         )
-        columns = {
-            name: pa.chunked_array(
-                [as_array(scan[f"{FIELD_PREFIX}{field}.{name}"]) for scan in scans]
-            ).combine_chunks()
-            for name in CatalogRow._fields[1:]
-        }
-        other.table = pa.table({"name": self.table["name"], "file": self.table["file"]} | columns)
+        other.table = self.table.select(["name", "file"])
+        for part in CatalogRow._fields[1:]:
+            chunks = [as_array(places.find_places(scan, field, part)) for scan in scans]
+            other.table = other.table.append_column(part, as_array(pa.chunked_array(chunks)))
         return other
 
     def content_version(self) -> list[Any]:

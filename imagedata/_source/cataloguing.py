@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from imagedata._errors import SourceError
-from imagedata._formats import FORMATS, Field, Format, folder
+from imagedata._formats import FORMATS, Field, Format, folder, places
 from imagedata._formats.field_names import quote
 from imagedata._index import (
     LongTable,
@@ -30,8 +30,9 @@ from imagedata._source.scanning import SavedScan, ScanInfo, Scanner
 from imagedata._source.shards import Shard
 from imagedata._storage import UNKNOWN, Entry, urls
 
+_TITLES = [format.title for format in FORMATS.values() if format.suffixes]
 _NOT_A_CONTAINER = (
-    f"the file is not a {' or '.join(format.title for format in FORMATS.values() if format.suffixes)} file. If it is "
+    f"the file is not a {', '.join(_TITLES[:-1])} or {_TITLES[-1]} file. If it is "
     "a list of images, pass it as labels=, with the folder or archive of the images as the source."
 )
 
@@ -91,16 +92,23 @@ def _merge_scans(context: ReadContext, located: LocatedSource) -> pa.Table | Lon
         return with_metadata(make_rows_table([]), contents._replace(is_scan=True))
 
     keys: Iterable[pa.Array] | None = None
+    image = None  # the field, if it lies apart
     if has_records:
         records = Records(name, format, files, schemas, scanner)
         roles = records.choose_roles(context.options)
         keys = records.keys(roles.key)
+        image = records.fields[roles.image] if records.lies_apart(roles.image) else None
         contents = contents._replace(roles=roles, warnings=warnings + records.warnings(roles.image))
 
     def chunks(column: str) -> Iterable[pa.Array]:
         if column == "file":
             return (as_arrow(np.full(count, file, np.int32)) for file, count in enumerate(counts))
-        return keys if column == "name" and keys else (as_array(scan.rows[column]) for scan in scans)
+        if column == "name":
+            return keys or (as_array(scan.rows[column]) for scan in scans)
+        return (
+            as_array(places.find_places(scan.rows, image if len(scan.rows) else None, column))
+            for scan in scans
+        )
 
     return LongTable(make_rows_table([]).schema, chunks, contents)
 

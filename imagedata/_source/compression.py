@@ -43,8 +43,34 @@ _COMPRESSIONS: dict[bytes, Callable[[Any], Iterator[bytes]]] = {
 }
 
 
-def is_compressed(head: bytes) -> bool:
-    return any(re.match(magic, head) for magic in _COMPRESSIONS)
+def _expand_snappy(stream: BinaryIO) -> Iterator[bytes]:
+    """One raw block, which starts with its size as a varint."""
+    data, size = stream.read(), 0
+    for at, byte in enumerate(data[:5]):
+        size |= (byte & 0x7F) << 7 * at
+        if byte < 0x80:
+            break
+    if size > 32 * len(data):
+        raise EOFError("it claims more than Snappy can pack")
+    yield pa.decompress(data, size, "snappy", asbytes=True)
+
+
+# These have no signature, and MDS shards are compressed with them.
+_BY_SUFFIX: dict[str, Callable[[Any], Iterator[bytes]]] = {
+    ".mds.br": lambda stream: _read_blocks(pa.CompressedInputStream(stream, "brotli")),
+    ".mds.snappy": _expand_snappy,
+}
+
+
+def is_compressed(head: bytes, name: str = "") -> bool:
+    return _find_compression(head, name) is not None
+
+
+def _find_compression(head: bytes, name: str) -> Callable[[Any], Iterator[bytes]] | None:
+    named = (blocks for suffix, blocks in _BY_SUFFIX.items() if name.endswith(suffix))
+    return next(named, None) or next(
+        (blocks for magic, blocks in _COMPRESSIONS.items() if re.match(magic, head)), None
+    )
 
 
 def decompress(file: File) -> Iterator[bytes]:
@@ -67,8 +93,8 @@ def unpack_small_file(name: str, blocks: Iterator[bytes], limits: Limits) -> Ite
 
 
 def _decompress_stream(name: str, stream: io.BufferedReader) -> Iterator[bytes]:
-    head = stream.peek(16)[:16]
-    blocks = next(blocks for magic, blocks in _COMPRESSIONS.items() if re.match(magic, head))
+    blocks = _find_compression(stream.peek(16)[:16], name)
+    assert blocks
     try:
         yield from blocks(stream)
     except Error:

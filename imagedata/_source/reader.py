@@ -47,8 +47,7 @@ class CatalogReader:
 
     def __init__(self, catalog: Catalog, field: str | None = None, *, is_mask: bool = False) -> None:
         """If the rows are records, `field` names the one to read. By default that is the image."""
-        if field and catalog.is_packed_archive:
-            catalog = catalog.for_members(field)
+        catalog = catalog.for_field(field) if field else catalog
         self.catalog = catalog
         self.rows = RowLookup(catalog.table)
         context = catalog.context
@@ -58,7 +57,12 @@ class CatalogReader:
             context.unpacked,
         )
         self._holds_only_masks = is_mask and not field
-        options = context.options
+        options, self._format = context.options, catalog.format
+        self._grouped = bool(
+            self._format.unpack
+            and catalog.roles
+            and not catalog.records.lies_apart(field or catalog.roles.image)
+        )
         if field:
             field = catalog.records.fields[field].stored_as or field
         else:
@@ -70,7 +74,6 @@ class CatalogReader:
         self._checked = (
             list(map(tolerate_chmod, self._entries)) if catalog.format.has_checksums else self._entries
         )
-        self._format, self._grouped = catalog.format, catalog.format.unpack is not None
         self._direct = not self._grouped and not any(file.compressed for file in catalog.files)
         # What an unpacked row group holds depends on these options, so they are part of its name in the store.
         self._variant = digest("mask" if is_mask else "cells", field, layout[:2])[:8]
@@ -163,7 +166,8 @@ class CatalogReader:
     def where(self, number: int) -> str:
         """The file and the member, for a message."""
         url = self._entries[self.rows[number].file].url
-        return f"{urls.for_display(url)}: {printable(self.catalog.names[number])}"
+        row = f", row {number}" if self._format.is_in_memory else ""
+        return f"{urls.for_display(url)}{row}: {printable(self.catalog.names[number])}"
 
     def _extract_content(self, number: int, data: Fetched) -> Payload:
         if isinstance(data, SampleError):
@@ -254,7 +258,7 @@ class CatalogReader:
 
     def _unpack_group(self, row: CatalogRow) -> Iterable[bytes]:
         assert self._format.unpack
-        return self._format.unpack(self._file(row), row.codec, self._options)
+        return self._format.unpack(self._file(row), row, self._options)
 
     def _announce(self) -> None:
         self._unpacked.announce(self.catalog.name, sum(file.unpacked_bytes for file in self.catalog.files))

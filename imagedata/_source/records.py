@@ -91,6 +91,11 @@ class Records:
             None if name in self.partitions else next((urls.for_display(s.entry.url) for s in lacking), None)
         )
 
+    def lies_apart(self, name: str) -> bool:
+        """Whether every shard says where the values of this field lie."""
+        found = (self._schemas[schema].get(name) for schema in {shard.schema for shard in self._shards})
+        return all(field and field.lies_apart for field in found)
+
     def current_name(self, name: str) -> str:
         """The name of the field that is stored as `name`, which differs if a sidecar file has renamed it."""
         return next((field.name for field in self.fields.values() if field.stored_as == name), name)

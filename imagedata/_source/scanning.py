@@ -177,7 +177,7 @@ class Scanner:
     def _scan(self, entry: Entry, reach: Callable[[int], None] | None) -> SavedScan:
         file = File(self._context.storage, entry, entry.url, reach)
         head = bytes(file.at(0, 512))
-        if compressed := is_compressed(head) and not formats.sniff(head):
+        if compressed := is_compressed(head, file.name) and not formats.sniff(head):
             file = self._decompress(file)
             head = bytes(file.at(0, 512))
         if (

@@ -1,13 +1,15 @@
 """``storage_options``, checked once, from which each storage takes its own."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from imagedata._errors import ArgumentError, ArgumentTypeError
+from imagedata._storage.urls import endpoint, for_display, scheme
 
 DEFAULT_TIMEOUT = 300.0  # a pause of two minutes, and a NameNode's start after it
 
+_OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "hf")
 _HDFS_ONLY = ("driver", "kerberos_principal", "kerberos_keytab")
 _HDFS = ("user", "config", *_HDFS_ONLY)
 
@@ -15,7 +17,8 @@ _HDFS = ("user", "config", *_HDFS_ONLY)
 class StorageOptions:
     """The checked ``storage_options``. Their values may be secrets, so no message or repr shows one.
 
-    As in fsspec, an entry named after a scheme holds options for that scheme alone.
+    As in fsspec, an entry named after a scheme holds options for that scheme alone. One named after an endpoint, such
+    as ``https://example.com``, holds options for that alone.
     """
 
     def __init__(self, options: Mapping[str, Any] | None) -> None:
@@ -30,9 +33,9 @@ class StorageOptions:
         self.timeout = float(timeout)
         _check_hdfs_options({name: value for name, value in self._values.items() if name in _HDFS_ONLY})
 
-    def for_hdfs(self) -> dict[str, Any]:
+    def for_hdfs(self, url: str = "") -> dict[str, Any]:
         """The options that are set, with ``driver`` and ``config`` always among them."""
-        values = self._for_scheme("hdfs")
+        values = self._select("hdfs", url)
         if unknown := [name for name in values if name not in _HDFS]:
             raise ArgumentError(
                 f"storage_options has no entry {unknown[0]!r} for HDFS; choose from timeout, "
@@ -40,20 +43,40 @@ class StorageOptions:
             )
         return _check_hdfs_options(values)
 
-    def for_fsspec(self, scheme: str) -> dict[str, Any]:
-        return {name: value for name, value in self._for_scheme(scheme).items() if name not in _HDFS_ONLY}
+    def for_fsspec(self, url: str) -> dict[str, Any]:
+        return {
+            name: value for name, value in self._select(scheme(url), url).items() if name not in _HDFS_ONLY
+        }
 
-    def _for_scheme(self, scheme: str) -> dict[str, Any]:
+    def require_one_recipient(self, endpoints: Collection[str]) -> None:
+        """Refuse options that would go to several hosts. All buckets of an object store are on one."""
+        hosts = {scheme(each) if scheme(each) in _OBJECT_STORES else _name_host(each) for each in endpoints}
+        kinds = ["hdfs" if host.startswith("viewfs") else scheme(host) or host for host in hosts]
+        if (len(hosts) > 1 and self._select("", "")) or any(
+            kinds.count(kind) > 1 and self._select(kind, "") for kind in kinds
+        ):
+            raise ArgumentError(
+                f"storage_options would go to several hosts, such as {' and '.join(sorted(hosts)[:2])}, and a login is "
+                f"meant for one. Put each host's options under its name: {{{max(hosts)!r}: {{...}}}}"
+            )
+
+    def _select(self, kind: str, url: str) -> dict[str, Any]:
         import fsspec  # only remote sources pay for this import
 
         schemes = {*fsspec.available_protocols(), "viewfs"}
-        shared = {
-            name: value
+        groups = {
+            _name_host(name) or name: value
             for name, value in self._values.items()
-            if not (name in schemes and isinstance(value, Mapping))
+            if isinstance(value, Mapping) and (name in schemes or scheme(name))
         }
-        own = self._values.get(scheme)
-        return shared | dict(own) if isinstance(own, Mapping) else shared
+        shared = {
+            name: value for name, value in self._values.items() if (_name_host(name) or name) not in groups
+        }
+        return shared | dict(groups.get(kind, {})) | dict(groups.get(_name_host(url), {}))
+
+
+def _name_host(url: str) -> str:
+    return for_display(endpoint(url)).lower() if scheme(url) else ""
 
 
 def _check_hdfs_options(given: Mapping[str, Any]) -> dict[str, Any]:

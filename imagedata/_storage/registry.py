@@ -39,7 +39,7 @@ def make_storage(name: str, options: StorageOptions, counters: Counters) -> Stor
         return MemoryStorage()
     processes = max(len(os.sched_getaffinity(0)) // _CORES_PER_PROCESS, 1)
     if (kind := scheme(name)) in _HDFS_SCHEMES:
-        values = options.for_hdfs()
+        values = options.for_hdfs(name)
         if values["driver"] == "libhdfs":
             processes = 1  # a JVM takes hundreds of megabytes
         setup = Setup(
@@ -51,7 +51,7 @@ def make_storage(name: str, options: StorageOptions, counters: Counters) -> Stor
     else:
         if kind in ("sftp", "ssh", "ftp"):
             processes = 1  # each would log in several times
-        setup = Setup(_OTHER_DRIVERS.get(kind, _ANY_OTHER), name, options.for_fsspec(kind), processes)
+        setup = Setup(_OTHER_DRIVERS.get(kind, _ANY_OTHER), name, options.for_fsspec(name), processes)
     return RemoteStorage(setup, options.timeout, counters)
 
 

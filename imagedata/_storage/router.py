@@ -14,7 +14,8 @@ from imagedata._storage.base import Storage
 from imagedata._storage.mounts import MountTable
 from imagedata._storage.options import StorageOptions
 from imagedata._storage.spans import Bytes, Entry, Span
-from imagedata._storage.urls import endpoint, for_display
+from imagedata._storage.table import TableStorage
+from imagedata._storage.urls import TABLE, endpoint, for_display
 
 
 class Router:
@@ -22,10 +23,11 @@ class Router:
 
     def __init__(self, options: Mapping[str, Any] | None, counters: Counters) -> None:
         self._options = StorageOptions(options)
-        self._has_unused_options = bool(options)
+        self._has_options = bool(options)
+        self._endpoints: set[str] = set()  # of the remote URLs that were resolved
         self._counters = counters
         self._aliases = Aliases()
-        self._storages: dict[str, Storage] = {}
+        self._storages: dict[str, Any] = {}
         self._mount_tables: dict[str, MountTable | None] = {}
 
     def resolve(self, url: str) -> str:
@@ -37,16 +39,28 @@ class Router:
         # Load any mount table now, so that later changes to the environment do not reach it.
         self._mount_table(url := registry.add_default_cluster(url, self._options))
         if self.is_remote(url):
-            self._has_unused_options = False
+            self._endpoints.add(endpoint(url))
         return self._aliases.hide(url)
 
     def refuse_unused_options(self, name: str) -> None:
         """Call this once all URLs are resolved. `name` is the one that the user probably meant to be remote."""
-        if self._has_unused_options:
+        if any(
+            each.startswith(TABLE) for each in self._storages
+        ):  # its hosts are named by data, not by the user
+            self._options.require_one_recipient(self._endpoints)
+        if self._has_options and not self._endpoints:
             raise ArgumentError(
                 f"storage_options has no effect, since {for_display(name)} is a local path. Leave it out, or "
                 "pass a URL such as hdfs:///path."
             )
+
+    def add_table(self, url: str, table: TableStorage) -> None:
+        self._storages[url] = table
+
+    def find_table(self, url: str) -> TableStorage:
+        if not isinstance(table := self._storages.get(url), TableStorage):
+            raise ArgumentError(f"{for_display(url)} is no table in memory. Leave format= out.")
+        return table
 
     def is_remote(self, url: str) -> bool:
         """Whether reads wait for a network, so that it pays to have many under way."""
@@ -65,20 +79,22 @@ class Router:
         return self._storage(endpoint(url)).list(url, depth=depth)
 
     def read(self, spans: Sequence[Span], *, most: int | None = None) -> Sequence[Bytes]:
+        chunks = self.read_uncounted(spans, most)
+        self._counters.add(Count.BYTES_READ, sum(map(len, chunks)))
+        return chunks
+
+    def read_uncounted(self, spans: Sequence[Span], most: int | None) -> Sequence[Bytes]:
         endpoints = {endpoint(url) for url in {span[0] for span in spans}}
         if self._aliases or any(map(self._mount_table, endpoints)):
             spans = [Span(self._resolve_for_storage(span[0]), *span[1:]) for span in spans]
             endpoints = {endpoint(span[0]) for span in spans}
         if len(endpoints) == 1:
-            chunks = self._storage(endpoints.pop()).read(spans, most=most)
-        else:
-            replies = {
-                name: iter(self._storage(name).read([s for s in spans if endpoint(s[0]) == name], most=most))
-                for name in endpoints
-            }
-            chunks = [next(replies[endpoint(span[0])]) for span in spans]
-        self._counters.add(Count.BYTES_READ, sum(map(len, chunks)))
-        return chunks
+            return self._storage(endpoints.pop()).read(spans, most=most)
+        replies = {
+            name: iter(self._storage(name).read([s for s in spans if endpoint(s[0]) == name], most=most))
+            for name in endpoints
+        }
+        return [next(replies[endpoint(span[0])]) for span in spans]
 
     def create(self, url: str) -> AbstractContextManager[BinaryIO]:
         url = self._resolve_for_storage(url)

@@ -6,6 +6,7 @@ import re
 
 from imagedata._errors import printable
 
+TABLE = "table://"  # starts the URL of a table in memory
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)(?:://|::)")
 
 
@@ -53,6 +54,8 @@ def split(url: str) -> tuple[str, str]:
 @functools.lru_cache(1 << 14)  # each read of an unpacked copy names its shard
 def for_display(url: str) -> str:
     """The URL for a message, log or repr: without a password or a signed query."""
+    if url.startswith(TABLE):
+        return "the table"
     url = re.sub(r"(?<=://)[^/]*@", "", url)
     if scheme(url) in ("http", "https"):
         url = url.partition("?")[0]

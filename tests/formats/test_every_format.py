@@ -19,6 +19,7 @@ import imagedata
 from imagedata._index import table_file
 from imagedata._source import scanning
 from tests import sets
+from tests.formats import containers
 
 
 def write_parquet(path, members):
@@ -40,6 +41,19 @@ def write_tfrecord(path, members):
     return path.with_suffix(".tfrecord").replace(path)
 
 
+def write_arrow(path, members, **options):
+    columns = {"path": list(members), "image": list(members.values())}
+    return containers.write_arrow(
+        path, columns | {"label": [key.split("/")[0] for key in members]}, **options
+    )
+
+
+def write_mds(path, members):
+    keys = [key.encode() for key in members]
+    columns = {"path": keys, "image": list(members.values()), "label": [key.split(b"/")[0] for key in keys]}
+    return containers.write_mds(path, columns, {"path": "str", "image": "png", "label": "str"})
+
+
 WRITERS = {
     "folder": sets.write_folder,
     "zip": sets.write_zip,
@@ -48,6 +62,9 @@ WRITERS = {
     "tar.gz": lambda path, members: sets.write_tar(path, members, "w:gz"),
     "parquet": write_parquet,
     "tfrecord": write_tfrecord,
+    "arrow": write_arrow,
+    "feather": lambda path, members: write_arrow(path, members, is_file=True, compression="lz4"),
+    "mds": write_mds,
 }
 CONTAINERS = [name for name in WRITERS if name != "folder"]
 

@@ -4,21 +4,30 @@ pyarrow reads no less than a row group's whole column, so each group is unpacked
 """
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 import pyarrow as pa
 
-from imagedata._formats import manifest
-from imagedata._formats.base import Format, OutputSample, OutputShard
-from imagedata._formats.parquet.images import extract, unpack
+from imagedata._formats import cells, manifest
+from imagedata._formats.base import Format, ImageOptions, OutputSample, OutputShard
+from imagedata._formats.file import File
+from imagedata._formats.parquet.footer import open_parquet
 from imagedata._formats.parquet.schema import read_field, scan
+from imagedata._index import CatalogRow
 
 _GROUP_BYTES = 16 << 20  # what a writer holds, and a reader unpacks, at a time
 
 
 def sniff(head: bytes) -> bool:
     return head.startswith((b"PAR1", b"PARE"))
+
+
+def unpack(file: File, row: CatalogRow, options: ImageOptions) -> Iterator[bytes]:
+    with open_parquet(file) as parquet:
+        names = cells.select_columns(parquet.schema_arrow.names, options)
+        for batch in parquet.iter_batches(cells.ROWS_AT_ONCE, [row.codec], names, use_threads=False):
+            yield from cells.make_cells(batch, options)
 
 
 def write(out: BinaryIO, shard: OutputShard, samples: Iterable[OutputSample]) -> None:
@@ -51,7 +60,7 @@ FORMAT = Format(
     suffixes=(".parquet", ".pq"),
     sniff=sniff,
     scan=scan,
-    extract=extract,
+    extract=cells.extract,
     write=write,
     read_field=read_field,
     unpack=unpack,

@@ -1,17 +1,17 @@
 """A record's features as Python values. protobuf parses them, by message types declared here."""
 
-import functools
 import re
 from typing import Any
 
 import numpy as np
 
 from imagedata._errors import SampleError
+from imagedata._formats import messages
 
 Features = dict[str, Any]  # a number, bytes, an array, a list of bytes, or None for an empty list
 
-# The fields of TensorFlow's messages that we use, as "number name type"; * repeats. An Example is
-# a SequenceExample without lists, and a map is a repeated pair.
+# The fields of TensorFlow's messages that we use. An Example is a SequenceExample
+# without lists, and a map is a repeated pair.
 _MESSAGES = {
     "Bytes": ["1 value *bytes"],
     "Floats": ["1 value *float"],
@@ -47,37 +47,9 @@ _STRING = 7
 _TENSOR_START = re.compile(rb"\x08[\x01-\x16]\x12")
 
 
-@functools.cache
-def _declare_messages() -> tuple[Any, Any, Any]:
-    """The types Example and Tensor, and protobuf's error. A pool of our own cannot clash with TensorFlow's."""
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-    from google.protobuf.message import DecodeError
-
-    kinds = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="records.proto", syntax="proto3")
-    for message, lines in _MESSAGES.items():
-        declared = file.message_type.add(name=message)
-        for number, name, kind in map(str.split, lines):
-            label = kinds.LABEL_REPEATED if kind.startswith("*") else kinds.LABEL_OPTIONAL
-            field = declared.field.add(name=name, number=int(number), label=label)
-            if (kind := kind.lstrip("*")) in _MESSAGES:
-                field.type, field.type_name = kinds.TYPE_MESSAGE, f".{kind}"
-            else:
-                field.type = getattr(kinds, f"TYPE_{kind.upper()}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    example, tensor = (
-        message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in ("Example", "Tensor")
-    )
-    return example, tensor, DecodeError
-
-
 def parse(data: bytes) -> Features:
-    example_type, _, decode_error = _declare_messages()
-    try:
-        example = example_type.FromString(data)
-    except decode_error:
-        raise SampleError("it is not a tf.train.Example or SequenceExample. Write it as one.") from None
+    if (example := messages.parse(_MESSAGES, "Example", data)) is None:
+        raise SampleError("it is not a tf.train.Example or SequenceExample. Write it as one.")
     features = {pair.name: _to_python(_values(pair.feature)) for pair in example.context.pairs}
     for pair in example.lists.pairs:
         features.setdefault(
@@ -87,7 +59,7 @@ def parse(data: bytes) -> Features:
 
 
 def serialise_example(features: dict[str, Any]) -> bytes:
-    example = _declare_messages()[0]()
+    example = messages.find_type(_MESSAGES, "Example")()
     for name, value in features.items():
         values = [value.encode()] if isinstance(value, str) else value if isinstance(value, list) else [value]
         kind = {bytes: "bytes", float: "floats", int: "integers"}[type(values[0])]
@@ -108,9 +80,9 @@ def _to_python(values: Any) -> Any:
 
 def _parse_tensor(data: bytes) -> Any:
     """What ``tf.io.serialize_tensor`` was given. Bytes that only start like a tensor stay as they are."""
-    _, tensor_type, decode_error = _declare_messages()
+    if (tensor := messages.parse(_MESSAGES, "Tensor", data)) is None:
+        return data
     try:
-        tensor = tensor_type.FromString(data)
         if tensor.dtype == _STRING:
             (text,) = tensor.strings
             return text
@@ -119,6 +91,6 @@ def _parse_tensor(data: bytes) -> Any:
         array = (np.frombuffer(tensor.content, dtype) if tensor.content else np.array(listed, dtype)).reshape(
             shape
         )
-    except (decode_error, KeyError, ValueError, OverflowError):
+    except (KeyError, ValueError, OverflowError):
         return data
     return array if array.ndim else array.item()

@@ -10,7 +10,7 @@ from imagedata._errors import SourceError
 from imagedata._source.context import ReadContext
 from imagedata._source.scanning import map_files
 from imagedata._source.shards import Shard
-from imagedata._source.tables import delta, iceberg, spark_sink
+from imagedata._source.tables import delta, iceberg, shard_lists, spark_sink
 from imagedata._source.tables.base import REWRITE
 from imagedata._storage import Storage, urls
 
@@ -20,7 +20,9 @@ _INSIDE = re.compile(r".*=.*|data|[0-9]+|[0-9A-Za-z]{2}")
 
 class _Table(NamedTuple):
     top: str  # its folder
-    list_live_files: Callable[[ReadContext, str], Collection[str]]  # relative to the folder
+    list_live_files: Callable[
+        [ReadContext, str], Collection[str] | None
+    ]  # relative to the folder; None for all
 
 
 def select_live_shards(context: ReadContext, shards: list[Shard], sources: Sequence[str]) -> list[Shard]:
@@ -29,7 +31,11 @@ def select_live_shards(context: ReadContext, shards: list[Shard], sources: Seque
     find = functools.partial(_find_table, functools.cache(functools.partial(_list_names, context.storage)))
     named = set(sources)
     for top, list_live_files in filter(None, set(map_files(find, sorted(folders)))):
-        live = {urls.join(top, name) for name in list_live_files(context, top)}
+        if (names := list_live_files(context, top)) is None:
+            continue
+        live = {urls.join(top, name) for name in names}
+        if list_live_files in shard_lists.READERS.values():  # the other files are whole, and may be asked for
+            live |= named & {shard.entry.url for shard in shards}
         dead = {shard.entry.url for shard in shards if shard.entry.url.startswith(f"{top}/")} - live
         if asked := sorted(dead & named):
             raise SourceError(
@@ -42,8 +48,8 @@ def select_live_shards(context: ReadContext, shards: list[Shard], sources: Seque
             url for url in live - {shard.entry.url for shard in shards} if url.startswith(whole)
         ):
             raise SourceError(
-                f"{urls.for_display(top)}: the table's log names {urls.for_display(lost[0])}, which was not found. "
-                "Copy the table again, or open it again if it was being written."
+                f"{urls.for_display(top)}: its log or index names {urls.for_display(lost[0])}, which was not found. "
+                "Copy it again, or open it again if it was being written."
             )
     if not shards:
         raise SourceError(f"{urls.for_display(sources[0])} holds no live files of its table. Check the path.")
@@ -66,6 +72,9 @@ def _find_table(list_names: Callable[[str], list[str]], folder: str) -> _Table |
         iceberg.parse_version(name) >= 0 for name in list_names(urls.join(folder, iceberg.LOG))
     ):
         return _Table(folder, iceberg.list_live_files)
+    for name, read in shard_lists.READERS.items():
+        if name in names:
+            return _Table(folder, read)
     if any(name.startswith(".hoodie") for name in names):
         return _Table(folder, _refuse_hudi)
     above, name = urls.split(folder)

@@ -19,6 +19,7 @@ from imagedata._storage.spans import UNKNOWN, Bytes, make_changed_error
 from imagedata._storage.urls import for_display
 
 _REASON_BYTES = 8192  # of an error page
+_PUBLIC_HEADERS = {"host", "range", "accept", "accept-encoding", "user-agent"}
 
 
 class Http(Driver):
@@ -27,11 +28,12 @@ class Http(Driver):
 
         self._backoff = Backoff()
         options = {name: value for name, value in self.options.items() if name not in ("user", "config")}
+        self._has_options = bool(options)
         try:
             self._fs = fsspec.filesystem("http", **options | {"encoded": True})
         except ImportError:
             raise SourceError(
-                f"{for_display(self.endpoint)} needs another package: pip install aiohttp"
+                f"{for_display(self.endpoint)} needs another package: pip install 'aiohttp>=3.12'"
             ) from None
 
     def stat(self, url: str) -> Status:
@@ -133,12 +135,26 @@ class Http(Driver):
                 headers["Range"] = f"bytes={wanted}"
             session = await self._fs.set_session()
             address = self._fs.encode_url(_escape(url))
+            if self._has_options:
+                options["middlewares"] = [_keep_headers_on(address), *options.get("middlewares", ())]
             async with session.get(address, headers=headers, auto_decompress=False, **options) as reply:
                 await _raise_for_status(url, reply)
                 return await consume(reply)
 
         with self._backoff.request(url):
             return sync(self._fs.loop, get)
+
+
+def _keep_headers_on(address: Any) -> Callable[[Any, Any], Any]:
+    """After a redirect to another host aiohttp drops Authorization, but not such a header as X-Api-Key."""
+
+    async def send(request: Any, handler: Any) -> Any:
+        if (request.url.host, request.url.explicit_port) != (address.host, address.explicit_port):
+            for name in {name.lower() for name in request.headers} - _PUBLIC_HEADERS:
+                del request.headers[name]
+        return await handler(request)
+
+    return send
 
 
 async def _raise_for_status(url: str, reply: Any) -> None:
