@@ -124,6 +124,7 @@ def _read_batches(
             yield from (message.metadata, memoryview(body)[: message.body_length])
 
     for batch in messages.open_stream(list_pieces()):
+        batch.validate()  # pyarrow aborts the process on lengths that do not fit
         yield batch, *latest
 
 
