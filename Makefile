@@ -78,9 +78,11 @@ $(VENV)/.tools: tests/requirements.txt | $(VENV)/.installed
 	touch $@
 
 # uv installs these several GB in a third of pip's time. Chainer's setup needs a setuptools that has pkg_resources.
+# Ultralytics would bring an OpenCV that needs a display's libraries, in place of Albumentations' own.
 $(VENV)/.frameworks: tests/requirements-full.txt | $(VENV)/.tools
 	scripts/system-packages.sh servers
 	$(PIP) "uv>=0.13"
 	$(UV_PIP) --requirement $< "setuptools<81" wheel
 	$(UV_PIP) --no-build-isolation chainer==7.8.1
+	$(UV_PIP) --no-deps ultralytics==8.4.190
 	touch $@

@@ -9,13 +9,14 @@ import math
 import random
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 
-def open_reader(format, path):
+def open_reader(format: str, path: str) -> tuple[int, Callable[[int], bytes]]:
     """The number of images, and what gives each."""
     if format == "arrow":
         import datasets
@@ -39,7 +40,7 @@ def open_reader(format, path):
     return len(shard), lambda i: shard[i]["image"]
 
 
-def train(data):
+def train(data: bytes) -> np.ndarray:
     image = Image.open(io.BytesIO(data)).convert("RGB")
     area, ratio = image.width * image.height * random.uniform(0.08, 1), math.exp(random.uniform(-0.29, 0.29))
     width, height = (
