@@ -11,8 +11,15 @@ kernel = Extension(
     libraries=["jpeg", "m"],
     define_macros=[("Py_LIMITED_API", "0x030B0000")],
     py_limited_api=True,
-    # Contracting a * b + c would make the pixels depend on the processor.
-    extra_compile_args=["-std=gnu11", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"],
+    # Contracting a * b + c would make the pixels depend on the processor. Debugging information would slow the build.
+    extra_compile_args=[
+        "-std=gnu11",
+        "-O3",
+        "-g0",
+        "-ffp-contract=off",
+        "-fno-math-errno",
+        "-fvisibility=hidden",
+    ],
     # Without a compiler or libjpeg, the package still installs and decodes through Pillow.
     optional=True,
 )

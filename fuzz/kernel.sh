@@ -12,9 +12,8 @@ mkdir -p "$corpus"
 
 # Tracing the comparisons in per-pixel loops would make each run ten times as long.
 find imagedata/_images/csrc -name '*.c' ! -name 'module*.c' -exec \
-    clang -g -O2 -std=gnu11 -ffp-contract=off -DFUZZING \
-    -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-    -fno-sanitize-coverage=trace-cmp -Iimagedata/_images/csrc -o "$work/target" fuzz/kernel.c \
+    clang -g -O2 -std=gnu11 -ffp-contract=off -DFUZZING -fsanitize=fuzzer,address,undefined \
+    -fno-sanitize-recover=all -fno-sanitize-coverage=trace-cmp -Iimagedata/_images/csrc -o "$work/target" fuzz/kernel.c \
     -ljpeg -lz -lm {} +
 exec "$work/target" -max_total_time="${1:-600}" -timeout=10 -max_len=65536 -print_final_stats=1 \
     -artifact_prefix="$work/" "$corpus"
