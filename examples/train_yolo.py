@@ -97,10 +97,10 @@ class Batches:
         steps = (
             make_training_steps(args, args.mosaic) if trains else make_validation_steps(dataset, args.imgsz)
         )
-        self.dataset = dataset.with_transform(steps)
+        self.dataset = range(len(dataset))  # Ultralytics needs only its length
         self.batch_size = batch_size
         self.sampler = self.loader = imagedata.torch.Loader(
-            self.dataset,
+            dataset.with_transform(steps),
             batch_size,
             shuffle=trains,
             seed=args.seed,
