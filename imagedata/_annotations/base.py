@@ -56,7 +56,7 @@ class TargetOptions:
 class TargetInfo(NamedTuple):
     """What is saved with the index."""
 
-    kind: Literal["masks", "boxes"]
+    kind: str  # its name in `_fields.KINDS`
     origin: str  # for people
     unpaired: Sequence[str] = ()  # masks or annotations that have no image
     catalog: CatalogRef | None = None  # of the masks, if they lie in another source
