@@ -63,7 +63,7 @@ _FLAGS: dict[str, tuple[str, Any, Callable[[Any], Any], str]] = {
     ),
     "encoding": ("--encoding", str, str, "Of the list file."),
     "metadata_encoding": ("--metadata-encoding", str, str, "Of member names that the archive does not mark."),
-    "format": ("--format", str, str, "folder, zip, tar, parquet or tfrecord."),
+    "format": ("--format", str, str, "folder, zip, tar, parquet, tfrecord, arrow, lmdb, recordio or mds."),
     "image_field": ("--image-field", str, str, "The column or feature of the images."),
     "label_field": (
         "--label-field",
