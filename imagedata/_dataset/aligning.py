@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -20,11 +21,14 @@ from imagedata._images import Decoder
 from imagedata.transforms import _ops as ops
 from imagedata.transforms._traits import Effect
 
+_ROW_NUMBER = re.compile(r"#\d+$")  # how the key ends that a record without one is given
+
 
 def align(datasets: Iterable[Dataset], transform: Any = None) -> Dataset:
     """One dataset whose image is a tuple with one image from each, such as a small photo and the large one.
 
-    Samples are matched by key, as masks are. The order, the label, the columns and ``on_error`` are the first's.
+    Samples are matched by key, as masks are, or by row if they are fields of the same records. The order, the
+    label, the columns and ``on_error`` are the first's.
 
     Args:
         datasets: What `imagedata.open` gave, or subsets of that. Each one's steps, mode and dtype apply to its image.
@@ -75,14 +79,23 @@ def _check_alignable(pipeline: Pipeline) -> None:
     if len(moves) > 1 or decoder.view_count or decoder.mosaic:
         raise ArgumentError(
             f"the steps of {name} move pixels at random or make several views, so its images would no longer line up "
-            "with the others. Pass those steps to align as transform=."
+            "with the others. Pass those steps to align as transform=, which takes all but Mosaic."
         )
 
 
 def _match(first: Samples, other: Samples) -> np.ndarray:
     """For each sample of the first, the index of its partner."""
     keys, others = (samples.keys(np.arange(samples.count)).to_pylist() for samples in (first, other))
-    found = pair_by_path(other.name, keys, others, list(map(stem_of, others)), "Leave one out with subset()")
+    if (files := _identify_records(first)) and files == _identify_records(other):
+        found = _pair_by_row(first, other)
+    elif keys and all(_ROW_NUMBER.search(key) for key in keys):
+        raise SourceError(
+            f"{first.name}: its rows have no keys by which to find their partners in {other.name}. Open both with "
+            "key_field=, or put the images into two columns of one table and open that with each as image_field=."
+        )
+    else:
+        stems = list(map(stem_of, others))
+        found = pair_by_path(other.name, keys, others, stems, "Leave one out with subset()")
     if len(lacking := np.flatnonzero(found == UNPAIRED)):
         example = f", whose keys are such as '{printable(others[0])}'" if others else ""
         raise SourceError(
@@ -90,3 +103,17 @@ def _match(first: Samples, other: Samples) -> np.ndarray:
             f"{len(lacking):,} of {len(keys):,} images. Add the partners, or leave those images out with subset()."
         )
     return found
+
+
+def _identify_records(samples: Samples) -> list[str]:
+    """What is equal for datasets that read fields of the same records. Empty if the images are files."""
+    catalog = samples.schemas[0].images.reader.catalog
+    entries = catalog.entries if catalog.roles else ()
+    return [entry.tag if catalog.format.is_in_memory else entry.url for entry in entries]
+
+
+def _pair_by_row(first: Samples, other: Samples) -> np.ndarray:
+    own, theirs = (each.schemas[0].images.rows[_list_sample_ids(each)] for each in (first, other))
+    by_row = np.full(len(first.schemas[0].images.reader.catalog.table), UNPAIRED)
+    by_row[theirs] = np.arange(len(theirs))
+    return by_row[own]

@@ -20,9 +20,9 @@ EMPTY, SEVERAL, MISSING = b"", b"\0several ", b"\0missing"
 class TableStorage:
     table: Any  # pyarrow's, or Hugging Face's, which pickles as the names of its files
     rows: np.ndarray | None  # which of its rows count, if not all in their order
-    images: list[
-        str
-    ]  # the columns of images. Their cells follow one another in the file, after one blank cell
+    version: str  # stands for its content
+    # The columns of images. Their cells follow one another in the file, after one blank cell.
+    images: list[str]
     folder: str  # where relative paths start
     endpoints: dict[str, str]  # as the cells name them, and as they were resolved
     read_files: Callable[[Sequence[Span], int | None], Sequence[Bytes]]
@@ -31,7 +31,7 @@ class TableStorage:
         return len(self.table if self.rows is None else self.rows)
 
     def stat(self, url: str) -> Entry:
-        return Entry(url, False, max(self.table.nbytes, 1), UNSTAMPED)
+        return Entry(url, False, max(self.table.nbytes, 1), UNSTAMPED, self.version)
 
     def read(self, spans: Sequence[Span], *, most: int | None = None) -> Sequence[Bytes]:
         columns = list(map(self.table.column, self.images))

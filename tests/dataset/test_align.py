@@ -3,6 +3,8 @@
 import pickle
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -124,3 +126,20 @@ def test_what_would_not_line_up_is_refused(path):
     ]:
         with pytest.raises(imagedata.Error, match=words):
             imagedata.align(datasets, steps)[0]
+
+
+@pytest.mark.parametrize("form", ["file", "bytes", "paths"])
+def test_two_columns_of_the_same_records_pair_by_row(tmp_path, form):
+    cells = [sets.png(i) for i in range(4)]
+    if form == "paths":
+        folder = sets.write_folder(tmp_path, {f"{i}.png": cell for i, cell in enumerate(cells)})
+        cells = [str(folder / f"{i}.png") for i in range(4)]
+    source = table = pa.table({"before": cells, "after": cells[::-1]})
+    if form == "file":
+        pq.write_table(table, source := tmp_path / "edits.parquet")
+    before, after = (imagedata.open(source, image_field=name) for name in table.column_names)
+    (first, second), _ = imagedata.align([before.subset([2, 1]), after.subset([3, 1, 2])])[0]
+    assert sets.is_sample(first, 2) and sets.is_sample(second, 1)
+    if form != "paths":
+        with pytest.raises(imagedata.SourceError, match="no keys.*key_field="):
+            imagedata.align([before.subset([0]), imagedata.open(table[1:], image_field="after")])
