@@ -11,7 +11,7 @@ class Limits:
     """The bounds of one ``open``. Each default is well above real use, and ``limits={...}`` changes it."""
 
     pixels: int = 250_000_000  # per image; the largest phone cameras give 200 million
-    member_bytes: int = 1 << 30  # per member or record, packed or unpacked
+    member_bytes: int = 1 << 30  # per member or record, packed or unpacked, and for an image's instance masks
     members: int = 200_000_000  # per source; ImageNet-21k has 14 million
     line_length: int = 1 << 20  # characters per line of a list file
     nesting: int = 64  # folders within folders, and archives within archives

@@ -8,6 +8,7 @@ import numpy as np
 from imagedata._fields.outlines import Outlines, move_points
 from imagedata._images import AllocateResult, Plan
 from imagedata._images.moves import Move, merge_moves
+from imagedata._limits import Limits
 from imagedata.transforms import _ops as ops
 
 # Three points that go through Albumentations with the key points, and show by their order whether it has mirrored.
@@ -37,6 +38,7 @@ class Instances(NamedTuple):
     mirrored: Sequence[int] | None = None  # for each key point, the one it becomes in a mirror
     was_warped: bool = False  # since then, an object that has an outline gets its box from it
     stored_shapes: tuple[Polygons, Sequence[bytes]] | None = None  # the polygons and RLEs before any step
+    limits: Limits = Limits()
 
     def follow(self, plan: Plan) -> "Instances":
         return self.follow_ops(plan.drawn)
@@ -85,7 +87,7 @@ class Instances(NamedTuple):
         columns = [self.corners[kept], self.per_object["labels"][kept], kept]
         inputs = {"bboxes": np.column_stack(columns).astype(np.float32)}
         if self.outlines and len(kept):
-            inputs["masks"] = self.outlines.draw(kept, len(self.corners), *self.size)
+            inputs["masks"] = self._draw_masks(kept)
         if self.keypoints is not None or self.polygons:
             inputs["keypoints"] = (np.concatenate(self._list_points()) - _HALF).astype(np.float32)
         return inputs
@@ -118,7 +120,7 @@ class Instances(NamedTuple):
         for name, values in self.per_object.items():
             label[name] = values[kept].tolist() if values.dtype == object else values[kept]
         if self.outlines and "masks" in self.wanted:
-            label["masks"] = self.outlines.draw(kept, len(self.corners), *self.size)
+            label["masks"] = self._draw_masks(kept)
         if self.keypoints is not None:
             label["keypoints"] = self.keypoints[kept].astype(np.float32)
         if self.polygons:
@@ -130,6 +132,13 @@ class Instances(NamedTuple):
                 by_object[owner].append(polygon)
             label["polygons"] = [by_object[at] for at in kept]
         return label | dict(self.per_image)
+
+    def _draw_masks(self, kept: np.ndarray) -> np.ndarray:
+        assert self.outlines
+        height, width = self.size
+        found = f"the masks of its {len(kept):,} objects take {{:,}} bytes at {width} x {height} pixels"
+        self.limits.check("member_bytes", len(kept) * height * width, found)
+        return self.outlines.draw(kept, len(self.corners), height, width)
 
     def _move_by(self, drawn: list[Any]) -> "Instances":
         moved = self._replace(was_warped=True) if any(type(op) is ops.Warp for op in drawn) else self

@@ -45,7 +45,7 @@ class Objects(TargetField):
     ) -> None:
         columns = dict(zip(table.column_names, map(as_array, table.columns), strict=True))
         self.classes = classes
-        self._info = info
+        self._info, self._limits = info, catalog.context.options.limits
         self._offsets = as_numpy(columns["corners"].offsets)
         self._corners = as_numpy(columns["corners"].values.values).reshape(-1, 4)
         self._annotated = as_numpy(columns["annotated"])
@@ -106,6 +106,7 @@ class Objects(TargetField):
             per_object,
             {name: values[sample_id] for name, values in self._per_image.items()},
             self._info.object_fields,
+            limits=self._limits,
         )
         if stop > start and not all(stated) and (found.corners[:, :2] >= (width, height)).any(1).all():
             raise SampleError(

@@ -45,7 +45,9 @@ def attach(source: Any, context: ReadContext) -> str:
         found = find_paths(table.column(name))
         endpoints |= _resolve_endpoints(found if rows is None else take(found, rows), storage)
     url = urls.TABLE + digest(version, images, folder := os.getcwd())
-    storage.add_table(url, TableStorage(table, rows, version, images, folder, endpoints, storage.read_uncounted))
+    storage.add_table(
+        url, TableStorage(table, rows, version, images, folder, endpoints, storage.read_uncounted)
+    )
     return url
 
 

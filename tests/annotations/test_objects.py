@@ -380,3 +380,10 @@ def test_any_value_in_a_coco_file_gives_objects_or_our_error(opened, section, da
     entry = (coco := drawing.coco(3))[section][0]
     entry |= data.draw(st.dictionaries(st.sampled_from(list(entry)), VALUES, min_size=1, max_size=2))
     assert_objects_or_our_error(opened, "coco.json", {"coco.json": coco}, **FILES["coco.json"][2])
+
+
+def test_an_images_instance_masks_are_limited(opened):
+    dataset = opened("coco.json", object_fields=["masks"], limits={"member_bytes": 10_000})
+    assert dataset[0][1]["masks"].shape == (1, 48, 64)
+    with pytest.raises(imagedata.SampleError, match=r"000.png: the masks .* 40,000 bytes.*member_bytes"):
+        dataset.with_transform(T.Resize((200, 200)))[0]
