@@ -49,6 +49,9 @@ class Collator(NamedTuple):
         axis = _find_height_axis([sample], [sample]) if self.made_by_user else None
         return np.shape(sample)[-2:] if axis is None else np.shape(sample)[axis : axis + 2]
 
+    def find_padded_size(self, sizes: list[tuple[int, ...]]) -> tuple[int, ...]:
+        return self.pad if isinstance(self.pad, tuple) else tuple(map(max, zip(*sizes, strict=True)))
+
     def stack(self, arrays: list[np.ndarray], fill: float, axis: int = -2) -> np.ndarray:
         """Images or masks as one array. `axis` is that of the height, and the next that of the width."""
         first = arrays[0]
@@ -63,7 +66,7 @@ class Collator(NamedTuple):
                     f"{self.key(n)} is {array.shape}. {remedy}"
                 )
         sizes = [array.shape[axis : axis + 2] for array in arrays]
-        size = self.pad if isinstance(self.pad, tuple) else tuple(map(max, zip(*sizes, strict=True)))
+        size = self.find_padded_size(sizes)
         together = self.allocate((len(arrays), *before, *size, *after), first.dtype)
         for n, (height, width) in enumerate(sizes):
             if height > size[0] or width > size[1]:

@@ -138,7 +138,14 @@ class Objects(TargetField):
         )
 
     def collate(self, values: list[Any], collator: Collator) -> list[dict[str, Any]]:
-        return values
+        if not (collator.pad and "masks" in values[0]):
+            return values
+        size = collator.find_padded_size([each["masks"].shape[1:] for each in values])
+
+        def pad(masks: np.ndarray) -> np.ndarray:
+            return np.pad(masks, [(0, 0), (0, size[0] - masks.shape[1]), (0, size[1] - masks.shape[2])])
+
+        return [each | {"masks": pad(each["masks"])} for each in values]
 
     def describe_packed(self) -> dict[str, Any]:
         options = {

@@ -383,7 +383,13 @@ def test_any_value_in_a_coco_file_gives_objects_or_our_error(opened, section, da
 
 
 def test_an_images_instance_masks_are_limited(opened):
-    dataset = opened("coco.json", object_fields=["masks"], limits={"member_bytes": 10_000})
+    dataset = opened("coco.json", {}, object_fields=["masks"], limits={"member_bytes": 10_000})
     assert dataset[0][1]["masks"].shape == (1, 48, 64)
     with pytest.raises(imagedata.SampleError, match=r"000.png: the masks .* 40,000 bytes.*member_bytes"):
         dataset.with_transform(T.Resize((200, 200)))[0]
+
+
+def test_instance_masks_are_padded_with_their_images(opened):
+    dataset = opened("coco.json", {}, object_fields=["masks"])
+    _, labels = next(iter(imagedata.Loader(dataset, 2, pad=(50, 70))))
+    np.testing.assert_array_equal(labels[1]["masks"], [np.pad(drawing.mask(1) > 0, ((0, 2), (0, 6)))])
