@@ -22,8 +22,10 @@ _NEED_A_WRAPPER = {
 
 
 def as_tuple(steps: Any) -> tuple[Any, ...]:
-    """One step, a list of them, or None."""
-    return tuple(steps) if isinstance(steps, list | tuple) else () if steps is None else (steps,)
+    """One step, a list of them, or None. A list may hold lists, such as the one that ``translate`` gives."""
+    if not isinstance(steps, list | tuple):
+        return () if steps is None else (steps,)
+    return tuple(step for each in steps for step in (as_tuple(each) if isinstance(each, list) else [each]))
 
 
 def as_step(step: Any) -> Step:
@@ -34,7 +36,7 @@ def as_step(step: Any) -> Step:
             return step
         raise ArgumentTypeError(
             f"a step must come from imagedata.transforms or be a callable, not {step!r}. "
-            "Pass one step or a flat list of them"
+            "Pass one step or a list of them"
         )
     first = step  # the callable that would get the array
     while library_of(first) == "torch" and type(first).__name__ == "Sequential" and len(first):

@@ -183,7 +183,7 @@ def test_a_callable_that_returns_the_wrong_thing_is_named(steps):
         ([NORMALIZE, T.ColorJitter(0.2)], {}, "Put Normalize after it"),
         ([NORMALIZE, T.Pillow(print)], {}, "Put Normalize after it"),
         (T.RandomHorizontalFlip, {}, "is a class"),
-        ([[T.Resize(8)]], {}, "flat list"),
+        ([[T.Resize(8)], None], {}, "not None"),
     ],
 )
 def test_what_cannot_work_is_refused_at_once(steps, options, words):
