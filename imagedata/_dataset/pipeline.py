@@ -70,6 +70,11 @@ class Pipeline:
             )
         for decoder, schema in zip(decoders, self.schemas, strict=True):
             decoder.check_steps(schema.traits)
+            if decoder.mosaic and schema.labels.exist:
+                raise ArgumentError(
+                    "a Mosaic shows four images, and this dataset's label would describe only one of them. Open it "
+                    "with boxes=, masks= or labels=False."
+                )
         self._logged: set[int] = set()
 
     def __getstate__(self) -> dict[str, Any]:

@@ -114,3 +114,8 @@ def test_it_must_be_first():
     for steps in ([T.Resize(8), T.Mosaic(8)], T.RandomApply([T.Mosaic(8)])):
         with pytest.raises(ValueError, match="must be the first step"):
             imagedata.open(".", transform=steps)
+
+
+def test_a_class_label_cannot_follow_a_mosaic(tmp_path):
+    with pytest.raises(ValueError, match="only one of them"):
+        imagedata.open(sets.write_folder(tmp_path, sets.tree()), transform=T.Mosaic(8))
