@@ -147,7 +147,7 @@ def _check_index(labels: Any) -> None:
     top = labels.head(SNIFFED_ROWS)
     if has_path(top.index.to_frame()) and not has_path(top):
         raise ArgumentError(
-            "labels has its paths in the index, which is no column. Pass labels.reset_index()."
+            "the table has its paths in the index, which is no column. Pass table.reset_index()."
         )
 
 

@@ -41,8 +41,9 @@ def parse_sources(name: str, source: Any, storage: Router) -> list[str]:
         if isinstance(source, str | os.PathLike) or not isinstance(source, Iterable)
         else list(source)
     )
-    if not all(isinstance(each, str | os.PathLike) for each in sources):
-        raise ArgumentTypeError(f"{name} must be a path, a URL, or a list of them. Pairs go in labels=.")
+    if isinstance(source, Mapping) or not all(isinstance(each, str | os.PathLike) for each in sources):
+        others = " Pairs go in labels=, and columns or records into a DataFrame." * (name == "source")
+        raise ArgumentTypeError(f"{name} must be a path, a URL, or a list of them.{others}")
     if not sources or "" in sources:
         raise ArgumentError(f"{name} is empty. Pass a path or a URL.")
     return [storage.resolve(urls.make_absolute(each)) for each in sources]

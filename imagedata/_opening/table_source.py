@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from PIL import Image
 
 from imagedata._errors import ArgumentError, ArgumentTypeError, SourceError, printable
 from imagedata._formats import column_types, field_names, table_fields
@@ -23,6 +24,7 @@ _SCHEMES = (
     *("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "hf"),
 )
 _SNIFFED_ROWS = 100
+_PACK = "Pixels in memory can be opened once imagedata.pack(list(column), path, labels=...) has written them."
 
 
 def is_table(source: Any) -> bool:
@@ -61,6 +63,11 @@ def _convert(source: Any) -> tuple[Any, np.ndarray | None, Any]:
         raise ArgumentTypeError(
             f"a {type(source).__name__} is no single table. Pass one of its splits, loaded without streaming."
         )
+    for name, column in source.items() if hasattr(source, "itertuples") else ():
+        if any(isinstance(cell, Image.Image) for cell in column.head(_SNIFFED_ROWS)):
+            raise ArgumentTypeError(
+                f"the table: '{printable(str(name))}' holds PIL images, not paths, URLs or bytes. {_PACK}"
+            )
     frame = Frame.of(source) if hasattr(source, "itertuples") and len(source) else Frame(pa.table(source))
     return frame.table, None, len(frame.table) and frame.digest()
 
@@ -74,7 +81,7 @@ def _find_image_columns(table: Any, options: SourceOptions) -> list[str]:
         if not _may_hold_images(kind := table.schema.field(name).type):
             raise SourceError(
                 f"the table: '{printable(name)}' is of type {kind}, and so holds no paths, URLs or bytes. Name "
-                "another column, or write the pixels with imagedata.pack."
+                f"another column. {_PACK}"
             )
     found = [
         field.name
@@ -94,7 +101,8 @@ def _find_image_columns(table: Any, options: SourceOptions) -> list[str]:
         if not found:
             raise SourceError(
                 f"the table: no column holds images or their paths. Pass image_field= with one of "
-                f"{field_names.quote(names)}, or pass the table as labels=, with the images' folder as the source."
+                f"{field_names.quote(names)}, or pass the table as labels=, with the images' folder as the source. "
+                + _PACK
             )
     return [*dict.fromkeys([*stated, *found])]
 

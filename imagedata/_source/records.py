@@ -159,7 +159,8 @@ class Records:
             cause = f"{quote(chosen)} could each be the image" if chosen else "no field holds images"
             raise SourceError(
                 f"{self._name}: {cause}. Pass image_field= with one of {quote(self.fields)}."
-                + " If it lists paths, pass it as labels=, and open the images." * (not chosen)
+                + " If it lists paths, read it with pandas and open the DataFrame, or pass that as labels=."
+                * (not chosen)
             )
         return chosen[0]
 

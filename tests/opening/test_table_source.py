@@ -7,6 +7,7 @@ import threading
 import numpy as np
 import pyarrow as pa
 import pytest
+from PIL import Image
 
 import imagedata
 from tests import sets
@@ -113,6 +114,11 @@ def test_the_tables_of_pandas_polars_and_hugging_face(tmp_path, paths):
     columns = {"image": paths, "label": [0, 1] * 3}
     assert is_right(imagedata.open(pl.DataFrame(columns)))
     assert is_right(imagedata.open(pd.DataFrame(columns).iloc[[4, 1]]), (4, 1))
+    for cell in (Image.open(paths[0]), sets.pixels(0)):
+        with pytest.raises(imagedata.Error, match=r"imagedata\.pack"):
+            imagedata.open(pd.DataFrame({"image": [cell, cell]}))
+    with pytest.raises(TypeError, match="into a DataFrame"):
+        imagedata.open(columns)
     features = datasets.Features(image=datasets.Image(), label=datasets.ClassLabel(names=["b", "a"]))
     (whole := datasets.Dataset.from_dict(columns, features)).save_to_disk(tmp_path / "saved")
     for source in (whole, datasets.load_from_disk(tmp_path / "saved")):
