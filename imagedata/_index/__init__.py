@@ -3,14 +3,11 @@
 Never a Python object per sample: reference counts make forked workers copy those page by page.
 """
 
+from imagedata._arrow import as_array, as_arrow, as_numpy, as_scalar
 from imagedata._index.columns import (
     CatalogRow,
     RowLookup,
     Texts,
-    as_array,
-    as_arrow,
-    as_numpy,
-    as_scalar,
     make_rows_table,
     take,
 )

@@ -11,9 +11,10 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from imagedata._arrow import as_array, as_numpy
 from imagedata._errors import Error, printable
 from imagedata._index import table_file
-from imagedata._index.columns import Texts, as_array, as_numpy
+from imagedata._index.columns import Texts
 from imagedata._index.metadata import read_metadata
 from imagedata._store import Store
 

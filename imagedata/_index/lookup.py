@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagedata._index.columns import Texts, as_numpy, as_scalar, take, view_at_every_byte
+from imagedata._arrow import as_numpy, as_scalar
+from imagedata._index.columns import Texts, take, view_at_every_byte
 
 _FEW = 1 << 16  # with fewer keys, Arrow's hash table fits in the processor's cache
 _AT_ONCE = 1 << 14

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagedata._index.columns import Texts, as_array, as_arrow, as_numpy, cut, view_at_every_byte
+from imagedata._arrow import as_array, as_arrow, as_numpy
+from imagedata._index.columns import Texts, cut, view_at_every_byte
 
 # Formats that we cannot decode are included, so that such files give an error rather than go missing.
 IMAGE_SUFFIXES = (

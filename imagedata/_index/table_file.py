@@ -14,7 +14,8 @@ import numpy as np
 import pyarrow as pa
 from isal.isal_zlib import crc32
 
-from imagedata._index.columns import Texts, as_numpy
+from imagedata._arrow import as_numpy
+from imagedata._index.columns import Texts
 from imagedata._index.metadata import with_metadata
 
 _BUFFERS = b"imagedata.buffers"

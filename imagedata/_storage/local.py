@@ -8,8 +8,10 @@ import stat
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
+import numpy as np
 import pyarrow as pa
 
+from imagedata._arrow import as_arrow
 from imagedata._errors import Error, SourceError, SourcePermissionError, StorageError
 from imagedata._storage.base import LISTING
 from imagedata._storage.spans import (
@@ -38,10 +40,10 @@ class LocalStorage:
     def list(self, url: str, *, depth: int) -> pa.Table:
         with _translate_errors(url):
             found = list(_walk(url, "", depth, frozenset()))
-        unknown = pa.repeat(UNKNOWN, len(found))
-        names, folders = [name for name, _ in found], [is_dir for _, is_dir in found]
+        unknown = as_arrow(np.full(len(found), UNKNOWN))
+        names, folders = [name for name, _ in found], np.array([is_dir for _, is_dir in found], bool)
         try:
-            return pa.table([names, folders, unknown, unknown], schema=LISTING)
+            return pa.table([as_arrow(names), as_arrow(folders), unknown, unknown], schema=LISTING)
         except UnicodeEncodeError as error:
             raise SourceError(
                 f"{for_display(url)}: the name {for_display(error.object)} is not UTF-8. Rename it, e.g. with convmv."

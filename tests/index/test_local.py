@@ -97,11 +97,12 @@ def test_indexes_unused_for_a_month_are_removed(tmp_path, cache_folder):
     assert old and not old & set(cache_folder.rglob("*.arrow"))
 
 
-def test_the_way_to_a_zips_sample_imports_no_framework_nor_pandas(tmp_path):
+def test_the_way_to_a_sample_of_a_zip_or_a_folder_imports_no_framework_nor_pandas(tmp_path):
     program = """
         import sys, imagedata
-        for _ in range(2):
-            next(iter(imagedata.Loader(imagedata.open(sys.argv[1]), 2)))
+        for source in sys.argv[1:] * 2:
+            next(iter(imagedata.Loader(imagedata.open(source), 2)))
         assert not {"torch", "tensorflow", "chainer", "pyspark", "pandas"} & set(sys.modules)
     """
-    programs.python(tmp_path, program, sets.write_zip(tmp_path / "a.zip", sets.tree()))
+    folder = sets.write_folder(tmp_path / "loose", sets.tree())
+    programs.python(tmp_path, program, sets.write_zip(tmp_path / "a.zip", sets.tree()), folder)
