@@ -198,9 +198,9 @@ def _read_rows(
     rows = [dict(zip(columns, each, strict=True)) for each in zip(*values, strict=True)]
     used, box_format = _gather_boxes(origin, rows, columns, wanted, options)
     others = [name for name in columns if name not in used]
-    sides = [find_by_usual_name(others, words) or "" for words in _SIZE]
+    sides = [find_by_usual_name(others, words) for words in _SIZE]
     sizes = np.zeros((count, 2), np.int32)
-    sizes[owners] = parse_sizes([[row.get(side) for side in sides] for row in rows])
+    sizes[owners] = parse_sizes([[side and row[side] for side in sides] for row in rows])
     has_box = np.array([row["bbox"] is not None for row in rows])
     objects = [row for row in rows if row["bbox"] is not None]
     return _make_annotations(origin, objects, others, owners[has_box], sizes, box_format)

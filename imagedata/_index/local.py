@@ -19,7 +19,7 @@ from imagedata._index.metadata import read_metadata
 from imagedata._store import Store
 
 # Part of every file name. Raise it when a table's layout, or what a scan or a label rule gives, changes.
-VERSION = 9
+VERSION = 10
 
 _log = logging.getLogger("imagedata")
 _warned: weakref.WeakSet[Store] = weakref.WeakSet()

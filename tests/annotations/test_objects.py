@@ -258,8 +258,9 @@ TABLE = table("filename,width,height,class,xmin,ymin,xmax,ymax", "{0},64,48,{nam
         ),
         (table("image_id,bbox,category", '{0},"[{1}, {2}, {w}, {h}]",{name}'), "xywh"),
         (table("", "{0},{1},{2},{3},{4},{name}"), "xyxy"),
+        (table(",file,xmin,ymin,xmax,ymax,class", "1,{0},{1},{2},{3},{4},{name}"), None),
     ],
-    ids=["corners", "centres", "one cell", "no header"],
+    ids=["corners", "centres", "one cell", "no header", "pandas' index"],
 )
 def test_a_table_has_a_row_for_each_box(opened, content, box_format):
     if box_format:
