@@ -203,7 +203,10 @@ def _read_rows(
     sizes[owners] = parse_sizes([[side and row[side] for side in sides] for row in rows])
     has_box = np.array([row["bbox"] is not None for row in rows])
     objects = [row for row in rows if row["bbox"] is not None]
-    return _make_annotations(origin, objects, others, owners[has_box], sizes, box_format)
+    found = _make_annotations(origin, objects, others, owners[has_box], sizes, box_format)
+    if (label := find_by_usual_name(others, field_names.OBJECT_CLASS)) and str in map(type, found.labels):
+        found.classes = columns[label].categories
+    return found
 
 
 def _read_values(column: ColumnValues) -> list[Any]:

@@ -394,3 +394,10 @@ def test_instance_masks_are_padded_with_their_images(opened):
     dataset = opened("coco.json", {}, object_fields=["masks"])
     _, labels = next(iter(imagedata.Loader(dataset, 2, pad=(50, 70))))
     np.testing.assert_array_equal(labels[1]["masks"], [np.pad(drawing.mask(1) > 0, ((0, 2), (0, 6)))])
+
+
+def test_a_box_tables_categories_are_its_classes(tmp_path):
+    names = pa.DictionaryArray.from_arrays([2, 0, 2], ["red", "unused", "blue"], ordered=True)
+    rows = pa.table({"file": [f"{n:03d}.png" for n in range(3)], "bbox": CORNERS, "label": names})
+    dataset = imagedata.open(sets.write_folder(tmp_path, IMAGES) / "images", boxes=rows, box_format="xyxy")
+    assert (dataset.classes, names_of(dataset)) == (["red", "unused", "blue"], ["blue", "red", "blue"])
