@@ -39,6 +39,12 @@ def cache_folder(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def nothing_opened_yet(monkeypatch):
+    """Tables in memory with the same columns count as folds of one, whichever test made them."""
+    monkeypatch.setattr("imagedata._opening.class_agreement._families", {})
+
+
 @pytest.fixture(params=[sets.write_folder, sets.write_zip, sets.write_tar])
 def container(request, tmp_path):
     """Makes a folder, a zip or a tar of the given members."""

@@ -190,7 +190,7 @@ def open(
             )
         # torchvision's ImageFolder numbers each folder's classes by itself, and ours must do as it does.
         if (found := samples.schema.classes) and adapter.subfolder_suffixes is None:
-            require_agreement(recipe, samples.name, found)
+            require_agreement(recipe, storage, samples.name, found)
     except BaseException:
         context.close()
         raise

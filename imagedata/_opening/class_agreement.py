@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from imagedata._annotations import is_coco_url
 from imagedata._errors import SourceError
-from imagedata._formats.field_names import is_label, quote
+from imagedata._formats.field_names import PANDAS_INDEX, is_label, quote
 from imagedata._index import digest
 from imagedata._labels import FOLDER
 from imagedata._lists import Frame
 from imagedata._opening.recipe import Recipe
 from imagedata._source.splits import mask_splits
+from imagedata._storage import Router, urls
 
 
 class _Opened(NamedTuple):
@@ -25,11 +26,11 @@ class _Opened(NamedTuple):
 _families: dict[str, dict[str, _Opened]] = {}  # what was opened, by its family and then by its own arguments
 
 
-def require_agreement(recipe: Recipe, name: str, classes: Sequence[str]) -> None:
+def require_agreement(recipe: Recipe, storage: Router, name: str, classes: Sequence[str]) -> None:
     """Note a dataset's classes. Unless classes= stated them, they must fit those of the others in its family."""
     labels = recipe.labels.digest() if isinstance(recipe.labels, Frame) else recipe.labels
     own = digest(recipe.sources, labels, recipe.targets.masks, recipe.targets.to_json()["boxes"])
-    family = _families.setdefault(_find_family(recipe), {})
+    family = _families.setdefault(_find_family(recipe, storage), {})
     # The same arguments gave other classes before, so the data has changed, and what was noted is out of date.
     if not recipe.rules.classes and own in family and family[own].classes != tuple(classes):
         family.clear()
@@ -43,16 +44,24 @@ def require_agreement(recipe: Recipe, name: str, classes: Sequence[str]) -> None
     family[own] = _Opened(name, tuple(classes))
 
 
-def _find_family(recipe: Recipe) -> str:
+def _find_family(recipe: Recipe, storage: Router) -> str:
     """A key that is equal for datasets with the same kind of label, from one source or from its sibling splits."""
     fields = [name.casefold() for name in recipe.rules.label_names]
     unusual = [name for name in fields if not (is_label(name) or name.isdigit() or name == FOLDER)]
     # A COCO file states its own ids, so one of another name annotates the same images for another task.
     boxes = () if isinstance(recipe.targets.boxes, Frame) else recipe.targets.boxes
     coco = list(filter(is_coco_url, boxes)) if recipe.targets else None
-    return digest(
-        sorted(set(map(mask_splits, recipe.sources))), unusual, coco and list(map(mask_splits, coco))
-    )
+    sources = {_describe_source(url, storage) for url in recipe.sources}
+    return digest(sorted(sources), unusual, coco and list(map(mask_splits, coco)))
+
+
+def _describe_source(url: str, storage: Router) -> str:
+    """What a source's splits have in common. For a table in memory, that is its columns and any stated features."""
+    if not url.startswith(urls.TABLE):
+        return mask_splits(url)
+    schema = storage.find_table(url).table.schema
+    names = [name for name in schema.names if not PANDAS_INDEX.fullmatch(name)]
+    return digest(names, (schema.metadata or {}).get(b"huggingface"))
 
 
 def _find_conflict(mine: Sequence[str], theirs: Sequence[str]) -> str | None:

@@ -108,3 +108,14 @@ def test_another_column_of_a_sibling_list_adds_no_classes(tmp_path):
 def test_a_test_split_without_labels_adds_no_classes(tmp_path, columns):
     pq.write_table(pa.table({"image": [sets.png(0)]} | columns), tmp_path / "test.parquet")
     assert imagedata.open(**parquets(tmp_path, "train", SPLITS["val"])).classes == SPLITS["val"]
+
+
+def test_folds_of_a_table_that_is_the_source_are_compared():
+    train, val = (
+        pa.table({"image": [sets.png(0)] * len(names), "label": names}) for names in SPLITS.values()
+    )
+    classes = imagedata.open(train).classes
+    with pytest.raises(imagedata.SourceError, match="'fox' is 1 here, but 2.*classes="):
+        imagedata.open(val)
+    assert imagedata.open(val, classes=classes).labels.tolist() == [0, 2]
+    assert imagedata.open(val.rename_columns(["photo", "label"])).labels.tolist() == [0, 1]
