@@ -33,7 +33,8 @@ from imagedata._storage import UNKNOWN, Entry, urls
 _TITLES = [format.title for format in FORMATS.values() if format.suffixes]
 _NOT_A_CONTAINER = (
     f"the file is not a {', '.join(_TITLES[:-1])} or {_TITLES[-1]} file. If it is "
-    "a list of images, pass it as labels=, with the folder or archive of the images as the source."
+    "a list of images, pass it as labels=, and if it is data.yaml or holds boxes, as boxes=, with the folder or "
+    "archive of the images as the source."
 )
 
 
