@@ -64,6 +64,8 @@ def read_sizes(source: IndexedSource, sample_ids: np.ndarray) -> np.ndarray:
 def _make_key(source: IndexedSource, block: int) -> str | None:
     """None if the storage gives no versions, so that nothing can be kept."""
     reader, rows = source.schema.images
+    if reader.catalog.format.is_in_memory:  # its cells may name files, which can change while it does not
+        return None
     if not reader.catalog.format.is_loose:
         return digest("sizes", source.saved_as, block)
     versions = [reader.find_version(row)[1] for row in rows[block * _BLOCK : (block + 1) * _BLOCK].tolist()]

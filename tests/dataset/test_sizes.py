@@ -67,6 +67,12 @@ def test_only_headers_are_read_and_a_changed_file_is_noticed(tmp_path, write):
     assert imagedata.open(path).sizes[0].tolist() == [9, 210]
 
 
+def test_a_changed_file_is_noticed_behind_a_table_of_paths(tmp_path):
+    for height in (5, 9):
+        (path := tmp_path / "a.png").write_bytes(encode(PIXELS[:height], "PNG"))
+        assert imagedata.open(pa.table({"path": [str(path)]})).sizes.tolist() == [[height, 210]]
+
+
 def test_another_node_takes_them_from_the_shared_index(tmp_path, monkeypatch):
     path = sets.write_tar(tmp_path / "set.tar", MEMBERS)
     sizes = imagedata.open(path, index=tmp_path / "index").sizes
