@@ -7,7 +7,7 @@ from typing import Any
 
 from imagedata._errors import ArgumentError, ArgumentTypeError
 from imagedata.transforms import _ops as ops
-from imagedata.transforms._hooks import Function, Hook, name_of
+from imagedata.transforms._hooks import Function, Hook, Wrap, name_of
 from imagedata.transforms._ops import Op, Shape
 from imagedata.transforms._random import Rng
 from imagedata.transforms._step import Form, Step
@@ -31,6 +31,11 @@ def as_tuple(steps: Any) -> tuple[Any, ...]:
 def as_step(step: Any) -> Step:
     if isinstance(step, type):
         raise ArgumentTypeError(f"the step {step.__name__} is a class. Call it: {step.__name__}(...)")
+    if isinstance(step, Wrap):
+        raise ArgumentTypeError(
+            "a translated chain that gives tensors must end the dataset's own steps. Put the later steps into the "
+            "chain, or leave the conversion to a tensor out of it"
+        )
     if not callable(step):
         if isinstance(step, Step):
             return step

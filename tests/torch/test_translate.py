@@ -132,3 +132,5 @@ def test_a_step_without_a_translation_runs_if_it_moves_nothing_and_is_refused_ot
             drawn("boxes", chain)
     with pytest.raises(TypeError, match=r"imagedata\.torch\.translate"):
         Decoder(flip)
+    with pytest.raises(TypeError, match="gives tensors must end"):
+        Decoder([translate(v2.ToImage()), translate(flip)])
