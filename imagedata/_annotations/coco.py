@@ -64,7 +64,10 @@ class CocoFile:
         except SourceError:
             raise
         except (TypeError, ValueError, OverflowError, AttributeError, RecursionError) as error:
-            cause = f"it is not a sound COCO file ({printable(str(error))}). Export it again"
+            cause = (
+                f"it is not a sound COCO file ({printable(str(error))}). Export it again, or make a DataFrame "
+                "with a row for each box of it and pass that"
+            )
         raise SourceError(f"{self._file.name}: {cause}.")
 
 
