@@ -144,7 +144,7 @@ def test_a_parquet_list_among_the_images_is_no_shard(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        '[{"path": "a.png"}]',
+        '[["a.png", 1]]',
         '{"a.png": 1, "b.png": 2}',
         '// made today\n{"path": "a.png"}',
         '{"path": "a.png"}\n{"path": ',
