@@ -308,7 +308,7 @@ def test_a_bare_torchvision_or_timm_step_is_refused_and_works_once_wrapped(tv):
 
     steps = [tv.ToTensor(), v2.RandomVerticalFlip(1), tv.Compose([]), tv.functional.vflip, Mine()]
     for step in (*steps, Sequential(Sequential(v2.Resize(8))), rand_augment_transform("rand-m9", {})):
-        with pytest.raises(TypeError, match=r"transforms\.Pillow\(step\)"):
+        with pytest.raises(TypeError, match=r"imagedata\.torch\.translate"):
             Decoder([step])
     np.testing.assert_array_equal(decode(PIXELS, T.Pillow(v2.RandomVerticalFlip(1))), chw(PIXELS[::-1]))
 
