@@ -3,6 +3,7 @@
 import re
 import shlex
 
+import lmdb
 import pytest
 
 import imagedata
@@ -13,6 +14,14 @@ PAGES = [programs.ROOT / "README.md", *sorted((programs.ROOT / "docs").glob("*.m
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def write_text_lines(folder):
+    with lmdb.open(str(folder)) as database, database.begin(write=True) as writer:
+        writer.put(b"num-samples", b"8")
+        for n in range(1, 9):
+            writer.put(b"image-%09d" % n, sets.encoded(sets.pixels(n, (40, 100 + 5 * n))))
+            writer.put(b"label-%09d" % n, b"line %d" % n)
 
 
 @pytest.fixture(scope="module")
@@ -38,13 +47,14 @@ def test_the_pages_examples_run(tmp_path, hdfs, s3, pets, page):
     sets.write_zip(tmp_path / "pets.zip", pets)
     sets.write_folder(tmp_path / "pets", pets)
     (tmp_path / "train.csv").write_text("file,label\ntrain/cat/0.jpg,cat\n")
-    sets.write_zip(tmp_path / "shapes.zip", drawing.members())
-    sizes = {"LR/{}x4.png": (12, 16), "HR/{}.png": (48, 64)}
+    sets.write_zip(tmp_path / "scenes.zip", drawing.members())
+    sizes = {"LR/{}x4.png": (48, 56), "HR/{}.png": (192, 224)}
     pairs = {
         name.format(n): sets.encoded(sets.pixels(n, size)) for name, size in sizes.items() for n in range(8)
     }
     sets.write_zip(tmp_path / "pairs.zip", pairs)
     sets.write_tar(tmp_path / "captioned.tar", sets.captioned(12))
+    write_text_lines(tmp_path / "lines.lmdb")
     (tmp_path / "train.txt").write_text("train/cat/0.jpg 1\n")
     profile = "[profile training]\nendpoint_url={endpoint_url}\naws_access_key_id={key}\naws_secret_access_key={secret}"
     (tmp_path / "aws").write_text(profile.format(**s3.options))
@@ -61,9 +71,8 @@ def test_the_pages_examples_run(tmp_path, hdfs, s3, pets, page):
 
     for line in "".join(blocks(page, "sh")).splitlines():
         if line.startswith("imagedata "):
-            programs.run(
-                programs.BIN / "imagedata", *shlex.split(placed(line))[1:], cwd=tmp_path, **variables
-            )
+            arguments = shlex.split(placed(line), comments=True)[1:]
+            programs.run(programs.BIN / "imagedata", *arguments, cwd=tmp_path, **variables)
     program = "\n".join(["import imagedata", *map(placed, blocks(page, "python")), "print('the end')"])
     assert programs.python(tmp_path, program, cwd=tmp_path, **variables).stdout.endswith("the end\n")
 
