@@ -5,6 +5,7 @@ to 4 bytes. Where the data holds the magic number, the writer ends a part and le
 """
 
 import itertools
+import math
 import re
 import struct
 from array import array
@@ -80,20 +81,24 @@ def _make_labels(values: np.ndarray, bounds: np.ndarray, takes_first: bool) -> p
 
 def _read_records(file: File, options: ScanOptions) -> Iterator[tuple[int, int, int, bytes]]:
     """Each record's offset and length in the file, the size of its content, and the start of that."""
-    stream, listed = file.open_buffered(), _read_listed_heads(file, options)
-    offset, (at, known) = 0, next(listed)
+    stream, offsets = file.open_buffered(), _read_index(file, options)
+    # The starts of the listed records are read many at a time. That only saves time, so the index may be wrong.
+    listed = itertools.chain(
+        zip(offsets.tolist(), file.at_each(offsets, _HEAD), strict=True), [(math.inf, b"")]
+    )
+    offset, found, (at, known) = 0, 0, next(listed)
     for number in itertools.count(1):
         first, size, start = offset, -len(_MAGIC), b""
         while True:
             while at < offset:
                 at, known = next(listed)
             if at == offset:
-                head = bytes(known)
+                head, found = bytes(known), found + (offset == first)
             else:
                 stream.seek(offset)
                 head = stream.read(_HEAD)
             if not head and offset == first and offset == file.find_size():
-                return
+                return _require_whole_index(file, len(offsets), found, number - 1)
             magic, word = _FRAME.unpack_from(head.ljust(_FRAME.size))
             flag, length = word >> 29, word & 0x1FFFFFFF
             if magic != _MAGIC or flag not in ((_WHOLE, _FIRST) if offset == first else (_MIDDLE, _LAST)):
@@ -111,12 +116,19 @@ def _read_records(file: File, options: ScanOptions) -> Iterator[tuple[int, int, 
         yield first, offset - first, size, start
 
 
-def _read_listed_heads(file: File, options: ScanOptions) -> Iterator[tuple[float, Bytes]]:
-    """The starts of the records that the .idx lists, many at a time. It only saves time, so it may be wrong."""
+def _read_index(file: File, options: ScanOptions) -> np.ndarray:
+    """The offsets in the .idx file, if there is one."""
     text = file.read_sidecar(".idx", options.limits.member_bytes) or b""
-    offsets = np.unique(np.array(re.findall(rb"(?m)\t([0-9]{1,18})\r?$", text), "S18").astype(np.int64))
-    yield from zip(map(int, offsets), file.at_each(offsets, _HEAD), strict=True)
-    yield float("inf"), b""
+    return np.unique(np.array(re.findall(rb"(?m)\t([0-9]{1,18})\r?$", text), "S18").astype(np.int64))
+
+
+def _require_whole_index(file: File, listed: int, found: int, count: int) -> None:
+    """MXNet would read only the records that a true but shortened index lists."""
+    if 0 < listed == found < count:
+        raise file.error(
+            f"its .idx lists only {listed:,} of its {count:,} records. Copy that again, or move it away to read all. "
+            'To choose among them, pass their ids as labels=, with key_field="id".'
+        )
 
 
 def _join_parts(data: Bytes) -> Bytes:

@@ -8,6 +8,8 @@ The separator, the header and the column of paths are whichever make the cells n
 import itertools
 import re
 
+from imagedata._errors import SourceError
+from imagedata._labels.checks import USE_PANDAS
 from imagedata._labels.rules import LabelRules
 from imagedata._lists import delimited, text, typed_files
 from imagedata._lists.frames import Frame
@@ -30,6 +32,10 @@ def read_list(
         return source.to_image_list(matcher, rules, image_field)
     blocks, limits = source.blocks(context), context.options.limits
     blocks = itertools.chain([head := next(blocks, b"")], blocks)
+    if head.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
+        raise SourceError(
+            f"{source.name}: a list in Arrow's format is not read. Make a table of it: {USE_PANDAS}."
+        )
     if head.startswith(b"PAR1\x15"):
         frame = typed_files.read_parquet(source.name, b"".join(blocks), limits)
     elif _JSON.match(content := text.decode(source.name, blocks, rules.encoding, limits)):

@@ -133,7 +133,7 @@ def _resolve_endpoints(cells: pa.Array, storage: Router) -> dict[str, str]:
         pc.is_in(
             starts, pa.array([each for each in found if urls.scheme(each) not in _SCHEMES], starts.type)
         ),
-        pc.match_substring_regex(cells, r"^\s*[A-Za-z][A-Za-z0-9+.-]*(::|://[^[]*::)"),
+        pc.match_substring_regex(cells, r"^\s*(data:\w+/|[A-Za-z][A-Za-z0-9+.-]*(::|://[^[]*::))"),
     )
     if (row := pc.index(is_refused, True).as_py()) >= 0:
         raise SourceError(

@@ -54,6 +54,12 @@ def test_a_cell_without_its_one_image_is_a_bad_sample(tmp_path, compression, cel
     assert sets.is_sample(dataset[2][0], 2)
 
 
+def test_a_list_in_feather_gets_a_remedy(tmp_path):
+    feather.write_feather(pa.table({"path": ["cat/00005.png"]}), listed := tmp_path / "list.feather")
+    with pytest.raises(imagedata.SourceError, match="Arrow's format.*pandas"):
+        imagedata.open(sets.write_zip(tmp_path / "set.zip", sets.tree()), listed)
+
+
 def test_shards_may_differ_in_compression(tmp_path):
     feather.write_feather(pa.table({"image": IMAGES[:5]}), tmp_path / "a.feather")
     feather.write_feather(pa.table({"image": IMAGES[5:]}), tmp_path / "b.feather", "uncompressed")

@@ -30,6 +30,13 @@ def test_the_index_only_saves_time(tmp_path, name, labels, index):
     assert dataset.labels.tolist() == labels
 
 
+def test_an_index_of_some_records_is_refused(tmp_path):
+    path = write_recordio(tmp_path / "a.rec", [sets.png(i) for i in range(3)], [5, 6, 7])
+    (tmp_path / "a.idx").write_text("0\t0\n")
+    with pytest.raises(imagedata.SourceError, match="only 1 of its 3 records"):
+        imagedata.open(path)
+
+
 def test_the_ids_of_a_list_file_can_be_the_keys(tmp_path):
     path = write_recordio(tmp_path / "a.rec", [sets.png(i) for i in range(3)], [5, 6, 7])
     dataset = imagedata.open(path, [("2", 1), ("0", 0)], key_field="id")

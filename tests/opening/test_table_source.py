@@ -83,7 +83,10 @@ def test_an_error_names_its_row(paths, cell, cause):
         assert sets.is_sample(batches[0][0][-1], 2)
 
 
-@pytest.mark.parametrize("url", ["reference://a.png", "zip://a.png::b.zip", "simplecache::file:///a.png"])
+@pytest.mark.parametrize(
+    "url",
+    ["reference://a.png", "data:image/png;base64,AA", "zip://a.png::b.zip", "simplecache::file:///a.png"],
+)
 def test_a_cell_cannot_choose_any_back_end(paths, url):
     with pytest.raises(imagedata.SourceError, match="row 1: .* is not followed"):
         imagedata.open(pa.table({"image": [paths[0], url]}))
