@@ -43,7 +43,7 @@ def pair_by_name(
         example = printable(samples.table.key(int(samples.positions[kept.argmin()])))
         keep = ", or list them in labels= to keep them without objects" * (blank != UNPAIRED)
         warnings.append(
-            f"{images.name}: {np.count_nonzero(~kept):,} images, such as '{example}', "
+            f"{images.name}: {np.count_nonzero(~kept):,} of its images, such as '{example}', "
             f'are not in {origin} and are left out. Pass missing_label="drop" if that is right{keep}.'
         )
     paired = index_objects(found, corners, samples, chosen, kept, options)
