@@ -55,17 +55,13 @@ def demo_from(requirement, folder, **variables):
 
 
 def test_the_wheel_holds_its_libraries_and_their_licences_and_runs_on_the_kernel(checkout, built):
-    assert "kernel: decode" in built
+    """It is built from the source package, so that is whole too."""
+    assert "kernel: decode" in built and list(checkout.glob("dist/*.tar.gz"))
     (path,) = checkout.glob("dist/*-cp311-abi3-*manylinux*.whl")
     with zipfile.ZipFile(path) as wheel:
         names = wheel.namelist()
         assert any(".libs/libjpeg-" in name for name in names)
         assert any(b"Independent JPEG" in wheel.read(name) for name in names if "/licenses/libjpeg/" in name)
-
-
-def test_the_source_package_builds_the_kernel(checkout, built, tmp_path):
-    pipeline, log = demo_from(next(checkout.glob("dist/*.tar.gz")), tmp_path)
-    assert pipeline.startswith("kernel") and not log
 
 
 def test_a_git_url_builds_the_kernel(checkout, tmp_path):

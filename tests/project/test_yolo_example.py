@@ -13,7 +13,7 @@ from tests.project.test_examples import EXAMPLES, OFF_THE_NETWORK, TORCHRUN
 
 pytestmark = [pytest.mark.frameworks, pytest.mark.cluster]
 
-SIZE, EPOCHS, BATCH = 64, 24, 8
+SIZE, EPOCHS, BATCH = 64, 16, 8
 HEADS = {
     "detect": ["Detect", ["nc"]],
     "segment": ["Segment", ["nc", 8, 16]],
@@ -104,5 +104,5 @@ def test_detection_learns_and_validates_as_with_the_stock_loader(prepare):
 def test_the_other_tasks_learn(prepare, task, ranks, metric):
     example, run = prepare(task, (128, 16))
     start = [*TORCHRUN, f"--nproc-per-node={ranks}"] if ranks > 1 else [sys.executable]
-    found = find(metric, run(*start, *example, f"{task}.yaml", "--epochs", "9"))
+    found = find(metric, run(*start, *example, f"{task}.yaml", "--epochs", "5"))
     assert found > 0.3

@@ -84,7 +84,7 @@ def test_only_live_rows_are_read(tmp_path, write):
     with pytest.raises(imagedata.SourceError, match="no live file of its table.*Open the table's folder"):
         imagedata.open(list(partition.iterdir()))
     shutil.rmtree(partition)
-    with pytest.raises(imagedata.SourceError, match="log names.*not found"):
+    with pytest.raises(imagedata.SourceError, match="log or index names.*not found"):
         imagedata.open(top)
 
 

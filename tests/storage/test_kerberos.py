@@ -1,10 +1,12 @@
 """A cluster that demands Kerberos and block tokens, and encrypts calls and data."""
 
+import functools
 import time
 
 import pytest
 
 import imagedata
+from tests.cluster.daemon import wait_until
 from tests.cluster.hadoop import running_hdfs
 from tests.cluster.kerberos import running_kdc
 from tests.storage.jobs import DRIVERS, SOON, Job, check_all, opened, put_folder, put_zip
@@ -84,6 +86,8 @@ def test_tokens_and_tickets_run_out_and_only_a_job_without_keytab_notices(cluste
             assert "Run kinit" in failure
         kinit(cluster, monkeypatch, "brief")
         for dataset in by_ticket.datasets:
+            # A JVM may still be in the middle of logging in with the old ticket, which then fails this read too.
+            wait_until(functools.partial(dataset.read_bytes, 0), "a read with the new ticket", LIFETIME)
             check_all(dataset)
         assert not any(dataset.stats().errors for dataset in by_keytab.datasets)
 

@@ -113,7 +113,7 @@ def test_a_dtype_takes_effect_or_warns(root):
     with warnings.catch_warnings(action="error"):
         assert imagedata.torch.ImageFolder(root, v1.ToTensor(), dtype="float16")[0][0].dtype == torch.float16
         assert imagedata.torch.ImageFolder(root, v1.PILToTensor(), dtype="uint8")[0][0].dtype == torch.uint8
-    for transform in (v1.Compose([v1.Pad(1), v1.ToTensor()]), v1.PILToTensor()):
+    for transform in (v1.Compose([v1.RandomPerspective(), v1.ToTensor()]), v1.PILToTensor()):
         with pytest.warns(UserWarning, match="dtype='float16' has no effect"):
             imagedata.torch.ImageFolder(root, transform, dtype="float16")
 

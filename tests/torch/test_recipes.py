@@ -250,7 +250,7 @@ def test_over_many_draws_a_steps_pictures_spread_as_the_originals_do(transform):
 )
 def test_timms_evaluation_transforms_give_timms_tensors(options):
     transform = timm.data.create_transform(**{"input_size": 64} | options)
-    ours, *_, route = fused(transform).decode(PHOTO)
+    ours, route = fused(transform).decode(PHOTO)[0][0], route_of(fused(transform), PHOTO)
     theirs = transform(Image.fromarray(PHOTO))
     assert (type(ours), ours.dtype) == (type(theirs), theirs.dtype)
     assert mean_error(ours, theirs) < (0.2 if ours.dtype == torch.uint8 else 0.004)
