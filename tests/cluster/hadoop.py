@@ -8,6 +8,7 @@ import shutil
 import tempfile
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -152,12 +153,12 @@ class Hdfs:
 
         source, path, client = Path(source), "/" + str(path).strip("/"), self.client()
         options = hdfs_native.WriteOptions(overwrite=True, **write_options)
-        for local in [source, *sorted(source.rglob("*"))]:
-            remote = str(path / local.relative_to(source))
-            if local.is_dir():
-                client.mkdirs(remote, create_parent=True)
-            else:
-                _upload(client, local, remote, options)
+        remotes = {local: str(path / local.relative_to(source)) for local in [source, *source.rglob("*")]}
+        for local in filter(Path.is_dir, remotes):
+            client.mkdirs(remotes[local], create_parent=True)
+        with ThreadPoolExecutor(8) as pool:  # closing a file waits for the NameNode to hear of its last block
+            files = filter(Path.is_file, remotes)
+            list(pool.map(lambda local: _upload(client, local, remotes[local], options), files))
         return self.url + path
 
     def metrics(self, name):
