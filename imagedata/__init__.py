@@ -7,7 +7,7 @@ from imagedata._loader import Loader
 from imagedata._opening import open
 from imagedata._packing import pack
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Dataset",
