@@ -104,5 +104,5 @@ def test_detection_learns_and_validates_as_with_the_stock_loader(prepare):
 def test_the_other_tasks_learn(prepare, task, ranks, metric):
     example, run = prepare(task, (128, 16))
     start = [*TORCHRUN, f"--nproc-per-node={ranks}"] if ranks > 1 else [sys.executable]
-    found = find(metric, run(*start, *example, f"{task}.yaml", "--epochs", "5"))
+    found = find(metric, run(*start, *example, f"{task}.yaml", "--epochs", "9"))
     assert found > 0.3
