@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagedata._errors import SampleError, printable
-from imagedata._formats import column_types
+from imagedata._formats import column_types, places
 from imagedata._formats.base import (
     FIELD_PREFIX,
     Field,
@@ -164,8 +164,8 @@ def apply_manifest(table: pa.Table, file: File, extract: Callable[..., Any], opt
                 FIELD_PREFIX + name, column_types.simplify(as_array(listed[name]))
             )
             found.append(Field(name, "value"))
+    apart = {}
     if MASK in listed.column_names:
-        for name in CatalogRow._fields[1:]:
-            records = records.append_column(f"{FIELD_PREFIX}{MASK}.{name}", table[name].take(masks))
-        found.append(Field(MASK, "image", lies_apart=True))
-    return Scan(records, apply_header(file, header, found))
+        apart[MASK] = {part: table[part].take(masks) for part in CatalogRow._fields[1:]}
+        found.append(Field(MASK, "image"))
+    return places.make_scan(records, apply_header(file, header, found), {}, apart)
