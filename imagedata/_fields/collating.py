@@ -67,7 +67,8 @@ class Collator(NamedTuple):
                 )
         sizes = [array.shape[axis : axis + 2] for array in arrays]
         size = self.find_padded_size(sizes)
-        together = self.allocate((len(arrays), *before, *size, *after), first.dtype)
+        dtype = np.result_type(*{array.dtype for array in arrays})
+        together = self.allocate((len(arrays), *before, *size, *after), dtype)
         for n, (height, width) in enumerate(sizes):
             if height > size[0] or width > size[1]:
                 raise ArgumentError(

@@ -24,6 +24,7 @@ from imagedata._images.targets import AllocateResult, LoadTarget, Target
 from imagedata._limits import Limits
 from imagedata._store import Store
 from imagedata.transforms import Mosaic, Photometric, Views
+from imagedata.transforms._arrays import store
 from imagedata.transforms._containers import as_step, as_tuple, check_all
 from imagedata.transforms._hooks import Hook, Wrap
 from imagedata.transforms._ops import Shape
@@ -59,6 +60,8 @@ class Decoder:
 
     `cache_store` keeps decoded pixels. With `own_steps`, other images share the `steps`, and those follow for this one.
     """
+
+    _store = staticmethod(store)  # a subclass may refuse to round
 
     def __init__(
         self,
@@ -167,7 +170,7 @@ class Decoder:
         plan = planner.plan_steps(source, [*planner.shared, (0, Replay(drawn))], Rng(seed))
         job = Job(
             planner,
-            Renderer(planner, self._run_tasks),
+            Renderer(planner, self._run_tasks, self._store),
             self.dtype,
             lambda _, __, *wanted: allocate(*wanted),
             0,
@@ -271,7 +274,7 @@ class Decoder:
         seconds: float = 0,
     ) -> float:
         """Add a sample's result to `decoded`, and return how long that took. Any `images` were made in `seconds`."""
-        started, renderer = perf_counter(), Renderer(self._planner, self._run_tasks)
+        started, renderer = perf_counter(), Renderer(self._planner, self._run_tasks, self._store)
         job = Job(self._planner, renderer, self.dtype, allocate, number)
         try:
             views = (

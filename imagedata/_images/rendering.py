@@ -1,5 +1,6 @@
 """Runs the plans of an image's views: in the kernel as far as it goes, and then in Pillow and NumPy."""
 
+from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
@@ -14,14 +15,17 @@ from imagedata._images.reading import read_pixels
 from imagedata._images.routes import DECODING
 from imagedata._images.source import Source
 from imagedata.transforms import _ops as ops
-from imagedata.transforms._arrays import empty_interleaved, store
+from imagedata.transforms._arrays import empty_interleaved
 
 
 class Renderer:
     """Renders the images of one sample, and notes what they went through outside the kernel."""
 
-    def __init__(self, planner: Planner, run_tasks: kernel.RunTasks) -> None:
-        self.planner, self.run_tasks = planner, run_tasks
+    def __init__(
+        self, planner: Planner, run_tasks: kernel.RunTasks, store: Callable[[np.ndarray, np.ndarray], None]
+    ) -> None:
+        """`store` copies an image that was finished outside the kernel into its output."""
+        self.planner, self.run_tasks, self.store = planner, run_tasks, store
         self.places: dict[int, str] = {}  # by the step's number
         self.seconds = 0.0  # in steps, not in decoding
 
@@ -49,7 +53,7 @@ class Renderer:
             if out is not None and image is not out:
                 if out.dtype not in kernel.DTYPES:
                     modes.check_fits(image, out.dtype)
-                store(image, out)
+                self.store(image, out)
             results.append(image if out is None else out)
         return results
 
@@ -78,7 +82,7 @@ class Renderer:
             if out is not None:
                 if not source.mode and (source.header.wide or out.dtype not in kernel.DTYPES):
                     modes.check_fits(image if len(plan.fused.ops) == 1 else result, out.dtype)
-                store(result, out)
+                self.store(result, out)
             results.append(result if out is None else out)
         return results
 
