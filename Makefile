@@ -21,9 +21,10 @@ test: $(VENV)/.frameworks lint
 	$(BIN)/python -m tests.cluster.downloads
 	$(PYTEST)
 
-# The tests that need no cluster and no framework.
+# The tests that need no cluster and no framework, without the slow ones and with fewer examples of each property.
 quick: $(VENV)/.tools
-	$(PYTEST) -m "not cluster and not frameworks and not slow" --ignore tests/torch --ignore tests/chainer
+	$(PYTEST) -m "not cluster and not frameworks and not slow" --ignore tests/torch --ignore tests/chainer \
+		--hypothesis-profile quick $(ARGS)
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check
@@ -41,8 +42,8 @@ wheel:
 	scripts/system-packages.sh build
 	$(PYTHON) scripts/wheel.py
 
-# The quick tests on the oldest and the newest Python and dependencies that setup.cfg declares, and the trainers'
-# tests on the oldest Lightning and Accelerate that can resume.
+# The tests that need no cluster and no framework, on the oldest and the newest Python and dependencies that setup.cfg
+# declares, and the trainers' tests on the oldest Lightning and Accelerate that can resume.
 versions:
 	scripts/system-packages.sh build
 	scripts/system-packages.sh writers

@@ -30,7 +30,7 @@ check() { # Python's version, and uv's resolution
         "$uv" pip install --python .venv --resolution "$2" --editable .
         "$uv" pip install --python .venv --quiet --requirement tests/requirements.txt
         touch .venv/.installed .venv/.tools
-        make quick
+        make quick ARGS="--hypothesis-profile full -m 'not cluster and not frameworks' --ignore tests/project/test_installing.py"
     )
 }
 

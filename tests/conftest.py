@@ -1,10 +1,12 @@
+import gc
 import os
+import shutil
 import uuid
 
 import hypothesis
 import pytest
 
-from tests import sets
+from tests import properties, sets  # noqa: F401  (it registers the profiles)
 
 pytest_plugins = ["tests.cluster.fixtures"]
 
@@ -12,15 +14,7 @@ pytest_plugins = ["tests.cluster.fixtures"]
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true", SPARK_LOCAL_IP="127.0.0.1")
 os.environ.update(NO_ALBUMENTATIONS_UPDATE="1", HF_DATASETS_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
 
-hypothesis.settings.register_profile(
-    "seeded",
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=60,
-    suppress_health_check=list(hypothesis.HealthCheck),
-)
-hypothesis.settings.load_profile("seeded")
+hypothesis.settings.load_profile("full")
 
 
 def pytest_collection_modifyitems(items):
@@ -31,12 +25,18 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path not in slow)
 
 
+def pytest_collection_finish():
+    """What is imported and collected by now stays, so the garbage collector need not walk it again and again."""
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def cache_folder(tmp_path_factory, monkeypatch):
     """Each test saves its indexes in a folder of its own."""
-    folder = tmp_path_factory.mktemp(f"cache-{uuid.uuid4().hex}", numbered=False)  # numbering lists them all
+    folder = tmp_path_factory.mktemp(f"cache-{uuid.uuid4().hex}", numbered=False)  # a new name each time
     monkeypatch.setenv("IMAGEDATA_CACHE_DIR", str(folder))
-    return folder
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 @pytest.fixture(autouse=True)

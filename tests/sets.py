@@ -1,5 +1,6 @@
 """Small sets whose pixels say which sample they are."""
 
+import functools
 import io
 import tarfile
 import zipfile
@@ -20,11 +21,21 @@ def encoded(pixels, format="PNG", **options):
 
 def pixels(number, size=(6, 8)):
     """HWC noise that differs for every number."""
-    return np.random.RandomState(number).randint(0, 256, (*size, 3), np.uint8)
+    return _noise(int(number), *size).copy()
 
 
 def png(number, size=(6, 8)):
-    return encoded(pixels(number, size))
+    return _png(int(number), *size)
+
+
+@functools.lru_cache(4096)  # seeding takes longer than most tests' work on a sample
+def _noise(number, height, width):
+    return np.random.RandomState(number).randint(0, 256, (height, width, 3), np.uint8)
+
+
+@functools.lru_cache(4096)
+def _png(number, height, width):
+    return encoded(_noise(number, height, width))
 
 
 def is_sample(image, number, size=(6, 8)):

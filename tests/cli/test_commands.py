@@ -31,6 +31,7 @@ def command(tmp_path, monkeypatch, capsys):
     return command
 
 
+@pytest.mark.slow
 def test_the_demo_loads_through_workers_and_prints_the_table(command, tmp_path):
     (path := tmp_path / "shapes.zip").write_text("old")
     assert "pass --overwrite" in command("demo", "--save", path, code=2)
@@ -153,6 +154,7 @@ def test_a_mistake_gets_one_line_and_the_flag_to_use(command, tmp_path):
     assert "No such option" in command("describe", "a.zip", "--colour", code=2)
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar(tmp_path):
     ours, theirs = pty.openpty()
     words = [programs.BIN / "imagedata", "verify", sets.write_zip(tmp_path / "a.zip", sets.tree()), "--json"]

@@ -140,7 +140,7 @@ def test_the_preview_undoes_normalize(tmp_path):
     assert sheet.getpixel((80, 80)) == (200, 30, 30)
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
 def test_stats_add_up_over_workers_that_come_and_go(source, method):
     dataset = imagedata.open(source)
     for _ in range(2):

@@ -158,6 +158,7 @@ def test_a_run_of_bad_samples_that_are_read_one_by_one_shares_no_substitute(tmp_
     assert dataset.stats().errors <= 200
 
 
+@pytest.mark.slow
 def test_a_huge_bad_image_does_not_size_its_batch(tmp_path):
     huge = sets.encoded(np.zeros((3000, 4000, 3), np.uint8), "JPEG")[:-50_000]
     members = {f"a/{i:03d}.jpg": huge if i == 0 else sets.png(i) for i in range(64)}

@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
@@ -22,6 +22,7 @@ from imagedata._images.mask_files import MaskRules
 from imagedata._limits import Limits
 from imagedata.transforms._random import Rng
 from tests.images.making import chunk, encode, exif, noise, png
+from tests.properties import examples
 
 INT64 = np.dtype("int64")
 BOX = 30, 20, 70, 50
@@ -84,7 +85,7 @@ def grown(region, by=2):
     return np.lib.stride_tricks.sliding_window_view(padded, (2 * by + 1,) * 2).any(axis=(2, 3))
 
 
-@settings(max_examples=200)
+@examples(200)
 @given(st.lists(st.sampled_from(KEEP_BOXES_TIGHT + WARPS), max_size=4), SEEDS)
 def test_a_shape_its_mask_and_its_box_stay_together(steps, seed):
     image, mask = run(steps, stored_mask(), seed)
@@ -119,7 +120,7 @@ def stored_object(from_rle=False):
     return stored_boxes((30, 20, 70, 54), wanted=["masks", "polygons"], **shapes)
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(st.lists(st.sampled_from(KEEP_BOXES_TIGHT + WARPS), max_size=4), SEEDS, st.booleans())
 def test_a_shape_its_outline_its_key_points_and_the_matrix_stay_together(steps, seed, from_rle):
     picture = np.where(ELL[..., None], np.uint8([255, 0, 0]), np.uint8([0, 255, 0]))

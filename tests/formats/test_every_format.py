@@ -180,6 +180,11 @@ def test_a_cut_off_file_is_refused(tmp_path, format):
             imagedata.open(path)
 
 
+@pytest.fixture
+def undamaged(tmp_path, format):
+    return WRITERS[format](tmp_path / "set", sets.tree(3)).read_bytes()
+
+
 @every_container
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @given(
@@ -187,9 +192,8 @@ def test_a_cut_off_file_is_refused(tmp_path, format):
         st.tuples(st.floats(0, 1, exclude_max=True), st.integers(1, 255)), min_size=1, max_size=3
     )
 )
-def test_damage_anywhere_gives_our_error_or_a_true_image(tmp_path, format, changes):
-    members = sets.tree(3)
-    data = bytearray(WRITERS[format](tmp_path / "set", members).read_bytes())
+def test_damage_anywhere_gives_our_error_or_a_true_image(tmp_path, undamaged, changes):
+    data = bytearray(undamaged)
     for place, flip in changes:
         data[int(place * len(data.rstrip(b"\0")))] ^= flip
     (tmp_path / "damaged").write_bytes(data)
@@ -215,13 +219,13 @@ def test_the_limits_on_members_and_their_size_can_be_changed(tmp_path, format):
 @pytest.mark.parametrize("format", ["zip", "tar", "parquet", "tfrecord"])
 def test_there_may_be_more_shards_than_the_usual_limit_of_open_files(tmp_path, format):
     data = WRITERS[format](tmp_path / "one", sets.tree(3)).read_bytes()
-    sets.write_folder(tmp_path / "shards", {f"part-{n:05d}": data for n in range(1500)})
+    sets.write_folder(tmp_path / "shards", {f"part-{n:05d}": data for n in range(1100)})
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard))
     try:
         dataset = imagedata.open(tmp_path / "shards")
-        assert len(dataset) == len(set(sets.keys(dataset))) == 4500
-        for i in range(0, 4500, 4):
+        assert len(dataset) == len(set(sets.keys(dataset))) == 3300
+        for i in (3 * shard + shard % 3 for shard in range(1100)):
             image, label = dataset[i]
             assert sets.is_sample(image, label)
     finally:

@@ -78,6 +78,7 @@ def test_the_sidecar_names_the_tensors_and_is_never_run(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_reading_records_needs_no_framework(tmp_path):
     program = """
         import sys, imagedata

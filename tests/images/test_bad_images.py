@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -30,6 +30,7 @@ from tests.images.making import (
     render,
     with_frame,
 )
+from tests.properties import examples
 
 PIXELS = photo(160, 160)
 JPEG = encode(PIXELS, "JPEG", quality=95)
@@ -292,7 +293,7 @@ def edits(data):
 
 
 @pytest.mark.filterwarnings("ignore")
-@settings(max_examples=300)
+@examples(300)
 @given(
     st.one_of(
         *map(edits, (JPEG, PROGRESSIVE, PNG)),
@@ -304,7 +305,7 @@ def test_an_edited_file_gives_pixels_or_a_sample_error(data):
         assert decode(data, T.Resize((5, 7)), limits=Limits(pixels=1 << 20)).shape == (3, 5, 7)
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(edits(JPEG) | edits(RESTARTS))
 def test_our_huffman_decoder_agrees_with_libjpegs_on_edited_files(data):
     axis = (0, 160, 160, 0, 160, False)

@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
@@ -15,6 +15,7 @@ from imagedata._images import Decoder, kernel
 from imagedata.transforms import _ops as ops
 from imagedata.transforms._random import Rng
 from tests.images.making import chw, decode, encode, mean_error, noise, opened, photo
+from tests.properties import examples
 
 JPEG = encode(photo(90, 120), "JPEG", quality=98)
 NORMALIZE = T.Normalize(T.IMAGENET_MEAN, T.IMAGENET_STD)
@@ -43,7 +44,7 @@ STEPS = [
 ]
 
 
-@settings(max_examples=150)
+@examples(150)
 @given(st.lists(st.sampled_from(STEPS), max_size=5), st.integers(0, 2**64 - 1))
 def test_a_seed_gives_the_same_picture_with_and_without_the_kernel(steps, seed):
     with_kernel = decode(JPEG, steps, seed)
@@ -52,7 +53,7 @@ def test_a_seed_gives_the_same_picture_with_and_without_the_kernel(steps, seed):
         assert mean_error(with_kernel, decode(JPEG, steps, seed)) < 0.5
 
 
-@settings(max_examples=150)
+@examples(150)
 @given(st.lists(st.sampled_from(STEPS), max_size=5), st.integers(0, 2**64 - 1))
 def test_fusing_steps_changes_nothing(steps, seed):
     apart = [part for step in steps for part in (step, np.copy)]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
@@ -27,6 +27,7 @@ from tests.images.making import (
     photo,
     with_frame,
 )
+from tests.properties import examples
 
 FILTERS = st.sampled_from(["bilinear", "bicubic", "lanczos", "box", "hamming"])
 JPEGS = {
@@ -102,7 +103,7 @@ def test_the_most_extreme_blocks_and_colours_have_pillows_values(quality):
 
 
 @pytest.mark.parametrize("kind", JPEGS)
-@settings(max_examples=40)
+@examples(40)
 @given(choices=st.data())
 def test_a_crop_has_the_values_of_the_whole_jpeg(kind, choices):
     data, whole = jpeg(kind)
@@ -111,7 +112,7 @@ def test_a_crop_has_the_values_of_the_whole_jpeg(kind, choices):
         np.testing.assert_array_equal(render(data, x, y, portable=instructions), cut(whole, x, y))
 
 
-@settings(max_examples=400)
+@examples(400)
 @given(axes(150), axes(110), FILTERS, st.sampled_from([1, 3]))
 def test_resizing_is_pillows_even_on_noise(x, y, interpolation, channels):
     pixels = noise(110, 150, channels)
@@ -128,7 +129,7 @@ def test_a_very_large_reduction_keeps_the_mean():
     assert np.abs(decode(pixels, T.Resize((1, 1))).ravel() - pixels.mean(axis=(0, 1))).max() <= 1
 
 
-@settings(max_examples=200)
+@examples(200)
 @given(
     axes(150),
     axes(110),

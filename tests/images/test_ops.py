@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from imagedata._images import _kernel, reference
@@ -12,6 +12,7 @@ from imagedata.transforms import _matrices as matrices
 from imagedata.transforms import _ops as ops
 from imagedata.transforms import _tables as tables
 from tests.images.making import mean_error, noise, photo
+from tests.properties import examples
 
 SIDES = st.integers(1, 45)
 FACTORS = st.floats(0, 2.5)
@@ -98,7 +99,7 @@ def test_an_op_in_the_kernel_is_the_references(name, choices, height, width, cha
     assert mean_error(fast, expected) <= within + (8 / fast.size if within else 0)
 
 
-@settings(max_examples=300)
+@examples(300)
 @given(st.lists(EXACT, max_size=6), st.sampled_from([1, 3]), st.booleans())
 def test_fused_ops_give_what_they_give_one_by_one(drawn, channels, interleaved):
     pixels = noise(31, 37, channels)

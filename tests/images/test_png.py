@@ -7,12 +7,13 @@ import zlib
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from imagedata._images import _kernel
 from imagedata.transforms import _ops as ops
 from tests.images.making import chunk, chw, decode, noise, opened, png_of_rows
+from tests.properties import examples
 
 CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # by colour type
 STRATEGIES = [zlib.Z_DEFAULT_STRATEGY, zlib.Z_HUFFMAN_ONLY, zlib.Z_RLE, zlib.Z_FIXED]
@@ -79,7 +80,7 @@ def test_every_kind_of_block_inflates(side, spread, level, strategy, piece, chun
     np.testing.assert_array_equal(crop(data, 0, 0, side, side)[0][:1], chw(opened(data)))
 
 
-@settings(max_examples=500)
+@examples(500)
 @given(st.sampled_from(STRATEGIES), st.integers(0, 400), st.integers(0, 7), st.booleans())
 def test_a_changed_stream_is_taken_only_if_zlib_finds_it_unharmed(strategy, place, bit, cuts):
     rows = varied_rows(30, 30, 4)

@@ -8,7 +8,7 @@ import shutil
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -17,6 +17,7 @@ from imagedata import transforms as T
 from imagedata._images import SeekIndex, kernel, seek_index
 from imagedata._store import Store
 from tests.images.making import decode, encode, exif, noise, photo, with_frame
+from tests.properties import examples
 
 INDEXED = {
     "444": lambda image: encode(image, "JPEG", quality=97, subsampling=0),
@@ -112,7 +113,7 @@ def test_an_entry_takes_under_three_percent_of_its_image(made, kind):
     assert kernel.seek_entries_size(made) < 0.03 * len(encoded(kind))
 
 
-@settings(max_examples=100)
+@examples(100)
 @given(st.integers(700, len(encoded()) - 3), st.integers(1, 255))
 def test_an_image_that_changes_later_gives_what_it_gives_without_an_entry(place, change):
     def outcome(decoding, data):

@@ -223,6 +223,7 @@ def test_the_command_fills_the_folder_and_mends_it(tmp_path, shards, scanned, op
     assert "is a file" in programs.run(*command[:3], tmp_path / "file", code=2).stderr
 
 
+@pytest.mark.slow
 def test_the_command_takes_all_splits_of_a_folder(tmp_path, scanned):
     for split in ("train", "val"):
         sets.write_tar(tmp_path / f"set/{split}/0.tar", sets.tree())

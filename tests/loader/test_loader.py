@@ -146,6 +146,7 @@ def test_break_and_close_end_the_threads_without_waiting_for_a_stuck_one(source)
     assert len(list(loader)) == 30
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_a_program_whose_threads_are_stuck(tmp_path, source):
     """The signal goes to the stuck thread, so it interrupts no wait, like one that comes just before the wait."""
     program = """

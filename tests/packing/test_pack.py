@@ -115,6 +115,7 @@ def test_bad_samples_stop_the_run_or_are_left_out(tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["create", "rename"])
 def test_a_killed_run_leaves_nothing_that_opens_as_complete(tmp_path, source, step):
     program = """

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import imagedata
@@ -120,7 +120,6 @@ def test_a_rank_gets_other_runs_in_each_epoch(plain):
         st.tuples(st.integers(1, 5), st.integers(1, 9), st.integers(0, 6)), min_size=1, max_size=4
     ),
 )
-@settings(max_examples=60)
 def test_resuming_on_any_number_of_ranks_gives_each_sample_once(plain, count, buffer, even, stages):
     dataset, state, seen = plain.subset(np.random.RandomState(count).permutation(COUNT)[:count]), None, []
     with pytest.MonkeyPatch.context() as small:

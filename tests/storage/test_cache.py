@@ -150,6 +150,7 @@ def test_a_damaged_entry_is_a_miss_and_is_mended(source, cache, damage):
     assert [reader.epoch(), reader.epoch()] == [0.99, 1]
 
 
+@pytest.mark.slow
 def test_it_survives_kill_9(source, cache):
     for attempt in range(12):
         processes = in_processes(2, lambda: Reader(source, cache, SIZE * 0.8).epoch())
@@ -193,6 +194,7 @@ def test_the_last_of_a_disk_is_left_to_others(source, cache, monkeypatch, caplog
     assert "nearly full" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_stopped_job_that_holds_the_lock_costs_one_wait(source, cache, monkeypatch):
     monkeypatch.setattr(folder, "_LOCK_SECONDS", 1)
     reader = Reader(source, cache)

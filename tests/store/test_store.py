@@ -176,6 +176,7 @@ def test_the_folder_may_be_deleted_during_every_unpack(tmp_path, cache, monkeypa
     check(opened(write(tmp_path / name), cache=cache))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["set.tgz", "set.parquet", "set.tar"])
 def test_the_folder_may_be_deleted_at_any_moment(tmp_path, cache, name):
     path, done = write(tmp_path / name), threading.Event()

@@ -4,12 +4,13 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from imagedata import transforms as T
 from imagedata._images import Decoder
 from tests.images.making import AS_TORCHVISION, encode, exif, mean_error, opened, photo, route_of
+from tests.properties import examples
 
 pytestmark = [pytest.mark.frameworks, pytest.mark.filterwarnings("ignore:.*(deprecated|Anti-alias)")]
 
@@ -142,7 +143,7 @@ def test_what_is_not_callable_is_refused(tv):
         decoder_for([tv.ToTensor()])
 
 
-@settings(max_examples=400)
+@examples(400)
 @given(choices=st.data())
 def test_any_mixture_gives_torchvisions_result(tv, torch, choices):
     v2 = tv.v2

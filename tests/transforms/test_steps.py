@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -16,6 +16,7 @@ from imagedata import transforms as T
 from imagedata._images import Decoder
 from imagedata.transforms._random import Rng
 from tests.images.making import chw, decode, encode, mean_error, noise, opened, photo
+from tests.properties import examples
 
 PIXELS = photo(61, 84)
 
@@ -226,7 +227,7 @@ FIXED_STEPS = st.one_of(
 
 
 @pytest.mark.frameworks
-@settings(max_examples=400)
+@examples(400)
 @given(chain=st.lists(FIXED_STEPS, min_size=1, max_size=4))
 def test_chains_in_any_order_give_torchvisions_picture(tv, chain):
     data = encode(PIXELS, "JPEG", quality=98)
