@@ -1,12 +1,14 @@
 /* Turns a fuzzer's bytes into views whose ops fit each other. */
 #pragma once
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
+#include "fusing.h"
 #include "views.h"
 
-#define MAX_OPS 8
+#define MAX_OPS 14
 #define MAX_VIEWS 2
 
 /* Gives zeros once it runs out. */
@@ -27,16 +29,14 @@ static void take_colour(Bytes *choices, float colour[3], int channels)
         colour[i] = i < channels ? take_byte(choices) : colour[0];
 }
 
-static Axis take_axis(Bytes *choices, int extent)
+/* The start and length of a crop that mostly lies within `extent`, and sometimes reaches beyond it or misses it. */
+static void take_range(Bytes *choices, int extent, int *start, int *length)
 {
-    Axis axis = {.start = take_below(choices, extent)};
-    axis.length = extent - axis.start - take_below(choices, extent - axis.start);
-    axis.size = take_byte(choices);
-    axis.size = axis.size ? axis.size : axis.length;
-    axis.offset = take_below(choices, axis.size);
-    axis.count = axis.size - axis.offset - take_below(choices, axis.size - axis.offset);
-    axis.flipped = take_byte(choices) & 1;
-    return axis;
+    *start = take_below(choices, extent);
+    *length = extent - *start - take_below(choices, extent - *start);
+    const int beyond = take_byte(choices);
+    if (beyond >= 128)
+        *start -= (beyond & 7) * (beyond & 64 ? 1 : 9), *length += beyond >> 3 & 7;
 }
 
 static void take_blur_taps(Bytes *choices, BlurTaps *taps)
@@ -48,20 +48,28 @@ static void take_blur_taps(Bytes *choices, BlurTaps *taps)
     blur_taps_init(taps, weights, 2 * reach + 1);
 }
 
+/* What the large ops point to. */
+typedef struct {
+    uint8_t table[256];
+    Blur blur;
+} Extra;
+
 /* Also moves the view's size and channels on to what the op leaves. */
-static Op take_op(Bytes *choices, OpKind kind, View *view)
+static Op take_op(Bytes *choices, OpKind kind, View *view, Extra *extra)
 {
     Op op = {.kind = kind};
     const int channels = view->out.channels;
-    if (kind == RESAMPLE) {
-        Resample *r = &op.resample;
-        r->x = take_axis(choices, view->width), r->y = take_axis(choices, view->height);
-        r->filter = take_byte(choices) % (HAMMING + 1);
-        const int margins = take_byte(choices);
-        r->top = margins & 3, r->left = margins >> 2 & 3;
-        view->height = r->height = r->top + r->y.count + (margins >> 4 & 3);
-        view->width = r->width = r->left + r->x.count + (margins >> 6);
-        take_colour(choices, r->fill, channels);
+    if (kind == CROP) {
+        Crop *c = &op.crop;
+        take_range(choices, view->width, &c->left, &c->width), take_range(choices, view->height, &c->top, &c->height);
+        view->height = c->height, view->width = c->width;
+        take_colour(choices, c->fill, channels);
+    } else if (kind == RESIZE) {
+        const int width = take_byte(choices), height = take_byte(choices);
+        view->width = width ? width : view->width, view->height = height ? height : view->height;
+        op.resize = (Resize){view->height, view->width, take_byte(choices) % (HAMMING + 1)};
+    } else if (kind == FLIP) {
+        op.is_vertical = take_byte(choices) & 1;
     } else if (kind == PAD) {
         int sides[4];
         for (int i = 0; i < 4; i++)
@@ -77,7 +85,8 @@ static Op take_op(Bytes *choices, OpKind kind, View *view)
         take_colour(choices, op.warp.fill, channels);
     } else if (kind == TABLE) {
         for (int i = 0, factor = take_byte(choices); i < 256; i++)
-            op.table[i] = (uint8_t)(i * factor);
+            extra->table[i] = (uint8_t)(i * factor);
+        op.table = extra->table;
     } else if (kind == JITTER) {
         static const OpKind kinds[] = {BRIGHTNESS, CONTRAST, SATURATION, HUE};
         op.jitter.count = take_byte(choices) % 5;
@@ -93,8 +102,9 @@ static Op take_op(Bytes *choices, OpKind kind, View *view)
     } else if (kind == GRAYSCALE) {
         view->out.channels = op.channels = take_byte(choices) & 1 ? 1 : 3;
     } else if (kind == BLUR) {
-        take_blur_taps(choices, &op.blur.across), take_blur_taps(choices, &op.blur.down);
-        op.blur.border = take_byte(choices) % 3;
+        op.blur = &extra->blur;
+        take_blur_taps(choices, &op.blur->across), take_blur_taps(choices, &op.blur->down);
+        op.blur->border = take_byte(choices) % 3;
     } else if (kind == ERASE) {
         Erase *e = &op.erase;
         e->top = take_below(choices, view->height), e->height = take_below(choices, view->height - e->top + 1);
@@ -103,26 +113,53 @@ static Op take_op(Bytes *choices, OpKind kind, View *view)
         e->seed = take_byte(choices);
     } else if (kind == NORMALIZE) {
         for (int i = 0; i < 3; i++)
-            op.normalize.scale[i] = (float)take_number(choices), op.normalize.bias[i] = (float)take_number(choices);
+            op.normalize.scale[i] = take_number(choices), op.normalize.bias[i] = take_number(choices);
     } else {
         op.amount = take_number(choices);
     }
     return op;
 }
 
-/* The output has its steps, but no data yet. `size` gets the bytes that it needs. */
-static View take_view(Bytes *choices, const Source *source, int width, int height, Op ops[MAX_OPS], size_t *size)
+typedef struct {
+    Op ops[MAX_OPS + 1];
+    Extra extras[MAX_OPS];
+    int taken;
+    Fusing fusing;
+} Room;
+
+/* An op is left out where the kernel cannot run it, which may only be after NORMALIZE. */
+static void add_op(Bytes *choices, OpKind kind, View *view, Room *room)
 {
-    View view = {ops, 0, {.channels = source->channels}, source->transposed ? width : height,
+    View after = *view;
+    const Op op = take_op(choices, kind, &after, &room->extras[room->taken++]);
+    if (fusing_add(&room->fusing, &op))
+        *view = after;
+    else
+        assert(room->fusing.normalize >= 0);
+    assert(room->fusing.height == view->height && room->fusing.width == view->width && room->fusing.count <= room->taken + 1);
+}
+
+/* The output has its steps, but no data yet. `size` gets the bytes that it needs. */
+static View take_view(Bytes *choices, const Source *source, int width, int height, Room *room, size_t *size)
+{
+    static const OpKind first[] = {CROP, RESIZE, CROP, FLIP}, last[] = {ERASE, CROP, FLIP, NORMALIZE, RESIZE};
+    View view = {room->ops, 0, {.channels = source->channels}, source->transposed ? width : height,
                  source->transposed ? height : width};
     Output *out = &view.out;
-    ops[view.count++] = take_op(choices, RESAMPLE, &view);
-    for (int left = take_byte(choices) % (MAX_OPS - 2); left > 0; left--)
-        ops[view.count++] = take_op(choices, take_byte(choices) % NORMALIZE, &view);
+    room->taken = 0;
+    room->fusing = fusing_start(room->ops, view.height, view.width, 1 + 4 * !!source->transposed + take_byte(choices) % 4);
+    for (int i = 0; i < 4; i++)
+        add_op(choices, first[i], &view, room);
+    for (int left = take_byte(choices) % 7; left > 0; left--) {
+        const OpKind kind = 1 + take_byte(choices) % NOTHING;
+        add_op(choices, kind == NORMALIZE ? CROP : kind, &view, room);
+    }
     out->streams = take_byte(choices) & 1;
     out->number = take_byte(choices) % 3;
-    for (int i = 0, wanted = out->number == BYTES ? 0 : take_byte(choices) % 3; i < wanted; i++)
-        ops[view.count++] = take_op(choices, i ? ERASE : NORMALIZE, &view);
+    for (int i = 0, wanted = out->number == BYTES ? 0 : take_byte(choices) % 5; i < wanted; i++)
+        add_op(choices, i ? last[take_byte(choices) % 5] : NORMALIZE, &view, room);
+    fusing_finish(&room->fusing);
+    view.count = room->fusing.count;
 
     const ptrdiff_t number = number_size(out->number), plane = number * view.width * view.height;
     const int layout = take_byte(choices) % 3; /* planes, whole pixels, or planes on their side */

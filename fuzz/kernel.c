@@ -30,14 +30,14 @@ typedef struct {
 
 static Result render(Source source, const uint8_t *choice)
 {
-    static Op ops[MAX_VIEWS][MAX_OPS];
+    static Room rooms[MAX_VIEWS];
     static uint8_t background; /* differs between calls, so that a gap in an output shows */
     Bytes choices = {choice + FIXED_CHOICES, CHOICES - FIXED_CHOICES};
     Result result = {.count = 1 + choice[13] % MAX_VIEWS};
     View views[MAX_VIEWS];
     background++;
     for (int i = 0; i < result.count; i++) {
-        views[i] = take_view(&choices, &source, source.pixels.width, source.pixels.height, ops[i], &result.sizes[i]);
+        views[i] = take_view(&choices, &source, source.pixels.width, source.pixels.height, &rooms[i], &result.sizes[i]);
         views[i].out.data = result.data[i] = memset(malloc(result.sizes[i]), background, result.sizes[i]);
     }
     char message[MESSAGE_SIZE];
@@ -134,6 +134,7 @@ static void try_file(Bytes file, const uint8_t *choice)
         return;
     const Bytes exif = header.exif;
     assert(!exif.size || (exif.data >= file.data && exif.data + exif.size <= file.data + file.size));
+    assert((unsigned)exif_orientation(exif) - 1 < 8);
     if (choice[12] & 16)
         file_render(file, (Passes){NULL, 0}, NULL, message);
     else

@@ -25,7 +25,7 @@ class Mask(NamedTuple):
     dtype: np.dtype  # of the result
 
     def follow(self, plan: Plan) -> "Mask":
-        return self._replace(values=move_nearest(self.values, plan, self.fill))
+        return self._replace(values=move_nearest(self.values, plan.drawn, self.fill))
 
     def join(self, others: Sequence["Mask"]) -> "Mask":
         values = self.values

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from imagedata._images import kernel
+from imagedata._images.exif import TURNS
 from imagedata._images.header import Deferred, Header, Payload
 from imagedata._images.pixel_blob import PixelBlob, write_pixels
 from imagedata._images.planning import Plan
@@ -20,6 +20,7 @@ from imagedata._store import BlobKey, Store
 from imagedata.transforms import _ops as ops
 from imagedata.transforms._hooks import Hook
 from imagedata.transforms._step import Step
+from imagedata.transforms._traits import Effect
 
 _PREFIX = "decoded1-"  # the number is the version of the blobs' format
 _RETRY_SECONDS = 30.0  # after the store was found full, new images are decoded as usual for this long
@@ -66,27 +67,22 @@ class KeptImage(Deferred):
         if not self.blob and time.monotonic() < self.cache.full_until:
             return renderer.render(self.load_original(), stored, [plan], [out])[0]
         done = sum(number < self.cache.leading for number in plan.numbers)
-        shape = source.shape
-        for op in plan.drawn[:done]:
-            shape = ops.shape_after(op, shape)
         # Without leading ops the image stays unturned, so that it is resampled in the same order as from its file.
-        kept = dataclasses.replace(source, shape=shape, orientation=1 if done else source.orientation)
-        rest = renderer.plan_rest(kept, plan, done)
-        first, *others = kernel.undo_mirroring(rest.fused.ops, kept)
-        is_swapped = kept.orientation > 4
-        start, length, size, offset, count, flipped = first.x if is_swapped else first.y
-        if size == length and not first.interpolation:
-            start, length, size, offset = start + offset, count, count, 0
-        pixels = self.blob and self.blob.read_rows(start, start + length)
+        shape, orientation = (
+            ops.shape_after(plan.drawn[:done], source.shape),
+            1 if done else source.orientation,
+        )
+        rest = plan.after(done)
+        start, stop, rest.drawn = _narrow_to_rows(rest.drawn, shape, orientation)
+        pixels = self.blob and self.blob.read_rows(start, stop)
         if pixels is None:
             pixels = self._decode(renderer, stored, plan.drawn[:done])
             self.keep(pixels, self._header)
-            pixels = pixels[start : start + length]
-        first = first._replace(**{"x" if is_swapped else "y": (0, length, size, offset, count, flipped)})
+            pixels = pixels[start:stop]
         rows, columns, channels = pixels.shape
-        rest = dataclasses.replace(rest, fused=rest.fused._replace(ops=[first, *others]))
         header = source.header._replace(format="raw", channels=channels, width=columns, height=rows)
-        kept = dataclasses.replace(kept, header=header, orientation=5 if is_swapped else 1)
+        shape = (shape[0], columns, rows) if orientation > 4 else (shape[0], rows, columns)
+        kept = dataclasses.replace(source, header=header, shape=shape, orientation=orientation)
         return renderer.render(pixels, kept, [rest], [out])[0]
 
     def keep(self, pixels: np.ndarray, about: Any) -> None:
@@ -98,13 +94,38 @@ class KeptImage(Deferred):
 
     def _decode(self, renderer: Renderer, source: Source, leading: list[Any]) -> np.ndarray:
         payload, header = self.load_original(), source.header
-        if not (leading or kernel.reads_file(source)):
+        if not (leading or source.is_native):
             return read_pixels(payload, header, source.mode, source.drop_alpha)
         if not leading:
             source = dataclasses.replace(
                 source, shape=(source.shape[0], header.height, header.width), orientation=1
             )
         return renderer.render_ops(payload, source, leading, None).transpose(1, 2, 0)
+
+
+def _narrow_to_rows(drawn: list[Any], shape: ops.Shape, orientation: int) -> tuple[int, int, list[Any]]:
+    """The start and stop of the stored rows that the first crops keep, and the ops that give the same from those."""
+    is_swapped, mirrors_x, mirrors_y = TURNS[orientation]
+    axis, first_name, count_name = (2, "left", "width") if is_swapped else (1, "top", "height")
+    leading = list(itertools.takewhile(_keeps_pixels_apart, drawn))
+    extents = [ops.shape_after(leading[:n], shape)[axis] for n in range(len(leading) + 1)]
+    narrowed, start, stop = list(drawn), 0, extents[-1]
+    for n, op in reversed(list(enumerate(leading))):
+        if type(op) is ops.Flip and op.vertical != is_swapped:
+            start, stop = extents[n] - stop, extents[n] - start
+        elif type(op) is ops.Crop:
+            first, count = getattr(op, first_name) + start, stop - start
+            start, stop = max(first, 0), min(first + count, extents[n])
+            if start >= stop:  # it shows nothing but fill
+                return 0, extents[0], drawn
+            narrowed[n] = op._replace(**{first_name: first - start, count_name: count})
+    if mirrors_x if is_swapped else mirrors_y:
+        start, stop = extents[0] - stop, extents[0] - start
+    return start, stop, narrowed
+
+
+def _keeps_pixels_apart(op: Any) -> bool:
+    return type(op) in (ops.Crop, ops.Flip) or op.effect in (Effect.POINTWISE, Effect.NONE)
 
 
 def read_through(

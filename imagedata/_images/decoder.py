@@ -101,7 +101,7 @@ class Decoder:
         self._limits = limits
         self._drop_alpha = drop_alpha
         self._seek_index = seek_index
-        self._sources: dict[Header, Source] = {}
+        self._sources: dict[int | Header, Source] = {}  # by what the kernel's probe gives, if anything
 
         shared = list(map(as_step, given))
         views = shared[-1]._chains if shared and isinstance(shared[-1], Views) else []
@@ -143,11 +143,14 @@ class Decoder:
 
     def describe_source(self, payload: Payload) -> Source:
         """The image as the first step sees it. Only its header is read."""
+        if source := self._sources.get(probed := kernel.probe(payload)):  # type: ignore[arg-type]
+            return source
         header = read_header(payload, self._limits, not self.mode)
         if (source := self._sources.get(header)) is None:
             if len(self._sources) >= _REMEMBERED_SOURCES:
                 self._sources.clear()
-            source = self._sources[header] = stored_source(header, self.mode, self.exif, self._drop_alpha)
+            source = stored_source(header, self.mode, self.exif, self._drop_alpha)
+            self._sources[probed if probed and header.native else header] = source
         return source
 
     def compose(
@@ -160,7 +163,7 @@ class Decoder:
             (each if is_kept_by(each, self.cache) else load_original(each), loaders)
             for each, loaders in tiles
         ]
-        return compose(self.mosaic, seed, own, self.describe_source, self._planner)
+        return compose(self.mosaic, seed, own, self.describe_source)
 
     def decode_after(
         self, drawn: list[Any], payload: Payload, source: Source, seed: int, allocate: AllocateResult
@@ -170,7 +173,7 @@ class Decoder:
         plan = planner.plan_steps(source, [*planner.shared, (0, Replay(drawn))], Rng(seed))
         job = Job(
             planner,
-            Renderer(planner, self._run_tasks, self._store),
+            Renderer(self._run_tasks, self._store),
             self.dtype,
             lambda _, __, *wanted: allocate(*wanted),
             0,
@@ -202,7 +205,7 @@ class Decoder:
         decoded, allocate = Decoded({}, [], []), allocate or _allocate_nothing
         describe, plan, dtype = self.describe_source, self._planner.plan, self.dtype
         is_kernels_type, started = dtype in kernel.DTYPES, perf_counter()
-        waiting, tasks = [], []
+        tasks = []
         for number, seed, payload, loaders in requests:
             try:
                 source = describe(payload)
@@ -211,29 +214,31 @@ class Decoder:
             except SampleError as error:
                 decoded.results[number] = error
                 continue
-            views: list[kernel.View] = []
+            outs: list[np.ndarray] = []
+            drawn = []
             for each in plans:
-                if not (each.direct and is_kernels_type):
+                if each.stop or not (source.is_native and is_kernels_type):
                     started += self._run_job(decoded, allocate, number, payload, source, plans, targets)
                     break
-                out = allocate(number, (len(views), 0), each.shape, dtype)
-                views.append((each.direct, np.empty(each.shape, dtype) if out is None else out))
+                out = allocate(number, (len(outs), 0), each.shape, dtype)
+                outs.append(np.empty(each.shape, dtype) if out is None else out)
+                drawn.append(each.drawn)
             else:
-                tasks.append(kernel.make_task(payload, source, views))
-                waiting.append((number, source, plans, targets))
+                tasks.append((payload, source.for_kernel, drawn, outs, number, source, plans, targets))
         if not tasks:
             return decoded
         planning, results, seconds = (perf_counter() - started) / len(tasks), decoded.results, decoded.seconds
-        for (number, source, plans, targets), task, (failure, in_kernel, _) in zip(
-            waiting, tasks, self._run_tasks(tasks), strict=True
+        failures, durations, _ = self._run_tasks(tasks)
+        for (payload, _, _, outs, number, source, plans, targets), failure, in_kernel in zip(
+            tasks, failures, durations, strict=True
         ):
             if failure or targets or self._wrap:
-                done = None if failure else [out for _, out in task[1]]
+                done = None if failure else outs
                 self._run_job(
-                    decoded, allocate, number, task[0], source, plans, targets, done, planning + in_kernel
+                    decoded, allocate, number, payload, source, plans, targets, done, planning + in_kernel
                 )
             else:
-                results[number] = [view[1:] for view in task[1]]
+                results[number] = [*zip(outs)]
                 seconds.append(planning + in_kernel)
         return decoded
 
@@ -254,11 +259,11 @@ class Decoder:
             places |= {number: "Python" for number, step in steps if isinstance(step, Hook | Photometric)}
         with contextlib.suppress(SampleError):
             plan = planner.plan_steps(source, planner.shared, Rng(0))
-            if (first := plan.fused.first_outside) is not None:
+            if kernel.HAS_KERNEL and (first := kernel.count_ops(source, plan.drawn)) < len(plan.drawn):
                 places = dict.fromkeys(range(plan.numbers[first], plan.last_number + 1), "NumPy") | places
         return describe_route(self._names, len(planner.shared), places, None)
 
-    def _run_tasks(self, tasks: list[kernel.Task]) -> list[kernel.Outcome]:
+    def _run_tasks(self, tasks: list[kernel.Task]) -> kernel.Outcomes:
         return self._seek_index.render(tasks) if self._seek_index else kernel.render_all(tasks)
 
     def _run_job(
@@ -274,7 +279,7 @@ class Decoder:
         seconds: float = 0,
     ) -> float:
         """Add a sample's result to `decoded`, and return how long that took. Any `images` were made in `seconds`."""
-        started, renderer = perf_counter(), Renderer(self._planner, self._run_tasks, self._store)
+        started, renderer = perf_counter(), Renderer(self._run_tasks, self._store)
         job = Job(self._planner, renderer, self.dtype, allocate, number)
         try:
             views = (

@@ -84,7 +84,7 @@ class Job(NamedTuple):
         assert plan.stop
         if type(plan.stop.op) is ops.Fork:
             array, source = image, array_source(image, wide, plan.stop.scaled_by)
-            plan = self.planner.plan_ops(source, [], [], plan.last_number, plan.stop)
+            plan = Plan([], [], plan.last_number, source.shape, plan.stop)
         while (stop := plan.stop) and type(call := stop.op) is ops.Call:
             peak = call.hook._measure_input(image, stop.scaled_by) if stop.pending else None
             image, targets = self._call(call, image, targets, plan, is_last=not stop.pending)

@@ -12,7 +12,6 @@ from imagedata._errors import SampleError
 from imagedata._images import kernel, png
 from imagedata._images.decoded_cache import load_original, read_through
 from imagedata._images.exif import turn_upright
-from imagedata._images.fusing import fuse
 from imagedata._images.header import Header, Payload
 from imagedata._images.reading import read_header, read_pixels
 from imagedata._images.source import Source
@@ -57,7 +56,7 @@ def _read(payload: Payload, limits: Limits) -> tuple[np.ndarray, Header]:
     if header.native and header.mode in ("L", "P"):
         shape = 1, header.height, header.width
         out = np.empty(shape, np.uint8)
-        if kernel.render(payload, Source(header, shape, indexed=True), [(fuse([], shape, limits).ops, out)]):
+        if kernel.render(payload, Source(header, shape, indexed=True), [[]], [out]):
             return out.transpose(1, 2, 0), header
     return _undo_scaling(read_pixels(payload, header, None, False), payload, header), header
 

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from imagedata._errors import SampleError
-from imagedata._images.fusing import is_inside
 from imagedata._images.header import Deferred, Header, Payload
 from imagedata._images.moves import Move, merge_moves
-from imagedata._images.planning import Plan, Planner
+from imagedata._images.planning import Plan
 from imagedata._images.rendering import Renderer
 from imagedata._images.source import Source, array_source
 from imagedata._images.targets import LoadTarget
@@ -40,7 +39,6 @@ def compose(
     seed: int,
     samples: Sequence[tuple[Payload, Sequence[LoadTarget]]],
     describe: Callable[[Payload], Source],
-    planner: Planner,
 ) -> tuple["Canvas", list[LoadTarget]]:
     """The canvas, and what gives its targets."""
     height, width = 2 * step.size[0], 2 * step.size[1]
@@ -54,8 +52,7 @@ def compose(
     places, placed = step._place([source.shape for source in sources], seed), []
     for source, targets, (top, left, rows, columns) in zip(sources, loaded, places, strict=True):
         drawn = [ops.Resize(rows, columns, "bilinear"), ops.Crop(-top, -left, height, width)]
-        plan = planner.plan_ops(source, drawn, [], -1, None) if targets else None
-        placed.append([target.follow(plan) for target in targets if plan])
+        placed.append([target.follow(Plan.of_ops(source, drawn)) for target in targets])
     joined = [first.join(others) for first, *others in zip(*placed, strict=True)]
     tiles = list(map(Tile, (payload for payload, _ in samples), sources, places))
     header = Header("mosaic", "", sources[0].shape[0], width, height, 1, wide=False, native=False)
@@ -80,9 +77,9 @@ class Canvas(Deferred):
             return out
         (move,) = merge_moves(placing, source.shape[1:])
         self._draw(renderer, source, placing, [], placed := empty_interleaved((source.shape[0], *move.size)))
-        source = array_source(placed)
-        rest_plan = renderer.plan_rest(source, plan, len(placing))
-        return renderer.render(placed.transpose(1, 2, 0), source, [rest_plan], [out])[0]
+        return renderer.render(
+            placed.transpose(1, 2, 0), array_source(placed), [plan.after(len(placing))], [out]
+        )[0]
 
     def _draw(
         self, renderer: Renderer, source: Source, placing: list[Any], then: list[Any], out: np.ndarray
@@ -123,8 +120,8 @@ def _list_fills(own: ops.Colour, placing: list[Any], shape: ops.Shape) -> list[t
     """Each fill that may show, with the window of the result that it covers. Later ones cover earlier ones."""
     fills = [(own, merge_moves(placing, shape[1:])[0].window)]
     for done, op in enumerate(placing, 1):
-        before, shape = shape, ops.shape_after(op, shape)
-        if op.colour_field and not is_inside(op, before):
+        before, shape = shape, ops.shape_after([op], shape)
+        if op.colour_field and not ops.is_inside(op, before):
             fills.append((op.fill, merge_moves(placing[done:], shape[1:])[0].window))
     return fills[::-1]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from imagedata._errors import SampleError
 from imagedata._images import kernel
-from imagedata._images.fusing import Fused, fuse, is_inside
+from imagedata._images.header import check_size
 from imagedata._images.source import Source
 from imagedata._limits import Limits
 from imagedata.transforms import _ops as ops
@@ -22,7 +22,6 @@ from imagedata.transforms._traits import Effect
 Pending: TypeAlias = Sequence[tuple[int, Step]]
 
 _REMEMBERED = 1024  # plans
-_SMALL = 64 * 64  # pixels. Such images take less time to decode than to plan, and their crops repeat
 _MOVES, _STOPS = Effect.MOVES, Effect.STOPS
 
 
@@ -42,10 +41,17 @@ class Plan:
     drawn: list[Any]
     numbers: list[int]  # of the step that drew each op
     last_number: int  # of the last step that drew
-    fused: Fused
     shape: Shape  # of the result
     stop: Stop | None
-    direct: list[Any] | None  # the kernel's ops, if it does everything from the file to the result
+
+    @classmethod
+    def of_ops(cls, source: Source, drawn: list[Any]) -> "Plan":
+        """For ops that no step has drawn, and that the stats do not list."""
+        return cls(drawn, [], -1, ops.shape_after(drawn, source.shape), None)
+
+    def after(self, done: int) -> "Plan":
+        """The plan for an image that has been through the first ops already."""
+        return Plan(self.drawn[done:], self.numbers[done:], self.last_number, self.shape, self.stop)
 
 
 class Planner:
@@ -55,7 +61,7 @@ class Planner:
         """`views` has the steps of each, if the shared ones end in `Views`."""
         self.shared, self.views, self.limits = shared, views, limits
         self.random = any(step._random for _, step in shared)
-        self._known: dict[Any, Any] = {}
+        self._known: dict[Source, list[Plan]] = {}  # if no step is random
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Planner, (self.shared, self.views, self.limits)
@@ -66,7 +72,9 @@ class Planner:
             plan = self.plan_steps(source, self.shared, Rng(seed, kernel.make_generator), targets)
             return self.split_views(source, plan, targets) if plan.stop else [plan]
         if (plans := self._known.get(source)) is None:
-            plans = self._remember(source, [self.plan_steps(source, self.shared, Rng(0))])
+            if len(self._known) >= _REMEMBERED:
+                self._known.clear()
+            plans = self._known[source] = [self.plan_steps(source, self.shared, Rng(0))]
         return plans
 
     def split_views(self, source: Source, plan: Plan, targets: Sequence[Any]) -> list[Plan]:
@@ -80,7 +88,7 @@ class Planner:
         ]
 
     def plan_steps(self, source: Source, steps: Pending, rng: Rng, targets: Sequence[Any] = ()) -> Plan:
-        pending, shape = list(steps), source.shape
+        pending, shape, most = list(steps), source.shape, self.limits.pixels
         drawn: list[Any] = []
         numbers: list[int] = []
         number, scaled_by, stop = -1, source.scaled_by, None
@@ -101,37 +109,24 @@ class Planner:
             if step._scales:
                 scaled_by = type(step).__name__
             for op in made:
-                if op.effect is _STOPS:
+                if (effect := op.effect) is _MOVES:
+                    channels, before, width = shape
+                    height, width = op.size_after(before, width)
+                    shape = channels, height, width
+                    # A long, thin image can grow without bound when its shorter side is resized.
+                    if not (0 < height * width <= most >= before * width) and type(op) is not ops.Crop:
+                        check_size(width, max(before, height), self.limits, "the transformed image")
+                elif effect is _STOPS:
                     stop = Stop(op, pending, rng, scaled_by)
                     continue
-                if op.effect is _MOVES:
-                    shape = shape[0], *op.size_after(shape[1], shape[2])  # type: ignore[assignment]
                 elif type(op) is ops.Grayscale:
                     shape = op.channels, shape[1], shape[2]
                 drawn.append(op)
                 numbers.append(number)
         for target in targets:
-            drawn = target.snap(drawn) if hasattr(target, "snap") else drawn
-        if stop or source.shape[1] * source.shape[2] > _SMALL:
-            return self.plan_ops(source, drawn, numbers, number, stop)
-        key = source, *drawn, *map(type, drawn), *numbers  # ops of two classes are equal if their fields are
-        return self._known.get(key) or self._remember(
-            key, self.plan_ops(source, drawn, numbers, number, None)
-        )
-
-    def plan_ops(
-        self, source: Source, drawn: list[Any], numbers: list[int], last_number: int, stop: Stop | None
-    ) -> Plan:
-        fused = fuse(drawn, source.shape, self.limits, source.orientation != 1)
-        is_direct = not stop and fused.first_outside is None and kernel.reads_file(source)
-        direct = kernel.undo_mirroring(fused.ops, source) if is_direct else None
-        return Plan(drawn, numbers, last_number, fused, fused.shape, stop, direct)
-
-    def _remember(self, key: Any, value: Any) -> Any:
-        if len(self._known) >= _REMEMBERED:
-            self._known.clear()
-        self._known[key] = value
-        return value
+            if hasattr(target, "snap"):
+                shape = ops.shape_after(drawn := target.snap(drawn), source.shape)
+        return Plan(drawn, numbers, number, shape, stop)
 
 
 def _find_boxes(targets: Sequence[Any], drawn: list[Any]) -> np.ndarray:
@@ -153,7 +148,7 @@ def _fit_to_stored_image(
         suited.append(check._replace(may_be_fractions=source.from_step, may_exceed=not source.wide))
     for op in made:
         count = len(getattr(op, op.colour_field)) if op.colour_field else 1
-        if count not in (1, channels) and not is_inside(op, shape):
+        if count not in (1, channels) and not ops.is_inside(op, shape):
             raise SampleError(
                 f"{name} has values for {count} channels, and the image has {channels}. "
                 "Give one value for each channel, or pass mode='RGB' or 'L'"

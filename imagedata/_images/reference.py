@@ -16,13 +16,15 @@ from imagedata._errors import SampleError
 from imagedata._images import colour
 from imagedata.transforms import _ops as ops
 from imagedata.transforms._arrays import store, to_chw, to_pillow
+from imagedata.transforms._traits import Effect
 
 _NOISE_BITS = 12
 
 
-def run(image: np.ndarray, fused: Iterable[Any]) -> np.ndarray:
-    for op in fused:
-        image = _FUNCTIONS[type(op)](image, op)
+def run(image: np.ndarray, drawn: Iterable[Any]) -> np.ndarray:
+    for op in drawn:
+        if op.effect is not Effect.NONE:
+            image = _FUNCTIONS[type(op)](image, op)
     return image
 
 
@@ -47,23 +49,23 @@ def _per_plane(image: np.ndarray, change: Callable[[Image.Image, int], Image.Ima
     return np.stack([np.asarray(change(Image.fromarray(plane), i)) for i, plane in enumerate(planes)])
 
 
-def _resample(image: np.ndarray, op: ops.Resample) -> np.ndarray:
-    left, width, new_width, x_offset, columns, x_flipped = op.x
-    top, height, new_height, y_offset, rows, y_flipped = op.y
-    image = image[:, top : top + height, left : left + width]
-    if op.interpolation:
-        size, method = (new_width, new_height), Image.Resampling[op.interpolation.upper()]
-        if image.dtype == np.uint8 and len(image) == 3:
-            image = to_chw(to_pillow(image).resize(size, method))
-        else:
-            image = _per_plane(image, lambda plane, _: plane.resize(size, method))
-    image = image[:, y_offset : y_offset + rows, x_offset : x_offset + columns]
-    image = image[:, :: -1 if y_flipped else 1, :: -1 if x_flipped else 1]
-    if (rows, columns) == (op.height, op.width):
-        return image
+def _crop(image: np.ndarray, op: ops.Crop) -> np.ndarray:
+    top, left = max(op.top, 0), max(op.left, 0)
+    shown = image[:, top : max(op.top + op.height, 0), left : max(op.left + op.width, 0)]
+    if shown.shape[1:] == (op.height, op.width):
+        return shown
     padded = np.full((len(image), op.height, op.width), _per_channel(op.fill))
-    padded[:, op.top : op.top + rows, op.left : op.left + columns] = image
+    padded[:, top - op.top :, left - op.left :][:, : shown.shape[1], : shown.shape[2]] = shown
     return _restore_bytes(image, padded, op.fill)
+
+
+def _resize(image: np.ndarray, op: ops.Resize) -> np.ndarray:
+    if image.shape[1:] == (op.height, op.width):
+        return image
+    size, method = (op.width, op.height), Image.Resampling[op.interpolation.upper()]
+    if image.dtype == np.uint8 and len(image) == 3:
+        return to_chw(to_pillow(image).resize(size, method))
+    return _per_plane(image, lambda plane, _: plane.resize(size, method))
 
 
 def _pad(image: np.ndarray, op: Any) -> np.ndarray:
@@ -167,7 +169,9 @@ def _in_floats(change: Callable[..., np.ndarray]) -> Callable[[np.ndarray, Any],
 
 
 _FUNCTIONS: dict[type, Callable[[np.ndarray, Any], np.ndarray]] = {
-    ops.Resample: _resample,
+    ops.Crop: _crop,
+    ops.Resize: _resize,
+    ops.Flip: lambda image, op: image[:, ::-1] if op.vertical else image[:, :, ::-1],
     ops.Pad: _pad,
     ops.Warp: _warp,
     ops.Table: _through_pillow(lambda image, op: image.point(list(op.values) * len(image.getbands()))),

@@ -10,6 +10,7 @@ import hashlib
 import os
 import time
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 from imagedata._errors import ArgumentError
@@ -45,9 +46,9 @@ class SeekIndex:
     def __reduce__(self) -> tuple[Any, ...]:
         return SeekIndex, (self._store, self._group)
 
-    def render(self, tasks: list[kernel.Task]) -> list[kernel.Outcome]:
+    def render(self, tasks: list[kernel.Task]) -> kernel.Outcomes:
         """As `kernel.render_all`, with the entries that there are. Those that it makes are kept."""
-        if all(len(task[0]) < kernel.SEEK_LEAST_BYTES for task in tasks):
+        if max(map(len, map(itemgetter(0), tasks))) < kernel.SEEK_LEAST_BYTES:
             return kernel.render_all(tasks)
         descriptor = self._store.open_log(self._group)
         try:
@@ -55,7 +56,7 @@ class SeekIndex:
         finally:
             if descriptor >= 0:
                 os.close(descriptor)
-        self._unwritten += [entry for _, _, entry in outcomes if entry]
+        self._unwritten += outcomes[2]
         waiting = len(self._unwritten)
         if waiting >= _LEAST_WRITTEN or (waiting and time.monotonic() > self._written_at + _LONGEST_WAIT):
             self._write()

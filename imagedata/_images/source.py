@@ -1,6 +1,6 @@
 """What is known of an image that ops start from: a stored one, or what a user's step has returned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -22,6 +22,13 @@ class Source:
     from_step: bool = False  # a user's step has made it
     scaled_by: str | None = None  # the step that has taken its values off the scale of 0 to 255
     exif: bool = False  # whether EXIF turns are applied, which goes for its mask's own turn too
+    # Whether the kernel decodes its file. That gives one channel or three, and no palette's indices.
+    is_native: bool = field(init=False)
+    for_kernel: tuple[int, ...] = field(init=False)  # as `read_about` in csrc/module.c takes it
+
+    def __post_init__(self) -> None:
+        self.is_native = self.header.native and (self.mode is not None or self.header.mode in ("L", "RGB"))
+        self.for_kernel = *self.shape, self.orientation, self.drop_alpha, self.indexed, 0
 
     @property
     def wide(self) -> bool:

@@ -1,24 +1,20 @@
 """Ops: what is done to one image, as plain values with every random choice made.
 
-Steps draw them, `_images/fusing.py` merges them, and the kernel or `_images/reference.py` runs them. The kernel
-finds these classes by name and reads their fields by position, in `csrc/module_ops.c`.
+Steps draw them. The kernel fuses and runs the first ones, as far as it knows them, and `_images/reference.py` runs the
+rest. The kernel finds these classes by name and reads their fields by position, in `csrc/module_ops.c`.
 
 An op that moves pixels has two methods, which take the image's height and width. `size_after` gives those of the
 result, and `forward` the matrix from the image's coordinates to the result's. Masks and objects follow by these.
 """
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias, get_args
 
-from imagedata.transforms._traits import MAX_BLUR_TAPS, MAX_NUMBER, Effect, traits
+from imagedata.transforms._traits import Effect, traits
 
 Shape: TypeAlias = tuple[int, int, int]  # channels, height, width
 Colour: TypeAlias = tuple[float, ...]  # one value for all channels, or one for each
 Matrix: TypeAlias = tuple[float, float, float, float, float, float]  # the two rows of an affine map
-
-# One axis of a Resample, as (start, length, size, offset, count, flipped): take `length` pixels from `start`,
-# resize them to `size`, keep `count` of those from `offset`, and reverse them if `flipped`.
-# It is a plain tuple because several are made for every sample.
-Axis: TypeAlias = tuple[int, int, int, int, int, bool]
 
 BLACK: Colour = (0.0,)
 
@@ -27,11 +23,12 @@ def fits_bytes(colour: Colour) -> bool:
     return colour is BLACK or (min(colour) >= 0 and max(colour) <= 255)
 
 
-def _has_small_factor(op: Any) -> bool:
-    return abs(op.factor) <= MAX_NUMBER
+def is_inside(op: Any, shape: Shape) -> bool:
+    """Whether it is a crop that needs no fill."""
+    return type(op) is Crop and 0 <= op.top <= shape[1] - op.height and 0 <= op.left <= shape[2] - op.width
 
 
-@traits(Effect.MOVES, in_kernel=False, colour_field="fill")
+@traits(Effect.MOVES, colour_field="fill")
 class Crop(NamedTuple):
     """Whatever the box covers outside the image is `fill`."""
 
@@ -48,7 +45,7 @@ class Crop(NamedTuple):
         return 1, 0, -self.left, 0, 1, -self.top
 
 
-@traits(Effect.MOVES, in_kernel=False, colour_field=None)
+@traits(Effect.MOVES, colour_field=None)
 class Resize(NamedTuple):
     height: int
     width: int
@@ -61,7 +58,7 @@ class Resize(NamedTuple):
         return self.width / width, 0, 0, 0, self.height / height, 0
 
 
-@traits(Effect.MOVES, in_kernel=False, colour_field=None)
+@traits(Effect.MOVES, colour_field=None)
 class Flip(NamedTuple):
     vertical: bool
 
@@ -72,28 +69,7 @@ class Flip(NamedTuple):
         return (1, 0, 0, 0, -1, height) if self.vertical else (-1, 0, width, 0, 1, 0)
 
 
-@traits(Effect.MOVES, in_kernel=lambda op: fits_bytes(op.fill), colour_field="fill")
-class Resample(NamedTuple):
-    """Crops, flips and at most one resize, fused. The picture lies at (top, left) in a result of this size."""
-
-    x: Axis
-    y: Axis
-    interpolation: str | None  # None if nothing is resized
-    top: int
-    left: int
-    height: int
-    width: int
-    fill: Colour
-
-    def size_after(self, height: int, width: int) -> tuple[int, int]:
-        return self.height, self.width
-
-    def forward(self, height: int, width: int) -> Matrix:
-        (a, c), (e, f) = _scale_and_shift(self.x, self.left), _scale_and_shift(self.y, self.top)
-        return a, 0, c, 0, e, f
-
-
-@traits(Effect.MOVES, in_kernel=True, colour_field=None)
+@traits(Effect.MOVES, colour_field=None)
 class Pad(NamedTuple):
     left: int
     top: int
@@ -108,11 +84,7 @@ class Pad(NamedTuple):
         return 1, 0, self.left, 0, 1, self.top
 
 
-@traits(
-    Effect.MOVES,
-    in_kernel=lambda op: fits_bytes(op.fill) and max(map(abs, op.matrix)) <= MAX_NUMBER,
-    colour_field="fill",
-)
+@traits(Effect.MOVES, colour_field="fill")
 class Warp(NamedTuple):
     matrix: Matrix  # from the result's coordinates to the source's, with pixel centres at halves
     height: int
@@ -128,54 +100,50 @@ class Warp(NamedTuple):
         return invert(self.matrix)
 
 
-@traits(Effect.POINTWISE, in_kernel=True, colour_field=None)
+@traits(Effect.POINTWISE, colour_field=None)
 class Table(NamedTuple):
     """Replaces each byte by its entry."""
 
     values: bytes
 
 
-@traits(Effect.POINTWISE, in_kernel=_has_small_factor, colour_field=None)
+@traits(Effect.POINTWISE, colour_field=None)
 class Brightness(NamedTuple):
     """As Pillow's ImageEnhance gives it, like the next three. A factor of 1 changes nothing."""
 
     factor: float
 
 
-@traits(Effect.IN_PLACE, in_kernel=_has_small_factor, colour_field=None)
+@traits(Effect.IN_PLACE, colour_field=None)
 class Contrast(NamedTuple):
     factor: float
 
 
-@traits(Effect.POINTWISE, in_kernel=_has_small_factor, colour_field=None)
+@traits(Effect.POINTWISE, colour_field=None)
 class Saturation(NamedTuple):
     factor: float
 
 
-@traits(Effect.IN_PLACE, in_kernel=_has_small_factor, colour_field=None)
+@traits(Effect.IN_PLACE, colour_field=None)
 class Sharpness(NamedTuple):
     factor: float
 
 
-@traits(Effect.POINTWISE, in_kernel=True, colour_field=None)
+@traits(Effect.POINTWISE, colour_field=None)
 class Hue(NamedTuple):
     """Turns the hue by a share of the circle, in Pillow's HSV of bytes."""
 
     shift: float
 
 
-@traits(
-    Effect.IN_PLACE,
-    in_kernel=lambda op: all(amount <= MAX_NUMBER for (amount,) in op.changes),
-    colour_field=None,
-)
+@traits(Effect.IN_PLACE, colour_field=None)
 class Jitter(NamedTuple):
     """Several changes of colour in floats, so that nothing is rounded between them."""
 
     changes: tuple[Brightness | Contrast | Saturation | Hue, ...]
 
 
-@traits(Effect.POINTWISE, in_kernel=lambda op: max(op) <= MAX_NUMBER, colour_field=None)
+@traits(Effect.POINTWISE, colour_field=None)
 class HsvGain(NamedTuple):
     """Turns the hue by a share of the circle and multiplies the other two, in floats. Both stop at their maximum."""
 
@@ -184,7 +152,7 @@ class HsvGain(NamedTuple):
     value: float
 
 
-@traits(Effect.POINTWISE, in_kernel=True, colour_field=None)
+@traits(Effect.POINTWISE, colour_field=None)
 class PermuteChannels(NamedTuple):
     """Names the channel of an RGB image that each of the result's is taken from. A grey image stays as it is."""
 
@@ -193,31 +161,27 @@ class PermuteChannels(NamedTuple):
     blue: int
 
 
-@traits(Effect.POINTWISE, in_kernel=True, colour_field=None)
+@traits(Effect.POINTWISE, colour_field=None)
 class Gamma(NamedTuple):
     exponent: float
 
 
-@traits(Effect.IN_PLACE, in_kernel=True, colour_field=None)
+@traits(Effect.IN_PLACE, colour_field=None)
 class AutoContrast(NamedTuple):
     """Stretches each channel over the whole range."""
 
 
-@traits(Effect.IN_PLACE, in_kernel=True, colour_field=None)
+@traits(Effect.IN_PLACE, colour_field=None)
 class Equalize(NamedTuple):
     """Flattens each channel's histogram."""
 
 
-@traits(Effect.POINTWISE, in_kernel=True, colour_field=None)
+@traits(Effect.POINTWISE, colour_field=None)
 class Grayscale(NamedTuple):
     channels: int
 
 
-@traits(
-    Effect.IN_PLACE,
-    in_kernel=lambda op: max(len(op.across), len(op.down)) <= MAX_BLUR_TAPS,
-    colour_field=None,
-)
+@traits(Effect.IN_PLACE, colour_field=None)
 class Blur(NamedTuple):
     """A separable filter, with an odd number of weights in each direction. They need not add up to 1."""
 
@@ -226,7 +190,7 @@ class Blur(NamedTuple):
     border: str
 
 
-@traits(Effect.IN_PLACE, in_kernel=lambda op: fits_bytes(op.values), colour_field="values")
+@traits(Effect.IN_PLACE, colour_field="values")
 class Erase(NamedTuple):
     """Fills a rectangle with `values`, plus normal noise where `deviations` are not zero."""
 
@@ -239,7 +203,7 @@ class Erase(NamedTuple):
     seed: int = 0  # 32 bits
 
 
-@traits(Effect.POINTWISE, in_kernel=True, colour_field="scale")
+@traits(Effect.POINTWISE, colour_field="scale")
 class Normalize(NamedTuple):
     """``x * scale + bias``."""
 
@@ -247,12 +211,12 @@ class Normalize(NamedTuple):
     bias: Colour
 
 
-@traits(Effect.IN_PLACE, in_kernel=False, colour_field=None)
+@traits(Effect.IN_PLACE, colour_field=None)
 class Standardize(NamedTuple):
     """Gives the whole image zero mean and unit variance."""
 
 
-@traits(Effect.IN_PLACE, in_kernel=False, colour_field=None)
+@traits(Effect.IN_PLACE, colour_field=None)
 class RequireScale(NamedTuple):
     """Checks that an image which is not held in bytes is on their scale, as `step` assumes."""
 
@@ -262,7 +226,7 @@ class RequireScale(NamedTuple):
     may_exceed: bool = False  # whether values outside 0..255 pass
 
 
-@traits(Effect.NONE, in_kernel=False, colour_field=None)
+@traits(Effect.NONE, colour_field=None)
 class FilterObjects(NamedTuple):
     """Drops the objects whose boxes are smaller or more clipped than this, or have their centres elsewhere."""
 
@@ -272,14 +236,14 @@ class FilterObjects(NamedTuple):
     centre_within: tuple[int, int, int, int] | None = None  # left, top, right, bottom
 
 
-@traits(Effect.NONE, in_kernel=False, colour_field=None)
+@traits(Effect.NONE, colour_field=None)
 class Branch(NamedTuple):
     """Ends the ops that aligned images share. Their own steps draw from `seed`."""
 
     seed: int
 
 
-@traits(Effect.STOPS, in_kernel=False, colour_field=None)
+@traits(Effect.STOPS, colour_field=None)
 class Call(NamedTuple):
     """Hands the image to a `Hook`. The size of its result is unknown, so later steps draw only after it."""
 
@@ -288,7 +252,7 @@ class Call(NamedTuple):
     is_photometric: bool = False  # the user has declared that it leaves every pixel in its place
 
 
-@traits(Effect.STOPS, in_kernel=False, colour_field=None)
+@traits(Effect.STOPS, colour_field=None)
 class Fork(NamedTuple):
     """Ends the shared steps. Each view goes on with steps of its own, which draw from its seed."""
 
@@ -299,7 +263,6 @@ Op: TypeAlias = (
     Crop
     | Resize
     | Flip
-    | Resample
     | Pad
     | Warp
     | Table
@@ -326,25 +289,22 @@ Op: TypeAlias = (
     | Fork
 )
 
+UPRIGHT = (Crop, Resize, Flip)  # they move rows and columns as wholes
+
 assert all(hasattr(kind, "effect") for kind in get_args(Op)), "every op must state its traits"
 
 
-def shape_after(op: Any, shape: Shape) -> Shape:
-    if op.effect is Effect.MOVES:
-        height, width = op.size_after(shape[1], shape[2])
-        return shape[0], height, width
-    return (op.channels, shape[1], shape[2]) if type(op) is Grayscale else shape
+def shape_after(drawn: Iterable[Any], shape: Shape) -> Shape:
+    channels, height, width = shape
+    for op in drawn:
+        if op.effect is Effect.MOVES:
+            height, width = op.size_after(height, width)
+        elif type(op) is Grayscale:
+            channels = op.channels
+    return channels, height, width
 
 
 def invert(matrix: Matrix) -> Matrix:
     a, b, c, d, e, f = matrix
     det = a * e - b * d
     return e / det, -b / det, (b * f - c * e) / det, -d / det, a / det, (c * d - a * f) / det
-
-
-def _scale_and_shift(axis: Axis, margin: int) -> tuple[float, float]:
-    """From a source coordinate to the result's."""
-    start, length, size, offset, count, flipped = axis
-    scale = size / length
-    shift = -start * scale - offset
-    return (-scale, margin + count - shift) if flipped else (scale, margin + shift)

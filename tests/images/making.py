@@ -55,11 +55,23 @@ def route_of(decoder, payload, seed=0):
     return decoded.detours[0][1] if decoded.detours else decoder.kernel_route
 
 
+def run_kernel(source, shape, drawn, out, *seek_file, portable=False):
+    """The kernel's failure, which is None if all went well, and any seek entry that it has made."""
+    (failure,), _, entries = _kernel.render(
+        [(source, (*shape, 1, 0, 0, portable), [drawn], [out])], *seek_file
+    )
+    return failure, next(iter(entries), None)
+
+
 def render(source, x, y, out, *, interpolation="bilinear", scaling=None, portable=False):
-    """The kernel's own answer for one Resample, which is None unless it fails."""
-    fused = [ops.Resample(x, y, interpolation, 0, 0, y[4], x[4], ops.BLACK)]
-    fused += [ops.Normalize(*((float(value),) for value in scaling))] if scaling else []
-    return _kernel.render([(source, [(fused, out)], len(out), False, False, False, portable)])[0][0]
+    """The kernel's failure for two axes. Each takes `length` pixels from `start`, resizes them to `size`, keeps
+    `count` of those from `offset`, and reverses them if `flipped`.
+    """
+    starts, lengths, sizes, offsets, counts, flipped = zip(y, x, strict=True)
+    drawn = [ops.Crop(*starts, *lengths), ops.Resize(*sizes, interpolation), ops.Crop(*offsets, *counts)]
+    drawn += [ops.Flip(vertical) for vertical, wanted in zip((True, False), flipped, strict=True) if wanted]
+    drawn += [ops.Normalize(*((float(value),) for value in scaling))] if scaling else []
+    return run_kernel(source, (len(out), sum(y[:2]), sum(x[:2])), drawn, out, portable=portable)[0]
 
 
 def mean_error(ours, theirs):

@@ -317,5 +317,8 @@ def test_our_huffman_decoder_agrees_with_libjpegs_on_edited_files(data):
 
 
 @given(edits(exif(6)) | edits(exif(3, "<")) | st.binary())
-def test_any_exif_block_gives_an_orientation(block):
+def test_any_exif_block_gives_an_orientation_and_the_kernel_reads_the_same(block):
     assert 1 <= read_orientation(block) <= 8
+    block = b"Exif\0\0" + block[6:]
+    data = JPEG[:2] + b"\xff\xe1" + (len(block) + 2).to_bytes(2) + block + JPEG[2:]
+    assert kernel.read_header(data).orientation == read_orientation(block)

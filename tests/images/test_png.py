@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from imagedata._images import _kernel
 from imagedata.transforms import _ops as ops
-from tests.images.making import chunk, chw, decode, noise, opened, png_of_rows
+from tests.images.making import chunk, chw, decode, noise, opened, png_of_rows, run_kernel
 from tests.properties import examples
 
 CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # by colour type
@@ -49,11 +49,10 @@ def compress(rows, level=6, strategy=zlib.Z_DEFAULT_STRATEGY, piece=1 << 30):
 
 def crop(data, top, left, height, width, seek_file=-1):
     """The pixels, and the seek entry if one was made."""
-    x, y = (left, width, width, 0, width, False), (top, height, height, 0, height, False)
-    view = [ops.Resample(x, y, None, 0, 0, height, width, ops.BLACK)], np.empty((3, height, width), np.uint8)
-    ((failure, _, entry),) = _kernel.render([(data, [view], 3, False, False, False)], seek_file)
+    out, shape = np.empty((3, height, width), np.uint8), (3, top + height, left + width)
+    failure, entry = run_kernel(data, shape, [ops.Crop(top, left, height, width)], out, seek_file)
     assert failure is None
-    return view[1], entry
+    return out, entry
 
 
 @given(st.integers(1, 40), st.integers(1, 30), st.sampled_from(list(CHANNELS)), st.integers(0, 999))
@@ -118,10 +117,6 @@ def test_a_crop_from_the_seek_entrys_points_has_the_same_pixels(level, strategy)
 def test_damage_below_the_crop_is_found_and_leaves_no_entry():
     stream = bytearray(compress(varied_rows(200, 200, 100)))
     stream[-1] ^= 1
-    view = (
-        [ops.Resample(*[(0, 1, 1, 0, 1, False)] * 2, None, 0, 0, 1, 1, ops.BLACK)],
-        np.empty((1, 1, 1), "B"),
-    )
-    task = png_of_stream(bytes(stream), 200, 200), [view], 1, False, False, False
-    ((failure, _, entry),) = _kernel.render([task], -1)
+    data = png_of_stream(bytes(stream), 200, 200)
+    failure, entry = run_kernel(data, (1, 200, 200), [ops.Crop(0, 0, 1, 1)], np.empty((1, 1, 1), "B"), -1)
     assert (failure[0], entry) == ("declined", None)

@@ -64,7 +64,7 @@ def made(monkeypatch):
 
     def noting(*arguments):
         outcomes = render_all(*arguments)
-        entries.extend(entry for _, _, entry in outcomes if entry)
+        entries.extend(outcomes[2])
         return outcomes
 
     monkeypatch.setattr(kernel, "render_all", noting)

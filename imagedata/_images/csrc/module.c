@@ -7,6 +7,7 @@
 
 #include "checksums.h"
 #include "dispatch.h"
+#include "fusing.h"
 #include "huffman.h"
 #include "seek_file.h"
 #include "views.h"
@@ -36,19 +37,17 @@ static Bytes bytes_of(const Py_buffer *view) { return (Bytes){view->buf, (size_t
 static PyObject *probe(PyObject *Py_UNUSED(module), PyObject *file)
 {
     Py_buffer view;
+    Header header;
+    if (!PyBytes_Check(file) && !PyMemoryView_Check(file))
+        Py_RETURN_NONE;
     if (PyObject_GetBuffer(file, &view, PyBUF_SIMPLE) < 0)
         return NULL;
-    Header header;
-    PyObject *result;
-    if (file_probe(bytes_of(&view), &header)) {
-        const Py_ssize_t exif = header.exif.size ? header.exif.data - (const uint8_t *)view.buf : 0;
-        const uint64_t packed = (uint64_t)header.height << 33 | (uint64_t)header.width << 4 | header.kind;
-        result = Py_BuildValue("Knn", (unsigned long long)packed, exif, exif + (Py_ssize_t)header.exif.size);
-    } else {
-        result = Py_NewRef(Py_None);
-    }
+    const bool is_ours = file_probe(bytes_of(&view), &header);
+    const uint64_t turn = is_ours ? (uint64_t)exif_orientation(header.exif) - 1 : 0;
     PyBuffer_Release(&view);
-    return result;
+    if (!is_ours)
+        Py_RETURN_NONE;
+    return PyLong_FromUnsignedLongLong((uint64_t)header.height << 35 | (uint64_t)header.width << 6 | turn << 3 | header.kind);
 }
 
 static PyObject *check(PyObject *Py_UNUSED(module), PyObject *file)
@@ -94,25 +93,58 @@ static bool read_source(const Py_buffer *buffer, Source *source)
     return true;
 }
 
-/* `pair` is (ops, out). The caller frees view->ops and releases `out`, whatever this returns. */
-static bool read_view(PyObject *pair, View *view, Py_buffer *out)
+/* `Source.for_kernel` in source.py: what the first op sees, and how that comes from the stored image. */
+enum { CHANNELS, HEIGHT, WIDTH, ORIENTATION, DROP_ALPHA, INDEXED, INSTRUCTIONS, ABOUT_SIZE };
+
+static bool read_about(PyObject *tuple, int about[ABOUT_SIZE])
 {
-    PyObject *list, *array;
-    if (!PyArg_ParseTuple(pair, "O!O", &PyList_Type, &list, &array))
-        return false;
-    view->count = (int)PyList_Size(list);
-    Op *ops = malloc((size_t)view->count * sizeof *ops);
-    if (!(view->ops = ops))
-        return PyErr_NoMemory();
+    if (read_ints(tuple, ABOUT_SIZE, about) && min_int(about[HEIGHT], about[WIDTH]) > 0 &&
+        max_int(about[HEIGHT], about[WIDTH]) <= MAX_SIDE && (about[CHANNELS] == 1 || about[CHANNELS] == 3))
+        return true;
+    PyErr_Format(PyExc_ValueError, "the kernel takes no such image: %R", tuple);
+    return false;
+}
+
+/* Gives `view` the fused form of the first drawn ops, as many as the kernel can run, and returns their number. */
+static Py_ssize_t fuse(PyObject *drawn, const int about[ABOUT_SIZE], Op *room, View *view)
+{
+    Fusing fusing = fusing_start(room, about[HEIGHT], about[WIDTH], about[ORIENTATION]);
+    Py_ssize_t taken = 0;
+    for (Op op; taken < PyList_Size(drawn) && read_op(PyList_GetItem(drawn, taken), &op); taken++)
+        if (!fusing_add(&fusing, &op)) {
+            free_op(&op);
+            break;
+        }
+    fusing_finish(&fusing);
+    view->ops = room, view->count = fusing.count;
+    return taken;
+}
+
+static void free_ops(const View *view)
+{
     for (int i = 0; i < view->count; i++)
-        if (!read_op(PyList_GetItem(list, i), &ops[i]))
-            return false;
-    return PyObject_GetBuffer(array, out, PyBUF_RECORDS) == 0 && read_output(out, view);
+        free_op(&view->ops[i]);
+}
+
+static PyObject *count_ops(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *tuple, *drawn;
+    int about[ABOUT_SIZE];
+    if (!PyArg_ParseTuple(arguments, "OO!", &tuple, &PyList_Type, &drawn) || !read_about(tuple, about))
+        return NULL;
+    Op *room = malloc((size_t)(PyList_Size(drawn) + 1) * sizeof *room);
+    if (!room)
+        return PyErr_NoMemory();
+    View view;
+    const Py_ssize_t taken = fuse(drawn, about, room, &view);
+    free_ops(&view);
+    free(room);
+    return PyLong_FromSsize_t(taken);
 }
 
 /* One image of a call. All zeros is a task that can be freed. */
 typedef struct {
-    Py_buffer input, *outs;
+    Py_buffer input, *outs; /* the memory of `outs` also holds the views and their ops */
     Source source;
     View *views;
     int count;
@@ -123,32 +155,56 @@ typedef struct {
     double seconds;
 } Task;
 
-static bool read_task(PyObject *tuple, Task *task)
+static bool read_views(PyObject *drawn_lists, PyObject *arrays, const int about[ABOUT_SIZE], Task *task)
 {
-    PyObject *image, *pairs;
-    Source *source = &task->source;
-    if (!PyArg_ParseTuple(tuple, "OO!ippp|i", &image, &PyList_Type, &pairs, &source->channels, &source->transposed,
-                          &source->drop_alpha, &source->indexed, &source->instructions) ||
-        PyObject_GetBuffer(image, &task->input, PyBUF_RECORDS_RO) < 0 || !read_source(&task->input, source))
-        return false;
-    const size_t count = (size_t)PyList_Size(pairs);
-    if (!count || !(task->views = calloc(count, sizeof(View))) || !(task->outs = calloc(count, sizeof(Py_buffer))))
-        return count ? PyErr_NoMemory() : PyErr_Format(PyExc_ValueError, "an image needs at least one view");
-    while ((size_t)task->count < count) {
+    const Py_ssize_t count = PyList_Size(drawn_lists);
+    bool is_valid = count > 0 && count == PyList_Size(arrays);
+    size_t size = 0;
+    for (Py_ssize_t i = 0; is_valid && i < count; i++) {
+        const Py_ssize_t drawn = PyList_Size(PyList_GetItem(drawn_lists, i));
+        is_valid = drawn >= 0;
+        size += sizeof(Py_buffer) + sizeof(View) + (size_t)(drawn + 1) * sizeof(Op);
+    }
+    if (!is_valid)
+        return PyErr_Format(PyExc_ValueError, "an image needs at least one view, each with a list of ops and an array");
+    if (!(task->outs = calloc(size, 1)))
+        return PyErr_NoMemory();
+    task->views = (View *)(task->outs + count);
+    for (Op *room = (Op *)(task->views + count); task->count < count;) {
         const int i = task->count++;
-        if (!read_view(PyList_GetItem(pairs, i), &task->views[i], &task->outs[i]))
+        PyObject *drawn = PyList_GetItem(drawn_lists, i);
+        if (fuse(drawn, about, room, &task->views[i]) < PyList_Size(drawn))
+            task->status = DECLINED;
+        room += task->views[i].count;
+        if (task->status == DECLINED)
+            return true;
+        if (PyObject_GetBuffer(PyList_GetItem(arrays, i), &task->outs[i], PyBUF_RECORDS) < 0 ||
+            !read_output(&task->outs[i], &task->views[i]))
             return false;
     }
     return true;
 }
 
+static bool read_task(PyObject *tuple, Task *task)
+{
+    int about[ABOUT_SIZE];
+    if (PyTuple_Size(tuple) < 4)
+        return PyErr_Format(PyExc_ValueError, "a task starts with an image, its description, ops and arrays");
+    if (!read_about(PyTuple_GetItem(tuple, 1), about))
+        return false;
+    task->source = (Source){.channels = about[CHANNELS], .transposed = about[ORIENTATION] > 4, .drop_alpha = about[DROP_ALPHA],
+                            .indexed = about[INDEXED], .instructions = (Instructions)about[INSTRUCTIONS]};
+    return PyObject_GetBuffer(PyTuple_GetItem(tuple, 0), &task->input, PyBUF_RECORDS_RO) == 0 &&
+           read_source(&task->input, &task->source) &&
+           read_views(PyTuple_GetItem(tuple, 2), PyTuple_GetItem(tuple, 3), about, task);
+}
+
 static void free_task(Task *task)
 {
     for (int i = 0; i < task->count; i++) {
-        free((void *)task->views[i].ops);
+        free_ops(&task->views[i]);
         PyBuffer_Release(&task->outs[i]);
     }
-    free(task->views);
     free(task->outs);
     free((void *)task->seeking.stored.data);
     seeking_free(&task->seeking);
@@ -166,7 +222,6 @@ static double now(void)
 enum { NO_SEEKING = -2 };
 static void run_task(Task *task, int seek_file)
 {
-    const double started = now();
     const Bytes file = task->source.file;
     if (seek_file != NO_SEEKING && file.size >= SEEK_LEAST_BYTES) {
         task->source.seeking = &task->seeking;
@@ -175,17 +230,41 @@ static void run_task(Task *task, int seek_file)
             task->seeking.stored = seek_file_find(seek_file, task->key, file.size);
     }
     task->status = render_views(&task->source, task->views, task->count, task->message);
-    task->seconds = now() - started;
 }
 
-static PyObject *result_of(const Task *task)
+static void run_tasks(Task *tasks, Py_ssize_t count, int seek_file)
 {
-    const Seeking *seeking = &task->seeking;
-    PyObject *failure = answer(task->status, task->message);
-    if (!failure || !seeking->made)
-        return failure ? Py_BuildValue("NdO", failure, task->seconds, Py_None) : NULL;
-    return Py_BuildValue("Nd(Ky#)", failure, task->seconds, (unsigned long long)task->key, seeking->made,
-                         (Py_ssize_t)seeking->made_size);
+    PyThreadState *thread = PyEval_SaveThread();
+    double started = now();
+    for (Task *task = tasks; task < tasks + count; started += task++->seconds)
+        if (task->status != DECLINED) {
+            run_task(task, seek_file);
+            task->seconds = now() - started;
+        }
+    PyEval_RestoreThread(thread);
+}
+
+/* Takes over the reference to `item`, which may be NULL. */
+static bool append(PyObject *list, PyObject *item)
+{
+    const bool is_appended = item && PyList_Append(list, item) == 0;
+    Py_XDECREF(item);
+    return is_appended;
+}
+
+static PyObject *report(const Task *tasks, Py_ssize_t count)
+{
+    PyObject *result = Py_BuildValue("[][][]");
+    for (Py_ssize_t i = 0; result && i < count; i++) {
+        const Task *task = &tasks[i];
+        const Seeking *seeking = &task->seeking;
+        if (!append(PyTuple_GetItem(result, 0), answer(task->status, task->message)) ||
+            !append(PyTuple_GetItem(result, 1), PyFloat_FromDouble(task->seconds)) ||
+            (seeking->made && !append(PyTuple_GetItem(result, 2), Py_BuildValue("Ky#", (unsigned long long)task->key, seeking->made,
+                                                                                (Py_ssize_t)seeking->made_size))))
+            Py_CLEAR(result);
+    }
+    return result;
 }
 
 static void choose_streaming(Task *tasks, Py_ssize_t count)
@@ -215,20 +294,11 @@ static PyObject *render(PyObject *Py_UNUSED(module), PyObject *arguments)
         ready = read_task(PyList_GetItem(list, i), &tasks[i]);
     if (ready) {
         choose_streaming(tasks, count);
-        PyThreadState *thread = PyEval_SaveThread();
-        for (Py_ssize_t i = 0; i < count; i++)
-            run_task(&tasks[i], seek_file);
-        PyEval_RestoreThread(thread);
-        results = PyList_New(count);
+        run_tasks(tasks, count, seek_file);
+        results = report(tasks, count);
     }
-    for (Py_ssize_t i = 0; i < count; i++) {
-        PyObject *result = results ? result_of(&tasks[i]) : NULL;
-        if (result)
-            PyList_SetItem(results, i, result);
-        else
-            Py_CLEAR(results);
+    for (Py_ssize_t i = 0; i < count; i++)
         free_task(&tasks[i]);
-    }
     free(tasks);
     return results;
 }
@@ -278,12 +348,12 @@ static PyObject *make_generator(PyObject *Py_UNUSED(module), PyObject *number)
 }
 
 static PyMethodDef methods[] = {
-    {"probe", probe, METH_O,
-     "probe(file) -> (packed header, start and end of its EXIF block or zeros), or None if it is not for us"},
+    {"probe", probe, METH_O, "probe(payload) -> its header as one number, or None if it is no file for us"},
     {"check", check, METH_O, "check(file) -> None if all of it decodes, or else (kind of failure, message)"},
     {"render", render, METH_VARARGS,
-     "render([(file or HWC bytes, [(ops, CHW out), ...], channels, transposed, drop_alpha, indexed[, instructions]), ...]"
-     "[, seek file]) -> for each, (failure as from check, seconds, a new seek entry or None)"},
+     "render([(file or HWC bytes, about it, [ops, ...], [CHW out, ...]), ...][, seek file]) -> ([failure as from check, ...], "
+     "[seconds, ...], [new seek entry, ...]). It declines an image for which it cannot run all ops"},
+    {"count_ops", count_ops, METH_VARARGS, "count_ops(about an image, ops) -> how many of the first ops render runs"},
     {"add_seek_entries", add_seek_entries, METH_VARARGS, "add_seek_entries(seek file, its size, entries)"},
     {"make_generator", make_generator, METH_O, "make_generator(seed) -> a function that gives fractions"},
     {NULL, NULL, 0, NULL},

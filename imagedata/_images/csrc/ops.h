@@ -3,7 +3,7 @@
 
 #include "rows.h"
 
-/* Ops beyond these bounds are left to NumPy: see transforms/_traits.py. */
+/* Ops beyond these bounds are left to NumPy. */
 #define MAX_BLUR_TAPS 255
 #define MAX_NUMBER 1e6 /* of a factor, or in a matrix */
 
@@ -18,10 +18,23 @@ typedef struct {
 typedef enum {
     RESAMPLE, PAD, WARP, TABLE, BRIGHTNESS, CONTRAST, GAMMA, AUTO_CONTRAST, EQUALIZE, SATURATION, HUE, JITTER,
     HSV_GAIN, PERMUTE_CHANNELS, GRAYSCALE, SHARPNESS, BLUR, ERASE, NORMALIZE,
+    CROP, RESIZE, FLIP, /* which fusing.c turns into RESAMPLEs */
+    NOTHING,            /* for the ops that change no pixel */
 } OpKind;
 
 typedef enum { EDGE, REFLECT, SYMMETRIC } Border;
 
+typedef struct {
+    int top, left, height, width;
+    float fill[3];
+} Crop;
+
+typedef struct {
+    int height, width;
+    Filter filter;
+} Resize;
+
+/* Crops, flips and at most one resize, fused. */
 typedef struct {
     Axis x, y;
     Filter filter;
@@ -70,24 +83,32 @@ typedef struct {
 } Erase;
 
 typedef struct {
+    double scale[3], bias[3];
+} Normalize;
+
+/* The few large ones lie elsewhere, since each sample has several of these. */
+typedef struct {
     OpKind kind;
     union {
+        Crop crop;
+        Resize resize;
+        int is_vertical; /* of FLIP */
         Resample resample;
         Pad pad;
         Warp warp;
-        uint8_t table[256];
+        const uint8_t *table; /* 256 values */
         double amount;
         Jitter jitter;
         HsvGain gain;
         uint8_t order[3]; /* of PERMUTE_CHANNELS */
         int channels; /* of GRAYSCALE */
-        Blur blur;
+        Blur *blur;
         Erase erase;
-        struct {
-            float scale[3], bias[3];
-        } normalize;
+        Normalize normalize;
     };
 } Op;
+
+static inline bool is_within(int start, int count, int extent) { return start >= 0 && count >= 0 && count <= extent - start; }
 
 static inline size_t canvas_size(Canvas canvas) { return (size_t)canvas.width * (size_t)canvas.height; }
 static inline uint32_t *canvas_row(Canvas canvas, int y) { return canvas.pixels + (size_t)y * (size_t)canvas.width; }

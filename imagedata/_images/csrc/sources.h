@@ -12,6 +12,9 @@ bool jpeg_probe(Bytes file, Header *header);
 /* With DAMAGED, `message` is libjpeg's. `seeking` may be NULL. */
 Status jpeg_render(Bytes file, Passes passes, Seeking *seeking, char message[MESSAGE_SIZE]);
 
+/* From 1 to 8, for the block that a probe has found. exif.py has the reference. */
+int exif_orientation(Bytes exif);
+
 bool png_probe(Bytes file, Header *header);
 Status png_render(Bytes file, Passes passes, Seeking *seeking);
 

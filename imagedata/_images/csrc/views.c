@@ -36,8 +36,6 @@ static Status allocate(Canvas *canvas, int height, int width)
     return DONE;
 }
 
-static bool is_within(int start, int count, int extent) { return start >= 0 && count >= 0 && count <= extent - start; }
-
 /* Follows the size and the channels through the ops, so that none can write outside its result. */
 static bool ops_fit(const View *view, int channels)
 {
@@ -123,7 +121,7 @@ static Status redraw(Job *job, const Op *op, const PixelFunctions *functions)
     else if (op->kind == WARP)
         status = warp(from, &op->warp, to, functions) ? DONE : NO_MEMORY;
     else if (op->kind == BLUR)
-        status = blur(from, &op->blur, to, rows_for(job->source->instructions)) ? DONE : NO_MEMORY;
+        status = blur(from, op->blur, to, rows_for(job->source->instructions)) ? DONE : NO_MEMORY;
     else if (op->kind == PAD)
         pad(from, &op->pad, to);
     else
@@ -198,8 +196,8 @@ static Status start(Job *job, const Source *source, const View *view, Pass *pass
         job->byte_ops++;
     for (int channel = 0; channel < 3; channel++) {
         const bool scaled = job->byte_ops < view->count;
-        job->out.scale[channel] = scaled ? view->ops[job->byte_ops].normalize.scale[channel] : 1;
-        job->out.bias[channel] = scaled ? view->ops[job->byte_ops].normalize.bias[channel] : 0;
+        job->out.scale[channel] = scaled ? (float)view->ops[job->byte_ops].normalize.scale[channel] : 1;
+        job->out.bias[channel] = scaled ? (float)view->ops[job->byte_ops].normalize.bias[channel] : 0;
     }
     const Resample *first = &view->ops->resample;
     Status status = job->byte_ops > 1 ? allocate(&job->canvas, first->height, first->width) : DONE;

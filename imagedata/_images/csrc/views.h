@@ -4,7 +4,7 @@
 #include "ops.h"
 #include "sources.h"
 
-/* The first op is a RESAMPLE. Only ERASE may follow a NORMALIZE. */
+/* The ops are as fusing.c leaves them: the first is a RESAMPLE, and only ERASE may follow a NORMALIZE. */
 typedef struct {
     const Op *ops;
     int count;
