@@ -34,7 +34,7 @@ __all__ = [
     "point_out_objects",
 ]
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".feather", ".arrow", ".arrows", ".ipc")
 
 
 def locate_targets(options: TargetOptions, images: Catalog) -> list[TargetSource]:

@@ -9,7 +9,6 @@ import itertools
 import re
 
 from imagedata._errors import SourceError
-from imagedata._labels.checks import USE_PANDAS
 from imagedata._labels.rules import LabelRules
 from imagedata._lists import delimited, text, typed_files
 from imagedata._lists.frames import Frame
@@ -33,8 +32,10 @@ def read_list(
     blocks, limits = source.blocks(context), context.options.limits
     blocks = itertools.chain([head := next(blocks, b"")], blocks)
     if head.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
+        reader = "open_file" if head.startswith(b"ARROW1") else "open_stream"
         raise SourceError(
-            f"{source.name}: a list in Arrow's format is not read. Make a table of it: {USE_PANDAS}."
+            f"{source.name}: a file in Arrow's format is not read as labels= or boxes=. Pass "
+            f"pyarrow.ipc.{reader}(path).read_all() in place of its path."
         )
     if head.startswith(b"PAR1\x15"):
         frame = typed_files.read_parquet(source.name, b"".join(blocks), limits)

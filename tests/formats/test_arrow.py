@@ -54,10 +54,17 @@ def test_a_cell_without_its_one_image_is_a_bad_sample(tmp_path, compression, cel
     assert sets.is_sample(dataset[2][0], 2)
 
 
-def test_a_list_in_feather_gets_a_remedy(tmp_path):
-    feather.write_feather(pa.table({"path": ["cat/00005.png"]}), listed := tmp_path / "list.feather")
-    with pytest.raises(imagedata.SourceError, match="Arrow's format.*pandas"):
-        imagedata.open(sets.write_zip(tmp_path / "set.zip", sets.tree()), listed)
+@pytest.mark.parametrize("option", ["labels", "boxes"])
+@pytest.mark.parametrize(("name", "reader"), [("a.feather", "open_file"), ("a.arrow", "open_stream")])
+def test_labels_or_boxes_in_arrows_format_get_a_remedy_that_works(tmp_path, option, name, reader):
+    box = {"xmin": [1], "ymin": [2], "xmax": [3], "ymax": [4]} if option == "boxes" else {}
+    columns = {"path": ["a.png"], "label": [7]} | box
+    path = write_arrow(tmp_path / name, columns, is_file=reader == "open_file")
+    source = sets.write_zip(tmp_path / "set.zip", sets.named("a.png"))
+    with pytest.raises(imagedata.SourceError, match=rf"{name}: .*Arrow's format.*pyarrow.ipc.{reader}\(path"):
+        imagedata.open(source, **{option: path})
+    label = imagedata.open(source, **{option: getattr(pa.ipc, reader)(path).read_all()})[0][1]
+    assert label["boxes"].tolist() == [[1, 2, 3, 4]] if box else label == 7
 
 
 def test_shards_may_differ_in_compression(tmp_path):
