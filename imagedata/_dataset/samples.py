@@ -16,8 +16,10 @@ from imagedata._fields import Schema, TargetField, join_schemas
 from imagedata._fields.labels import name_label, to_stored_labels
 from imagedata._index import digest, take
 from imagedata._source import Locations
+from imagedata._storage import urls
 
-_KEYS_AT_ONCE = 1 << 18  # saved states hold a hash that depends on it
+_KEYS_AT_ONCE, _HASHED_IMAGES = 1 << 18, 64  # saved states hold a hash that depends on them
+_UNNAMED = f"{urls.for_display(urls.TABLE)}#"
 _ADDRESSES = 1 << 60
 
 
@@ -151,9 +153,17 @@ class Samples:
     def keys_hash(self) -> str:
         """A hash of the keys, by which a saved loader state recognises its dataset."""
         starts = range(0, self.count, _KEYS_AT_ONCE)
-        return digest(
-            [digest(self.keys(np.arange(at, min(at + _KEYS_AT_ONCE, self.count)))) for at in starts]
-        )
+        keys = [digest(self.keys(np.arange(at, min(at + _KEYS_AT_ONCE, self.count)))) for at in starts]
+        return digest(keys, *self._hash_unnamed_images())
+
+    def _hash_unnamed_images(self) -> Iterator[str]:
+        """Hashes of a few images that have only a row number in a table in memory, as any other table's have."""
+        for i in range(0, self.count, self.count // _HASHED_IMAGES + 1):
+            part, sample_id = self.find(i)
+            images = self.schemas[part].images
+            if images.reader.catalog.format.is_in_memory and self.key(i).startswith(_UNNAMED):
+                (data,) = images.reader.fetch([images.rows.item(sample_id)])
+                yield digest(None if isinstance(data, Exception) else bytes(data))
 
     def locate(self, indices: np.ndarray) -> Locations:
         """Where these samples are stored. Each part has its own range of addresses and groups."""

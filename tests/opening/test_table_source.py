@@ -45,6 +45,16 @@ def test_a_column_holds_paths_or_bytes(tmp_path, monkeypatch, paths, form):
     assert sum(len(labels) for _, labels in imagedata.Loader(dataset, 4, shuffle=True, shuffle_buffer=4)) == 6
 
 
+def test_a_state_fits_a_table_with_the_same_images_and_no_other():
+    def load(*chunks):
+        return imagedata.Loader(imagedata.open(pa.table({"image": pa.chunked_array(chunks)})), 2)
+
+    state = load(IMAGES).state_dict()
+    load(IMAGES[:2], IMAGES[2:]).load_state_dict(state)
+    with pytest.raises(ValueError, match="saved on another dataset"):
+        load(IMAGES[::-1]).load_state_dict(state)
+
+
 def test_two_tables_of_one_shape_keep_their_own_images(tmp_path):
     for numbers in (range(6), range(5, -1, -1)):
         table = pa.table({"image": [IMAGES[i] for i in numbers]})
