@@ -45,8 +45,6 @@ class File(io.RawIOBase):
             yield from self._read_ranges(offsets[own].tolist(), lengths[own].tolist())
 
     def _read_ranges(self, offsets: list[int], lengths: list[int]) -> Iterable[Bytes]:
-        if type(self) is not File:  # the content of a compressed file, which is not in the storage
-            return map(self.at, offsets, lengths)
         if self._reach:
             self._reach(offsets[-1])
         return self.storage.read(list(map(self.entry.span, offsets, lengths)))

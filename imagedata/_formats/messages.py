@@ -38,3 +38,13 @@ def parse(declarations: Declarations, name: str, data: bytes) -> Any:
         return find_type(declarations, name).FromString(data)
     except DecodeError:
         return None
+
+
+def read_varint(data: bytes) -> int:
+    """The number that `data` starts with, in 7 bits a byte. Protobuf's own decoder for it is private."""
+    number = 0
+    for at, byte in enumerate(data[:10]):
+        number |= (byte & 0x7F) << 7 * at
+        if byte < 0x80:
+            break
+    return number

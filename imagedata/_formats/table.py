@@ -9,7 +9,7 @@ from imagedata._formats import column_types, places, table_fields
 from imagedata._formats.base import Field, Format, ImageOptions, Payload, Scan, ScanOptions
 from imagedata._formats.file import File
 from imagedata._index import CatalogRow, as_array, take
-from imagedata._storage import Bytes
+from imagedata._storage import Bytes, urls
 from imagedata._storage.table import CELL_BYTES, MISSING, SEVERAL, TableStorage
 
 
@@ -38,8 +38,9 @@ def read_field(file: File, field: Field, options: ScanOptions) -> pa.Array:
     source = _find_source(file)
     name = field.name if field.name in source.table.column_names else field.name.removesuffix(".path")
     if name in source.images:
-        values = pc.replace_substring_regex(find_paths(source.table.column(name)), "://[^/]*@", "://")
-        values = pc.replace_substring_regex(values, r"(?s)^((?i:https?)://[^?]*)\?.*", r"\1")
+        values = find_paths(source.table.column(name))
+        for pattern, replacement in urls.SECRET_PARTS:
+            values = pc.replace_substring_regex(values, pattern, replacement)
     else:
         values = column_types.read_column(
             pa.table(

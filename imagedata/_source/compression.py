@@ -13,7 +13,7 @@ import pyarrow as pa
 from isal import igzip, isal_zlib
 
 from imagedata._errors import Error, SourceError
-from imagedata._formats import File
+from imagedata._formats import File, messages
 from imagedata._limits import Limits
 
 _DAMAGE: Any = (OSError, EOFError, isal_zlib.error, lzma.LZMAError, pa.ArrowException)
@@ -45,12 +45,8 @@ _COMPRESSIONS: dict[bytes, Callable[[Any], Iterator[bytes]]] = {
 
 def _expand_snappy(stream: BinaryIO) -> Iterator[bytes]:
     """One raw block, which starts with its size as a varint."""
-    data, size = stream.read(), 0
-    for at, byte in enumerate(data[:5]):
-        size |= (byte & 0x7F) << 7 * at
-        if byte < 0x80:
-            break
-    if size > 32 * len(data):
+    data = stream.read()
+    if (size := messages.read_varint(data)) > 32 * len(data):
         raise EOFError("it claims more than Snappy can pack")
     yield pa.decompress(data, size, "snappy", asbytes=True)
 

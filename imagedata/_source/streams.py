@@ -101,6 +101,9 @@ class StreamedFile(File):
             self.size = self._stream.end
         return data
 
+    def _read_ranges(self, offsets: list[int], lengths: list[int]) -> Iterable[Bytes]:
+        return map(self.at, offsets, lengths)
+
     def find_size(self) -> int:
         if self.size == sys.maxsize:
             self.at(sys.maxsize - 1, 1)

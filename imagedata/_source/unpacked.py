@@ -163,6 +163,9 @@ class _UnpackedFile(File):
         read = functools.partial(copy_files.read_stream, offset=offset, length=length)
         return data if (data := read(self._descriptor)) is not None else self._reopen(read)
 
+    def _read_ranges(self, offsets: list[int], lengths: list[int]) -> Iterable[Bytes]:
+        return map(self.at, offsets, lengths)
+
     def _reopen(self, read: Callable[[int], Result | None]) -> Result:
         def keep_and_read(descriptor: int) -> Result | None:
             old, self._descriptor = self._descriptor, os.dup(descriptor)

@@ -8,6 +8,8 @@ from imagedata._errors import printable
 
 TABLE = "table://"  # starts the URL of a table in memory
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)(?:://|::)")
+# What strips a URL of its password and of a signed query, as patterns and replacements that both re and Arrow take.
+SECRET_PARTS = ((r"://[^/]*@", "://"), (r"(?s)^((?i:https?)(?:://|::)[^?]*)\?.*", r"\1"))
 
 
 def scheme(url: str) -> str:
@@ -56,7 +58,6 @@ def for_display(url: str) -> str:
     """The URL for a message, log or repr: without a password or a signed query."""
     if url.startswith(TABLE):
         return "the table"
-    url = re.sub(r"(?<=://)[^/]*@", "", url)
-    if scheme(url) in ("http", "https"):
-        url = url.partition("?")[0]
+    for pattern, replacement in SECRET_PARTS:
+        url = re.sub(pattern, replacement, url)
     return printable(url)

@@ -49,19 +49,12 @@ def read_labels(file: File, offsets: np.ndarray, sizes: np.ndarray) -> np.ndarra
     def read(start: Bytes, end: Bytes, size: int) -> int:
         before = _START.match(start)
         assert before
-        at = before.end() + _to_number(before[1] or b"")
+        at = before.end() + messages.read_varint(before[1] or b"")
         found = (
             _LABEL.match(end, min(at - size, 0) + len(end))
             if size - at <= len(end)
             else _LABEL.match(start, at)
         )
-        return _to_number(found[1]) & 0xFFFFFFFF if found else 0
+        return messages.read_varint(found[1]) & 0xFFFFFFFF if found else 0
 
     return np.fromiter(map(read, starts, ends, sizes.tolist()), np.uint32).view(np.int32)
-
-
-def _to_number(varint: bytes) -> int:
-    number = 0
-    for byte in reversed(varint):
-        number = number << 7 | byte & 0x7F
-    return number
