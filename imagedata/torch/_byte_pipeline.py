@@ -67,9 +67,7 @@ class _BytePipeline(Pipeline):
             on_floats.append(decoder.with_steps(split.on_floats, dtype="float32"))
             # The dataset's stats list only the routes that bear its own signature.
             on_bytes[-1].signature = on_floats[-1].signature = decoder.signature
-            on_bytes[-1].kernel_route += "; device: " + (
-                "Normalize" if any(split.normalizes) else "to floats"
-            )
+            on_bytes[-1].kernel_route += f"; device: {'Normalize' if any(split.normalizes) else 'to floats'}"
         super().__init__(pipeline.samples, on_bytes, pipeline.skips, pipeline.counters, pipeline.extras)
         self._floats = Pipeline(self.samples, on_floats, self.skips, self.counters, self.extras)
         self._normalizes, self._dtype = splits[0].normalizes, getattr(torch, pipeline.decoder.dtype.name)
@@ -88,10 +86,8 @@ class _BytePipeline(Pipeline):
         return super().name_values([(self._wrap(view[0], normalize), *view[1:]) for view, normalize in pairs])
 
     def _wrap(self, images: np.ndarray, normalize: Normalize | None) -> UnscaledImages:
-        scaling = normalize and as_tensor(
-            np.array(normalize._op, np.float32)[:, : images.shape[1], None, None]
-        )
-        return UnscaledImages(as_tensor(images), scaling, self._dtype)
+        scaling = normalize and np.array(normalize._op, np.float32)[:, : images.shape[1], None, None]
+        return UnscaledImages(as_tensor(images), as_tensor(scaling), self._dtype)
 
 
 def stop_at_bytes(pipeline: Pipeline, is_padded: bool) -> Pipeline:
@@ -102,9 +98,8 @@ def stop_at_bytes(pipeline: Pipeline, is_padded: bool) -> Pipeline:
     splits = list(map(_split, pipeline.decoders))
     if any(split.normalizes != splits[0].normalizes or _calls_user(split.on_bytes) for split in splits):
         return pipeline
-    if is_padded and any(
-        any(step.mean) for step in splits[0].normalizes if step
-    ):  # the zeros must stay zeros
+    shifts_zeros = any(any(step.mean) for step in splits[0].normalizes if step)
+    if is_padded and shifts_zeros:
         return pipeline
     try:
         return _BytePipeline(pipeline, splits)
