@@ -9,7 +9,7 @@ UV_PIP := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 KERNEL := setup.py setup.cfg $(wildcard imagedata/_images/csrc/*)
 
-.PHONY: demo install test quick lint cluster wheel versions arm gpu bench
+.PHONY: demo install test quick lint hadoop cluster wheel versions arm gpu bench
 
 demo: install
 	$(BIN)/imagedata demo
@@ -17,9 +17,13 @@ demo: install
 install: $(VENV)/.installed
 
 # Everything: lint, and the tests with real HDFS, Kerberos, PyTorch, Chainer, TensorFlow and Spark.
-test: $(VENV)/.frameworks lint
-	$(BIN)/python -m tests.cluster.downloads
+test: $(VENV)/.frameworks
+	$(MAKE) --jobs 2 --output-sync lint hadoop
 	$(PYTEST)
+
+# Hadoop's jars and libhdfs, which mostly wait for their downloads.
+hadoop: $(VENV)/.frameworks
+	$(BIN)/python -m tests.cluster.downloads
 
 # The tests that need no cluster and no framework, without the slow ones and with fewer examples of each property.
 quick: $(VENV)/.tools

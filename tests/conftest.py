@@ -1,3 +1,4 @@
+import atexit
 import gc
 import os
 import shutil
@@ -28,6 +29,7 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     """What is imported and collected by now stays, so the garbage collector need not walk it again and again."""
     gc.freeze()
+    atexit.register(gc.unfreeze)  # or some extensions report leaks
 
 
 @pytest.fixture(autouse=True)

@@ -5,12 +5,16 @@ import pytest
 
 import imagedata
 from tests import drawing, programs, sets
+from tests.cluster.daemon import HOST, free_port
 
 pytestmark = [pytest.mark.frameworks, pytest.mark.cluster]
+
+CONNECT_PORT = "spark.connect.grpc.binding.port"
 
 
 @pytest.fixture(scope="module")
 def spark(tmp_path_factory):
+    """A session whose JVM also serves Spark Connect."""
     from pyspark.sql import SparkSession
 
     import imagedata.spark
@@ -20,9 +24,13 @@ def spark(tmp_path_factory):
             programs.SPARK | {"IMAGEDATA_CACHE_DIR": str(tmp_path_factory.mktemp("cache"))}
         ).items():
             patch.setenv(name, value)
-        session = SparkSession.builder.config(
-            "spark.sql.warehouse.dir", tmp_path_factory.mktemp("spark")
-        ).getOrCreate()
+        settings = {
+            "spark.sql.warehouse.dir": tmp_path_factory.mktemp("spark"),
+            "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+            "spark.connect.grpc.binding.address": HOST,
+            CONNECT_PORT: free_port(),
+        }
+        session = SparkSession.builder.config(map=settings).getOrCreate()
     imagedata.spark.register(session)
     yield session
     session.stop()
@@ -77,29 +85,21 @@ def test_spark_reads_what_pack_wrote_by_itself_and_through_us(spark, hdfs):
         assert rows == [("00000000", sets.png(0), [1, 2]), ("00000001", sets.png(1), [3, 4])]
 
 
-def test_a_spark_connect_session_reads_with_the_label_options(tmp_path):
+def test_a_spark_connect_session_reads_with_the_label_options(tmp_path, spark):
     path = sets.write_zip(tmp_path / "a.zip", sets.named("a.png", "b.png") | {"a.txt": b"x|y"})
     program = """
-        import socket, sys
+        import sys
         from pyspark.sql import SparkSession
-        from pyspark.sql.connect.session import SparkSession as ConnectSession
         import imagedata.spark
 
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        settings = {
-            "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
-            "spark.connect.grpc.binding.address": "127.0.0.1",
-            "spark.connect.grpc.binding.port": port,
-        }
-        with SparkSession.builder.config(map=settings).getOrCreate(), ConnectSession(f"sc://127.0.0.1:{port}") as spark:
+        with SparkSession.builder.remote(sys.argv[2]).getOrCreate() as spark:
             imagedata.spark.register(spark)
             options = {"label_field": "txt", "label_separator": "|", "missing_label": 0}
             frame = spark.read.format("imagedata").options(**options).load(sys.argv[1])
             assert sorted(row.label for row in frame.collect()) == [[0, 0], [1, 1]]
             assert spark.read.format("imagedata").option("labels", False).load(sys.argv[1]).count() == 2
     """
-    programs.python(tmp_path, program, path, cwd=tmp_path, **programs.SPARK)
+    programs.python(tmp_path, program, path, f"sc://{HOST}:{spark.conf.get(CONNECT_PORT)}", cwd=tmp_path)
 
 
 def test_tasks_fill_the_index_that_jobs_and_executors_then_use(tmp_path, spark, hdfs):

@@ -10,6 +10,7 @@ from tests.cluster.downloads import program
 HOST = "127.0.0.1"
 # A test's JVM ends before the optimising compiler or a parallel collector would pay for the cores that it takes.
 SHORT_LIVED_JVM = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
+QUICK_LIBHDFS = {"LIBHDFS_OPTS": " ".join(SHORT_LIVED_JVM)}
 
 _PORTS = range(20000, 30000)  # below those that Linux gives to connections
 

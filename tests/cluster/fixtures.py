@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cluster.daemon import SHORT_LIVED_JVM
+from tests.cluster.daemon import QUICK_LIBHDFS
 from tests.cluster.downloads import libhdfs_environment
 from tests.cluster.hadoop import running_hdfs
 from tests.cluster.web import running_ftp, running_http, running_hub, running_s3, running_sftp
@@ -58,6 +58,5 @@ def hub(tmp_path_factory):
 @pytest.fixture
 def libhdfs(monkeypatch):
     """An environment in which ``driver="libhdfs"`` works."""
-    for name, value in libhdfs_environment().items():
+    for name, value in (libhdfs_environment() | QUICK_LIBHDFS).items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setenv("LIBHDFS_OPTS", " ".join(SHORT_LIVED_JVM))

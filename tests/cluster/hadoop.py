@@ -10,6 +10,7 @@ import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.parse import quote, urlencode
 from xml.etree import ElementTree
 
 import tenacity
@@ -33,6 +34,8 @@ _SETTINGS = {
     "dfs.namenode.redundancy.interval.seconds": "1s",
     "dfs.ha.tail-edits.period": "1s",
     "ipc.client.connect.retry.interval": 200,
+    "dfs.client.block.write.locateFollowingBlock.initial.delay.ms": 10,
+    "dfs.client.block.write.locateFollowingBlock.retries": 12,
 }
 
 _LOGGING = """\
@@ -44,6 +47,9 @@ log4j.appender.out.layout.ConversionPattern=%d %p %c{1}: %m%n
 
 _PACKAGE = "org.apache.hadoop.hdfs"
 _NAMENODE = f"{_PACKAGE}.server.namenode.NameNode"
+_SMALL_BYTES = 1 << 22
+
+_open_url = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 
 
 @contextlib.contextmanager
@@ -94,6 +100,7 @@ class Hdfs:
         self.active = 0
         ports = [free_port() for _ in range(namenodes)]
         self.http_ports = [free_port() for _ in range(namenodes)]
+        self._datanode_http_ports = [free_port() for _ in range(datanodes)]
         self.port = ports[0]
         self.url = f"hdfs://{HOST}:{self.port}" if namenodes == 1 else f"hdfs://{NAME_SERVICE}"
         self.settings = {
@@ -151,8 +158,11 @@ class Hdfs:
         """Copy a local file or folder to `path`, replacing files that are there, and return its URL."""
         import hdfs_native
 
-        source, path, client = Path(source), "/" + str(path).strip("/"), self.client()
-        options = hdfs_native.WriteOptions(overwrite=True, **write_options)
+        source, path = Path(source), "/" + str(path).strip("/")
+        if source.is_file() and source.stat().st_size < _SMALL_BYTES and not self.kdc:
+            self._put_through_webhdfs(source, path, **write_options)
+            return self.url + path
+        client, options = self.client(), hdfs_native.WriteOptions(overwrite=True, **write_options)
         remotes = {local: str(path / local.relative_to(source)) for local in [source, *source.rglob("*")]}
         for local in filter(Path.is_dir, remotes):
             client.mkdirs(remotes[local], create_parent=True)
@@ -164,8 +174,7 @@ class Hdfs:
     def metrics(self, name):
         """One of the active NameNode's JMX beans."""
         query = f"Hadoop:service=NameNode,name={name}"
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(f"http://{HOST}:{self.http_ports[self.active]}/jmx?qry={query}", timeout=9) as reply:
+        with _open_url(f"http://{HOST}:{self.http_ports[self.active]}/jmx?qry={query}", timeout=9) as reply:
             return next(iter(json.load(reply)["beans"]), {})
 
     def namenode_calls(self):
@@ -173,6 +182,15 @@ class Hdfs:
         time.sleep(2.2)  # it refreshes its metrics once a second
         activity = self.metrics("NameNodeActivity")
         return activity["GetBlockLocations"] + activity["FileInfoOps"] + activity["GetListingOps"]
+
+    def _put_through_webhdfs(self, local, path, block_size=None, replication=None, permission=0o644):
+        """hdfs-native sleeps for half a second when it closes a file. The Java client's pause can be set."""
+        query = {"op": "CREATE", "overwrite": "true", "user.name": self.user, "permission": f"{permission:o}"}
+        query |= {"namenoderpcaddress": self.url.removeprefix("hdfs://")}
+        query |= {"blocksize": block_size, "replication": replication}
+        given = urlencode({name: value for name, value in query.items() if value})
+        url = f"http://{HOST}:{self._datanode_http_ports[0]}/webhdfs/v1{quote(path)}?{given}"
+        _open_url(urllib.request.Request(url, local.read_bytes(), method="PUT"), timeout=120).close()
 
     def _is_ready(self):
         info = self.metrics("NameNodeInfo")
@@ -209,7 +227,7 @@ class Hdfs:
         own = {
             "dfs.datanode.data.dir": (self.folder / f"data{number}").as_uri(),
             "dfs.datanode.address": f"{HOST}:{port}",
-            "dfs.datanode.http.address": f"{HOST}:{free_port()}",
+            "dfs.datanode.http.address": f"{HOST}:{self._datanode_http_ports[number]}",
             "dfs.datanode.ipc.address": f"{HOST}:{free_port()}",
         }
         return self._daemon(f"datanode{number}", f"{_PACKAGE}.server.datanode.DataNode", port, own)

@@ -20,10 +20,13 @@ HEADS = {
     "pose": ["Pose", ["nc", "kpt_shape"]],
 }
 
-STOCK = """
-import sys
+# The example validates its weights, and then Ultralytics does, and trains. One process saves an import of torch.
+COMPARISON = """
+import runpy, sys
 from ultralytics import YOLO
 size, epochs, batch, ours = *map(int, sys.argv[1:4]), sys.argv[4]
+sys.argv = [*sys.argv[5:], ours, "--epochs", "0"]
+runpy.run_path(sys.argv[0], run_name="__main__")
 options = dict(data="set/data.yaml", imgsz=size, batch=batch, device="cpu", plots=False, workers=0)
 print("ours:", YOLO(ours).val(**options).box.map)
 print("stock:", YOLO("detect.yaml").train(epochs=epochs, nbs=batch, amp=False, **options).box.map)
@@ -94,9 +97,8 @@ def test_detection_learns_and_validates_as_with_the_stock_loader(prepare):
     example, run = prepare("detect", (128, 32))
     trained = find("mAP50-95(B)", run(sys.executable, *example, "detect.yaml", "--epochs", str(EPOCHS)))
     weights = "runs/detect/weights/last.pt"
-    validated = find("mAP50-95(B)", run(sys.executable, *example, weights, "--epochs", "0"))
-    out = run(sys.executable, "-c", STOCK, *map(str, (SIZE, EPOCHS, BATCH)), weights)
-    assert validated == pytest.approx(find("ours", out), abs=0.01)
+    out = run(sys.executable, "-c", COMPARISON, *map(str, (SIZE, EPOCHS, BATCH)), weights, *example)
+    assert find("mAP50-95(B)", out) == pytest.approx(find("ours", out), abs=0.01)
     assert trained > max(find("stock", out) - 0.1, 0.4)
 
 

@@ -131,6 +131,12 @@ class _Worker(logging.Handler):
     def failure(self):
         return "" if self.process.is_alive() else self._error.value.decode() or "it died"
 
+    def _rest(self, batch):
+        """Unless the test waits for it, a worker leaves most of the time to the daemons."""
+        end = time.monotonic() + min(0.1 * batch, 1.5)
+        while self.samples.value >= self.goal.value and time.monotonic() < end:
+            time.sleep(0.05)
+
     def _run(self, dataset, batch):
         logging.getLogger("imagedata").addHandler(self)
         parent = multiprocessing.parent_process()
@@ -144,7 +150,6 @@ class _Worker(logging.Handler):
                     for index, sample in zip(indices, samples, strict=True):
                         check(dataset, index, sample)
                     self.samples.value += len(indices)
-                    # Unless the test waits for it, a worker leaves most of the time to the daemons.
-                    time.sleep(batch * (0.002 if self.samples.value < self.goal.value else 0.02))
+                    self._rest(batch)
         except Exception as error:
             self._error.value = f"{type(error).__name__}: {error}".encode()[:1999]

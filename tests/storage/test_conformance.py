@@ -16,7 +16,6 @@ from imagedata._errors import SourceError, SourceNotFoundError
 from imagedata._stats import Counters
 from imagedata._storage import TO_END, UNKNOWN, CachedStorage, Router, Span
 from imagedata._store import Store
-from tests.cluster.downloads import libhdfs_environment
 
 DATA = random.Random(0).randbytes(300_000)
 ODD_NAMES = ["a b.jpg", "50%.jpg", "a#b.jpg", "[1]*.jpg", "猫 é.jpg", "a+b=c&d.jpg"]
@@ -39,11 +38,10 @@ def sites():
 
 
 @pytest.fixture
-def site(request, sites, tmp_path_factory, monkeypatch):
+def site(request, sites, tmp_path_factory):
     """A `storage`, a new folder's `url`, and `put(name, data)`, which writes there behind its back."""
     if request.param == "libhdfs":
-        for name, value in libhdfs_environment().items():
-            monkeypatch.setenv(name, value)
+        request.getfixturevalue("libhdfs")
     if request.param not in sites:
         sites[request.param] = _make_site(request, tmp_path_factory.mktemp("site"))
     made, folder = sites[request.param], uuid.uuid4().hex

@@ -1,6 +1,8 @@
 """Faults in mid-epoch, on a real cluster, with workers of both drivers running."""
 
+import itertools
 import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
@@ -131,23 +133,21 @@ def test_a_restart_of_the_namenode_is_waited_out(cluster, tmp_path):
         job.advance(100)
 
 
-@pytest.mark.parametrize("fate", ["replaced", "deleted"])
-def test_an_archive_that_goes_gives_its_old_bytes_and_then_says_so(cluster, tmp_path, fate):
-    url = put_zip(cluster, tmp_path)
-    path, cache = urlsplit(url).path, tmp_path / "cache"
-    with imagedata.open(url, dtype="uint8", cache=cache) as cached:
-        check_all(cached)
-    with job_on(url) as job:
-        if fate == "replaced":
-            put_zip(cluster, tmp_path, path, edition=1)
-        else:
-            cluster.client().delete(path)
-        for failure in job.failures():
-            assert failure.startswith(f"SourceError: {url} has changed")
-        assert [dataset.stats().skipped for dataset in job.datasets] == [[], []]
-    if fate == "deleted":
-        put_zip(cluster, tmp_path, path, edition=1)
-    for options in ({}, {"cache": cache}):
+def test_an_archive_that_is_replaced_or_deleted_gives_its_old_bytes_and_then_says_so(cluster, tmp_path):
+    urls, cache = [put_zip(cluster, tmp_path) for _ in range(2)], tmp_path / "cache"
+    replaced, deleted = (urlsplit(url).path for url in urls)
+    for url in urls:
+        with imagedata.open(url, dtype="uint8", cache=cache) as cached:
+            check_all(cached)
+    with job_on(urls[0]) as first, job_on(urls[1]) as second:
+        put_zip(cluster, tmp_path, replaced, edition=1)
+        cluster.client().delete(deleted)
+        for url, job in zip(urls, (first, second), strict=True):
+            for failure in job.failures():
+                assert failure.startswith(f"SourceError: {url} has changed")
+            assert [dataset.stats().skipped for dataset in job.datasets] == [[], []]
+    put_zip(cluster, tmp_path, deleted, edition=1)
+    for url, options in itertools.product(urls, ({}, {"cache": cache})):
         with imagedata.open(url, dtype="uint8", **options) as again:
             check_all(again, edition=1)
 
@@ -167,10 +167,11 @@ def test_a_cached_dataset_needs_no_cluster(cluster, tmp_path):
         assert (dataset.stats().bytes_read, dataset.stats().connects) == (before.bytes_read, before.connects)
 
 
-@pytest.mark.parametrize("driver", DRIVERS)
-def test_open_gives_up_on_a_frozen_namenode_soon(cluster, driver):
+def test_open_gives_up_on_a_frozen_namenode_soon(cluster):
     cluster.namenodes[0].freeze()
     began = time.monotonic()
-    with pytest.raises(imagedata.StorageError, match=f"{cluster.url}/set.zip: .*answer"):
-        opened(f"{cluster.url}/set.zip", driver=driver)
+    with ThreadPoolExecutor() as pool:
+        for opening in [pool.submit(opened, f"{cluster.url}/set.zip", driver=driver) for driver in DRIVERS]:
+            with pytest.raises(imagedata.StorageError, match=f"{cluster.url}/set.zip: .*answer"):
+                opening.result()
     assert time.monotonic() - began < SOON

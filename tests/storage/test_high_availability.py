@@ -13,7 +13,9 @@ pytestmark = [pytest.mark.cluster, pytest.mark.slow, pytest.mark.usefixtures("li
 
 @pytest.fixture(scope="module")
 def name_service():
-    with running_hdfs(namenodes=2) as cluster:
+    """Its second NameNode can become an observer, which hears of edits only when a test rolls them."""
+    settings = {"dfs.namenode.state.context.enabled": "true", "dfs.ha.log-roll.period": -1}
+    with running_hdfs(namenodes=2, settings=settings) as cluster:
         yield cluster
 
 
@@ -64,24 +66,21 @@ def test_a_name_service_may_be_written_with_the_default_port(cluster, tmp_path, 
         check(dataset, 0)
 
 
-def test_a_new_open_sees_what_an_observer_has_not_heard_of(tmp_path, monkeypatch):
-    settings = {"dfs.namenode.state.context.enabled": "true", "dfs.ha.log-roll.period": -1}
+def test_a_new_open_sees_what_an_observer_has_not_heard_of(cluster, tmp_path):
     provider = "org.apache.hadoop.hdfs.server.namenode.ha.ObserverReadProxyProvider"
     config = {
         "dfs.client.failover.proxy.provider.testcluster": provider,
         "dfs.ha.namenodes.testcluster": "nn1,nn0",
     }
-    with running_hdfs(namenodes=2, settings=settings) as cluster:
-        monkeypatch.setenv("HADOOP_CONF_DIR", str(cluster.conf_dir))
-        url = put_folder(cluster, tmp_path)
-        cluster.tool("org.apache.hadoop.hdfs.tools.DFSAdmin", "-rollEdits")
-        cluster.tool("org.apache.hadoop.hdfs.tools.DFSHAAdmin", "-transitionToObserver", "nn1")
-        path = url.removeprefix(cluster.url)
-        observed = hdfs_native.Client(cluster.url, config, str(cluster.conf_dir))
-        with opened(url, config=config) as native, opened(url, config=config, driver="libhdfs") as java:
-            cluster.put(tmp_path / "set/class0", f"{path}/class4")
-            assert len(list(observed.list_status(path))) == 4  # so the observer does lag
-            assert len(native) == len(java) == 16
-            for driver in DRIVERS:
-                with opened(url, config=config, driver=driver) as second:
-                    assert len(second) == 20
+    url = put_folder(cluster, tmp_path)
+    cluster.tool("org.apache.hadoop.hdfs.tools.DFSAdmin", "-rollEdits")
+    cluster.tool("org.apache.hadoop.hdfs.tools.DFSHAAdmin", "-transitionToObserver", "nn1")
+    path = url.removeprefix(cluster.url)
+    observed = hdfs_native.Client(cluster.url, config, str(cluster.conf_dir))
+    with opened(url, config=config) as native, opened(url, config=config, driver="libhdfs") as java:
+        cluster.put(tmp_path / "set/class0", f"{path}/class4")
+        assert len(list(observed.list_status(path))) == 4  # so the observer does lag
+        assert len(native) == len(java) == 16
+        for driver in DRIVERS:
+            with opened(url, config=config, driver=driver) as second:
+                assert len(second) == 20

@@ -1,12 +1,14 @@
 """A cluster that demands Kerberos and block tokens, and encrypts calls and data."""
 
+import contextlib
 import functools
 import time
 
 import pytest
 
 import imagedata
-from tests.cluster.daemon import wait_until
+from tests.cluster.daemon import QUICK_LIBHDFS, wait_until
+from tests.cluster.downloads import libhdfs_environment
 from tests.cluster.hadoop import running_hdfs
 from tests.cluster.kerberos import running_kdc
 from tests.storage.jobs import DRIVERS, SOON, Job, check_all, opened, put_folder, put_zip
@@ -28,10 +30,35 @@ def secured():
 
 @pytest.fixture
 def cluster(secured, monkeypatch):
-    monkeypatch.setenv("HADOOP_CONF_DIR", str(secured.conf_dir))
-    monkeypatch.setenv("KRB5_CONFIG", str(secured.kdc.conf))
-    monkeypatch.setenv("KRB5CCNAME", f"FILE:{secured.kdc.folder}/no-ticket")
+    configure(secured, monkeypatch)
     return secured
+
+
+@pytest.fixture(scope="module", autouse=True)
+def long_jobs(secured, tmp_path_factory):
+    """A job with a ticket, a job with a keytab, and the time since which both have run."""
+    scratch, login = tmp_path_factory.mktemp("sets"), secured.kdc.login("brief")
+    with contextlib.ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("IMAGEDATA_CACHE_DIR", f"{scratch}/cache")
+            for name, value in (libhdfs_environment() | QUICK_LIBHDFS).items():
+                patch.setenv(name, value)
+            configure(secured, patch)
+            archive, folder = put_zip(secured, scratch), put_folder(secured, scratch)
+            with_keytab = [
+                opened(url, driver=driver, **login) for url in (archive, folder) for driver in DRIVERS
+            ]
+            # The ticket has to outlast a JVM's start, so no worker takes the cores before these have logged in.
+            kinit(secured, patch, "brief")
+            with_ticket = [opened(folder, driver=driver) for driver in DRIVERS]
+            jobs = [stack.enter_context(Job(*datasets)) for datasets in (with_ticket, with_keytab)]
+        yield *jobs, time.monotonic()
+
+
+def configure(cluster, monkeypatch):
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(cluster.conf_dir))
+    monkeypatch.setenv("KRB5_CONFIG", str(cluster.kdc.conf))
+    monkeypatch.setenv("KRB5CCNAME", f"FILE:{cluster.kdc.folder}/no-ticket")
 
 
 def kinit(cluster, monkeypatch, name):
@@ -66,30 +93,6 @@ def test_two_datasets_log_in_as_different_principals(cluster, tmp_path, monkeypa
         with pytest.raises(PermissionError, match="user=alice"):
             opened(url)
         check_all(dataset)
-
-
-def test_tokens_and_tickets_run_out_and_only_a_job_without_keytab_notices(cluster, tmp_path, monkeypatch):
-    archive, folder = put_zip(cluster, tmp_path), put_folder(cluster, tmp_path)
-    login = cluster.kdc.login("brief")
-    with_keytab = [opened(url, driver=driver, **login) for url in (archive, folder) for driver in DRIVERS]
-    # The ticket has to outlast a JVM's start, so no worker takes the cores before these have logged in.
-    kinit(cluster, monkeypatch, "brief")
-    with_ticket = [opened(folder, driver=driver) for driver in DRIVERS]
-    with Job(*with_ticket) as by_ticket, Job(*with_keytab) as by_keytab:
-        time.sleep(LIFETIME + 2)
-        by_keytab.advance(100)
-        assert "is expired" in cluster.datanodes[0].log.read_text()
-        cluster.namenodes[0].kill()  # a connection outlives its ticket, so make all log in again
-        cluster.heal()
-        by_keytab.advance(100)
-        for failure in by_ticket.failures():
-            assert "Run kinit" in failure
-        kinit(cluster, monkeypatch, "brief")
-        for dataset in by_ticket.datasets:
-            # A JVM may still be in the middle of logging in with the old ticket, which then fails this read too.
-            wait_until(functools.partial(dataset.read_bytes, 0), "a read with the new ticket", LIFETIME)
-            check_all(dataset)
-        assert not any(dataset.stats().errors for dataset in by_keytab.datasets)
 
 
 def test_a_keytab_that_is_not_there_is_named(cluster):
@@ -127,3 +130,22 @@ def test_a_token_file_that_does_not_help_is_named(cluster, tmp_path, monkeypatch
     monkeypatch.setenv("HADOOP_TOKEN_FILE_LOCATION", str(tmp_path / "tokens"))
     with pytest.raises(PermissionError, match=f"{tmp_path}/tokens, {cause}"):
         opened(f"{cluster.url}/set.zip")
+
+
+def test_tokens_and_tickets_run_out_and_only_a_job_without_keytab_notices(cluster, long_jobs, monkeypatch):
+    """It stands last, so that the other tests fill its wait."""
+    by_ticket, by_keytab, began = long_jobs
+    time.sleep(max(began + LIFETIME + 2 - time.monotonic(), 0))
+    by_keytab.advance(100)
+    assert "is expired" in cluster.datanodes[0].log.read_text()
+    cluster.namenodes[0].kill()  # a connection outlives its ticket, so make all log in again
+    cluster.heal()
+    by_keytab.advance(100)
+    for failure in by_ticket.failures():
+        assert "Run kinit" in failure
+    kinit(cluster, monkeypatch, "brief")
+    for dataset in by_ticket.datasets:
+        # A JVM may still be in the middle of logging in with the old ticket, which then fails this read too.
+        wait_until(functools.partial(dataset.read_bytes, 0), "a read with the new ticket", LIFETIME)
+        check_all(dataset)
+    assert not any(dataset.stats().errors for dataset in by_keytab.datasets)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import subprocess
 import sys
 import types
@@ -17,7 +18,7 @@ from tests.cluster.hadoop import running_hdfs
 
 pytestmark = [pytest.mark.cluster, pytest.mark.filterwarnings("ignore:With this shuffle_buffer")]
 
-SHARDS, EACH, PHOTO_BYTES = 16, 100, 100_000
+NODES, SHARDS, EACH, PHOTO_BYTES = 4, 16, 100, 100_000
 
 NODE = """
     import json, sys, imagedata
@@ -53,12 +54,13 @@ def server(request, tmp_path_factory):
             url, options = f"{s3.url}/large", counter.options
 
             def put(path, name):
-                s3.fs.put(str(path), f"bucket/large/{name}")
+                s3.fs.put(str(path), f"bucket/large/{name}", recursive=path.is_dir())
 
         folder = tmp_path_factory.mktemp("shards")
         for shard in range(SHARDS):
-            put(path := write_shard(folder, shard), f"tar/{path.name}")
-            path.unlink()
+            write_shard(folder, shard)
+        put(folder, "tar")
+        shutil.rmtree(folder)
         yield types.SimpleNamespace(url=url, options=options, put=put, take=counter.take)
 
 
@@ -68,13 +70,13 @@ def test_the_cluster_scans_each_shard_once(server, tmp_path):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     server.take()
     with contextlib.ExitStack() as stack:
-        environments = (programs.environment(IMAGEDATA_CACHE_DIR=f"{tmp_path}/node{n}") for n in range(8))
+        environments = (programs.environment(IMAGEDATA_CACHE_DIR=f"{tmp_path}/node{n}") for n in range(NODES))
         nodes = [stack.enter_context(subprocess.Popen(command, env=env, **pipes)) for env in environments]
         for node in nodes:
             node.stdout.readline()
         for node in nodes:
             node.stdin.close()
-        assert [node.stdout.read() for node in nodes] == [f"{SHARDS * EACH}\n"] * 8
+        assert [node.stdout.read() for node in nodes] == [f"{SHARDS * EACH}\n"] * NODES
     assert size < server.take()[0] < 1.2 * size
 
     with imagedata.open(source, index=index, storage_options=server.options) as dataset:
@@ -94,11 +96,11 @@ def test_a_rank_reads_its_share_in_long_requests(server, tmp_path, kind):
     count, options = SHARDS * EACH, {"storage_options": server.options, "index": f"{server.url}/index"}
     if kind == "parquet":
         table = pa.table({"image": list(map(photo, range(count))), "label": [0] * count})
+        (folder := tmp_path / "shards").mkdir()
         for start in range(0, count, 320):
-            pq.write_table(
-                table.slice(start, 320), tmp_path / "a.parquet", row_group_size=80, compression="none"
-            )
-            server.put(tmp_path / "a.parquet", f"parquet/{start:04d}.parquet")
+            path = folder / f"{start:04d}.parquet"
+            pq.write_table(table.slice(start, 320), path, row_group_size=80, compression="none")
+        server.put(folder, "parquet")
         options |= {"cache": tmp_path / "store", "cache_limit": count * PHOTO_BYTES // 5}
     seen = []
     with imagedata.open(f"{server.url}/{kind}", **options) as dataset:

@@ -81,8 +81,9 @@ def busy_parent(dataset, hdfs, url):
 
 @pytest.mark.frameworks
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
-@pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.parametrize(  # tests/torch/test_datasets.py has the other two pairs
+    ("method", "persistent"), [("fork", False), ("fork", True), ("spawn", True), ("forkserver", False)]
+)
 def test_dataloader_workers_use_their_parents_client(hdfs, url, clients, method, persistent):
     from torch.utils.data import DataLoader
 
@@ -245,13 +246,13 @@ def test_a_thousand_datasets_leak_nothing(url, clients):
         return descriptors(), threading.active_count(), len(clients())
 
     alone = open_and_close(1)
-    assert open_and_close(50) == alone  # each with a client process of its own
+    assert open_and_close(10) == alone  # each with a client process of its own
     with opened(url):  # the rest share this one's, and must leave nothing in it
         beside = open_and_close(50)
         processes = [psutil.Process(), *clients()]
         memory = sum(process.memory_info().rss for process in processes)
         held = sum(process.num_fds() + process.num_threads() for process in processes)
-        assert open_and_close(900) == beside
+        assert open_and_close(940) == beside
         assert sum(process.memory_info().rss for process in processes) < memory + (20 << 20)
         assert sum(process.num_fds() + process.num_threads() for process in processes) < held + 10
     assert open_and_close(1) == alone

@@ -63,19 +63,21 @@ def test_errors_reach_the_user_through_a_worker(tmp_path, hdfs):
     path.write_bytes(path.read_bytes().replace(sets.png(1), sets.png(1)[:-1] + b"!"))
     with imagedata.open(hdfs.put(path, "/torch/bad.zip"), transform=T.CenterCrop(2)) as dataset:
         for i, cause in enumerate(["CRC", "truncated", "empty", "not an image"]):
+            batches = iter(torch.utils.data.DataLoader(dataset.subset([i]), num_workers=1))
             with pytest.raises(imagedata.SampleError, match=f"/torch/bad.zip: {dataset.key(i)}: .*{cause}"):
-                list(torch.utils.data.DataLoader(dataset.subset([i]), num_workers=1))
+                next(batches)
+            assert list(batches) == []  # which ends the worker. The garbage collector would wait 5 s for it
 
 
 @pytest.mark.cluster
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
-def test_every_sample_arrives_from_hdfs_while_the_parent_reads_too(tmp_path, hdfs, method):
+def test_every_sample_arrives_from_hdfs_while_the_parent_reads_too(tmp_path, hdfs):
+    """Each worker that is not forked imports torch, so tests/storage/test_processes.py has the other two pairs."""
     program = """
         import sys, threading, hdfs_native, torch, imagedata.torch
         from tests import sets
 
         if __name__ == "__main__":
-            url, cluster, method = sys.argv[1:]
+            url, cluster = sys.argv[1:]
             own = hdfs_native.Client(cluster).read(url.removeprefix(cluster))
             dataset = imagedata.torch.LabeledImageDataset([(key, i) for i, key in enumerate(sets.tree(24))], url)
             done, read_here = threading.Event(), []
@@ -86,7 +88,7 @@ def test_every_sample_arrives_from_hdfs_while_the_parent_reads_too(tmp_path, hdf
 
             (thread := threading.Thread(target=read_meanwhile)).start()
             try:
-                for persistent in (False, True):
+                for method, persistent in (("fork", False), ("fork", True), ("spawn", False), ("forkserver", True)):
                     options = {"multiprocessing_context": method, "persistent_workers": persistent, "timeout": 100}
                     loader = torch.utils.data.DataLoader(dataset, 5, shuffle=True, num_workers=2, **options)
                     for epoch in range(1 + persistent):
@@ -97,10 +99,10 @@ def test_every_sample_arrives_from_hdfs_while_the_parent_reads_too(tmp_path, hdf
                 done.set()
                 thread.join()
             assert read_here and all(read_here)
-            assert dataset.stats().count == 3 * 24 + len(read_here)
+            assert dataset.stats().count == 6 * 24 + len(read_here)
     """
-    url = hdfs.put(sets.write_zip(tmp_path / "a.zip", sets.tree(24)), f"/torch/{method}.zip")
-    programs.python(tmp_path, program, url, hdfs.url, method)
+    url = hdfs.put(sets.write_zip(tmp_path / "a.zip", sets.tree(24)), "/torch/workers.zip")
+    programs.python(tmp_path, program, url, hdfs.url)
 
 
 def test_an_assigned_transform_takes_effect_unless_a_subclass_applies_it_itself(source):
