@@ -1,5 +1,6 @@
 """Drawn sets in the layouts of Pascal VOC, COCO and YOLO. Each image has one bright rectangle on a dark ground."""
 
+import functools
 import io
 import json
 
@@ -11,8 +12,10 @@ from tests import sets
 NAMES = {1: "red", 3: "blue"}  # by category id, with a gap as COCO has
 WIDTH, HEIGHT = 64, 48
 JOINTS = ["top", "left_side", "right_side"]
+PALETTE = np.random.RandomState(0).bytes(768)
 
 
+@functools.cache
 def shape(number):
     """Its category, and its corners."""
     random = np.random.RandomState(number)
@@ -27,6 +30,7 @@ def mask(number):
     return values
 
 
+@functools.cache
 def image(number):
     pixels = sets.pixels(number, (HEIGHT, WIDTH)) // 8 + 8
     pixels[mask(number) > 0, shape(number)[0] - 1] = 250
@@ -35,7 +39,7 @@ def image(number):
 
 def palette_png(values, format="PNG"):
     picture = Image.fromarray(values)
-    picture.putpalette(np.random.RandomState(0).bytes(768))
+    picture.putpalette(PALETTE)
     picture.save(out := io.BytesIO(), format, optimize=False)
     return out.getvalue()
 

@@ -40,7 +40,7 @@ CITYSCAPES = [
 ]
 
 
-@pytest.mark.parametrize("count", [1, 4])
+@pytest.mark.parametrize("count", [pytest.param(1, marks=pytest.mark.slow), 4])
 @pytest.mark.parametrize(
     ("names", "images", "masks", "field"),
     [

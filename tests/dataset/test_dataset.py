@@ -168,6 +168,7 @@ def test_stats_list_the_first_hundred_skipped(tmp_path):
     assert dataset.stats().skipped == list(members)[:100]
 
 
+@pytest.mark.slow
 def test_datasets_that_are_dropped_leave_no_descriptor(source):
     imagedata.open(source)[0]
     gc.collect()

@@ -41,7 +41,9 @@ def blobs(folder):
     return [path for path in folder.glob("imagedata-*/entries/decoded*/*") if path.name != "used"]
 
 
-@pytest.mark.parametrize("mode", ["RGB", "L", None])
+@pytest.mark.parametrize(
+    "mode", ["RGB", *(pytest.param(mode, marks=pytest.mark.slow) for mode in ("L", None))]
+)
 @pytest.mark.parametrize("steps", CHAINS, ids=range(len(CHAINS)))
 def test_results_equal_those_without_it_and_later_jobs_read_nothing(tmp_path, engine, mode, steps):
     path = sets.write_zip(tmp_path / "set.zip", MEMBERS)

@@ -46,6 +46,7 @@ def test_a_bad_sample_is_left_out_unless_batches_must_be_full(tmp_path):
             assert (labels.tolist(), keys) == ((indices // 2).tolist(), list(map(dataset.key, indices)))
 
 
+@pytest.mark.slow
 def test_substitutes_are_spread_out_and_the_same_on_any_ranks_and_threads(tmp_path):
     dataset = damaged(tmp_path, 2000, range(700, 1100))
     ranks = list(map(indices_of, job(dataset, 32, 2, shuffle=True, threads=3)))

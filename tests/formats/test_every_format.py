@@ -232,6 +232,7 @@ def test_there_may_be_more_shards_than_the_usual_limit_of_open_files(tmp_path, f
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["zip", "tar", "parquet", "tfrecord"])
 def test_there_may_be_more_shards_than_memory_maps(tmp_path, monkeypatch, cache_folder, format):
     def read_and_count_maps(*arguments):
@@ -247,6 +248,7 @@ def test_there_may_be_more_shards_than_memory_maps(tmp_path, monkeypatch, cache_
     assert 2 <= max(maps) < 10
 
 
+@pytest.mark.slow
 @every_container
 def test_one_more_shard_is_all_that_is_scanned(tmp_path, format):
     members = sets.tree(size=(60, 80))

@@ -116,6 +116,7 @@ def test_damage_that_pillow_would_paint_over_is_refused(engine, data):
     assert_refused(data, "the JPEG is (truncated|damaged)")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{}, {"progressive": True}, {"restart_marker_rows": 4}, {"quality": 30}], ids=str
 )

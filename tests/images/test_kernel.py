@@ -246,6 +246,7 @@ sys.stdout.buffer.write(bytes([HAS_KERNEL]) + decoder.decode(data)[0][0].tobytes
 """
 
 
+@pytest.mark.slow
 def test_without_the_kernel_pillow_decodes_and_the_remedy_is_logged_once():
     data, expected = jpeg("420")
     done = run_python("import sys; sys.modules['imagedata._images._kernel'] = None" + DECODE_STDIN, data)

@@ -87,6 +87,7 @@ def write_set(folder, count=12):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*INDEXED, *NOT_INDEXED])
 def test_pixels_are_identical_with_and_without_it(made, kind):
     data = encoded(kind)

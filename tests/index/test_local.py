@@ -97,6 +97,7 @@ def test_indexes_unused_for_a_month_are_removed(tmp_path, cache_folder):
     assert old and not old & set(cache_folder.rglob("*.arrow"))
 
 
+@pytest.mark.slow
 def test_the_way_to_a_sample_of_a_zip_or_a_folder_imports_no_framework_nor_pandas(tmp_path):
     program = """
         import sys, imagedata

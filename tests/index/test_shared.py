@@ -103,6 +103,7 @@ def test_compressed_shards_leave_no_copy_on_the_node_that_scans_them(tmp_path, c
     assert not list(cache_folder.rglob("*.bin"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage",
     [
@@ -142,6 +143,7 @@ def test_a_folder_whose_listing_lags_still_serves(scanned, open_on_new_node, mon
     assert len(scanned) == 6
 
 
+@pytest.mark.slow
 def test_a_file_in_place_of_the_folder_costs_only_a_warning(tmp_path, open_on_new_node, caplog):
     (tmp_path / "index").write_text("notes")
     open_on_new_node()
@@ -164,6 +166,7 @@ def test_loose_files_have_nothing_to_share(tmp_path):
     assert "needs no index" in done.stderr
 
 
+@pytest.mark.slow
 def test_nodes_that_start_together_divide_the_shards(
     tmp_path, shards, scanned, open_on_new_node, monkeypatch
 ):

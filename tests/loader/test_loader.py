@@ -200,6 +200,7 @@ def test_slow_local_reads_are_overlapped_and_blamed(tmp_path, monkeypatch):
     assert "but read ahead" not in str(dataset.stats())
 
 
+@pytest.mark.slow
 def test_slow_reads_that_hold_nobody_up_are_marked_so(source, monkeypatch):
     dataset, read = imagedata.open(source), LocalStorage.read
     monkeypatch.setattr(LocalStorage, "read", lambda *args, **kw: time.sleep(0.02) or read(*args, **kw))

@@ -143,6 +143,7 @@ def test_a_state_fits_only_the_same_groups(whole):
             loader.load_state_dict(state | {"stages": stages})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stored_by_group", [False, True])
 def test_with_a_buffer_a_rank_reads_long_stretches_in_bounded_memory(whole, monkeypatch, stored_by_group):
     dataset, groups = (

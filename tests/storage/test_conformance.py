@@ -197,6 +197,7 @@ def test_spans_are_cut_at_the_end_of_the_file_and_at_most(site, versioned):
     assert cut(0, TO_END, empty) == cut(0, 8, empty) == b""
 
 
+@pytest.mark.slow
 @everywhere
 def test_a_span_may_be_longer_than_one_call_carries(site):
     data = DATA * 120

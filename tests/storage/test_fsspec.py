@@ -95,6 +95,7 @@ def test_an_unknown_scheme_is_named():
         opened("hfds://cluster/set.zip")
 
 
+@pytest.mark.slow
 def test_a_back_end_that_is_not_asynchronous_reads_and_writes(tmp_path):
     router, url = Router(None, Counters()), f"local://{tmp_path}/new/set.zip"
     with router.create(f"{url}.part") as file:

@@ -98,7 +98,7 @@ def test_a_folder_that_was_checked_once_is_not_asked_again(tmp_path, cache):
 
 @unpacked_formats
 @pytest.mark.parametrize("damage", ["half", "last 20 bytes", "empty", "zeros", "flipped"])
-@pytest.mark.parametrize("with_index", [True, False])
+@pytest.mark.parametrize("with_index", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_damaged_copy_is_made_again(tmp_path, cache_folder, name, damage, with_index):
     check(opened(path := write(tmp_path / name)))
     for copy in cache_folder.rglob("*.bin"):
@@ -134,6 +134,7 @@ def test_shards_that_unpack_to_more_than_the_limit_are_refused_within_it(tmp_pat
     assert shuffle(opened(tmp_path / "*.tgz", cache=cache, cache_limit=6_000_000)) == 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", ["a.tgz", "a.parquet", "a.tar", "a"])
 @pytest.mark.parametrize("second", ["b.tgz", "b.parquet", "b.tar"])
 def test_a_closed_set_makes_room_for_the_next(tmp_path, cache, first, second):
