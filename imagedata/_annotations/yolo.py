@@ -1,7 +1,6 @@
 """YOLO's text files, with a line of fractions for each object, and the files that name their classes."""
 
 import math
-import re
 from array import array
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -28,14 +27,13 @@ def is_settings_file(path: str) -> bool:
 
 def is_names_file(path: str) -> bool:
     """labelImg writes classes.txt, and Darknet and CVAT obj.names."""
-    return path.lower().rpartition("/")[2] == "classes.txt" or path.lower().endswith(
-        (".names", "_darknet.labels")
-    )
+    return f"/{path}".lower().endswith(("/classes.txt", ".names", "_darknet.labels"))
 
 
 def swap_images_for_labels(url: str) -> str:
     """Where Ultralytics looks for the labels of what lies at `url`."""
-    return re.sub(r"(?s)(.*)/images(?=/|$)", r"\1/labels", url, count=1)
+    before, found, after = f"{url}/".rpartition("/images/")
+    return f"{before}/labels/{after}".removesuffix("/") if found else url
 
 
 def parse_settings(name: str, text: str) -> Settings:
