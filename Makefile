@@ -7,7 +7,7 @@ PIP := $(BIN)/python -m pip install --quiet
 UV_PIP := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python
 # Many tests only wait, so two run at a time. A file stays in one process, since its tests share servers and jobs.
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
-KERNEL := setup.py setup.cfg $(wildcard imagedata/_images/csrc/*)
+KERNEL := setup.py setup.cfg $(wildcard imagedata/*/csrc/*)
 
 .PHONY: demo install test quick lint hadoop cluster wheel versions arm gpu bench
 

@@ -23,9 +23,13 @@ fi
 rm -rf "$work/project" && mkdir "$work/project"
 git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - | tar -x -C "$work/project"
 cd "$work/project"
-aarch64-linux-gnu-gcc --sysroot="$root" -shared -fPIC -Wall -Wextra -Werror -std=gnu11 -O3 -ffp-contract=off -fno-math-errno \
-    -DPy_LIMITED_API=0x030B0000 -I"$root/usr/include/python3.11" imagedata/_images/csrc/*.c -ljpeg -lm \
-    -o imagedata/_images/_kernel.abi3.so
+build() {
+    aarch64-linux-gnu-gcc --sysroot="$root" -shared -fPIC -Wall -Wextra -Werror -std=gnu11 -O3 -ffp-contract=off -fno-math-errno \
+        -DPy_LIMITED_API=0x030B0000 -I"$root/usr/include/python3.11" -Iimagedata/_images/csrc "$@"
+}
+build imagedata/_images/csrc/*.c -ljpeg -lm -o imagedata/_images/_kernel.abi3.so
+build imagedata/_storage/csrc/read_spans.c -o imagedata/_storage/_read_spans.abi3.so
+build imagedata/_formats/csrc/zip_members.c imagedata/_images/csrc/checksums.c -o imagedata/_formats/_zip_members.abi3.so
 
 # An emulated Python cannot start another, so the tests that do are left out.
 PYTHONPATH=$work/packages exec qemu-aarch64 -cpu neoverse-n1 -L "$root" "$root/usr/bin/python3.11" -m pytest \

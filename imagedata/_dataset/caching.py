@@ -44,6 +44,9 @@ class CachingReader:
             )
         return found
 
+    def extract_all(self, rows: Sequence[int], fetched: Sequence[Any]) -> list[KeptImage | SampleError]:
+        return list(fetched)
+
     def extract(self, row: int, data: Any) -> KeptImage:
         if isinstance(data, SampleError):
             raise data

@@ -61,13 +61,13 @@ class Dataset(GuardedAttributes):
         pipeline = self._pipeline
         asked = [self._check_index(i) for i in indices]
         seeds = [self._seed() for _ in asked] if pipeline.random else [0] * len(asked)
-        decoded = self._skipper.fetch(asked, seeds, self._allocate_image if len(asked) > 1 else None)
+        decoded = self._skipper.fetch(asked, seeds, self._allocate_images if len(asked) > 1 else None)
         return list(map(pipeline.make_pair, decoded))
 
-    def _allocate_image(
-        self, position: int, slot: Slot, shape: tuple[int, ...] | None, dtype: np.dtype
-    ) -> np.ndarray | None:
-        return None if shape is None else self._buffers.take_image(shape, dtype)
+    def _allocate_images(
+        self, numbers: Sequence[int], slot: Slot, shape: tuple[int, ...] | None, dtype: np.dtype
+    ) -> list[np.ndarray] | None:
+        return None if shape is None else [self._buffers.take_image(shape, dtype) for _ in numbers]
 
     def _check_index(self, i: SupportsIndex) -> int:
         try:

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import itertools
 import logging
 from collections.abc import Iterable, Sequence
 from time import perf_counter
@@ -17,6 +18,7 @@ from imagedata._fields import Schema, TargetField
 from imagedata._fields.schema import Stored
 from imagedata._formats import Payload
 from imagedata._images import Decoder, LoadTarget, OutputAllocator, View, load_original
+from imagedata._images.decoder import Chunk, Result
 from imagedata._source import Streams
 from imagedata._stats import Count, Counters, Stats
 
@@ -24,7 +26,7 @@ _log = logging.getLogger("imagedata")
 
 
 # A sample's index in the dataset, and its views. It is a plain tuple, since those take a tenth of the time to make.
-Sample: TypeAlias = tuple[int, list[View]]
+Sample: TypeAlias = tuple[int, Sequence[View]]
 
 
 class FetchedSamples(NamedTuple):
@@ -144,22 +146,32 @@ class Pipeline:
 
     def extract(self, stored: Stored) -> tuple[Payload, Sequence[LoadTarget]]:
         """A fetched sample's image, and what loads its targets. A SampleError gives only the cause."""
-        return self.schemas[stored[0]].extract(stored)
+        (payload,), (loaders,) = self.schemas[stored[0]].extract_all([stored])
+        if isinstance(payload, SampleError):
+            raise payload
+        return payload, loaders
 
     def decode(
         self, read: FetchedSamples, seeds: Sequence[int], allocate_output: OutputAllocator | None = None
     ) -> list[Sample | None]:
         """Decode what `read` gave, and apply ``on_error``. A skipped sample is None, which a `Skipper` may replace."""
-        results: dict[int, Any] = {}
-        for part, positions in _group(read.data, self.part_count):
-            results |= self._decode_part(part, positions, read, seeds, allocate_output)
-        samples: list[Sample | None] = []
-        for n, i in enumerate(read.indices):
-            if type(result := results[n]) is list:
-                samples.append((i, result))
-            else:
-                self.handle_bad_sample(i, result)
-                samples.append(None)
+        if self.part_count == 1 and read.data:
+            results = self._decode_part(0, range(len(read.data)), seeds, read, allocate_output)
+        else:
+            results = [[] for _ in read.data]
+            for part, positions in _group(read.data):
+                own = read._replace(data=[read.data[n] for n in positions])
+                found = self._decode_part(
+                    part, positions, [seeds[n] for n in positions], own, allocate_output
+                )
+                for n, result in zip(positions, found, strict=True):
+                    results[n] = result
+        samples: list[Any] = list(zip(read.indices, results, strict=True))
+        if any(map(isinstance, results, itertools.repeat(SampleError))):
+            for n, (i, result) in enumerate(samples):
+                if isinstance(result, SampleError):
+                    self.handle_bad_sample(i, result)
+                    samples[n] = None
         return samples
 
     def handle_bad_sample(self, i: int, error: SampleError) -> None:
@@ -205,32 +217,25 @@ class Pipeline:
         self,
         part: int,
         positions: Sequence[int],
-        read: FetchedSamples,
         seeds: Sequence[int],
+        read: FetchedSamples,
         allocate_output: OutputAllocator | None,
-    ) -> dict[int, Any]:
-        """The views or the error of the samples at these positions."""
-        decoder, extract, started = self.decoders[part], self.schemas[part].extract, perf_counter()
-        requests, errors = [], {}
-        for n in positions:
-            try:
-                requests.append((n, seeds[n]) + extract(read.data[n]))  # noqa: RUF005, since unpacking is slower
-            except SampleError as error:
-                errors[n] = error
+    ) -> list[Result]:
+        """Decode samples of one part, which stand at these positions for the allocator."""
+        decoder, started = self.decoders[part], perf_counter()
+        chunk = Chunk(positions, seeds, *self.schemas[part].extract_all(read.data))
         reading = read.seconds + (perf_counter() - started) / len(positions)
         if decoder.mosaic:
-            results, seconds, detours = decode_mosaics(self, decoder, requests, read.nearby, allocate_output)
+            results, seconds, detours = decode_mosaics(self, decoder, chunk, read.nearby, allocate_output)
         else:
-            results, seconds, detours = decoder.decode_all(requests, allocate_output)
+            results, seconds, detours = decoder.decode_all(chunk, allocate_output)
         counters = self.samples.sources[part].counters
         counters.add_samples(reading, seconds, decoder.signature, decoder.kernel_route, detours)
-        return results | errors
+        return results
 
 
-def _group(data: Sequence[Stored], part_count: int) -> Iterable[tuple[int, Sequence[int]]]:
+def _group(data: Sequence[Stored]) -> Iterable[tuple[int, Sequence[int]]]:
     """Each part that has some of these samples, with their positions."""
-    if part_count == 1 and data:
-        return [(0, range(len(data)))]
     groups = collections.defaultdict(list)
     for n, stored in enumerate(data):
         groups[stored[0]].append(n)

@@ -200,7 +200,7 @@ class Skipper:
 
 def remap_outputs(allocate_output: OutputAllocator | None, rows: Sequence[int]) -> OutputAllocator | None:
     """An allocator for decoding only some samples of a call: the n-th of them goes where that of ``rows[n]`` would."""
-    return None if allocate_output is None else lambda n, *rest: allocate_output(rows[n], *rest)
+    return allocate_output and (lambda numbers, *wanted: allocate_output([rows[n] for n in numbers], *wanted))
 
 
 def _pick(read: FetchedSamples, indices: Sequence[int]) -> FetchedSamples:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imagedata._errors import ArgumentError
+from imagedata._errors import ArgumentError, SampleError
 from imagedata._fields.base import Field, TargetField
 from imagedata._fields.images import Images
 from imagedata._fields.labels import Labels
@@ -64,12 +64,17 @@ class Schema(NamedTuple):
         others = [found.pop(0) if field.reader else repeat(None) for field in self.targets]
         return list(zip(repeat(part), sample_ids.tolist(), rows, images, *others, strict=False))
 
-    def extract(self, stored: Stored) -> tuple[Payload, Sequence[LoadTarget]]:
-        payload = self.images.reader.extract(stored[2], stored[3])
-        if not self.targets:
-            return payload, ()
-        fields = zip(self.targets, stored[4:], strict=True)
-        return payload, [functools.partial(field.load, stored[1], own) for field, own in fields]
+    def extract_all(
+        self, samples: Sequence[Stored]
+    ) -> tuple[list[Payload | SampleError], list[Sequence[LoadTarget]]]:
+        """Each sample's image or what is wrong with it, and for each sample what loads its targets."""
+        _, sample_ids, rows, images, *others = zip(*samples, strict=True)
+        loaders = [
+            map(functools.partial, repeat(field.load), sample_ids, stored)
+            for field, stored in zip(self.targets, others, strict=True)
+        ]
+        payloads = self.images.reader.extract_all(rows, images)
+        return payloads, list(zip(*loaders, strict=True)) if loaders else [()] * len(rows)
 
     def name_values(self, view: View) -> dict[str, Any]:
         """One view of a sample or of a batch, by the names of a batch's fields."""

@@ -92,6 +92,9 @@ class Format:
     scan: Callable[[File, ScanOptions], Scan]
     # Checks a row's bytes and takes the image out. A SampleError gives only the cause and remedy.
     extract: Callable[[Bytes, CatalogRow, ImageOptions], Payload]
+    # Does what `extract` does for many rows in one call, from their bytes and their `size`, `check` and `codec`. It
+    # gives None for each row that it leaves to `extract`.
+    extract_many: Callable[[tuple[Any, ...], list[int], list[int], list[int]], list[Any]] | None = None
     # Gives the start of the image from the start of a row's bytes, without any check, or else no bytes.
     peek: Callable[[Bytes, CatalogRow], Bytes] | None = None
     # Writes one file from start to end, holding few images at a time.

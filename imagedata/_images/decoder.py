@@ -1,8 +1,10 @@
-"""The decoder: a list of steps, checked once, which then plans and runs each sample."""
+"""The decoder: a list of steps, checked once, which then takes chunks of samples to their pixels."""
 
 import contextlib
+import functools
 import itertools
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Sequence
 from time import perf_counter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,13 +16,13 @@ from imagedata._images.decoded_cache import DecodedCache, is_kept_by, load_origi
 from imagedata._images.header import Header, Payload
 from imagedata._images.job import Job, OutputAllocator, View
 from imagedata._images.mosaic import compose
-from imagedata._images.planning import Pending, Plan, Planner
+from imagedata._images.planning import Pending, Planner
 from imagedata._images.reading import read_header
 from imagedata._images.rendering import Renderer
 from imagedata._images.routes import DECODING, describe_route
 from imagedata._images.seek_index import SeekIndex
 from imagedata._images.source import Source, array_source, stored_source
-from imagedata._images.targets import AllocateResult, LoadTarget, Target
+from imagedata._images.targets import AllocateResult, LoadTarget
 from imagedata._limits import Limits
 from imagedata._store import Store
 from imagedata.transforms import Mosaic, Photometric, Views
@@ -32,20 +34,26 @@ from imagedata.transforms._random import Rng
 from imagedata.transforms._sharing import Replay, add_own_steps
 from imagedata.transforms._step import Form, Step, TargetTraits
 
-# The sample's number for the allocator, its seed, its image, and what loads its targets.
-Request: TypeAlias = tuple[int, int, Payload, Sequence[LoadTarget]]
+Result: TypeAlias = Sequence[View] | SampleError  # there is one view unless `Views` says more
 
 _DEFAULT_LIMITS = Limits()
 _REMEMBERED_SOURCES = 4096
 _TYPICAL_JPEG = Header("JPEG", "RGB", 3, 4000, 3000, 1, wide=False, native=True)
 
 
-class Decoded(NamedTuple):
-    """What became of some requests."""
+class Chunk(NamedTuple):
+    """Some samples that are decoded together."""
 
-    results: dict[
-        int, list[View] | SampleError
-    ]  # by the sample's number. There is one view unless `Views` says more
+    numbers: Sequence[int]  # for the allocator
+    seeds: Sequence[int]
+    payloads: Sequence[Payload | SampleError]
+    loaders: Sequence[Sequence[LoadTarget]]  # for each sample, what loads its targets
+
+
+class Decoded(NamedTuple):
+    """What became of a chunk."""
+
+    results: list[Result]
     seconds: list[float]  # that decoding took, for each good sample
     # For those that left the kernel: the seconds in steps outside it, and where each step ran.
     detours: list[tuple[float, str]]
@@ -101,7 +109,7 @@ class Decoder:
         self._limits = limits
         self._drop_alpha = drop_alpha
         self._seek_index = seek_index
-        self._sources: dict[int | Header, Source] = {}  # by what the kernel's probe gives, if anything
+        self._sources: dict[Header, Source] = {}
 
         shared = list(map(as_step, given))
         views = shared[-1]._chains if shared and isinstance(shared[-1], Views) else []
@@ -117,6 +125,11 @@ class Decoder:
             limits,
         )
         self.view_count = len(views)
+        channels = tuple(self._count_channels(stored_mode) for _, stored_mode, _ in kernel.KINDS)
+        recipe = kernel.Recipe(
+            tuple(shared), channels, self.exif, drop_alpha, min(limits.pixels, sys.maxsize)
+        )
+        self._recipe = recipe if self.dtype in kernel.DTYPES and not views else None
         settings = mode, self.exif, drop_alpha
         leading = shared if caches_after_steps else []
         self.cache = DecodedCache(cache_store, leading, settings) if cache_store else None
@@ -143,14 +156,11 @@ class Decoder:
 
     def describe_source(self, payload: Payload) -> Source:
         """The image as the first step sees it. Only its header is read."""
-        if source := self._sources.get(probed := kernel.probe(payload)):  # type: ignore[arg-type]
-            return source
         header = read_header(payload, self._limits, not self.mode)
         if (source := self._sources.get(header)) is None:
             if len(self._sources) >= _REMEMBERED_SOURCES:
                 self._sources.clear()
-            source = stored_source(header, self.mode, self.exif, self._drop_alpha)
-            self._sources[probed if probed and header.native else header] = source
+            source = self._sources[header] = stored_source(header, self.mode, self.exif, self._drop_alpha)
         return source
 
     def compose(
@@ -172,11 +182,7 @@ class Decoder:
         planner = self._planner
         plan = planner.plan_steps(source, [*planner.shared, (0, Replay(drawn))], Rng(seed))
         job = Job(
-            planner,
-            Renderer(self._run_tasks, self._store),
-            self.dtype,
-            lambda _, __, *wanted: allocate(*wanted),
-            0,
+            planner, Renderer(self._seek_index, self._store), self.dtype, lambda _, *wanted: allocate(*wanted)
         )
         ((image,),) = job.run(payload, source, [plan], ())
         return self._wrap(image) if self._wrap else image
@@ -191,55 +197,31 @@ class Decoder:
                 examples.append([*plan.drawn, plan.stop.op] if plan.stop else plan.drawn)
         return examples
 
-    def decode(self, payload: Payload, seed: int = 0, targets: Sequence[LoadTarget] = ()) -> list[View]:
+    def decode(self, payload: Payload, seed: int = 0, targets: Sequence[LoadTarget] = ()) -> Sequence[View]:
         """Every random choice follows from the 64-bit `seed` alone."""
-        if isinstance(result := self.decode_all([(0, seed, payload, targets)]).results[0], SampleError):
+        if isinstance(
+            result := self.decode_all(Chunk([0], [seed], [payload], [targets])).results[0], SampleError
+        ):
             raise result
         return result
 
-    def decode_all(self, requests: Iterable[Request], allocate: OutputAllocator | None = None) -> Decoded:
-        """Plans all the samples, and gives those whose pixels need nothing else to the kernel in one call.
-
-        That keeps Python's code and the kernel's in the processor's caches, and takes the GIL back only once.
-        """
-        decoded, allocate = Decoded({}, [], []), allocate or _allocate_nothing
-        describe, plan, dtype = self.describe_source, self._planner.plan, self.dtype
-        is_kernels_type, started = dtype in kernel.DTYPES, perf_counter()
-        tasks = []
-        for number, seed, payload, loaders in requests:
-            try:
-                source = describe(payload)
-                targets = [load(source) for load in loaders] if loaders else ()
-                plans = plan(source, seed, targets)
-            except SampleError as error:
-                decoded.results[number] = error
-                continue
-            outs: list[np.ndarray] = []
-            drawn = []
-            for each in plans:
-                if each.stop or not (source.is_native and is_kernels_type):
-                    started += self._run_job(decoded, allocate, number, payload, source, plans, targets)
-                    break
-                out = allocate(number, (len(outs), 0), each.shape, dtype)
-                outs.append(np.empty(each.shape, dtype) if out is None else out)
-                drawn.append(each.drawn)
-            else:
-                tasks.append((payload, source.for_kernel, drawn, outs, number, source, plans, targets))
-        if not tasks:
-            return decoded
-        planning, results, seconds = (perf_counter() - started) / len(tasks), decoded.results, decoded.seconds
-        failures, durations, _ = self._run_tasks(tasks)
-        for (payload, _, _, outs, number, source, plans, targets), failure, in_kernel in zip(
-            tasks, failures, durations, strict=True
-        ):
-            if failure or targets or self._wrap:
-                done = None if failure else outs
-                self._run_job(
-                    decoded, allocate, number, payload, source, plans, targets, done, planning + in_kernel
-                )
-            else:
-                results[number] = [*zip(outs)]
-                seconds.append(planning + in_kernel)
+    def decode_all(self, chunk: Chunk, allocate: OutputAllocator | None = None) -> Decoded:
+        """The kernel gets all samples in one call. Those that it cannot finish are then taken one by one."""
+        allocate = allocate or _allocate_nothing
+        images: list[Any] = [None] * len(chunk.numbers)
+        seconds: list[float] = []
+        if self._recipe and not any(chunk.loaders):
+            allocate_all = functools.partial(_allocate_all, allocate, chunk.numbers, self.dtype)
+            images, seconds = kernel.render_chunk(
+                chunk.payloads, chunk.seeds, self._recipe, allocate_all, self._seek_index
+            )
+        if wrap := self._wrap:
+            images = [None if image is None else wrap(image) for image in images]
+        decoded = Decoded([*zip(zip(images))], seconds, [])  # each has one view, which is only an image
+        if len(seconds) < len(images):
+            for n, sample in enumerate(zip(*chunk, strict=True)):
+                if images[n] is None:
+                    decoded.results[n] = self._run_job(decoded, allocate, *sample)
         return decoded
 
     def planned_shape(self, shape: Shape, seed: int = 0) -> Shape | None:
@@ -263,40 +245,40 @@ class Decoder:
                 places = dict.fromkeys(range(plan.numbers[first], plan.last_number + 1), "NumPy") | places
         return describe_route(self._names, len(planner.shared), places, None)
 
-    def _run_tasks(self, tasks: list[kernel.Task]) -> kernel.Outcomes:
-        return self._seek_index.render(tasks) if self._seek_index else kernel.render_all(tasks)
+    def _count_channels(self, stored_mode: str) -> int:
+        """What the kernel gives the steps for such a file, or 0 if it cannot or if they may refuse it."""
+        if self.mode or stored_mode not in ("L", "RGB"):
+            return len(self.mode or "")
+        try:
+            check_all(self._chains[0], Form(len(stored_mode), False, holds_bytes=True))
+        except ArgumentError:
+            return 0
+        return len(stored_mode)
 
     def _run_job(
         self,
         decoded: Decoded,
         allocate: OutputAllocator,
         number: int,
+        seed: int,
         payload: Payload,
-        source: Source,
-        plans: list[Plan],
-        targets: Sequence[Target],
-        images: list[np.ndarray] | None = None,
-        seconds: float = 0,
-    ) -> float:
-        """Add a sample's result to `decoded`, and return how long that took. Any `images` were made in `seconds`."""
-        started, renderer = perf_counter(), Renderer(self._run_tasks, self._store)
-        job = Job(self._planner, renderer, self.dtype, allocate, number)
+        loaders: Sequence[LoadTarget],
+    ) -> Result:
+        """Plan and decode one sample, and add its time to `decoded`."""
+        if isinstance(payload, SampleError):
+            return payload
+        started, renderer = perf_counter(), Renderer(self._seek_index, self._store)
         try:
-            views = (
-                job.finish(images, source, plans, targets)
-                if images
-                else job.run(payload, source, plans, targets)
-            )
+            source = self.describe_source(payload)
+            targets = [load(source) for load in loaders]
+            job = Job(self._planner, renderer, self.dtype, functools.partial(_allocate_one, allocate, number))
+            views = job.run(payload, source, self._planner.plan(source, seed, targets), targets)
         except SampleError as error:
-            decoded.results[number] = error
-            return perf_counter() - started
-        decoded.results[number] = (
-            [(self._wrap(image), *rest) for image, *rest in views] if self._wrap else views
-        )
+            return error
         if renderer.places:
             decoded.detours.append((renderer.seconds, self._route(renderer.places, source.header)))
-        decoded.seconds.append(seconds + (elapsed := perf_counter() - started) - renderer.seconds)
-        return elapsed
+        decoded.seconds.append(perf_counter() - started - renderer.seconds)
+        return [(self._wrap(image), *rest) for image, *rest in views] if self._wrap else views
 
     def _number(self, steps: list[Step], where: str) -> Pending:
         numbered = list(enumerate(steps, len(self._names)))
@@ -312,6 +294,22 @@ class Decoder:
 
 def _allocate_nothing(*_: Any) -> None:
     return None
+
+
+def _allocate_one(allocate: OutputAllocator, number: int, *wanted: Any) -> np.ndarray | None:
+    return outs[0] if (outs := allocate([number], *wanted)) else None
+
+
+def _allocate_all(
+    allocate: OutputAllocator, numbers: Sequence[int], dtype: np.dtype, shapes: list[Shape | None]
+) -> list[np.ndarray | None]:
+    """The array for each image that has a shape. Neighbours of one shape are allocated together."""
+    outs: list[np.ndarray | None] = []
+    for shape, alike in itertools.groupby(shapes):
+        own = numbers[len(outs) : len(outs) + len([*alike])]
+        found = shape and allocate(own, (0, 0), shape, dtype)
+        outs += found or [shape and np.empty(shape, dtype) for _ in own]
+    return outs
 
 
 def _read_dtype(dtype: Any, any_number: bool) -> np.dtype:

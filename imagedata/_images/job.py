@@ -1,4 +1,4 @@
-"""The part of one sample that takes more than a single call to the kernel: its targets, and the user's own steps."""
+"""One sample that the kernel cannot finish by itself: it has targets, views, another format or the user's steps."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -21,17 +21,18 @@ from imagedata.transforms._hooks import Finished
 # The image after its steps, and then the finished value of each target. A user's last step may return anything.
 View: TypeAlias = tuple[Any, ...]
 Slot: TypeAlias = tuple[int, int]  # the number of a view, and a position in it
-# Gives the array for one slot of the n-th sample, or None to have one made. It is called without a shape where a
-# user's step has made the image itself.
-OutputAllocator: TypeAlias = Callable[[int, Slot, tuple[int, ...] | None, np.dtype], np.ndarray | None]
+# Gives the arrays for one slot of the samples with these numbers, or None to have them made. It is called without a
+# shape where a user's step has made the image itself.
+OutputAllocator: TypeAlias = Callable[
+    [Sequence[int], Slot, tuple[int, ...] | None, np.dtype], list[np.ndarray] | None
+]
 
 
 class Job(NamedTuple):
     planner: Planner
     renderer: Renderer
     dtype: np.dtype
-    allocate: OutputAllocator
-    number: int  # the sample's, for `allocate`
+    allocate: Callable[[Slot, tuple[int, ...] | None, np.dtype], np.ndarray | None]  # for this sample
 
     def run(
         self,
@@ -42,19 +43,7 @@ class Job(NamedTuple):
         first_view: int = 0,
     ) -> list[View]:
         outs = [self._allocate_image(plan, view) for view, plan in enumerate(plans, first_view)]
-        return self.finish(
-            self.renderer.render(payload, source, plans, outs), source, plans, targets, first_view
-        )
-
-    def finish(
-        self,
-        images: list[Any],
-        source: Source,
-        plans: list[Plan],
-        targets: Sequence[Target],
-        first_view: int = 0,
-    ) -> list[View]:
-        """The views, from the images that the plans have given."""
+        images = self.renderer.render(payload, source, plans, outs)
         views = []
         for view, (image, plan) in enumerate(zip(images, plans, strict=True), first_view):
             moved = [target.follow(plan) for target in targets]
@@ -68,12 +57,12 @@ class Job(NamedTuple):
         if plan.stop:
             takes_floats = type(call := plan.stop.op) is ops.Call and call.hook._takes_floats
             return np.empty(plan.shape, np.float32) if takes_floats else None
-        out = self.allocate(self.number, (view, 0), plan.shape, self.dtype)
+        out = self.allocate((view, 0), plan.shape, self.dtype)
         return np.empty(plan.shape, self.dtype) if out is None else out
 
     def _make_view(self, image: Any, targets: Sequence[Target], view: int) -> View:
         return image, *[
-            target.finish(functools.partial(self.allocate, self.number, (view, position)))
+            target.finish(functools.partial(self.allocate, (view, position)))
             for position, target in enumerate(targets, 1)
         ]
 
@@ -89,12 +78,12 @@ class Job(NamedTuple):
             peak = call.hook._measure_input(image, stop.scaled_by) if stop.pending else None
             image, targets = self._call(call, image, targets, plan, is_last=not stop.pending)
             if isinstance(image, Finished):
-                self.allocate(self.number, (view, 0), None, self.dtype)
+                self.allocate((view, 0), None, self.dtype)
                 return [self._make_view(image.value, targets, view)]
             # A function was given floats, so later steps take its result as floats, whatever its type.
             array = image.astype(np.float32, copy=False) if call.hook._takes_floats else to_chw(image)
             if not stop.pending and array.shape[0] != plan.shape[0] == array.shape[2]:
-                self.allocate(self.number, (view, 0), None, self.dtype)  # it has put the channels last
+                self.allocate((view, 0), None, self.dtype)  # it has put the channels last
             source = array_source(array, wide, peak and call.hook._name_if_scaled(array, peak))
             plan = self.planner.plan_steps(source, stop.pending, stop.rng, targets)
             if plan.drawn:  # otherwise the next of the user's steps gets the result as it is

@@ -2,8 +2,8 @@
 
 import functools
 import logging
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from imagedata._images.header import (
 )
 from imagedata._images.source import Source
 from imagedata.transforms import _random
+from imagedata.transforms._ops import Shape
+from imagedata.transforms._step import Step
 
 try:
     import imagedata._images._kernel as _kernel
@@ -26,25 +28,36 @@ except ImportError as error:
 
 HAS_KERNEL = _absence is None
 make_generator = _kernel.make_generator if HAS_KERNEL else _random.make_generator
-probe: Callable[[Payload], int | None] = _kernel.probe if HAS_KERNEL else lambda _: None
-SEEK_LEAST_BYTES = _kernel.SEEK_LEAST_BYTES if HAS_KERNEL else 0  # a smaller file gets no seek entry
 DTYPES = frozenset(map(np.dtype, ("float32", "float16", "uint8")))
 
 # `probe` packs a header into one number: its position in this list, and above that the turn, the width and the height.
-_KINDS = [
+KINDS = [
     *[("JPEG", "L", 1), ("JPEG", "RGB", 3), ("JPEG", "CMYK", 4)],
     *[("PNG", "L", 1), ("PNG", "LA", 2), ("PNG", "RGB", 3), ("PNG", "RGBA", 4), ("PNG", "P", 1)],
 ]
 _SIDE_MASK = (1 << 29) - 1
 
-# A file or HWC bytes, `Source.for_kernel`, and for each view its ops and the CHW array for their result. The kernel
-# ignores any further items.
-Task: TypeAlias = tuple[Any, ...]
 Failure: TypeAlias = tuple[str, str] | None  # its kind and libjpeg's message
 SeekEntry: TypeAlias = tuple[int, bytes]  # the checksum of an image, and its packed points
-# Each task's failure, each task's seconds, and the seek entries that any have made.
-Outcomes: TypeAlias = tuple[list[Failure], list[float], list[SeekEntry]]
-RunTasks: TypeAlias = Callable[[list[Task]], Outcomes]
+
+
+class SeekFile(Protocol):
+    """Where the kernel finds seek entries and leaves new ones, for files that are large enough."""
+
+    def open(self) -> int:
+        """A descriptor, which the kernel closes, or -1 if there is no file yet."""
+
+    def keep(self, entries: list[SeekEntry]) -> None: ...
+
+
+class Recipe(NamedTuple):
+    """All that the kernel needs to take a file through some steps by itself."""
+
+    steps: tuple[Step, ...]
+    channels: tuple[int, ...]  # that the first step gets, for each of `KINDS`. 0 leaves such files alone
+    exif: bool
+    drop_alpha: bool
+    most_pixels: int
 
 
 @functools.cache
@@ -61,7 +74,7 @@ def advise_once() -> None:
 
 def read_header(data: bytes | memoryview) -> Header | None:
     """The header of a JPEG or a plain 8-bit PNG; None for anything else, and for a broken header."""
-    packed = probe(data) if HAS_KERNEL else None
+    packed = _kernel.probe(data) if HAS_KERNEL else None
     return _make_header(packed) if packed else None
 
 
@@ -81,24 +94,32 @@ def count_ops(source: Source, drawn: list[Any]) -> int:
     return _kernel.count_ops(source.for_kernel, drawn)
 
 
-def render_all(tasks: list[Task], seek_file: int | None = None) -> Outcomes:
-    """In one call, without the GIL. A task is declined unless the kernel runs all its ops.
-
-    `seek_file` is a descriptor, or -1 to make entries although there are none.
-    """
-    return _kernel.render(tasks) if seek_file is None else _kernel.render(tasks, seek_file)
-
-
 def render(
     image: Payload,
     source: Source,
     drawn: list[list[Any]],
     outs: list[np.ndarray],
-    run_tasks: RunTasks | None = None,
+    seek_file: SeekFile | None = None,
 ) -> bool:
-    """Run the ops of one image's views. False means that Pillow should try."""
-    (failure,), _, _ = (run_tasks or render_all)([(image, source.for_kernel, drawn, outs)])
-    return check_outcome(failure)
+    """Run each view's ops on a file or on HWC bytes, into a CHW array. False means that Pillow should try."""
+    return check_outcome(_kernel.render(image, source.for_kernel, drawn, outs, seek_file))
+
+
+def render_chunk(
+    payloads: Sequence[Any],
+    seeds: Sequence[int],
+    recipe: Recipe,
+    allocate: Callable[[list[Shape | None]], list[np.ndarray | None]],
+    seek_file: SeekFile | None,
+) -> tuple[list[np.ndarray | None], list[float]]:
+    """Read the headers, have the steps draw, and then make all images while the GIL is let go once.
+
+    Returns each image, or None for a sample that needs more or is bad, and the seconds that each image took.
+    """
+    if not HAS_KERNEL:
+        return [None] * len(payloads), []
+    rng = _random.Rng(0, make_generator)
+    return _kernel.render_chunk(tuple(payloads), tuple(seeds), recipe, rng, allocate, seek_file)
 
 
 def check_outcome(failure: Failure) -> bool:
@@ -119,6 +140,7 @@ def add_seek_entries(descriptor: int, end: int, entries: list[SeekEntry]) -> Non
     _kernel.add_seek_entries(descriptor, end, entries)
 
 
+@functools.lru_cache(maxsize=4096)
 def _make_header(packed: int) -> Header:
-    (format, mode, channels), orientation = _KINDS[packed & 7], (packed >> 3 & 7) + 1
+    (format, mode, channels), orientation = KINDS[packed & 7], (packed >> 3 & 7) + 1
     return Header(format, mode, channels, packed >> 6 & _SIDE_MASK, packed >> 35, orientation, False, True)

@@ -22,9 +22,11 @@ from imagedata.transforms._traits import Effect
 class Renderer:
     """Renders the images of one sample, and notes what they went through outside the kernel."""
 
-    def __init__(self, run_tasks: kernel.RunTasks, store: Callable[[np.ndarray, np.ndarray], None]) -> None:
+    def __init__(
+        self, seek_file: kernel.SeekFile | None, store: Callable[[np.ndarray, np.ndarray], None]
+    ) -> None:
         """`store` copies an image that was finished outside the kernel into its output."""
-        self.run_tasks, self.store = run_tasks, store
+        self.seek_file, self.store = seek_file, store
         self.places: dict[int, str] = {}  # by the step's number
         self.seconds = 0.0  # in steps, not in decoding
 
@@ -39,7 +41,7 @@ class Renderer:
         if kernel.HAS_KERNEL and source.shape[0] in (1, 3):
             own = [plan.drawn[: kernel.count_ops(source, plan.drawn)] for plan in plans]
             images = [_allocate_for_kernel(source, *each) for each in zip(own, plans, outs, strict=True)]
-        if not (own and source.is_native and kernel.render(payload, source, own, images, self.run_tasks)):
+        if not (own and source.is_native and kernel.render(payload, source, own, images, self.seek_file)):
             pixels = read_pixels(payload, source.header, source.mode, source.drop_alpha)
             if source.header.format != "raw":
                 self.places[DECODING] = "Pillow"

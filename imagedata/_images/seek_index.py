@@ -10,7 +10,6 @@ import hashlib
 import os
 import time
 from collections.abc import Sequence
-from operator import itemgetter
 from typing import Any
 
 from imagedata._errors import ArgumentError
@@ -26,7 +25,7 @@ _LEAST_WRITTEN, _LONGEST_WAIT = 8, 1.0
 
 
 class SeekIndex:
-    """Thread-safe, fork-safe and picklable. It holds no descriptor between calls."""
+    """A `kernel.SeekFile`. Thread-safe, fork-safe and picklable. It holds no descriptor between calls."""
 
     def __init__(self, store: Store, group: str) -> None:
         self._store, self._group = store, group
@@ -46,21 +45,14 @@ class SeekIndex:
     def __reduce__(self) -> tuple[Any, ...]:
         return SeekIndex, (self._store, self._group)
 
-    def render(self, tasks: list[kernel.Task]) -> kernel.Outcomes:
-        """As `kernel.render_all`, with the entries that there are. Those that it makes are kept."""
-        if max(map(len, map(itemgetter(0), tasks))) < kernel.SEEK_LEAST_BYTES:
-            return kernel.render_all(tasks)
-        descriptor = self._store.open_log(self._group)
-        try:
-            outcomes = kernel.render_all(tasks, descriptor)
-        finally:
-            if descriptor >= 0:
-                os.close(descriptor)
-        self._unwritten += outcomes[2]
+    def open(self) -> int:
+        return self._store.open_log(self._group)
+
+    def keep(self, entries: list[kernel.SeekEntry]) -> None:
+        self._unwritten += entries
         waiting = len(self._unwritten)
         if waiting >= _LEAST_WRITTEN or (waiting and time.monotonic() > self._written_at + _LONGEST_WAIT):
             self._write()
-        return outcomes
 
     def _write(self) -> None:
         self._written_at, entries = time.monotonic(), []

@@ -1,5 +1,6 @@
 """The columns that say where a sample's bytes are, and quick access to single rows."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,11 +51,17 @@ class RowLookup:
     """Single rows of a table, twenty times quicker than through Arrow's scalars."""
 
     def __init__(self, table: pa.Table) -> None:
-        self.columns = tuple(as_numpy(table[field]).data for field in CatalogRow._fields)
+        self._arrays = {field: as_numpy(table[field]) for field in CatalogRow._fields}
+        self._views = [array.data for array in self._arrays.values()]
 
     def __getitem__(self, i: int) -> CatalogRow:
-        file, offset, length, size, check, codec = self.columns
+        file, offset, length, size, check, codec = self._views
         return tuple.__new__(CatalogRow, (file[i], offset[i], length[i], size[i], check[i], codec[i]))
+
+    def take(self, numbers: Sequence[int], *fields: str) -> list[list[int]]:
+        """For each field, these rows' values."""
+        chosen = np.asarray(numbers, np.intp)
+        return [self._arrays[field][chosen].tolist() for field in fields]
 
 
 class Texts:

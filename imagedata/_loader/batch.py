@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,20 +44,20 @@ class Batch:
         self._made_by_user = False  # whether a user's last step has returned something of its own
 
     def allocate_output(
-        self, n: int, slot: Slot, shape: tuple[int, ...] | None, dtype: np.dtype
-    ) -> np.ndarray | None:
-        """Where to decode one slot of a sample, or None if it must be made elsewhere and copied."""
+        self, start: int, numbers: Sequence[int], slot: Slot, shape: tuple[int, ...] | None, dtype: np.dtype
+    ) -> list[np.ndarray] | None:
+        """The `OutputAllocator` of the chunk that begins at `start`."""
         if shape is None:
             self._needs_copying = self._made_by_user = True
             return None
         if self._pad:
-            return self._scratch(shape, dtype)
+            return [self._scratch(shape, dtype) for _ in numbers]
         if (together := self._arrays.get(slot)) is None:
             together = self._start_array(slot, (len(self.results), *shape), dtype)
         if together is None or shape != together.shape[1:] or dtype != together.dtype:
             self._needs_copying = True
             return None
-        return together[n]
+        return [*map(together[start:].__getitem__, numbers)]
 
     def finish_chunk(self) -> bool:
         """Count a chunk as finished, and return whether it was the last."""
@@ -67,7 +67,7 @@ class Batch:
 
     def collate(self, pipeline: Pipeline) -> Collated | None:
         """Join the decoded samples, and let go of the batch's memory. None if every sample was bad."""
-        kept = [sample for sample in self.results if sample is not None]
+        kept = list(filter(None, self.results))
         in_place = self._arrays if len(kept) == len(self.results) and not self._needs_copying else {}
         self._arrays, self.results = {}, []
         if not kept:

@@ -25,8 +25,9 @@ from imagedata._stats import Count
 
 _CHUNK = 16  # samples that a thread takes at a time, for each part of a concat
 _MOST_PARTS = 4  # that count for this, since the memory for reading ahead grows with the chunks
-# A chunk costs about a tenth of a millisecond by itself, so those of small images grow until they take this long.
-_CHUNK_SECONDS, _LARGEST_CHUNK = 0.008, 256
+# A chunk holds the GIL for some tenths of a millisecond by itself, so chunks grow until they take this long to decode.
+# Where reads run ahead, each reader's chunk costs memory, and they stay smaller.
+_CHUNK_SECONDS, _READ_AHEAD_CHUNK_SECONDS, _LARGEST_CHUNK = 0.04, 0.008, 128
 
 
 class Loader(FixedOptions):
@@ -123,6 +124,7 @@ class Loader(FixedOptions):
             device=device,
         )
         self._buffers = Buffers()
+        self._seconds_per_sample = 1.0
         self._passes: weakref.WeakKeyDictionary[WorkerPool, collections.deque[Batch]] = (
             weakref.WeakKeyDictionary()
         )
@@ -262,9 +264,15 @@ class Loader(FixedOptions):
         pending: collections.deque[Batch],
     ) -> None:
         """Start as many batches as keep all threads busy."""
-        worthwhile = min(int(_CHUNK_SECONDS / pool.seconds_per_sample), _LARGEST_CHUNK)
-        chunk = max(_CHUNK * min(self._pipeline.part_count, _MOST_PARTS), worthwhile)
-        chunk = min(chunk, -(-self.batch_size // threads))
+        self._seconds_per_sample = pool.seconds_per_sample or self._seconds_per_sample
+        seconds = (
+            _READ_AHEAD_CHUNK_SECONDS
+            if pool.readers_wanted or self._pipeline.samples.remote
+            else _CHUNK_SECONDS
+        )
+        worthwhile = min(int(seconds / self._seconds_per_sample), _LARGEST_CHUNK)
+        largest = max(_CHUNK * min(self._pipeline.part_count, _MOST_PARTS), worthwhile)
+        chunk = -(-self.batch_size // max(threads, -(-self.batch_size // largest)))  # so that they are alike
         wanted = max(2, -(-(2 * threads + pool.readers_wanted) * chunk // self.batch_size))
         for plan, source in itertools.islice(upcoming, max(wanted - len(pending), 0)):
             starts = range(0, len(plan.indices), chunk)

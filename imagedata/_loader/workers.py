@@ -10,7 +10,7 @@ import queue
 import threading
 import weakref
 from collections.abc import Callable, Iterable
-from time import perf_counter
+from time import perf_counter, thread_time
 from typing import NamedTuple
 
 from imagedata._dataset import FetchedSamples, Skipper, Substitutes
@@ -54,7 +54,7 @@ class WorkerPool:
         self._undecoded: queue.SimpleQueue[_Chunk | None] = queue.SimpleQueue()
         self._readers: list[threading.Thread] = []
         self.stopped = False
-        self.seconds_per_sample = 1.0  # that decoding the last chunk took
+        self.seconds_per_sample = 0.0  # of CPU time, that decoding the last chunk took
         self.readers_wanted = 0  # the chunks that should be read ahead, going by the last one's source
         self._decoders = [self._start_thread(self._decode_chunks) for _ in range(decoders)]
         _running.add(self)
@@ -132,18 +132,18 @@ class WorkerPool:
     def _decode(self, chunk: _Chunk, ready_since: float) -> None:
         batch, source, start, stop, _, read = chunk
         read = read or self._read(chunk)
-        started = perf_counter()
-        self._skipper.pipeline.counters.add(Count.DECODERS_STARVED, int((started - ready_since) * 1e9))
+        self._skipper.pipeline.counters.add(Count.DECODERS_STARVED, int((perf_counter() - ready_since) * 1e9))
+        started = thread_time()
         indices, seeds = batch.plan.indices[start:stop].tolist(), batch.plan.seeds[start:stop].tolist()
         results = self._skipper.decode(
             indices,
             read,
             seeds,
-            lambda n, slot, shape, dtype: batch.allocate_output(start + n, slot, shape, dtype),
+            functools.partial(batch.allocate_output, start),
             self._substitutes_for(batch.plan, source),
         )
         batch.results[start : start + len(results)] = results
-        self.seconds_per_sample = (perf_counter() - started) / len(results)
+        self.seconds_per_sample = (thread_time() - started) / len(results)
 
     def _substitutes_for(self, plan: BatchPlan, source: BatchSource) -> Substitutes | None:
         if not (draw := self._substitutes):

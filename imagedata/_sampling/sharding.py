@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_AT_ONCE = 4096  # samples, so that NumPy's cost per call vanishes
+_AT_ONCE = 1 << 14  # samples, so that NumPy's cost per call vanishes
 
 
 class Sharding(NamedTuple):

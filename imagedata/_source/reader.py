@@ -29,7 +29,7 @@ from imagedata._storage.spans import UNKNOWN, UNSTAMPED
 Fetched = Bytes | SampleError
 
 _MEMBERS_AT_ONCE = 256
-_NPY_START = raw.NPY[0]
+_NPY_START = raw.NPY[0]  # comparing one byte rules most payloads out, and costs less than a slice
 _USUAL_BYTES = 1 << 17  # assumed for an image whose size the listing did not give
 
 
@@ -142,13 +142,21 @@ class CatalogReader:
         starts, compressed = self._file_starts
         return Locations(starts[files] + column("offset"), files, compressed[files], column("length"))
 
+    def extract_all(self, numbers: Sequence[int], fetched: Sequence[Fetched]) -> list[Payload | SampleError]:
+        """The images in what `fetch` gave for these rows: encoded, or as HW or HWC pixels."""
+        contents: list[Any] = [None] * len(numbers)
+        if extract_many := self._format.extract_many:
+            contents = extract_many(tuple(fetched), *self.rows.take(numbers, "size", "check", "codec"))
+        return [
+            content if content and content[0] != _NPY_START else self._try_to_extract(number, data)
+            for content, number, data in zip(contents, numbers, fetched, strict=True)
+        ]
+
     def extract(self, number: int, data: Fetched) -> Payload:
-        """The image in what `fetch` gave for a row: encoded, or as HW or HWC pixels."""
+        """As `extract_all` for one row, but it raises."""
         payload = self._extract_content(number, data)
         if not isinstance(payload, np.ndarray):
-            if (
-                not payload or payload[0] != _NPY_START or payload[:6] != raw.NPY
-            ):  # the first test is the cheap one
+            if not payload or payload[0] != _NPY_START or payload[:6] != raw.NPY:
                 return payload
             payload = raw.load(payload, self._options.limits)
         return raw.as_image(payload, self._options)
@@ -169,6 +177,12 @@ class CatalogReader:
         row = f", row {number}" if self._format.is_in_memory else ""
         return f"{urls.for_display(url)}{row}: {printable(self.catalog.names[number])}"
 
+    def _try_to_extract(self, number: int, data: Fetched) -> Payload | SampleError:
+        try:
+            return self.extract(number, data)
+        except SampleError as error:
+            return error
+
     def _extract_content(self, number: int, data: Fetched) -> Payload:
         if isinstance(data, SampleError):
             raise data
@@ -178,17 +192,17 @@ class CatalogReader:
         """The spans of these rows, or None unless all can be read straight from the storage."""
         if not self._direct:
             return None
-        files, offsets, lengths = self.rows.columns[:3]
-        if max(map(lengths.__getitem__, numbers), default=0) > self._most:
+        files, offsets, lengths = self.rows.take(numbers, "file", "offset", "length")
+        if max(lengths, default=0) > self._most:
             return None
         if self._format.is_loose:
             return [self._make_span(number, self.rows[number]) for number in numbers]
         # As `Entry.span` would. Making a NamedTuple by its class takes three times as long.
-        spans, new = [], tuple.__new__
-        for number in numbers:
-            url, _, size, stamp, tag = self._checked[files[number]]
-            spans.append(new(Span, (url, size, stamp, offsets[number], lengths[number], tag)))
-        return spans
+        entries, new = map(self._checked.__getitem__, files), tuple.__new__
+        return [
+            new(Span, (url, size, stamp, offset, length, tag))
+            for (url, _, size, stamp, tag), offset, length in zip(entries, offsets, lengths, strict=True)
+        ]
 
     def _make_span(self, number: int, row: CatalogRow) -> Span:
         entry = self._checked[row.file]

@@ -1,10 +1,9 @@
 """Files on a mounted file system."""
 
 import contextlib
-import itertools
-import operator
 import os
 import stat
+import sys
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
@@ -14,10 +13,11 @@ import pyarrow as pa
 from imagedata._arrow import as_arrow
 from imagedata._errors import Error, SourceError, SourcePermissionError, StorageError
 from imagedata._storage.base import LISTING
+from imagedata._storage.local_reads import Status, get_status, read_spans
 from imagedata._storage.spans import (
-    TO_END,
     UNKNOWN,
     UNSTAMPED,
+    Bytes,
     Entry,
     Span,
     make_changed_error,
@@ -25,7 +25,6 @@ from imagedata._storage.spans import (
 )
 from imagedata._storage.urls import for_display
 
-_FILE_VERSION = operator.itemgetter(0, 1, 2, 5)  # of a span: all but its range
 _TOLERANT = ":tolerant"
 
 
@@ -35,7 +34,7 @@ class LocalStorage:
     def stat(self, url: str) -> Entry:
         with _translate_errors(url):
             info = os.stat(url)
-        return Entry(url, stat.S_ISDIR(info.st_mode), info.st_size, info.st_mtime_ns, _tag(info))
+        return Entry(url, stat.S_ISDIR(info.st_mode), info.st_size, info.st_mtime_ns, _tag(get_status(info)))
 
     def list(self, url: str, *, depth: int) -> pa.Table:
         with _translate_errors(url):
@@ -49,28 +48,22 @@ class LocalStorage:
                 f"{for_display(url)}: the name {for_display(error.object)} is not UTF-8. Rename it, e.g. with convmv."
             ) from None
 
-    def read(self, spans: Sequence[Span], *, most: int | None = None) -> Sequence[bytes]:
-        chunks = []
-        for (url, size, stamp, tag), of_file in itertools.groupby(spans, _FILE_VERSION):
-            try:
-                # Without O_NONBLOCK, a named pipe among the images would hang here.
-                descriptor = os.open(url, os.O_RDONLY | os.O_NONBLOCK)
-                try:
-                    for _, _, _, offset, length, _ in of_file:
-                        if length == TO_END:
-                            length = max(os.fstat(descriptor).st_size - offset, 0)
-                            length = length if most is None else min(length, most)
-                        chunks.append(_read_fully(descriptor, offset, length))
-                    if size != UNKNOWN:  # checked afterwards, to catch a writer that was at work meanwhile
-                        info = os.fstat(descriptor)
-                        if (info.st_size, info.st_mtime_ns) != (size, stamp) or _is_replaced(info, tag):
-                            raise make_changed_error(url)
-                finally:
-                    os.close(descriptor)
-            except FileNotFoundError as error:
-                raise (_translate_error(url, error) if size == UNKNOWN else make_changed_error(url)) from None
-            except OSError as error:
-                raise _translate_error(url, error) from None
+    def read(self, spans: Sequence[Span], *, most: int | None = None) -> Sequence[Bytes]:
+        try:
+            chunks, statuses = read_spans(
+                tuple(spans), sys.maxsize if most is None else min(most, sys.maxsize)
+            )
+        except OSError as error:
+            url = error.filename
+            if type(error) is FileNotFoundError and any(
+                span.url == url and span.size != UNKNOWN for span in spans
+            ):
+                raise make_changed_error(url) from None
+            raise _translate_error(url, error) from None
+        # The versions are those after reading, so that a writer who was at work meanwhile is caught.
+        for (url, size, stamp, _, _, tag), status in statuses:
+            if size != UNKNOWN and (status[:2] != (size, stamp) or _is_replaced(status, tag)):
+                raise make_changed_error(url)
         return chunks
 
     @contextlib.contextmanager
@@ -109,26 +102,20 @@ def tolerate_chmod(entry: Entry) -> Entry:
     return entry._replace(tag=entry.tag + _TOLERANT) if entry.url.startswith("/") else entry
 
 
-def _tag(info: os.stat_result) -> str:
-    return f"{info.st_ino}:{info.st_ctime_ns}:{info.st_mode},{info.st_uid},{info.st_gid},{info.st_nlink}"
+def _tag(status: Status) -> str:
+    _, _, inode, ctime, mode, owner, group, links = status
+    return f"{inode}:{ctime}:{mode},{owner},{group},{links}"
 
 
-def _is_replaced(info: os.stat_result, tag: str) -> bool:
+def _is_replaced(status: Status, tag: str) -> bool:
     """Whether a file with the same size and mtime may be another one, or was written to, as by ``cp -p``.
 
     chmod, chown and ln move the ctime just as a write does, and so may hide one.
     """
-    if not tag or (now := _tag(info)) == tag.removesuffix(_TOLERANT):
+    if not tag or (now := _tag(status)) == tag.removesuffix(_TOLERANT):
         return False
     (inode, _, permissions), (old_inode, _, old_permissions, *is_tolerant) = now.split(":"), tag.split(":")
     return not is_tolerant or inode != old_inode or permissions == old_permissions
-
-
-def _read_fully(descriptor: int, offset: int, length: int) -> bytes:
-    data = os.pread(descriptor, length, offset)
-    while len(data) < length and (more := os.pread(descriptor, length - len(data), offset + len(data))):
-        data += more
-    return data
 
 
 def _walk(folder: str, prefix: str, depth: int, above: frozenset[str]) -> Iterator[tuple[str, bool]]:

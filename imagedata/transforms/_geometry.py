@@ -12,6 +12,8 @@ from imagedata.transforms._ops import Op, Shape
 from imagedata.transforms._random import Rng
 from imagedata.transforms._step import Chance, Step
 
+_HORIZONTAL, _VERTICAL = ops.Flip(False), ops.Flip(True)
+
 
 @dataclass(frozen=True)
 class Resize(Step):
@@ -119,13 +121,15 @@ class RandomCrop(Step):
         rows, columns = self.size
         left, top, right, bottom = self.padding
         spare_rows, spare_columns = top + height + bottom - rows, left + width + right - columns
-        more_rows, more_columns = max(0, -spare_rows), max(0, -spare_columns)
-        if (more_rows or more_columns) and not self.pad_if_needed:
-            raise SampleError(
-                f"RandomCrop needs {columns} x {rows} pixels, and the image has {width} x {height}. "
-                "Put a Resize before it, or pass pad_if_needed=True"
-            )
-        y, x = rng.up_to(abs(spare_rows)), rng.up_to(abs(spare_columns))
+        more_rows = more_columns = 0
+        if spare_rows < 0 or spare_columns < 0:
+            if not self.pad_if_needed:
+                raise SampleError(
+                    f"RandomCrop needs {columns} x {rows} pixels, and the image has {width} x {height}. "
+                    "Put a Resize before it, or pass pad_if_needed=True"
+                )
+            more_rows, more_columns = max(0, -spare_rows), max(0, -spare_columns)
+        y, x = rng.up_to(spare_rows + 2 * more_rows), rng.up_to(spare_columns + 2 * more_columns)
         if self.padding_mode == "constant":
             return [ops.Crop(y - top - more_rows, x - left - more_columns, rows, columns, self.fill)]
         return [
@@ -168,7 +172,7 @@ class RandomHorizontalFlip(Chance):
     _mirrors = True
 
     def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
-        return [ops.Flip(False)] if rng.fraction() < self.p else []
+        return [_HORIZONTAL] if rng.fraction() < self.p else []
 
 
 @dataclass(frozen=True)
@@ -180,7 +184,7 @@ class RandomVerticalFlip(Chance):
     _mirrors = True
 
     def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
-        return [ops.Flip(True)] if rng.fraction() < self.p else []
+        return [_VERTICAL] if rng.fraction() < self.p else []
 
 
 @dataclass(frozen=True)
@@ -190,7 +194,7 @@ class RandomRotate90(Step):
     def _draw(self, shape: Shape, rng: Rng) -> list[Op]:
         (_, height, width), turns = shape, rng.up_to(3)
         if turns % 2 == 0:
-            return [ops.Flip(False), ops.Flip(True)] if turns else []
+            return [_HORIZONTAL, _VERTICAL] if turns else []
         matrix = (0, -1, width, 1, 0, 0) if turns == 1 else (0, 1, 0, -1, 0, height)
         return [ops.Warp(matrix, width, height, "nearest", ops.BLACK)]
 

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from imagedata._images import Decoder, _kernel
+from imagedata._images.decoder import Chunk
 from imagedata.transforms import _ops as ops
 
 AS_TORCHVISION = {"exif": False, "drop_alpha": True}
@@ -51,16 +52,13 @@ def image_from(decoder, payload, seed=0):
 
 def route_of(decoder, payload, seed=0):
     """Where the steps ran."""
-    decoded = decoder.decode_all([(0, seed, payload, ())])
+    decoded = decoder.decode_all(Chunk([0], [seed], [payload], [()]))
     return decoded.detours[0][1] if decoded.detours else decoder.kernel_route
 
 
-def run_kernel(source, shape, drawn, out, *seek_file, portable=False):
-    """The kernel's failure, which is None if all went well, and any seek entry that it has made."""
-    (failure,), _, entries = _kernel.render(
-        [(source, (*shape, 1, 0, 0, portable), [drawn], [out])], *seek_file
-    )
-    return failure, next(iter(entries), None)
+def run_kernel(source, shape, drawn, out, seek_file=None, *, portable=False):
+    """The kernel's failure, which is None if all went well."""
+    return _kernel.render(source, (*shape, 1, 0, 0, portable), [drawn], [out], seek_file)
 
 
 def render(source, x, y, out, *, interpolation="bilinear", scaling=None, portable=False):
@@ -71,7 +69,7 @@ def render(source, x, y, out, *, interpolation="bilinear", scaling=None, portabl
     drawn = [ops.Crop(*starts, *lengths), ops.Resize(*sizes, interpolation), ops.Crop(*offsets, *counts)]
     drawn += [ops.Flip(vertical) for vertical, wanted in zip((True, False), flipped, strict=True) if wanted]
     drawn += [ops.Normalize(*((float(value),) for value in scaling))] if scaling else []
-    return run_kernel(source, (len(out), sum(y[:2]), sum(x[:2])), drawn, out, portable=portable)[0]
+    return run_kernel(source, (len(out), sum(y[:2]), sum(x[:2])), drawn, out, portable=portable)
 
 
 def mean_error(ours, theirs):

@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 from imagedata import Error
 from imagedata import transforms as T
 from imagedata._images import Decoder, kernel
+from imagedata._images.decoder import Chunk
 from imagedata.transforms._random import Rng
 from tests.images.making import chw, decode, encode, mean_error, noise, opened, photo
 from tests.properties import examples
@@ -85,7 +86,7 @@ def test_the_result_is_written_into_its_slot_and_nowhere_else(engine, dtype, las
     decoder = Decoder(steps, dtype=dtype)
     batch = np.full((3, *decoder.planned_shape((3, 90, 120))), 77, dtype)
     slot = batch[1]
-    result = decoder.decode_all([(0, 5, JPEG, ())], lambda *_: slot).results[0][0][0]
+    result = decoder.decode_all(Chunk([0], [5], [JPEG], [()]), lambda *_: [slot]).results[0][0][0]
     assert result is slot
     assert np.abs(slot - decode(JPEG, steps, 5)).max() <= 0.5
     assert (batch[::2] == 77).all()

@@ -79,7 +79,7 @@ def in_kernel(pixels, drawn, *, portable=False, dtype="uint8", interleaved=False
     out = np.empty(ops.shape_after(drawn, shape), dtype)
     if interleaved:
         out = np.empty(out.transpose(1, 2, 0).shape, dtype).transpose(2, 0, 1)
-    assert run_kernel(pixels, shape, drawn, out, portable=portable) == (None, None)
+    assert run_kernel(pixels, shape, drawn, out, portable=portable) is None
     return out
 
 
@@ -122,7 +122,7 @@ def test_moves_and_scaling_in_any_order_are_exact_on_a_turned_image(drawn, orien
     about = 3, *upright.shape[:2], orientation, 0, 0, 0
     drawn = drawn[: _kernel.count_ops(about, drawn)]
     out = np.empty(ops.shape_after(drawn, about[:3]), np.float32)
-    assert _kernel.render([(stored, about, [drawn], [out])])[0] == [None]
+    assert _kernel.render(stored, about, [drawn], [out], None) is None
     np.testing.assert_allclose(out, one_by_one(upright, drawn), rtol=1e-5, atol=1e-4)
 
 
@@ -185,7 +185,8 @@ def test_what_a_later_crop_cuts_off_is_never_made(drawn):
 def test_the_kernel_stops_at_an_op_that_is_beyond_it(op):
     drawn = [ops.Flip(True), op, ops.Flip(False)]
     assert count_ops(drawn) == 1
-    assert run_kernel(noise(9, 9), (3, 9, 9), drawn, np.empty((3, 9, 9), np.uint8))[0][0] == "declined"
+    with pytest.raises(ValueError, match="cannot run"):
+        run_kernel(noise(9, 9), (3, 9, 9), drawn, np.empty((3, 9, 9), np.uint8))
 
 
 def test_after_scaling_the_kernel_only_erases_flips_and_crops_within_the_image():

@@ -47,12 +47,21 @@ def compress(rows, level=6, strategy=zlib.Z_DEFAULT_STRATEGY, piece=1 << 30):
     )
 
 
+class SeekFile(list):
+    """Holds the entries that the kernel has made."""
+
+    keep = list.extend
+
+    def __init__(self, descriptor=-1):
+        self.open = lambda: descriptor if descriptor < 0 else os.dup(descriptor)
+
+
 def crop(data, top, left, height, width, seek_file=-1):
     """The pixels, and the seek entry if one was made."""
     out, shape = np.empty((3, height, width), np.uint8), (3, top + height, left + width)
-    failure, entry = run_kernel(data, shape, [ops.Crop(top, left, height, width)], out, seek_file)
-    assert failure is None
-    return out, entry
+    made = SeekFile(seek_file)
+    assert run_kernel(data, shape, [ops.Crop(top, left, height, width)], out, made) is None
+    return out, next(iter(made), None)
 
 
 @given(st.integers(1, 40), st.integers(1, 30), st.sampled_from(list(CHANNELS)), st.integers(0, 999))
@@ -118,5 +127,6 @@ def test_damage_below_the_crop_is_found_and_leaves_no_entry():
     stream = bytearray(compress(varied_rows(200, 200, 100)))
     stream[-1] ^= 1
     data = png_of_stream(bytes(stream), 200, 200)
-    failure, entry = run_kernel(data, (1, 200, 200), [ops.Crop(0, 0, 1, 1)], np.empty((1, 1, 1), "B"), -1)
-    assert (failure[0], entry) == ("declined", None)
+    out, made = np.empty((1, 1, 1), "B"), SeekFile()
+    failure = run_kernel(data, (1, 200, 200), [ops.Crop(0, 0, 1, 1)], out, made)
+    assert (failure[0], made) == ("declined", [])

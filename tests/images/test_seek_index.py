@@ -60,14 +60,8 @@ def encoded(kind="420", seed=0):
 @pytest.fixture
 def made(monkeypatch):
     """The entries that the kernel makes, which it does only where it has found none."""
-    entries, render_all = [], kernel.render_all
-
-    def noting(*arguments):
-        outcomes = render_all(*arguments)
-        entries.extend(outcomes[2])
-        return outcomes
-
-    monkeypatch.setattr(kernel, "render_all", noting)
+    entries, keep = [], SeekIndex.keep
+    monkeypatch.setattr(SeekIndex, "keep", lambda self, new: entries.extend(new) or keep(self, new))
     monkeypatch.setattr(seek_index, "_LEAST_WRITTEN", 1)
     return entries
 

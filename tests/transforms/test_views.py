@@ -40,8 +40,8 @@ def test_each_view_is_what_its_steps_give_alone(shared):
 
 
 def test_views_come_from_one_kernel_call(monkeypatch):
-    calls, render = [], kernel.render_all
-    monkeypatch.setattr(kernel, "render_all", lambda *arguments: calls.append(1) or render(*arguments))
+    calls, render = [], kernel.render
+    monkeypatch.setattr(kernel, "render", lambda *arguments: calls.append(1) or render(*arguments))
     assert [view.shape for view in decode(JPEG, MULTI_CROP)] == [(3, 24, 24), (3, 24, 24), (3, 8, 8)]
     assert len(calls) == 1
 

@@ -4,7 +4,7 @@ from imagedata._formats import manifest
 from imagedata._formats.base import Format, Scan, ScanOptions
 from imagedata._formats.file import File
 from imagedata._formats.zip.directory import scan_members
-from imagedata._formats.zip.member import extract, peek
+from imagedata._formats.zip.member import extract, extract_many, peek
 from imagedata._formats.zip.writer import write
 
 
@@ -23,6 +23,7 @@ FORMAT = Format(
     sniff=sniff,
     scan=scan,
     extract=extract,
+    extract_many=extract_many,
     peek=peek,
     write=write,
     is_archive=True,

@@ -16,6 +16,13 @@ from imagedata._formats.base import ImageOptions
 from imagedata._index import CatalogRow
 from imagedata._storage import Bytes
 
+try:
+    import imagedata._formats._zip_members as _in_c
+
+    extract_many = _in_c.extract_stored
+except ImportError:  # there was no compiler
+    extract_many = None
+
 LOCAL_HEADER = struct.Struct("<4s22xHH")
 ENCRYPTED = -1  # in place of the compression method
 LOCKED = "is protected by a password. Unpack it, and pack it again without one."

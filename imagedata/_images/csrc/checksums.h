@@ -1,4 +1,4 @@
-/* The two checksums of a PNG. By hand, because the kernel may need no library but libjpeg. */
+/* The two checksums of a PNG, of which a zip has the first. By hand, because we may need no library but libjpeg. */
 #pragma once
 
 #include "pass.h"

@@ -114,6 +114,8 @@ static int read_blur_taps(PyObject *tuple, void *taps)
     return true;
 }
 
+static bool read_op(PyObject *tuple, Op *op);
+
 static int read_changes(PyObject *tuple, void *result)
 {
     Jitter *jitter = result;
@@ -123,7 +125,7 @@ static int read_changes(PyObject *tuple, void *result)
         Op change;
         if (!read_op(PyTuple_GetItem(tuple, jitter->count), &change))
             return false;
-        free_op(&change);
+        free_ops(&change, 1);
         if (change.kind != BRIGHTNESS && change.kind != CONTRAST && change.kind != SATURATION && change.kind != HUE)
             return false;
         jitter->kinds[jitter->count] = change.kind;
@@ -162,8 +164,10 @@ static bool read_fields(PyObject *tuple, Op *op)
                                 &w->filter, read_colour, w->fill, &w->truncates);
     }
     case TABLE: {
+        const char *values;
         Py_ssize_t size;
-        return PyArg_ParseTuple(tuple, "y#", &op->table, &size) && size == 256;
+        return (op->table = malloc(256)) && PyArg_ParseTuple(tuple, "y#", &values, &size) && size == 256 &&
+               memcpy(op->table, values, 256);
     }
     case NOTHING:
     case AUTO_CONTRAST:
@@ -197,7 +201,7 @@ static bool read_fields(PyObject *tuple, Op *op)
     }
 }
 
-bool read_op(PyObject *tuple, Op *op)
+static bool read_op(PyObject *tuple, Op *op)
 {
     int i = 0;
     while (i < COUNT(classes) && classes[i] != (PyObject *)Py_TYPE(tuple))
@@ -207,13 +211,23 @@ bool read_op(PyObject *tuple, Op *op)
     op->kind = known[i].kind;
     if (read_fields(tuple, op))
         return true;
-    free_op(op);
+    free_ops(op, 1);
     PyErr_Clear();
     return false;
 }
 
-void free_op(const Op *op)
+bool fuse_op(Fusing *fusing, PyObject *tuple, Op *op)
 {
-    if (op->kind == BLUR)
-        free(op->blur);
+    if (!read_op(tuple, op))
+        return false;
+    if (fusing_add(fusing, op))
+        return true;
+    free_ops(op, 1);
+    return false;
+}
+
+void free_ops(const Op *ops, int count)
+{
+    for (const Op *op = ops; count > 0; count--, op++)
+        free(op->kind == BLUR ? (void *)op->blur : op->kind == TABLE ? op->table : NULL);
 }

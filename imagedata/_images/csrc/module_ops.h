@@ -4,7 +4,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "ops.h"
+#include "fusing.h"
 
 /* Once, when the module is imported. False means that an exception is set. */
 bool import_op_classes(void);
@@ -12,6 +12,9 @@ bool import_op_classes(void);
 /* A tuple's first items. Where this returns false, an exception may be set. */
 bool read_ints(PyObject *tuple, int count, int *values);
 
-/* Returns false for an op that the kernel does not know, or that is beyond its bounds. The op may point into the tuple. */
-bool read_op(PyObject *tuple, Op *op);
-void free_op(const Op *op);
+/* Reads an op into `op`, and adds it. Returns false, without an exception, for one that the kernel does not know, that
+ * is beyond its bounds, or that it cannot run at this place. */
+bool fuse_op(Fusing *fusing, PyObject *tuple, Op *op);
+
+/* Frees what the fused ops point to. */
+void free_ops(const Op *ops, int count);

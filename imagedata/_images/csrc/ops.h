@@ -96,7 +96,7 @@ typedef struct {
         Resample resample;
         Pad pad;
         Warp warp;
-        const uint8_t *table; /* 256 values */
+        uint8_t *table; /* 256 values */
         double amount;
         Jitter jitter;
         HsvGain gain;

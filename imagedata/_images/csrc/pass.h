@@ -81,7 +81,7 @@ typedef struct {
     size_t size;
 } Bytes;
 
-/* In the order of _KINDS in kernel.py. */
+/* In the order of KINDS in kernel.py. */
 typedef enum { JPEG_L, JPEG_RGB, JPEG_CMYK, PNG_L, PNG_LA, PNG_RGB, PNG_RGBA, PNG_P } FileKind;
 
 typedef struct {

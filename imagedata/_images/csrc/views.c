@@ -222,8 +222,8 @@ static Status finish(Job *job)
 
 Status render_views(const Source *source, const View *views, int count, char message[MESSAGE_SIZE])
 {
-    Job *jobs = calloc((size_t)count, sizeof *jobs);
-    Pass *items = calloc((size_t)count, sizeof *items);
+    Job one_job, *jobs = count == 1 ? &one_job : calloc((size_t)count, sizeof *jobs);
+    Pass one_pass, *items = count == 1 ? &one_pass : calloc((size_t)count, sizeof *items);
     Status status = jobs && items ? DONE : NO_MEMORY;
     for (int i = 0; status == DONE && i < count; i++)
         status = start(&jobs[i], source, &views[i], &items[i]);
@@ -236,7 +236,7 @@ Status render_views(const Source *source, const View *views, int count, char mes
         free(jobs[i].canvas.pixels);
     }
     finish_streaming();
-    free(jobs);
-    free(items);
+    if (count != 1)
+        free(jobs), free(items);
     return status;
 }
