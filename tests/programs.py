@@ -10,10 +10,11 @@ from tests.cluster.daemon import SHORT_LIVED_JVM
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
+PYTHONPATH = f"{ROOT}:{ROOT}/tests/startup"
 
 
 def environment(**more):
-    return os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1", "TF_CPP_MIN_LOG_LEVEL": "2"} | more
+    return os.environ | {"PYTHONPATH": PYTHONPATH, "OMP_NUM_THREADS": "1", "TF_CPP_MIN_LOG_LEVEL": "2"} | more
 
 
 def run(*command, code=0, cwd=None, **variables):
@@ -37,6 +38,7 @@ def python(folder, source, *arguments, **options):
 
 SPARK = {
     "PYSPARK_PYTHON": sys.executable,
+    "PYTHONPATH": PYTHONPATH,
     "SPARK_SUBMIT_OPTS": " ".join(SHORT_LIVED_JVM),
     "PYSPARK_SUBMIT_ARGS": "--master local[2] --conf spark.ui.enabled=false --conf spark.sql.shuffle.partitions=2 "
     "--conf spark.driver.host=127.0.0.1 --conf spark.hadoop.dfs.replication=1 pyspark-shell",

@@ -48,7 +48,10 @@ def seen(tmp_path_factory):
                 command = [sys.executable, JOBS / "with_lightning.py"]
             results.update(dict.fromkeys(re.findall(r"^def (\w+)", command[-1].read_text(), re.MULTILINE)))
             programs.run(
-                *command, cwd=folder, PYTHONPATH=f"{programs.ROOT}:{programs.ROOT / 'examples'}", **OFFLINE
+                *command,
+                cwd=folder,
+                PYTHONPATH=f"{programs.PYTHONPATH}:{programs.ROOT / 'examples'}",
+                **OFFLINE,
             )
             ranks = [json.loads((folder / f"rank{rank}.json").read_text()) for rank in range(2)]
             results.update({name: [rank[name] for rank in ranks] for name in ranks[0]})
