@@ -65,7 +65,10 @@ def test_the_wheel_holds_its_libraries_and_their_licences_and_runs_on_the_kernel
 
 
 def test_a_git_url_builds_the_kernel(checkout, tmp_path):
-    pipeline, log = demo_from(f"git+file://{checkout}", tmp_path)
+    """Without optimising, which takes most of the time, and which the wheel's test does."""
+    (compiler := tmp_path / "cc").write_text('#!/bin/sh\nexec cc "$@" -O0\n')
+    compiler.chmod(0o700)
+    pipeline, log = demo_from(f"git+file://{checkout}", tmp_path, CC=str(compiler))
     assert "kernel: decode" in pipeline and not log
 
 
