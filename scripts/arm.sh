@@ -33,5 +33,6 @@ build imagedata/_formats/csrc/zip_members.c imagedata/_images/csrc/checksums.c -
 
 # An emulated Python cannot start another, so the tests that do are left out.
 PYTHONPATH=$work/packages exec qemu-aarch64 -cpu neoverse-n1 -L "$root" "$root/usr/bin/python3.11" -m pytest \
-    tests/images/test_kernel.py tests/images/test_ops.py tests/images/test_png.py \
+    tests/images/test_kernel.py tests/images/test_ops.py tests/images/test_png.py tests/images/test_chunks.py \
+    tests/formats/test_zip_members.py tests/storage/test_local_reads.py \
     -m "not frameworks" -k "not without_the_kernel" "$@"

@@ -27,7 +27,7 @@ except ImportError as error:
     _absence = str(error)
 
 HAS_KERNEL = _absence is None
-make_generator = _kernel.make_generator if HAS_KERNEL else _random.make_generator
+Rng: type[_random.Rng] = type("Rng", (_kernel.Generator, _random.Rng), {}) if HAS_KERNEL else _random.Rng
 DTYPES = frozenset(map(np.dtype, ("float32", "float16", "uint8")))
 
 # `probe` packs a header into one number: its position in this list, and above that the turn, the width and the height.
@@ -118,8 +118,7 @@ def render_chunk(
     """
     if not HAS_KERNEL:
         return [None] * len(payloads), []
-    rng = _random.Rng(0, make_generator)
-    return _kernel.render_chunk(tuple(payloads), tuple(seeds), recipe, rng, allocate, seek_file)
+    return _kernel.render_chunk(tuple(payloads), tuple(seeds), recipe, Rng(0), allocate, seek_file)
 
 
 def check_outcome(failure: Failure) -> bool:

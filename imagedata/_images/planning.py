@@ -69,7 +69,7 @@ class Planner:
     def plan(self, source: Source, seed: int, targets: Sequence[Any] = ()) -> list[Plan]:
         """The plans that start from a stored image. Every random choice follows from the 64-bit `seed`."""
         if self.random:
-            plan = self.plan_steps(source, self.shared, Rng(seed, kernel.make_generator), targets)
+            plan = self.plan_steps(source, self.shared, kernel.Rng(seed), targets)
             return self.split_views(source, plan, targets) if plan.stop else [plan]
         if (plans := self._known.get(source)) is None:
             if len(self._known) >= _REMEMBERED:
@@ -82,10 +82,7 @@ class Planner:
         if not (plan.stop and type(fork := plan.stop.op) is ops.Fork and not plan.drawn):
             return [plan]
         chains = zip(self.views, fork.seeds, strict=True)
-        return [
-            self.plan_steps(source, steps, Rng(seed, kernel.make_generator), targets)
-            for steps, seed in chains
-        ]
+        return [self.plan_steps(source, steps, kernel.Rng(seed), targets) for steps, seed in chains]
 
     def plan_steps(self, source: Source, steps: Pending, rng: Rng, targets: Sequence[Any] = ()) -> Plan:
         pending, shape, most = list(steps), source.shape, self.limits.pixels

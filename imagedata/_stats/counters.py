@@ -13,6 +13,7 @@ import os
 import secrets
 import threading
 import weakref
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from math import log2
 from typing import Any
@@ -94,8 +95,12 @@ class Counters:
             slot = self._slot or self._take_slot()
             _record(slot, _READ, read, len(decode))
             slot[_DECODE] += int(sum(decode) * 1e9)
-            for seconds in decode:  # as `_record` does, without a call for each sample
-                slot[_DECODE + 1 + int(log2(seconds * 1e9 + 1) * STEPS_PER_OCTAVE) % BUCKETS] += 1
+            ordered, start = sorted(decode), 0
+            while start < len(ordered):  # a bucket at a time, since a chunk's samples fall into few
+                bucket = min(int(log2(ordered[start] * 1e9 + 1) * STEPS_PER_OCTAVE), BUCKETS - 1)
+                stop = bisect_left(ordered, 2 ** ((bucket + 1) / STEPS_PER_OCTAVE) / 1e9, start + 1)
+                slot[_DECODE + 1 + bucket] += stop - start
+                start = stop
             for seconds, line, count in [
                 (0.0, route, len(decode) - len(detours)),
                 *((*each, 1) for each in detours),

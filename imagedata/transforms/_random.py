@@ -3,7 +3,7 @@
 import bisect
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -11,31 +11,22 @@ Item = TypeVar("Item")
 _MASK = (1 << 64) - 1
 
 
-def make_generator(seed: int) -> Callable[[], float]:
-    """The SplitMix64 generator, in which neighbouring seeds give unrelated numbers. The kernel has a faster twin.
+class Rng:
+    """Draws from distributions, with the SplitMix64 generator, in which neighbouring seeds give unrelated numbers.
 
-    Written out because seeding random.Random or a NumPy generator takes as long as decoding a small image.
+    It is written out because seeding random.Random or a NumPy generator takes as long as decoding a small image. The
+    kernel has faster twins of the first five methods.
     """
 
-    def generate(state: int) -> Iterator[float]:
-        while True:
-            state = z = (state + 0x9E3779B97F4A7C15) & _MASK
-            z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 & _MASK
-            z = (z ^ z >> 27) * 0x94D049BB133111EB & _MASK
-            yield (z >> 11) * 2.0**-53
+    def __init__(self, seed: int) -> None:
+        self._state = int(seed)
 
-    return generate(int(seed)).__next__
-
-
-class Rng:
-    """Draws from distributions. `fraction()` gives a number from 0 up to, but not including, 1."""
-
-    __slots__ = ("fraction",)
-
-    def __init__(
-        self, seed: int, make_generator: Callable[[int], Callable[[], float]] = make_generator
-    ) -> None:
-        self.fraction = make_generator(seed)
+    def fraction(self) -> float:
+        """From 0 up to, but not including, 1."""
+        self._state = z = (self._state + 0x9E3779B97F4A7C15) & _MASK
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 & _MASK
+        z = (z ^ z >> 27) * 0x94D049BB133111EB & _MASK
+        return (z >> 11) * 2.0**-53
 
     def uniform(self, least: float, most: float) -> float:
         return least + (most - least) * self.fraction()

@@ -68,8 +68,17 @@ def test_neighbouring_seeds_give_even_and_independent_draws():
 
 @given(st.integers(0, 2**64 - 1))
 def test_the_kernels_generator_is_pythons(seed):
-    ours, theirs = Rng(seed, kernel.make_generator), Rng(seed)
-    assert [ours.fraction() for _ in range(9)] == [theirs.fraction() for _ in range(9)]
+    def draw(rng):
+        return (
+            rng.fraction(),
+            rng.uniform(-3, 7.5),
+            rng.log_uniform(0.75, 4 / 3),
+            rng.up_to(1000),
+            rng.normal(),
+        )
+
+    ours, theirs = kernel.Rng(seed), Rng(seed)
+    assert [draw(ours) for _ in range(9)] == [draw(theirs) for _ in range(9)]
 
 
 def test_steps_after_a_callable_draw_from_the_seed_too():

@@ -107,9 +107,11 @@ bool code_init(Code *self, Alphabet alphabet, const uint8_t *lengths, int count,
                 singles.codes[literals] = (uint16_t)code, singles.entries[literals++] = entry;
         }
         singles.starts[length + 1] = literals;
-        if (alphabet == LITERALS_AND_LENGTHS) {
+        if (alphabet == LITERALS_AND_LENGTHS && lookup_bits == MAX_LOOKUP_BITS) {
             join(lookup, &singles, 1, &singles, length, &pairs);
             join(lookup, &pairs, 2, &singles, length, NULL);
+        } else if (alphabet == LITERALS_AND_LENGTHS) { /* a short stream would not earn the time for triples back */
+            join(lookup, &singles, 1, &singles, length, NULL);
         }
     }
     return true;

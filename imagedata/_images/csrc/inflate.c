@@ -166,63 +166,110 @@ static inline void copy_match(uint8_t *out, size_t distance, size_t length)
     while ((out += step) < end);
 }
 
-static inline uint8_t *put_literals(uint8_t *out, Entry entry, LowBits *reader)
+/* A place within a coded block. Each entry is looked up before the refill, so that it need not wait for that. */
+typedef struct {
+    LowBits reader;
+    Entry entry;
+    uint8_t *out;
+} Cursor;
+
+typedef enum { GOES_ON, BLOCK_HAS_ENDED, IS_BAD } Progress;
+
+static inline Cursor cursor_at(const Inflater *self, uint8_t *out)
 {
-    consume(reader, entry);
-    memcpy(out, &(uint32_t){entry >> 8}, sizeof(uint32_t));
-    return out + (entry >> 6 & 3);
+    Cursor cursor = {self->reader, 0, out};
+    refill(&cursor.reader);
+    cursor.entry = self->literals.lookup[cursor.reader.bits & ((1u << self->lookup_bits) - 1)];
+    return cursor;
 }
 
-/* Up to the goal, the block's end or the input's limit. Each entry is looked up before the refill, so that it need not
- * wait for that. */
+static inline void take_literals(const Inflater *self, uint64_t mask, Cursor *at)
+{
+    consume(&at->reader, at->entry);
+    memcpy(at->out, &(uint32_t){at->entry >> 8}, sizeof(uint32_t));
+    at->out += at->entry >> 6 & 3;
+    at->entry = self->literals.lookup[at->reader.bits & mask];
+}
+
+/* After a refill, for any entry that holds no literals. Most are matches. */
+__attribute__((always_inline)) static inline Progress take_match(const Inflater *self, uint64_t mask, const uint8_t *history, Cursor *at)
+{
+    LowBits *reader = &at->reader;
+    if (__builtin_expect(at->entry & (NOT_FOUND | BLOCK_END), 0)) {
+        at->entry = at->entry & NOT_FOUND ? code_search(&self->literals, reader->bits) : at->entry;
+        if (at->entry & LITERALS)
+            return GOES_ON; /* with MAX_CODE_LENGTH bits in place of MAX_LOOKUP_BITS, which a refill still covers */
+        if (at->entry & NOT_FOUND)
+            return IS_BAD;
+        if (at->entry & BLOCK_END)
+            return consume(reader, at->entry), BLOCK_HAS_ENDED;
+    }
+    const size_t length = value_in(at->entry, reader->bits);
+    consume(reader, at->entry);
+    Entry entry = self->distances.lookup[reader->bits % (1 << DISTANCE_BITS)];
+    if (__builtin_expect(entry & NOT_FOUND, 0) && (entry = code_search(&self->distances, reader->bits)) & NOT_FOUND)
+        return IS_BAD;
+    const size_t distance = value_in(entry, reader->bits);
+    consume(reader, entry);
+    at->entry = self->literals.lookup[reader->bits & mask];
+    refill(reader);
+    if (distance > (size_t)(at->out - history))
+        return IS_BAD;
+    copy_match(at->out, distance, length);
+    at->out += length;
+    return GOES_ON;
+}
+
+static inline bool stop_at(Inflater *self, const Cursor *cursor, Progress progress, uint8_t **end)
+{
+    self->reader = cursor->reader, *end = cursor->out;
+    self->state = progress == BLOCK_HAS_ENDED ? BETWEEN_BLOCKS : IN_CODED_BLOCK;
+    return progress != IS_BAD;
+}
+
+/* Up to the goal, the block's end or the input's limit. */
 FOR_EACH_PROCESSOR("bmi2") static bool inflate_symbols(Inflater *self, const uint8_t *history, uint8_t **end, const uint8_t *goal)
 {
-    const Entry *literals = self->literals.lookup, *distances = self->distances.lookup;
     const uint64_t mask = (1u << self->lookup_bits) - 1;
     const uint8_t *limit = self->limit;
-    uint8_t *out = *end;
-    LowBits reader = self->reader;
-    refill(&reader);
-    Entry entry = literals[reader.bits & mask];
+    Cursor cursor = cursor_at(self, *end);
+    Progress progress;
     do {
 #pragma GCC unroll 4
         for (int i = 0; i < 56 / MAX_LOOKUP_BITS; i++) {
-            if (!(entry & LITERALS))
+            if (!(cursor.entry & LITERALS))
                 break;
-            out = put_literals(out, entry, &reader);
-            entry = literals[reader.bits & mask];
+            take_literals(self, mask, &cursor);
         }
-        refill(&reader);
-        if (entry & LITERALS)
-            continue;
-        if (__builtin_expect(entry & (NOT_FOUND | BLOCK_END), 0)) {
-            entry = entry & NOT_FOUND ? code_search(&self->literals, reader.bits) : entry;
-            if (entry & LITERALS)
-                continue; /* with MAX_CODE_LENGTH bits in place of MAX_LOOKUP_BITS, which a refill still covers */
-            if (entry & NOT_FOUND)
-                return false;
-            if (entry & BLOCK_END) {
-                consume(&reader, entry);
-                self->state = BETWEEN_BLOCKS;
+        refill(&cursor.reader);
+        progress = cursor.entry & LITERALS ? GOES_ON : take_match(self, mask, history, &cursor);
+    } while (progress == GOES_ON && cursor.out < goal && cursor.reader.next < limit);
+    return stop_at(self, &cursor, progress, end);
+}
+
+/* As that, for two streams whose literals take turns, until either stops. */
+FOR_EACH_PROCESSOR("bmi2") static void inflate_symbols_of_both(Inflating *first, Inflating *second)
+{
+    Inflater *one = &first->inflater, *other = &second->inflater;
+    const uint64_t mask = (1u << one->lookup_bits) - 1;
+    Cursor a = cursor_at(one, first->end), b = cursor_at(other, second->end);
+    Progress of_a = GOES_ON, of_b = GOES_ON;
+    do {
+#pragma GCC unroll 4
+        for (int i = 0; i < 56 / MAX_LOOKUP_BITS; i++) {
+            if (!(a.entry & LITERALS) || !(b.entry & LITERALS))
                 break;
-            }
+            take_literals(one, mask, &a), take_literals(other, mask, &b);
         }
-        const size_t length = value_in(entry, reader.bits);
-        consume(&reader, entry);
-        entry = distances[reader.bits % (1 << DISTANCE_BITS)];
-        if (__builtin_expect(entry & NOT_FOUND, 0) && (entry = code_search(&self->distances, reader.bits)) & NOT_FOUND)
-            return false;
-        const size_t distance = value_in(entry, reader.bits);
-        consume(&reader, entry);
-        entry = literals[reader.bits & mask];
-        refill(&reader);
-        if (distance > (size_t)(out - history))
-            return false;
-        copy_match(out, distance, length);
-        out += length;
-    } while (out < goal && reader.next < limit);
-    self->reader = reader, *end = out;
-    return true;
+        refill(&a.reader), refill(&b.reader);
+        if (__builtin_expect(!(a.entry & LITERALS), 0))
+            of_a = take_match(one, mask, first->data, &a);
+        if (__builtin_expect(!(b.entry & LITERALS), 0))
+            of_b = take_match(other, mask, second->data, &b);
+    } while (of_a == GOES_ON && of_b == GOES_ON && a.out < first->goal && b.out < second->goal &&
+             a.reader.next < one->limit && b.reader.next < other->limit);
+    first->is_valid = stop_at(one, &a, of_a, &first->end);
+    second->is_valid = stop_at(other, &b, of_b, &second->end);
 }
 
 bool inflater_start(Inflater *self, ReadStream *read, void *stream, size_t size, const InflatePlace *place)
@@ -255,6 +302,20 @@ bool inflate_until(Inflater *self, const uint8_t *history, uint8_t **end, const 
                                  : self->state == IN_STORED_BLOCK ? copy_stored(self, end, goal)
                                                                   : inflate_symbols(self, history, end, goal));
     return valid;
+}
+
+void inflate_pair(Inflating streams[2])
+{
+    bool are_coded = true;
+    for (Inflating *each = streams; each < streams + 2; each++) {
+        Inflater *self = &each->inflater;
+        each->is_valid = each->is_valid && top_up(self) && start_block(self) && top_up(self);
+        are_coded &= each->is_valid && self->state == IN_CODED_BLOCK && self->lookup_bits == streams->inflater.lookup_bits;
+    }
+    if (are_coded)
+        inflate_symbols_of_both(streams, streams + 1);
+    for (Inflating *each = streams; each < streams + 2; each++)
+        each->is_valid = each->is_valid && inflate_until(&each->inflater, each->data, &each->end, each->goal);
 }
 
 InflatePlace inflater_place(const Inflater *self)

@@ -46,6 +46,18 @@ bool inflater_start(Inflater *self, ReadStream *read, void *stream, size_t size,
 /* Appends to the data that runs from `history` to `*end`, until that reaches `goal` or the stream ends. */
 bool inflate_until(Inflater *self, const uint8_t *history, uint8_t **end, const uint8_t *goal);
 
+/* A stream that has just been started, with the arguments of `inflate_until`. */
+typedef struct {
+    uint8_t *data, *end;
+    const uint8_t *goal;
+    bool is_valid;
+    Inflater inflater;
+} Inflating;
+
+/* As `inflate_until` for each valid one. Each symbol has to wait for the one before it, so the processor takes two
+ * streams through their first blocks sooner if they take turns. */
+void inflate_pair(Inflating streams[2]);
+
 InflatePlace inflater_place(const Inflater *self);
 
 /* Whether the stream has ended, and with this checksum. */

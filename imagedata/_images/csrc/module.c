@@ -6,6 +6,7 @@
 #include "checksums.h"
 #include "dispatch.h"
 #include "huffman.h"
+#include "module_random.h"
 #include "seek_file.h"
 
 static PyObject *answer(Status status, const char *message)
@@ -147,29 +148,6 @@ static PyObject *add_seek_entries(PyObject *Py_UNUSED(module), PyObject *argumen
     Py_RETURN_NONE;
 }
 
-/* The twin of make_generator in transforms/_random.py. `state` is a bytearray. */
-static PyObject *next_fraction(PyObject *state, PyObject *Py_UNUSED(nothing))
-{
-    uint64_t z;
-    char *bytes = PyByteArray_AsString(state);
-    memcpy(&z, bytes, sizeof z);
-    z += 0x9E3779B97F4A7C15;
-    memcpy(bytes, &z, sizeof z);
-    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9;
-    z = (z ^ z >> 27) * 0x94D049BB133111EB;
-    return PyFloat_FromDouble((double)(z >> 11) * 0x1p-53);
-}
-
-static PyObject *make_generator(PyObject *Py_UNUSED(module), PyObject *number)
-{
-    static PyMethodDef fraction = {"fraction", next_fraction, METH_NOARGS, NULL};
-    const uint64_t seed = PyLong_AsUnsignedLongLongMask(number);
-    PyObject *state = PyErr_Occurred() ? NULL : PyByteArray_FromStringAndSize((const char *)&seed, sizeof seed);
-    PyObject *generator = state ? PyCFunction_New(&fraction, state) : NULL;
-    Py_XDECREF(state);
-    return generator;
-}
-
 static PyMethodDef methods[] = {
     {"probe", probe, METH_O, "probe(file) -> its header as one number, or None if it is not for us"},
     {"check", check, METH_O, "check(file) -> None if all of it decodes, or else (kind of failure, message)"},
@@ -179,7 +157,6 @@ static PyMethodDef methods[] = {
      "render_chunk(payloads, seeds, recipe, rng, allocate, seek index) -> ([image or None, ...], [seconds of an image, ...])"},
     {"count_ops", count_ops, METH_VARARGS, "count_ops(about an image, ops) -> how many of the first ops render runs"},
     {"add_seek_entries", add_seek_entries, METH_VARARGS, "add_seek_entries(seek file, its size, entries)"},
-    {"make_generator", make_generator, METH_O, "make_generator(seed) -> a function that gives fractions"},
     {NULL, NULL, 0, NULL},
 };
 
@@ -194,6 +171,7 @@ PyMODINIT_FUNC PyInit__kernel(void)
     huffman_init();
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddStringConstant(module, "ROWS", rows_for(FASTEST)->name) < 0 ||
+                   PyModule_AddObjectRef(module, "Generator", make_generator_type()) < 0 ||
                    PyModule_AddIntConstant(module, "SEEK_ENTRY_BYTES", sizeof(SeekEntry)) < 0))
         Py_CLEAR(module);
     return module;

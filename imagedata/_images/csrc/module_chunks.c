@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "module_random.h"
+
 #define MAX_OPS 64
 #define MAX_NESTING 32
 
@@ -23,7 +25,6 @@ typedef struct {
 typedef struct {
     Recipe recipe;
     PyObject *draw_name, *rng;
-    char *rng_state;
     Fusing fusing;
     int channels;
     PyObject *shape; /* the latest, as a tuple */
@@ -73,7 +74,7 @@ static bool add_all(Drawing *self, PyObject *items, int depth)
 
 /* Gives the task its image and one view, and returns a borrowed reference to the result's shape. Where this returns NULL,
  * an exception may be set. */
-static PyObject *plan(Drawing *self, Task *task, PyObject *payload, PyObject *number)
+static PyObject *plan(Drawing *self, Task *task, PyObject *payload, PyObject *seed)
 {
     const Recipe *recipe = &self->recipe;
     Header header;
@@ -85,8 +86,7 @@ static PyObject *plan(Drawing *self, Task *task, PyObject *payload, PyObject *nu
     const int height = turn > 4 ? header.width : header.height, width = turn > 4 ? header.height : header.width;
     task_describe(task, (int[ABOUT_SIZE]){self->channels, height, width, turn, recipe->drop_alpha});
 
-    const uint64_t seed = PyLong_AsUnsignedLongLongMask(number);
-    memcpy(self->rng_state, &seed, sizeof seed);
+    ((Generator *)self->rng)->state = PyLong_AsUnsignedLongLongMask(seed);
     Op ops[MAX_OPS], *room;
     self->fusing = fusing_start(ops, height, width, turn);
     if (PyErr_Occurred() || !add_all(self, recipe->steps, 0) || !(room = task_make_views(task, 1, self->fusing.count))) {
@@ -139,27 +139,15 @@ static PyObject *run_all(Task *tasks, Py_ssize_t count, PyObject *images, PyObje
     return durations;
 }
 
-/* The bytearray of an Rng that has the kernel's own generator, which each sample's seed then overwrites. */
-static char *find_state(PyObject *rng)
-{
-    PyObject *fraction = PyObject_GetAttrString(rng, "fraction");
-    PyObject *state = fraction ? PyCFunction_GetSelf(fraction) : NULL;
-    Py_XDECREF(fraction);
-    if (state && PyByteArray_Check(state) && PyByteArray_Size(state) == sizeof(uint64_t))
-        return PyByteArray_AsString(state);
-    return (char *)PyErr_Format(PyExc_TypeError, "the Rng must have the kernel's generator");
-}
-
 PyObject *render_chunk(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     static PyObject *draw_name;
     Drawing drawing = {.draw_name = draw_name = draw_name ? draw_name : PyUnicode_InternFromString("_draw")};
     Recipe *r = &drawing.recipe;
     PyObject *payloads, *seeds, *channels, *allocate, *seek_index;
-    if (!draw_name || !PyArg_ParseTuple(arguments, "O!O!(OO!ppL)OOO", &PyTuple_Type, &payloads, &PyTuple_Type, &seeds, &r->steps,
-                                        &PyTuple_Type, &channels, &r->turns, &r->drop_alpha, &r->most_pixels, &drawing.rng,
-                                        &allocate, &seek_index) ||
-        !(drawing.rng_state = find_state(drawing.rng)))
+    if (!draw_name || !PyArg_ParseTuple(arguments, "O!O!(OO!ppL)O!OO", &PyTuple_Type, &payloads, &PyTuple_Type, &seeds, &r->steps,
+                                        &PyTuple_Type, &channels, &r->turns, &r->drop_alpha, &r->most_pixels,
+                                        generator_type, &drawing.rng, &allocate, &seek_index))
         return NULL;
     const Py_ssize_t count = PyTuple_Size(payloads);
     if (!read_ints(channels, PNG_P + 1, r->channels) || PyTuple_Size(seeds) != count)

@@ -5,7 +5,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "png_small.h"
 #include "seek_file.h"
+
+enum { THUMBNAIL_BYTES = 1 << 14, THUMBNAIL_CHUNK_BYTES = 1 << 19, MORE_THAN_CACHES_HOLD = 4 << 20 };
 
 bool task_read_image(Task *task, PyObject *image)
 {
@@ -84,18 +87,60 @@ static void run(Task *task, bool seeks, int seek_file, bool streams, char *messa
         task->views[i].out.streams = streams;
     task->status = render_views(&task->source, task->views, task->count, message);
     free((void *)task->seeking.stored.data);
+    free(task->source.png_rows);
 }
 
-/* A thumbnail takes as long to get its bytes and its place in the batch from memory as to be resampled. */
-static void prefetch(const Task *task)
+/* Whether the output is one small piece of memory, of whole vectors. */
+static bool is_thumbnail(const Task *task)
 {
-    enum { SMALL = 1 << 14, LINE = 64 };
-    if (!task->count || task->outs->len > SMALL || !PyBuffer_IsContiguous(task->outs, 'C'))
-        return;
-    for (size_t at = 0; at < task->source.file.size && at < SMALL; at += LINE)
-        __builtin_prefetch(task->source.file.data + at);
-    for (Py_ssize_t at = 0; at < task->outs->len; at += LINE)
-        __builtin_prefetch((char *)task->outs->buf + at, 1, 2);
+    const Output *out = &task->views->out;
+    const ptrdiff_t size = number_size(out->number), row = out->pixel_step * task->views->width;
+    const bool is_planar = out->pixel_step == size && out->channel_step == row * task->views->height;
+    const bool is_interleaved = out->pixel_step == size * out->channels && out->channel_step == size;
+    return task->count == 1 && task->outs->len <= THUMBNAIL_BYTES && out->row_step == row && (is_planar || is_interleaved) &&
+           ((uintptr_t)out->data | (uintptr_t)task->outs->len) % 16 == 0;
+}
+
+/* A thumbnail's rows are too short to be written past the caches, and a batch of them would push all else out of those.
+ * So each is made in the same memory, and then goes out as a whole. */
+static void run_thumbnail(Task *task, bool seeks, int seek_file, char *message)
+{
+    _Alignas(64) char scratch[THUMBNAIL_BYTES];
+    task->views->out.data = scratch;
+    run(task, seeks, seek_file, false, message);
+    if (task->status == DONE)
+        copy_streaming(task->outs->buf, scratch, (size_t)task->outs->len);
+}
+
+/* Returns each task's share of the seconds. */
+static double inflate_small(Task pair[2], Inflating room[2])
+{
+    const double started = now();
+    uint8_t *rows[2];
+    png_inflate_small((Bytes[]){pair[0].source.file, pair[1].source.file}, room, rows);
+    pair[0].source.png_rows = rows[0], pair[1].source.png_rows = rows[1];
+    return (now() - started) / 2;
+}
+
+/* `bytes` is the size of all outputs. */
+static void run_all(Task *tasks, Py_ssize_t count, bool seeks, int seek_file, Py_ssize_t bytes, char *message)
+{
+    Inflating *room = count > 1 ? malloc(2 * sizeof *room) : NULL;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        Task *task = &tasks[i];
+        if (room && i % 2 == 0 && i + 1 < count)
+            task[0].seconds = task[1].seconds = inflate_small(task, room);
+        if (task->count) {
+            const double started = now();
+            if (bytes > THUMBNAIL_CHUNK_BYTES && is_thumbnail(task))
+                run_thumbnail(task, seeks, seek_file, message);
+            else
+                run(task, seeks, seek_file, bytes > MORE_THAN_CACHES_HOLD, message);
+            task->seconds += now() - started;
+        }
+    }
+    finish_streaming();
+    free(room);
 }
 
 static bool keep_entries(const Task *tasks, Py_ssize_t count, PyObject *seek_index)
@@ -116,7 +161,6 @@ static bool keep_entries(const Task *tasks, Py_ssize_t count, PyObject *seek_ind
 
 bool tasks_run(Task *tasks, Py_ssize_t count, PyObject *seek_index, char message[MESSAGE_SIZE])
 {
-    enum { MORE_THAN_CACHES_HOLD = 4 << 20 };
     Py_ssize_t bytes = 0;
     bool seeks = false;
     for (const Task *task = tasks; task < tasks + count; task++) {
@@ -131,14 +175,7 @@ bool tasks_run(Task *tasks, Py_ssize_t count, PyObject *seek_index, char message
         return false;
 
     PyThreadState *thread = PyEval_SaveThread();
-    double started = now();
-    for (Task *task = tasks; task < tasks + count; started += task++->seconds)
-        if (task->count) {
-            if (task + 1 < tasks + count)
-                prefetch(task + 1);
-            run(task, seeks, seek_file, bytes > MORE_THAN_CACHES_HOLD, message);
-            task->seconds = now() - started;
-        }
+    run_all(tasks, count, seeks, seek_file, bytes, message);
     if (seek_file >= 0)
         close(seek_file);
     PyEval_RestoreThread(thread);

@@ -150,6 +150,18 @@ static bool decode_region(Decoder *self, Bytes entry)
     return true;
 }
 
+static bool decode_inflated(Decoder *self, uint8_t *rows)
+{
+    const Region region = self->resamplers.region;
+    self->band.width = region.right;
+    for (int y = 0; y < region.bottom; y += BAND_ROWS) {
+        self->band.filtered = rows + (size_t)y * self->band.filtered_step;
+        self->band.rows = min_int(self->png.header.height - y, BAND_ROWS);
+        deliver_band(self, y);
+    }
+    return true;
+}
+
 /* Notes `count` points, `spacing` rows apart. */
 static bool decode_whole(Decoder *self, uint8_t *points, int count, int spacing)
 {
@@ -188,11 +200,11 @@ static bool decode_and_note(Decoder *self, Bytes file, Seeking *seeking)
     return true;
 }
 
-Status png_render(Bytes file, Passes passes, Seeking *seeking)
+Status png_render(Bytes file, uint8_t *rows, Passes passes, Seeking *seeking)
 {
     const bool is_sound = seeking && seeking->stored.size >= sizeof(uint64_t);
     Decoder self; /* too large to be zeroed for a tiny image */
-    if (!png_read_chunks(file, !is_sound, &self.png))
+    if (!png_read_chunks(file, !is_sound && !rows, &self.png))
         return DECLINED;
     const Header *header = &self.png.header;
     if (!passes_fit(passes, header->width, header->height))
@@ -206,7 +218,8 @@ Status png_render(Bytes file, Passes passes, Seeking *seeking)
     self.resamplers = (Resamplers){0}, self.memory = NULL;
     Status status = NO_MEMORY;
     if (prepare(&self, passes)) {
-        const bool decoded = is_sound                                  ? decode_region(&self, seeking->stored)
+        const bool decoded = rows                                       ? decode_inflated(&self, rows)
+                             : is_sound                                 ? decode_region(&self, seeking->stored)
                              : seeking && file.size >= SEEK_LEAST_BYTES ? decode_and_note(&self, file, seeking)
                                                                         : decode_whole(&self, NULL, 0, 0);
         status = decoded ? DONE : DECLINED;

@@ -1,6 +1,11 @@
 /* The inner loops, each over one row. Every version of them gives the same bits. */
 #pragma once
 
+#include <string.h>
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+
 #include "taps.h"
 
 /* Every row that these functions read, or write bytes to, is followed by this many spare bytes. */
@@ -50,6 +55,17 @@ static inline uint16_t half_of(float value)
     }
     uint32_t rebiased = single.bits - ((127u - 15u) << 23);
     return (uint16_t)(sign | (rebiased + 0xFFF + (rebiased >> 13 & 1)) >> 13);
+}
+
+/* Past the caches, where the processor can. Both addresses and the size are multiples of 16. */
+static inline void copy_streaming(char *to, const char *from, size_t size)
+{
+#ifdef __x86_64__
+    for (size_t at = 0; at < size; at += 16)
+        _mm_stream_si128((__m128i *)(to + at), _mm_load_si128((const __m128i *)(from + at)));
+#else
+    memcpy(to, from, size);
+#endif
 }
 
 /* Makes what was written past the caches visible to other threads. */

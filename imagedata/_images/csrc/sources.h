@@ -16,7 +16,8 @@ Status jpeg_render(Bytes file, Passes passes, Seeking *seeking, char message[MES
 int exif_orientation(Bytes exif);
 
 bool png_probe(Bytes file, Header *header);
-Status png_render(Bytes file, Passes passes, Seeking *seeking);
+/* `rows` is NULL, or what png_inflate_small has given for this file. */
+Status png_render(Bytes file, uint8_t *rows, Passes passes, Seeking *seeking);
 
 /* Bytes in memory, with 1 to 4 channels: L, LA, RGB or RGBA. */
 typedef struct {
@@ -35,5 +36,5 @@ static inline bool file_probe(Bytes file, Header *header)
 static inline Status file_render(Bytes file, Passes passes, Seeking *seeking, char message[MESSAGE_SIZE])
 {
     return file.size > 0 && file.data[0] == 0xFF ? jpeg_render(file, passes, seeking, message)
-                                                  : png_render(file, passes, seeking);
+                                                  : png_render(file, NULL, passes, seeking);
 }

@@ -230,12 +230,12 @@ Status render_views(const Source *source, const View *views, int count, char mes
     const Passes passes = {items, count};
     if (status == DONE)
         status = source->pixels.data ? pixels_render(source->pixels, passes)
+                 : source->png_rows  ? png_render(source->file, source->png_rows, passes, NULL)
                                      : file_render(source->file, passes, source->seeking, message);
     for (int i = 0; jobs && i < count; i++) {
         status = status == DONE ? finish(&jobs[i]) : status;
         free(jobs[i].canvas.pixels);
     }
-    finish_streaming();
     if (count != 1)
         free(jobs), free(items);
     return status;

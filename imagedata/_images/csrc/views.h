@@ -20,7 +20,8 @@ typedef struct {
     int transposed; /* the first op's x is the source's y, as four of EXIF's turns need */
     int drop_alpha, indexed; /* as in a Pass */
     Instructions instructions;
+    uint8_t *png_rows; /* may be NULL; see png_small.h */
 } Source;
 
-/* OUTSIDE means that the ops do not fit the source, each other or the output. */
+/* OUTSIDE means that the ops do not fit the source, each other or the output. Call finish_streaming afterwards. */
 Status render_views(const Source *source, const View *views, int count, char message[MESSAGE_SIZE]);
