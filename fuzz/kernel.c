@@ -3,7 +3,7 @@
  * An input's last bytes choose views and their ops. The rest is a file, or the rows of a PNG that is put together here
  * with right checksums, or a zlib stream, or raw pixels. Besides what the sanitizers see, the fast and the portable way
  * must agree, libjpeg must take no more than they do, a stream must inflate as in zlib, and a file's own seek entry must
- * change nothing. Wrong entries and damaged seek files need only do no harm. */
+ * change nothing, nor must inflating a small PNG beside another. Wrong entries and damaged seek files need only do no harm. */
 #define _GNU_SOURCE /* memfd_create */
 #include <assert.h>
 #include <stdlib.h>
@@ -15,6 +15,7 @@
 #include "choices.h"
 #include "huffman.h"
 #include "inflate.h"
+#include "png_small.h"
 #include "seek_file.h"
 
 #define CHOICES 128
@@ -27,6 +28,8 @@ typedef struct {
     char *data[MAX_VIEWS];
     size_t sizes[MAX_VIEWS];
 } Result;
+
+static Bytes partner; /* a small and sound PNG */
 
 static Result render(Source source, const uint8_t *choice)
 {
@@ -104,6 +107,25 @@ static void try_entries(Source source, const Seeking *first, Result expected, co
     try_seek_file((Bytes){first->made, first->made_size}, choice);
 }
 
+/* Its partner is itself, and then a fixed file. A sound one gives the same rows beside both. */
+static void try_pairs(Source source, Result expected, const uint8_t *choice)
+{
+    static Inflating room[2];
+    uint8_t *rows[2];
+    for (int place = 0; place < 2; place++) {
+        const Bytes files[] = {place ? partner : source.file, source.file};
+        png_inflate_small(files, room, rows);
+        assert(place ? !!rows[0] : !rows[0] == !rows[1]);
+        if ((source.png_rows = rows[place])) {
+            const Result result = render(source, choice);
+            if (result.done || expected.done)
+                assert_same(result, expected);
+            free_result(result);
+        }
+        free(rows[0]), free(rows[1]);
+    }
+}
+
 static void compare(Bytes file, Pixels pixels, const uint8_t *choice)
 {
     Seeking seeking = {0};
@@ -112,6 +134,8 @@ static void compare(Bytes file, Pixels pixels, const uint8_t *choice)
     const Result fast = render(source, choice);
     if (fast.done && seeking.made)
         try_entries(source, &seeking, fast, choice);
+    if (!pixels.data)
+        try_pairs(source, fast, choice);
     source.instructions = PORTABLE, source.seeking = NULL;
     const Result portable = render(source, choice);
     if (fast.done || portable.done)
@@ -156,7 +180,8 @@ static uint8_t *put_chunk(uint8_t *at, const char *type, const uint8_t *body, si
     return put_number(at + 4 + size, (uint32_t)crc32(0, at, (uInt)size + 4));
 }
 
-static void try_png(Bytes data, const uint8_t *choice)
+/* The caller frees it. */
+static Bytes make_png(Bytes data, const uint8_t *choice)
 {
     static const uint8_t colours[] = {0, 4, 2, 6, 3}, channels[] = {1, 2, 3, 4, 1};
     size_t kind = choice[5] / 2 % 5, width = 1u + choice[14], row = 1 + width * channels[kind];
@@ -175,10 +200,16 @@ static void try_png(Bytes data, const uint8_t *choice)
     at = put_chunk(put_chunk(at, "IDAT", packed, cut), "IDAT", packed + cut, size - cut);
     size = (size_t)(put_chunk(at, "IEND", packed, 0) - file);
     file = realloc(file, size);
-    try_file((Bytes){file, size}, choice);
     free(rows);
     free(packed);
-    free(file);
+    return (Bytes){file, size};
+}
+
+static void try_png(Bytes data, const uint8_t *choice)
+{
+    const Bytes file = make_png(data, choice);
+    try_file(file, choice);
+    free((void *)file.data);
 }
 
 static size_t read_bytes(void *stream, uint64_t offset, uint8_t *to, size_t size)
@@ -226,6 +257,10 @@ int LLVMFuzzerInitialize(int *count, char ***arguments)
     checksums_init();
     erase_init();
     huffman_init();
+    uint8_t values[3000];
+    for (size_t i = 0; i < sizeof values; i++)
+        values[i] = (uint8_t)(rand() % 16);
+    partner = make_png((Bytes){values, sizeof values}, (uint8_t[FIXED_CHOICES]){[10] = 2, [14] = 40});
     return 0;
 }
 

@@ -26,6 +26,7 @@ MEMBERS = {
 CHAINS = [
     [],
     [T.RandomCrop(33), T.RandomHorizontalFlip(), T.RandomVerticalFlip()],
+    [T.RandomVerticalFlip(), T.RandomZoomOut(p=1), T.RandomHorizontalFlip(), T.RandomCrop(60, 9, fill=7)],
     [T.RandomResizedCrop(24, interpolation="bicubic")],
     [T.Resize(40), T.RandomCrop(32, 4), T.RandomRotation(20)],
     [T.Resize(40), T.CenterCrop(32), T.Standardize()],

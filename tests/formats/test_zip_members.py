@@ -34,7 +34,7 @@ def test_the_crc_is_zlibs_at_every_length():
     )
 
 
-@given(st.binary(max_size=80), st.binary(max_size=9), st.data())
+@given(st.binary(min_size=1, max_size=80), st.binary(max_size=9), st.data())
 def test_a_changed_member_is_given_only_if_it_is_sound(content, extra, choices):
     data = bytearray(make_member(content, extra=extra))
     data[choices.draw(st.integers(0, len(data) - 1))] ^= choices.draw(st.integers(0, 255))

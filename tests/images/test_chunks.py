@@ -10,7 +10,7 @@ from PIL import Image
 
 from imagedata import transforms as T
 from imagedata._errors import SampleError
-from imagedata._images import Decoder, kernel
+from imagedata._images import Decoder
 from imagedata._images.decoder import Chunk
 from imagedata._limits import Limits
 from tests.images.making import chw, encode, exif, noise, opened, photo, png_of_rows
