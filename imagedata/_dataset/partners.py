@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from imagedata._errors import SampleError
 from imagedata._images import Decoder, OutputAllocator, TileError
-from imagedata._images.decoder import Chunk, Decoded
+from imagedata._images.chunks import Chunk, Decoded
 
 _MOST_TRIES = 100  # bad partners of one sample, after which the source itself is bad
 

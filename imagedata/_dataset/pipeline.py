@@ -18,7 +18,7 @@ from imagedata._fields import Schema, TargetField
 from imagedata._fields.schema import Stored
 from imagedata._formats import Payload
 from imagedata._images import Decoder, LoadTarget, OutputAllocator, View, load_original
-from imagedata._images.decoder import Chunk, Result
+from imagedata._images.chunks import Chunk, Result
 from imagedata._source import Streams
 from imagedata._stats import Count, Counters, Stats
 

@@ -6,15 +6,24 @@ import itertools
 import sys
 from collections.abc import Sequence
 from time import perf_counter
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from imagedata._errors import ArgumentError, SampleError
 from imagedata._images import kernel
+from imagedata._images.chunks import (
+    Chunk,
+    Decoded,
+    OutputAllocator,
+    Result,
+    allocate_all,
+    allocate_nothing,
+    allocate_one,
+)
 from imagedata._images.decoded_cache import DecodedCache, is_kept_by, load_original
 from imagedata._images.header import Header, Payload
-from imagedata._images.job import Job, OutputAllocator, View
+from imagedata._images.job import Job, View
 from imagedata._images.mosaic import compose
 from imagedata._images.planning import Pending, Planner
 from imagedata._images.reading import read_header
@@ -34,29 +43,9 @@ from imagedata.transforms._random import Rng
 from imagedata.transforms._sharing import Replay, add_own_steps
 from imagedata.transforms._step import Form, Step, TargetTraits
 
-Result: TypeAlias = Sequence[View] | SampleError  # there is one view unless `Views` says more
-
 _DEFAULT_LIMITS = Limits()
 _REMEMBERED_SOURCES = 4096
 _TYPICAL_JPEG = Header("JPEG", "RGB", 3, 4000, 3000, 1, wide=False, native=True)
-
-
-class Chunk(NamedTuple):
-    """Some samples that are decoded together."""
-
-    numbers: Sequence[int]  # for the allocator
-    seeds: Sequence[int]
-    payloads: Sequence[Payload | SampleError]
-    loaders: Sequence[Sequence[LoadTarget]]  # for each sample, what loads its targets
-
-
-class Decoded(NamedTuple):
-    """What became of a chunk."""
-
-    results: list[Result]
-    seconds: list[float]  # that decoding took, for each good sample
-    # For those that left the kernel: the seconds in steps outside it, and where each step ran.
-    detours: list[tuple[float, str]]
 
 
 class Decoder:
@@ -199,21 +188,20 @@ class Decoder:
 
     def decode(self, payload: Payload, seed: int = 0, targets: Sequence[LoadTarget] = ()) -> Sequence[View]:
         """Every random choice follows from the 64-bit `seed` alone."""
-        if isinstance(
-            result := self.decode_all(Chunk([0], [seed], [payload], [targets])).results[0], SampleError
-        ):
+        (result,) = self.decode_all(Chunk([0], [seed], [payload], [targets])).results
+        if isinstance(result, SampleError):
             raise result
         return result
 
     def decode_all(self, chunk: Chunk, allocate: OutputAllocator | None = None) -> Decoded:
         """The kernel gets all samples in one call. Those that it cannot finish are then taken one by one."""
-        allocate = allocate or _allocate_nothing
+        allocate = allocate or allocate_nothing
         images: list[Any] = [None] * len(chunk.numbers)
         seconds: list[float] = []
         if self._recipe and not any(chunk.loaders):
-            allocate_all = functools.partial(_allocate_all, allocate, chunk.numbers, self.dtype)
+            for_shapes = functools.partial(allocate_all, allocate, chunk.numbers, self.dtype)
             images, seconds = kernel.render_chunk(
-                chunk.payloads, chunk.seeds, self._recipe, allocate_all, self._seek_index
+                chunk.payloads, chunk.seeds, self._recipe, for_shapes, self._seek_index
             )
         if wrap := self._wrap:
             images = [None if image is None else wrap(image) for image in images]
@@ -271,7 +259,7 @@ class Decoder:
         try:
             source = self.describe_source(payload)
             targets = [load(source) for load in loaders]
-            job = Job(self._planner, renderer, self.dtype, functools.partial(_allocate_one, allocate, number))
+            job = Job(self._planner, renderer, self.dtype, functools.partial(allocate_one, allocate, number))
             views = job.run(payload, source, self._planner.plan(source, seed, targets), targets)
         except SampleError as error:
             return error
@@ -290,26 +278,6 @@ class Decoder:
         if (route := self._routes.get(key)) is None:
             route = self._routes[key] = describe_route(self._names, len(self._planner.shared), places, header)
         return route
-
-
-def _allocate_nothing(*_: Any) -> None:
-    return None
-
-
-def _allocate_one(allocate: OutputAllocator, number: int, *wanted: Any) -> np.ndarray | None:
-    return outs[0] if (outs := allocate([number], *wanted)) else None
-
-
-def _allocate_all(
-    allocate: OutputAllocator, numbers: Sequence[int], dtype: np.dtype, shapes: list[Shape | None]
-) -> list[np.ndarray | None]:
-    """The array for each image that has a shape. Neighbours of one shape are allocated together."""
-    outs: list[np.ndarray | None] = []
-    for shape, alike in itertools.groupby(shapes):
-        own = numbers[len(outs) : len(outs) + len([*alike])]
-        found = shape and allocate(own, (0, 0), shape, dtype)
-        outs += found or [shape and np.empty(shape, dtype) for _ in own]
-    return outs
 
 
 def _read_dtype(dtype: Any, any_number: bool) -> np.dtype:

@@ -21,11 +21,6 @@ from imagedata.transforms._hooks import Finished
 # The image after its steps, and then the finished value of each target. A user's last step may return anything.
 View: TypeAlias = tuple[Any, ...]
 Slot: TypeAlias = tuple[int, int]  # the number of a view, and a position in it
-# Gives the arrays for one slot of the samples with these numbers, or None to have them made. It is called without a
-# shape where a user's step has made the image itself.
-OutputAllocator: TypeAlias = Callable[
-    [Sequence[int], Slot, tuple[int, ...] | None, np.dtype], list[np.ndarray] | None
-]
 
 
 class Job(NamedTuple):

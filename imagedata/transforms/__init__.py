@@ -1,6 +1,6 @@
 """Steps for ``transform=``.
 
-A step only describes what should happen. For each image it draws ops, which the decoder fuses and runs in C on
+A step only describes what should happen. For each image it draws ops, which the kernel fuses and runs in C on
 just the part of the file that they need. Steps are immutable and pickle. Those named as in torchvision take its
 arguments and mean what it means on a PIL image.
 """

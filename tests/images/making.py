@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from imagedata._images import Decoder, _kernel
-from imagedata._images.decoder import Chunk
+from imagedata._images.chunks import Chunk
 from imagedata.transforms import _ops as ops
 
 AS_TORCHVISION = {"exif": False, "drop_alpha": True}

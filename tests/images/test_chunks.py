@@ -11,7 +11,7 @@ from PIL import Image
 from imagedata import transforms as T
 from imagedata._errors import SampleError
 from imagedata._images import Decoder
-from imagedata._images.decoder import Chunk
+from imagedata._images.chunks import Chunk
 from imagedata._limits import Limits
 from tests.images.making import chw, encode, exif, noise, opened, photo, png_of_rows
 from tests.properties import examples
@@ -40,6 +40,7 @@ STEPS = [
     T.Resize(18, "bicubic"),
     T.RandomHorizontalFlip(),
     T.Grayscale(),
+    T.RandomApply([T.Grayscale()]),
     T.TrivialAugmentWide(),
     T.RandomApply([T.RandomChoice([T.GaussianBlur(3), T.RandomSolarize(99), T.CenterCrop(9)])]),
     T.RandomErasing(),
@@ -125,14 +126,7 @@ def test_an_interrupt_in_a_step_ends_the_chunk_and_nothing_is_kept(monkeypatch):
 
     decoder, payload = Decoder([T.GaussianBlur(3), T.RandomHorizontalFlip()]), memoryview(FILES[0])
     references = sys.getrefcount(payload)
-    assert (
-        len(
-            kernel.render_chunk(
-                [payload], [0], decoder._recipe, lambda shapes: [np.empty(*shapes, "f4")], None
-            )[1]
-        )
-        == 1
-    )
+    assert len(decode_chunk(decoder, [payload] * 3).seconds) == 3
     monkeypatch.setattr(T.RandomHorizontalFlip, "_draw", interrupt)
     with pytest.raises(KeyboardInterrupt):
         decode_chunk(decoder, [payload] * 3)

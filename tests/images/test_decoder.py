@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from imagedata import Error
 from imagedata import transforms as T
 from imagedata._images import Decoder, kernel
-from imagedata._images.decoder import Chunk
+from imagedata._images.chunks import Chunk
 from imagedata.transforms._random import Rng
 from tests.images.making import chw, decode, encode, mean_error, noise, opened, photo
 from tests.properties import examples

@@ -60,6 +60,7 @@ def test_the_wheel_holds_its_libraries_and_their_licences_and_runs_on_the_kernel
     (path,) = checkout.glob("dist/*-cp311-abi3-*manylinux*.whl")
     with zipfile.ZipFile(path) as wheel:
         names = wheel.namelist()
+        assert sum(name.endswith(".abi3.so") for name in names) == 3  # a build goes on without one that fails
         assert any(".libs/libjpeg-" in name for name in names)
         assert any(b"Independent JPEG" in wheel.read(name) for name in names if "/licenses/libjpeg/" in name)
 

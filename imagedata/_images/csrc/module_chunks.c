@@ -42,12 +42,22 @@ static PyObject *current_shape(Drawing *self)
     return self->shape = Py_BuildValue("iii", now[0], now[1], now[2]);
 }
 
+/* Whether it has a value for each of three channels, which Python may refuse for a grey image. */
+static bool has_colour(const Op *op)
+{
+    if (op->kind == NORMALIZE)
+        return memcmp(op->normalize.scale, op->normalize.scale + 1, 2 * sizeof(double)) != 0 ||
+               memcmp(op->normalize.bias, op->normalize.bias + 1, 2 * sizeof(double)) != 0;
+    const float *c = op->kind == CROP ? op->crop.fill : op->kind == WARP ? op->warp.fill : op->kind == ERASE ? op->erase.values : NULL;
+    return c && (c[0] != c[1] || c[1] != c[2]);
+}
+
 static bool add_op(Drawing *self, PyObject *tuple)
 {
     Op op;
     Fusing *fusing = &self->fusing;
     const int before = fusing->height;
-    if (fusing->count == MAX_OPS || !fuse_op(fusing, tuple, &op))
+    if (fusing->count == MAX_OPS || !fuse_op(fusing, tuple, &op) || (self->channels == 1 && has_colour(&op)))
         return false;
     self->channels = op.kind == GRAYSCALE ? op.channels : self->channels;
     return (long long)max_int(before, fusing->height) * fusing->width <= self->recipe.most_pixels;
