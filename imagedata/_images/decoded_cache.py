@@ -10,6 +10,7 @@ import numpy as np
 
 from imagedata._images.exif import TURNS
 from imagedata._images.header import Deferred, Header, Payload
+from imagedata._images.narrowing import keeps_pixels_apart, narrow_crops
 from imagedata._images.pixel_blob import PixelBlob, write_pixels
 from imagedata._images.planning import Plan
 from imagedata._images.reading import read_pixels
@@ -20,7 +21,6 @@ from imagedata._store import BlobKey, Store
 from imagedata.transforms import _ops as ops
 from imagedata.transforms._hooks import Hook
 from imagedata.transforms._step import Step
-from imagedata.transforms._traits import Effect
 
 _PREFIX = "decoded1-"  # the number is the version of the blobs' format
 _RETRY_SECONDS = 30.0  # after the store was found full, new images are decoded as usual for this long
@@ -106,26 +106,11 @@ class KeptImage(Deferred):
 def _narrow_to_rows(drawn: list[Any], shape: ops.Shape, orientation: int) -> tuple[int, int, list[Any]]:
     """The start and stop of the stored rows that the first crops keep, and the ops that give the same from those."""
     is_swapped, mirrors_x, mirrors_y = TURNS[orientation]
-    axis, first_name, count_name = (2, "left", "width") if is_swapped else (1, "top", "height")
-    leading = list(itertools.takewhile(_keeps_pixels_apart, drawn))
-    extents = [ops.shape_after(leading[:n], shape)[axis] for n in range(len(leading) + 1)]
-    narrowed, start, stop = list(drawn), 0, extents[-1]
-    for n, op in reversed(list(enumerate(leading))):
-        if type(op) is ops.Flip and op.vertical != is_swapped:
-            start, stop = extents[n] - stop, extents[n] - start
-        elif type(op) is ops.Crop:
-            first, count = getattr(op, first_name) + start, stop - start
-            start, stop = max(first, 0), min(first + count, extents[n])
-            if start >= stop:  # it shows nothing but fill
-                return 0, extents[0], drawn
-            narrowed[n] = op._replace(**{first_name: first - start, count_name: count})
+    leading, extent = list(itertools.takewhile(keeps_pixels_apart, drawn)), shape[2 if is_swapped else 1]
+    start, stop, narrowed = narrow_crops(leading, shape, vertical=not is_swapped)
     if mirrors_x if is_swapped else mirrors_y:
-        start, stop = extents[0] - stop, extents[0] - start
-    return start, stop, narrowed
-
-
-def _keeps_pixels_apart(op: Any) -> bool:
-    return type(op) in (ops.Crop, ops.Flip) or op.effect in (Effect.POINTWISE, Effect.NONE)
+        start, stop = extent - stop, extent - start
+    return start, stop, narrowed + drawn[len(leading) :]
 
 
 def read_through(

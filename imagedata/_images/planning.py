@@ -110,9 +110,8 @@ class Planner:
                     channels, before, width = shape
                     height, width = op.size_after(before, width)
                     shape = channels, height, width
-                    # A long, thin image can grow without bound when its shorter side is resized.
-                    if not (0 < height * width <= most >= before * width) and type(op) is not ops.Crop:
-                        check_size(width, max(before, height), self.limits, "the transformed image")
+                    if not 0 < (before if before > height else height) * width <= most:
+                        self._check_size(op, before, height, width)
                 elif effect is _STOPS:
                     stop = Stop(op, pending, rng, scaled_by)
                     continue
@@ -124,6 +123,12 @@ class Planner:
             if hasattr(target, "snap"):
                 shape = ops.shape_after(drawn := target.snap(drawn), source.shape)
         return Plan(drawn, numbers, number, shape, stop)
+
+    def _check_size(self, op: Any, height_before: int, height: int, width: int) -> None:
+        """Refuse an op that makes too large an image, as when the shorter side of a long, thin one is resized."""
+        if type(op) not in (ops.Crop, ops.Flip):  # of which only what later crops keep is made
+            rows = max(height_before, height) if type(op) is ops.Resize else height  # it resizes across first
+            check_size(width, rows, self.limits, "the transformed image")
 
 
 def _find_boxes(targets: Sequence[Any], drawn: list[Any]) -> np.ndarray:

@@ -5,6 +5,7 @@ is worked on as float32, neither rounded nor clipped.
 """
 
 import functools
+import itertools
 import statistics
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -14,6 +15,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from imagedata._errors import SampleError
 from imagedata._images import colour
+from imagedata._images.narrowing import keeps_pixels_apart, narrow_crops
 from imagedata.transforms import _ops as ops
 from imagedata.transforms._arrays import store, to_chw, to_pillow
 from imagedata.transforms._traits import Effect
@@ -22,8 +24,13 @@ _NOISE_BITS = 12
 
 
 def run(image: np.ndarray, drawn: Iterable[Any]) -> np.ndarray:
-    for op in drawn:
-        if op.effect is not Effect.NONE:
+    for can_narrow, group in itertools.groupby(drawn, keeps_pixels_apart):
+        own = [op for op in group if op.effect is not Effect.NONE]
+        if can_narrow and ops.Crop in map(type, own[1:]):
+            top, bottom, own = narrow_crops(own, image.shape, vertical=True)
+            left, right, own = narrow_crops(own, image.shape, vertical=False)
+            image = image[:, top:bottom, left:right]
+        for op in own:
             image = _FUNCTIONS[type(op)](image, op)
     return image
 

@@ -12,6 +12,7 @@ from imagedata import Error
 from imagedata import transforms as T
 from imagedata._images import Decoder, kernel
 from imagedata._images.chunks import Chunk
+from imagedata._limits import Limits
 from imagedata.transforms._random import Rng
 from tests.images.making import chw, decode, encode, mean_error, noise, opened, photo
 from tests.properties import examples
@@ -205,3 +206,11 @@ def test_a_crop_after_a_pad_gives_what_the_two_give_apart(mode):
         )
         apart = [steps[0], np.copy, *steps[1:]]
         np.testing.assert_array_equal(decode(JPEG, steps, seed), decode(JPEG, apart, seed))
+
+
+@pytest.mark.parametrize(
+    "steps", [[T.RandomZoomOut(p=1), T.RandomHorizontalFlip(1), T.RandomCrop(3)], [T.RandomRotate90()]]
+)
+def test_the_limit_on_pixels_counts_only_images_that_are_made(steps, engine):
+    for seed in range(8):
+        assert decode(encode(noise(90, 3), "PNG"), steps, seed, limits=Limits(pixels=270)).size

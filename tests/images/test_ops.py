@@ -1,5 +1,7 @@
 """Each op gives the same in the kernel's vector code, in its portable code, and in Pillow and NumPy."""
 
+import functools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -63,7 +65,7 @@ OPS = {
 NEAR, SHORT = st.integers(-6, 9), st.integers(1, 16)
 MOVES = st.one_of(
     st.builds(ops.Crop, NEAR, NEAR, SHORT, SHORT, st.sampled_from([ops.BLACK, (1.0, 2.0, 3.0), (-1.0,)])),
-    st.builds(ops.Crop, *[st.integers(0, 2)] * 2, *[st.integers(1, 6)] * 2),
+    st.builds(ops.Crop, *[st.integers(0, 2)] * 2, *[st.integers(1, 6)] * 2, COLOURS),
     st.builds(ops.Resize, SHORT, SHORT, st.just("nearest")),
     st.builds(ops.Pad, *[st.integers(0, 5)] * 4, BORDERS),
     OPS["flip"][0],
@@ -84,7 +86,7 @@ def in_kernel(pixels, drawn, *, portable=False, dtype="uint8", interleaved=False
 
 
 def one_by_one(pixels, drawn):
-    return reference.run(pixels.transpose(2, 0, 1), drawn)
+    return functools.reduce(lambda image, op: reference.run(image, [op]), drawn, pixels.transpose(2, 0, 1))
 
 
 def count_ops(drawn):
@@ -120,6 +122,9 @@ def test_moves_and_scaling_in_any_order_are_exact_on_a_turned_image(drawn, orien
     stored = noise(11, 14)
     upright = turn_upright(stored, orientation)
     about = 3, *upright.shape[:2], orientation, 0, 0, 0
+    np.testing.assert_array_equal(
+        reference.run(upright.transpose(2, 0, 1), drawn), one_by_one(upright, drawn)
+    )
     drawn = drawn[: _kernel.count_ops(about, drawn)]
     out = np.empty(ops.shape_after(drawn, about[:3]), np.float32)
     assert _kernel.render(stored, about, [drawn], [out], None) is None
@@ -163,7 +168,10 @@ def test_noise_is_standard_normal_and_independent():
 )
 def test_what_a_later_crop_cuts_off_is_never_made(drawn):
     """The kernel would decline a canvas of a million pixels each way."""
-    assert in_kernel(noise(9, 9), drawn).shape == (3, 5, 5)
+    result = in_kernel(noise(9, 9), drawn)
+    assert result.shape == (3, 5, 5)
+    if type(drawn[0]) is ops.Crop:
+        np.testing.assert_array_equal(reference.run(noise(9, 9).transpose(2, 0, 1), drawn), result)
 
 
 @pytest.mark.parametrize(
