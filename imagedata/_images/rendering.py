@@ -70,7 +70,7 @@ class Renderer:
         image, results = turn_upright(pixels, source.orientation).transpose(2, 0, 1), []
         for plan, out in zip(plans, outs, strict=True):
             # A grey image that is to have three channels gets them after the first moves, which are then less work.
-            early = list(itertools.takewhile(_moves_channels_alike, plan.drawn))
+            early = list(itertools.takewhile(_only_moves, plan.drawn))
             result = reference.run(image, early)
             result = np.broadcast_to(result, (source.shape[0], *result.shape[1:]))
             result = self._run_outside(result, plan, len(early), 0)
@@ -91,8 +91,10 @@ class Renderer:
         return image
 
 
-def _moves_channels_alike(op: Any) -> bool:
-    return op.effect is Effect.NONE or (type(op) in ops.UPRIGHT and len(getattr(op, "fill", ops.BLACK)) == 1)
+def _only_moves(op: Any) -> bool:
+    """Whether it treats all channels alike, and brings in no value that a dtype might not hold."""
+    fill = getattr(op, "fill", ops.BLACK)
+    return op.effect is Effect.NONE or (type(op) in ops.UPRIGHT and len(fill) == 1 and ops.fits_bytes(fill))
 
 
 def _allocate_for_kernel(source: Source, own: list[Any], plan: Plan, out: np.ndarray | None) -> np.ndarray:

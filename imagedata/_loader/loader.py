@@ -17,17 +17,12 @@ from imagedata._fields import Pad
 from imagedata._loader.batch import Batch
 from imagedata._loader.batch_fields import add_fields, check_fields, make_fields
 from imagedata._loader.buckets import plan_buckets
+from imagedata._loader.chunk_size import ChunkSize
 from imagedata._loader.fetching import BatchSource, Fetcher
 from imagedata._loader.workers import WorkerPool
 from imagedata._parallel import SIGNAL_SECONDS
 from imagedata._sampling import BatchPlan, Cursor, EpochOptions, Sharding, make_schedule, share_of_cores
 from imagedata._stats import Count
-
-_CHUNK = 16  # samples that a thread takes at a time, for each part of a concat
-_MOST_PARTS = 4  # that count for this, since the memory for reading ahead grows with the chunks
-# A chunk holds the GIL for some tenths of a millisecond by itself, so chunks grow until they take this long to decode.
-# Where reads run ahead, each reader's chunk costs memory, and they stay smaller.
-_CHUNK_SECONDS, _READ_AHEAD_CHUNK_SECONDS, _LARGEST_CHUNK = 0.04, 0.008, 128
 
 
 class Loader(FixedOptions):
@@ -124,7 +119,7 @@ class Loader(FixedOptions):
             device=device,
         )
         self._buffers = Buffers()
-        self._seconds_per_sample = 1.0
+        self._chunk_size = ChunkSize()
         self._passes: weakref.WeakKeyDictionary[WorkerPool, collections.deque[Batch]] = (
             weakref.WeakKeyDictionary()
         )
@@ -218,7 +213,9 @@ class Loader(FixedOptions):
         order, planned = schedule.order(cursor), sharding.count_samples(schedule.count - cursor.start)
         threads = self._threads or share_of_cores()
         substitutes = schedule.substitutes(cursor) if self._replaces_bad_samples(sharding) else None
-        pool = WorkerPool(skipper, threads, substitutes, functools.partial(self._complete, self._pipeline))
+        pool = WorkerPool(
+            skipper, threads, self._chunk_size, substitutes, functools.partial(self._complete, self._pipeline)
+        )
         fetcher = Fetcher(skipper, schedule.options.shuffles, pool.submit_read)
         upcoming = itertools.chain.from_iterable(map(fetcher.fetch, schedule.plan_pass(cursor, sharding)))
         pending = self._passes[pool] = collections.deque()
@@ -264,15 +261,7 @@ class Loader(FixedOptions):
         pending: collections.deque[Batch],
     ) -> None:
         """Start as many batches as keep all threads busy."""
-        self._seconds_per_sample = pool.seconds_per_sample or self._seconds_per_sample
-        seconds = (
-            _READ_AHEAD_CHUNK_SECONDS
-            if pool.readers_wanted or self._pipeline.samples.remote
-            else _CHUNK_SECONDS
-        )
-        worthwhile = min(int(seconds / self._seconds_per_sample), _LARGEST_CHUNK)
-        largest = max(_CHUNK * min(self._pipeline.part_count, _MOST_PARTS), worthwhile)
-        chunk = -(-self.batch_size // max(threads, -(-self.batch_size // largest)))  # so that they are alike
+        chunk = self._chunk_size.choose(self.batch_size, threads, self._pipeline, bool(pool.readers_wanted))
         wanted = max(2, -(-(2 * threads + pool.readers_wanted) * chunk // self.batch_size))
         for plan, source in itertools.islice(upcoming, max(wanted - len(pending), 0)):
             starts = range(0, len(plan.indices), chunk)

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from imagedata._dataset import FetchedSamples, Skipper, Substitutes
 from imagedata._loader.batch import Batch
+from imagedata._loader.chunk_size import ChunkSize
 from imagedata._loader.fetching import BatchSource
 from imagedata._sampling import BatchPlan
 from imagedata._stats import Count
@@ -41,6 +42,7 @@ class WorkerPool:
         self,
         skipper: Skipper,
         decoders: int,
+        chunk_size: ChunkSize,
         substitutes: Callable[[BatchPlan, int], Iterable[int]] | None,
         complete: Callable[[Batch], None],
     ) -> None:
@@ -48,13 +50,13 @@ class WorkerPool:
         left out.
         """
         self._skipper = skipper
+        self._chunk_size = chunk_size
         self._complete = complete
         self._substitutes = substitutes
         self._unread: queue.SimpleQueue[Callable[[bool], None] | None] = queue.SimpleQueue()
         self._undecoded: queue.SimpleQueue[_Chunk | None] = queue.SimpleQueue()
         self._readers: list[threading.Thread] = []
         self.stopped = False
-        self.seconds_per_sample = 0.0  # of CPU time, that decoding the last chunk took
         self.readers_wanted = 0  # the chunks that should be read ahead, going by the last one's source
         self._decoders = [self._start_thread(self._decode_chunks) for _ in range(decoders)]
         _running.add(self)
@@ -143,7 +145,7 @@ class WorkerPool:
             self._substitutes_for(batch.plan, source),
         )
         batch.results[start : start + len(results)] = results
-        self.seconds_per_sample = (thread_time() - started) / len(results)
+        self._chunk_size.note(read, thread_time() - started)
 
     def _substitutes_for(self, plan: BatchPlan, source: BatchSource) -> Substitutes | None:
         if not (draw := self._substitutes):

@@ -214,3 +214,8 @@ def test_a_crop_after_a_pad_gives_what_the_two_give_apart(mode):
 def test_the_limit_on_pixels_counts_only_images_that_are_made(steps, engine):
     for seed in range(8):
         assert decode(encode(noise(90, 3), "PNG"), steps, seed, limits=Limits(pixels=270)).size
+
+
+def test_a_fill_that_the_dtype_cannot_hold_is_refused_for_an_image_as_stored():
+    with pytest.raises(SampleError, match="do not fit uint8"):
+        decode(noise(9, 9).astype(np.float32), [T.Resize(7), T.Pad(2, 300)], mode=None, dtype="uint8")

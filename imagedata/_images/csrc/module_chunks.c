@@ -126,8 +126,9 @@ static PyObject *plan_all(Drawing *self, Task *tasks, PyObject *payloads, PyObje
     return shapes;
 }
 
-/* Puts None in place of the images that were not made, and returns the seconds that the others took. */
-static PyObject *run_all(Task *tasks, Py_ssize_t count, PyObject *images, PyObject *seek_index)
+/* Puts None in place of the images that were not made, and returns the seconds that the others took, of which
+ * `planning` have passed already for each. */
+static PyObject *run_all(Task *tasks, Py_ssize_t count, double planning, PyObject *images, PyObject *seek_index)
 {
     char message[MESSAGE_SIZE];
     if (PyList_Size(images) != count)
@@ -141,7 +142,7 @@ static PyObject *run_all(Task *tasks, Py_ssize_t count, PyObject *images, PyObje
             PyList_SetItem(images, i, Py_NewRef(Py_None));
             continue;
         }
-        PyObject *seconds = PyFloat_FromDouble(tasks[i].seconds);
+        PyObject *seconds = PyFloat_FromDouble(planning + tasks[i].seconds);
         if (!seconds || PyList_Append(durations, seconds) < 0)
             Py_CLEAR(durations);
         Py_XDECREF(seconds);
@@ -162,10 +163,11 @@ PyObject *render_chunk(PyObject *Py_UNUSED(module), PyObject *arguments)
     const Py_ssize_t count = PyTuple_Size(payloads);
     if (!read_ints(channels, PNG_P + 1, r->channels) || PyTuple_Size(seeds) != count)
         return PyErr_Format(PyExc_ValueError, "each kind of file needs its channels, and each payload a seed");
+    const double started = now();
     Task *tasks = calloc((size_t)count + 1, sizeof *tasks);
     PyObject *shapes = tasks ? plan_all(&drawing, tasks, payloads, seeds) : PyErr_NoMemory();
     PyObject *images = shapes ? PyObject_CallFunctionObjArgs(allocate, shapes, NULL) : NULL;
-    PyObject *durations = images ? run_all(tasks, count, images, seek_index) : NULL;
+    PyObject *durations = images ? run_all(tasks, count, (now() - started) / (double)(count + !count), images, seek_index) : NULL;
     PyObject *result = durations ? PyTuple_Pack(2, images, durations) : NULL;
     for (Py_ssize_t i = 0; tasks && i < count; i++)
         task_free(&tasks[i]);

@@ -66,7 +66,7 @@ bool task_read_output(Task *task, int number, PyObject *array)
     return true;
 }
 
-static double now(void)
+double now(void)
 {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);

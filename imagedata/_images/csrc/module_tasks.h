@@ -35,6 +35,9 @@ bool task_read_output(Task *task, int view, PyObject *array);
 /* Without the GIL. `seek_index` is None or a SeekIndex. `message` gets that of the last task that was DAMAGED. */
 bool tasks_run(Task *tasks, Py_ssize_t count, PyObject *seek_index, char message[MESSAGE_SIZE]);
 
+/* In seconds. */
+double now(void);
+
 /* Leaves all zeros. */
 void task_free(Task *task);
 
