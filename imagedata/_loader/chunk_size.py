@@ -1,6 +1,6 @@
 """How many samples a thread takes at a time.
 
-A chunk holds the GIL for some tenths of a millisecond whatever its size, so chunks grow as far as time and memory allow.
+A chunk holds the GIL for some tenths of a millisecond whatever its size, so chunks grow while time and memory allow.
 """
 
 import operator

@@ -10,6 +10,7 @@ from PIL import Image, ImageOps
 
 from imagedata import Error
 from imagedata import transforms as T
+from imagedata._errors import SampleError
 from imagedata._images import Decoder, kernel
 from imagedata._images.chunks import Chunk
 from imagedata._limits import Limits
