@@ -8,7 +8,7 @@
 #include "png_small.h"
 #include "seek_file.h"
 
-enum { THUMBNAIL_BYTES = 1 << 14, THUMBNAIL_CHUNK_BYTES = 1 << 19, MORE_THAN_CACHES_HOLD = 4 << 20 };
+enum { THUMBNAIL_BYTES = 1 << 14, THUMBNAIL_CHUNK_BYTES = 1 << 19, MORE_THAN_CACHES_HOLD = 2 << 20 };
 
 bool task_read_image(Task *task, PyObject *image)
 {
