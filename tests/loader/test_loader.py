@@ -224,3 +224,10 @@ def test_the_stats_end_in_what_limits_the_job(source, transform, step_seconds, v
         time.sleep(step_seconds)
     assert dataset.stats().wait.mean > 0
     assert str(dataset.stats()).splitlines()[-1].startswith(verdict)
+
+
+def test_a_batch_takes_a_number_type_that_holds_all_its_images(source):
+    results = iter([np.full((3, 2, 2), 7, np.uint8), np.full((3, 2, 2), 0.5, np.float32)])
+    dataset = imagedata.open(source, transform=T.Pillow(lambda _: next(results))).subset([0, 1])
+    ((images, _),) = imagedata.Loader(dataset, 2, threads=1)
+    assert images[:, 0, 0, 0].tolist() == [7, 0.5]
