@@ -9,7 +9,7 @@ UV_PIP := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 KERNEL := setup.py setup.cfg $(wildcard imagedata/*/csrc/*)
 
-.PHONY: demo install test quick lint hadoop cluster wheel versions arm gpu bench
+.PHONY: demo install test quick lint hadoop cluster wheel versions arm bench
 
 demo: install
 	$(BIN)/imagedata demo
@@ -58,10 +58,6 @@ arm:
 	scripts/system-packages.sh build
 	scripts/system-packages.sh arm
 	scripts/arm.sh
-
-# The torch Loader's device= and pinned memory, on a machine with an NVIDIA GPU.
-gpu: $(VENV)/.frameworks
-	$(BIN)/pytest tests/torch/on_gpu.py
 
 # Us beside the peers, which get an environment of their own: make bench PHOTOS=folder
 bench: .venv-bench/.peers

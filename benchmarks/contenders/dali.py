@@ -1,4 +1,4 @@
-"""NVIDIA DALI from files, on the CPU or on a GPU."""
+"""NVIDIA DALI on the CPU, from files."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -52,11 +52,6 @@ def _dino_view(image: Any, size: int, area: tuple[float, float], blur: float, so
     )
 
 
-def _random_crop(data: Any, **decoding: Any) -> Any:
-    image = fn.decoders.image_random_crop(data, random_area=(0.08, 1), random_aspect_ratio=_RATIO, **decoding)
-    return fn.resize(image, size=(224, 224), antialias=True)
-
-
 def _views(data: Any, task: Task) -> list[Any]:
     """TRIVIAL and DEIT lack their erasing, and DEIT has DALI's own RandAugment, with one op and bilinear warps."""
     if task is Task.RAW:
@@ -67,7 +62,8 @@ def _views(data: Any, task: Task) -> list[Any]:
     if task is Task.DINO:
         whole = fn.decoders.image(data)
         return [_dino_view(whole, *view) for view in DINO_VIEWS]
-    image = _random_crop(data)
+    image = fn.decoders.image_random_crop(data, random_area=(0.08, 1), random_aspect_ratio=_RATIO)
+    image = fn.resize(image, size=(224, 224), antialias=True)
     if task is Task.TRIVIAL:
         image = trivial_augment.trivial_augment_wide(image, shape=(224, 224))
     elif task is Task.DEIT:
@@ -94,16 +90,3 @@ def files(source: str, task: Task) -> Epoch:
             yield [np.asarray(view.as_tensor()) for view in views], labels.as_array()
 
     return epoch
-
-
-def train_on_gpu(source: str, batch_size: int, threads: int, **decoding: Any) -> Iterator[tuple[Any, Any]]:
-    """TRAIN without end. The steps after the "mixed" decoder run on the GPU, where its output lies."""
-    from nvidia.dali.plugin.pytorch import DALIGenericIterator  # which imports torch
-
-    @pipeline_def(batch_size=batch_size, num_threads=threads, device_id=0)
-    def graph() -> tuple[Any, Any]:
-        data, labels = fn.readers.file(file_root=source, shuffle_after_epoch=True)
-        return _normalized(_random_crop(data, device="mixed", **decoding)), labels.gpu()
-
-    for (batch,) in DALIGenericIterator(graph(), ["images", "labels"]):
-        yield batch["images"], batch["labels"].squeeze(-1).long()

@@ -35,7 +35,6 @@ from imagedata._images.targets import AllocateResult, LoadTarget
 from imagedata._limits import Limits
 from imagedata._store import Store
 from imagedata.transforms import Mosaic, Photometric, Views
-from imagedata.transforms._arrays import store
 from imagedata.transforms._containers import as_step, as_tuple, check_all
 from imagedata.transforms._hooks import Hook, Wrap
 from imagedata.transforms._ops import Shape
@@ -57,8 +56,6 @@ class Decoder:
 
     `cache_store` keeps decoded pixels. With `own_steps`, other images share the `steps`, and those follow for this one.
     """
-
-    _store = staticmethod(store)  # a subclass may refuse to round
 
     def __init__(
         self,
@@ -170,9 +167,7 @@ class Decoder:
         """An image after these ops, and then its own steps."""
         planner = self._planner
         plan = planner.plan_steps(source, [*planner.shared, (0, Replay(drawn))], Rng(seed))
-        job = Job(
-            planner, Renderer(self._seek_index, self._store), self.dtype, lambda _, *wanted: allocate(*wanted)
-        )
+        job = Job(planner, Renderer(self._seek_index), self.dtype, lambda _, *wanted: allocate(*wanted))
         ((image,),) = job.run(payload, source, [plan], ())
         return self._wrap(image) if self._wrap else image
 
@@ -255,7 +250,7 @@ class Decoder:
         """Plan and decode one sample, and add its time to `decoded`."""
         if isinstance(payload, SampleError):
             return payload
-        started, renderer = perf_counter(), Renderer(self._seek_index, self._store)
+        started, renderer = perf_counter(), Renderer(self._seek_index)
         try:
             source = self.describe_source(payload)
             targets = [load(source) for load in loaders]

@@ -1,7 +1,6 @@
 """Runs the plans of an image's views: in the kernel as far as it goes, and then in Pillow and NumPy."""
 
 import itertools
-from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
@@ -15,18 +14,15 @@ from imagedata._images.reading import read_pixels
 from imagedata._images.routes import DECODING
 from imagedata._images.source import Source
 from imagedata.transforms import _ops as ops
-from imagedata.transforms._arrays import empty_interleaved
+from imagedata.transforms._arrays import empty_interleaved, store
 from imagedata.transforms._traits import Effect
 
 
 class Renderer:
     """Renders the images of one sample, and notes what they went through outside the kernel."""
 
-    def __init__(
-        self, seek_file: kernel.SeekFile | None, store: Callable[[np.ndarray, np.ndarray], None]
-    ) -> None:
-        """`store` copies an image that was finished outside the kernel into its output."""
-        self.seek_file, self.store = seek_file, store
+    def __init__(self, seek_file: kernel.SeekFile | None) -> None:
+        self.seek_file = seek_file
         self.places: dict[int, str] = {}  # by the step's number
         self.seconds = 0.0  # in steps, not in decoding
 
@@ -54,7 +50,7 @@ class Renderer:
             if out is not None and image is not out:
                 if out.dtype not in kernel.DTYPES:
                     modes.check_fits(image, out.dtype)
-                self.store(image, out)
+                store(image, out)
             results.append(image if out is None else out)
         return results
 
@@ -77,7 +73,7 @@ class Renderer:
             if out is not None:
                 if not source.mode and (source.header.wide or out.dtype not in kernel.DTYPES):
                     modes.check_fits(image if len(early) == len(plan.drawn) else result, out.dtype)
-                self.store(result, out)
+                store(result, out)
             results.append(result if out is None else out)
         return results
 

@@ -53,7 +53,6 @@ class Loader(FixedOptions):
             dataset's columns. A mapping from keys to those gives dicts.
         channels_last: Keep the shape (N, C, H, W), but lay the images out in memory as (N, H, W, C).
         batch_transform: A function of the finished batch, whose result is delivered. Several threads call it at once.
-        device: Only for `imagedata.torch.Loader`: where to deliver the tensors, such as "cuda".
     """
 
     batch_sampler: Any = None  # Lightning reads this from whatever has a `sampler`
@@ -79,9 +78,7 @@ class Loader(FixedOptions):
         fields: Sequence[str] | Mapping[Any, str] = ("images", "labels"),
         channels_last: bool = False,
         batch_transform: Callable[[Any], Any] | None = None,
-        device: Any = None,
     ) -> None:
-        self._device = None if device is None else self._parse_device(device)
         self.dataset = self._followed = dataset
         self._fields = check_fields(fields, pipeline_of(unwrapped := self._unwrap(dataset)))
         self._dict_keys = tuple(fields) if isinstance(fields, Mapping) else None
@@ -116,7 +113,6 @@ class Loader(FixedOptions):
             fields=fields,
             channels_last=channels_last,
             batch_transform=batch_transform,
-            device=device,
         )
         self._buffers = Buffers()
         self._chunk_size = ChunkSize()
@@ -245,7 +241,7 @@ class Loader(FixedOptions):
                     counters.add(Count.CONSUMER_WAITED, int((now - asked) * 1e9))
                     counters.add(Count.CONSUMER_WORKED, int((asked - delivered) * 1e9))
                 delivered = now
-                yield self._deliver(batch.output.pop())  # so that only the user refers to its memory
+                yield batch.output.pop()  # so that only the user refers to its memory
                 asked = perf_counter()
             if not pool.stopped:
                 schedule.finish(cursor)
@@ -290,11 +286,6 @@ class Loader(FixedOptions):
 
     # The adapters vary what follows.
 
-    def _parse_device(self, device: Any) -> Any:
-        raise ArgumentError(
-            "only imagedata.torch.Loader can deliver to a device. Use it, or leave device= out."
-        )
-
     def _unwrap(self, dataset: Any) -> Dataset:
         return unwrap_dataset(dataset, "Loader")
 
@@ -307,10 +298,6 @@ class Loader(FixedOptions):
 
     def _convert(self, field: Any) -> Any:
         return field
-
-    def _deliver(self, output: Any) -> Any:
-        """The only one that is called in the consumer's thread for each batch."""
-        return output
 
 
 def _parse_pad(pad: Any) -> Pad:

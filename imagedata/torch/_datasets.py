@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, SupportsIndex
 
+import numpy as np
 import torch
 
 from imagedata import _opening
 from imagedata._dataset import Adapter, Dataset, batch_getter, pipeline_of
-from imagedata.torch._tensors import as_tensor
 from imagedata.transforms._containers import library_of
 
 _ADAPTER = _opening.AdapterOptions(walk="if needed")
@@ -22,6 +22,17 @@ def translate(transform: Any) -> list[Any]:
     from imagedata.torch._chains import translate_for_any_dataset  # only such transforms need torchvision
 
     return translate_for_any_dataset(transform)
+
+
+def as_tensor(value: Any) -> Any:
+    """Arrays and NumPy's numbers as tensors, without a copy. Anything else stays as it is."""
+    if isinstance(value, list | tuple):  # such as polygons, or aligned images
+        return type(value)(map(as_tensor, value))
+    if isinstance(value, dict):  # a sample's objects
+        return {name: as_tensor(each) for name, each in value.items()}
+    return (
+        torch.from_numpy(np.asarray(value)) if isinstance(value, np.ndarray | np.number | np.bool_) else value
+    )
 
 
 class TorchDataset(Adapter, torch.utils.data.Dataset):

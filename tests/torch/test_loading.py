@@ -1,8 +1,6 @@
+import contextlib
 import copy
 import pickle
-import threading
-import types
-from unittest import mock
 
 import pytest
 import torch
@@ -29,74 +27,35 @@ def test_kept_tensors_are_never_overwritten(dataset):
 
 
 @pytest.fixture
-def cuda(monkeypatch):
-    """A stand-in for two GPUs, of which the test's thread has chosen the second. `on_gpu.py` tries a real one.
+def pinned(monkeypatch):
+    """The blocks that torch gives, with a stand-in for CUDA, since tests need no GPU."""
+    empty, pinned = torch.empty, []
 
-    It lists each call with the GPU and the stream that were current, and keeps the pinned blocks.
-    """
-    current, seen = threading.local(), types.SimpleNamespace(calls=[], pinned=[])
-    current.gpu, empty, to = 1, torch.empty, torch.Tensor.to
+    def pinning(*shape, pin_memory, **options):
+        pinned.append((pin_memory, empty(*shape, **options)))
+        return pinned[-1][1]
 
-    def note(*call):
-        seen.calls.append((*call, getattr(current, "gpu", 0), getattr(current, "stream", None)))
-
-    def pin(*shape, pin_memory, **options):
-        note("pin" if pin_memory else "allocate")
-        seen.pinned.append(empty(*shape, **options))
-        return seen.pinned[-1]
-
-    def copy_to(tensor, target, **options):
-        if isinstance(target, torch.dtype):
-            return to(tensor, target)
-        note("copy", tensor.dtype, target)
-        return tensor.clone()
-
-    def select(name):
-        return lambda value: mock.patch.object(current, name, value, create=True)
-
-    seen.side = types.SimpleNamespace(synchronize=lambda: note("wait"))
-    monkeypatch.setattr("imagedata.torch._device._copying_stream", {1: seen.side}.get)
-    monkeypatch.setattr(torch, "empty", pin)
-    monkeypatch.setattr(torch.Tensor, "to", copy_to)
-    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
-    monkeypatch.setattr(torch.Tensor, "record_stream", lambda _, stream: note("record", stream))
-    with mock.patch.multiple(
-        torch.cuda,
-        is_available=lambda: True,
-        init=lambda: None,
-        device_count=lambda: 2,
-        current_device=lambda: getattr(current, "gpu", 0),
-        current_stream=lambda gpu: f"current of {gpu}",
-        device=select("gpu"),
-        stream=select("stream"),
-    ):
-        yield seen
+    monkeypatch.setattr(torch, "empty", pinning)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "device", {1: contextlib.nullcontext()}.get)
+    return pinned
 
 
-def test_with_cuda_a_batch_is_the_pinned_block_that_torch_gave(dataset, cuda):
+def test_with_cuda_a_batch_is_the_pinned_block_that_torch_gave(dataset, pinned):
     ((images, _),) = imagedata.torch.Loader(dataset, 30)
-    assert cuda.calls == [("pin", 1, None)]
-    assert cuda.pinned[0].untyped_storage() is images.untyped_storage()
+    assert [(pin, block.untyped_storage() is images.untyped_storage()) for pin, block in pinned] == [
+        (True, True)
+    ]
     assert sets.is_sample(images[7], 7)
 
 
-def test_so_is_each_samples_part_of_a_batch(tmp_path, cuda):
+def test_so_is_each_samples_part_of_a_batch(tmp_path, pinned):
     folder = sets.write_folder(tmp_path / "scenes", drawing.members(3))
     dataset = imagedata.open(folder / "images", masks=folder / "masks", boxes=folder / "coco.json")
     ((_, labels),) = imagedata.torch.Loader(dataset, 3)
-    assert any(block.untyped_storage() is labels[2]["mask"].untyped_storage() for block in cuda.pinned)
+    assert any(block.untyped_storage() is labels[2]["mask"].untyped_storage() for _, block in pinned)
     assert labels[2]["mask"].tolist() == drawing.mask(2).tolist()
-
-
-def test_bytes_are_copied_on_a_side_stream_and_only_the_callers_gpu_is_touched(dataset, cuda):
-    ((images, _),) = imagedata.torch.Loader(dataset, 30, device="cuda")
-    assert cuda.calls == [
-        ("pin", 1, None),
-        *[("copy", dtype, 1, 1, cuda.side) for dtype in (torch.uint8, torch.int64)],
-        ("wait", 1, cuda.side),
-        *[("record", "current of 1", 1, None)] * 2,
-    ]
-    assert images.dtype == torch.float32 and sets.is_sample(images[7], 7)
 
 
 @pytest.mark.parametrize(
