@@ -112,10 +112,10 @@ class Decoder:
         )
         self.view_count = len(views)
         channels = tuple(self._count_channels(stored_mode) for _, stored_mode, _ in kernel.KINDS)
-        recipe = kernel.Recipe(
+        rules = kernel.ChunkRules(
             tuple(shared), channels, self.exif, drop_alpha, min(limits.pixels, sys.maxsize)
         )
-        self._recipe = recipe if self.dtype in kernel.DTYPES and not views else None
+        self._chunk_rules = rules if self.dtype in kernel.DTYPES and not views else None
         settings = mode, self.exif, drop_alpha
         leading = shared if caches_after_steps else []
         self.cache = DecodedCache(cache_store, leading, settings) if cache_store else None
@@ -193,10 +193,10 @@ class Decoder:
         allocate = allocate or allocate_nothing
         images: list[Any] = [None] * len(chunk.numbers)
         seconds: list[float] = []
-        if self._recipe and not any(chunk.loaders):
+        if self._chunk_rules and not any(chunk.loaders):
             for_shapes = functools.partial(allocate_all, allocate, chunk.numbers, self.dtype)
             images, seconds = kernel.render_chunk(
-                chunk.payloads, chunk.seeds, self._recipe, for_shapes, self._seek_index
+                chunk.payloads, chunk.seeds, self._chunk_rules, for_shapes, self._seek_index
             )
         if wrap := self._wrap:
             images = [None if image is None else wrap(image) for image in images]

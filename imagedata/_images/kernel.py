@@ -50,7 +50,7 @@ class SeekFile(Protocol):
     def keep(self, entries: list[SeekEntry]) -> None: ...
 
 
-class Recipe(NamedTuple):
+class ChunkRules(NamedTuple):
     """All that the kernel needs to take a file through some steps by itself."""
 
     steps: tuple[Step, ...]
@@ -108,7 +108,7 @@ def render(
 def render_chunk(
     payloads: Sequence[Any],
     seeds: Sequence[int],
-    recipe: Recipe,
+    rules: ChunkRules,
     allocate: Callable[[list[Shape | None]], list[np.ndarray | None]],
     seek_file: SeekFile | None,
 ) -> tuple[list[np.ndarray | None], list[float]]:
@@ -118,7 +118,7 @@ def render_chunk(
     """
     if not HAS_KERNEL:
         return [None] * len(payloads), []
-    return _kernel.render_chunk(tuple(payloads), tuple(seeds), recipe, Rng(0), allocate, seek_file)
+    return _kernel.render_chunk(tuple(payloads), tuple(seeds), rules, Rng(0), allocate, seek_file)
 
 
 def check_outcome(failure: Failure) -> bool:

@@ -148,18 +148,13 @@ class CatalogReader:
         if extract_many := self._format.extract_many:
             contents = extract_many(tuple(fetched), *self.rows.take(numbers, "size", "check", "codec"))
         return [
-            content if content and content[0] != _NPY_START else self._try_to_extract(number, data)
+            content if content and content[0] != _NPY_START else self._try_to_extract(number, data, content)
             for content, number, data in zip(contents, numbers, fetched, strict=True)
         ]
 
     def extract(self, number: int, data: Fetched) -> Payload:
         """As `extract_all` for one row, but it raises."""
-        payload = self._extract_content(number, data)
-        if not isinstance(payload, np.ndarray):
-            if not payload or payload[0] != _NPY_START or payload[:6] != raw.NPY:
-                return payload
-            payload = raw.load(payload, self._options.limits)
-        return raw.as_image(payload, self._options)
+        return self._load_array(self._extract_content(number, data))
 
     def read_members(self, numbers: Sequence[int]) -> Iterator[bytes]:
         """The contents of files that are not images. A bad one raises SourceError, since it cannot be skipped."""
@@ -177,11 +172,19 @@ class CatalogReader:
         row = f", row {number}" if self._format.is_in_memory else ""
         return f"{urls.for_display(url)}{row}: {printable(self.catalog.names[number])}"
 
-    def _try_to_extract(self, number: int, data: Fetched) -> Payload | SampleError:
+    def _try_to_extract(self, number: int, data: Fetched, content: Bytes | None) -> Payload | SampleError:
         try:
-            return self.extract(number, data)
+            return self._load_array(content) if content else self.extract(number, data)
         except SampleError as error:
             return error
+
+    def _load_array(self, content: Payload) -> Payload:
+        """An array or a .npy file as an image's pixels. An encoded image stays as it is."""
+        if not isinstance(content, np.ndarray):
+            if not content or content[0] != _NPY_START or content[:6] != raw.NPY:
+                return content
+            content = raw.load(content, self._options.limits)
+        return raw.as_image(content, self._options)
 
     def _extract_content(self, number: int, data: Fetched) -> Payload:
         if isinstance(data, SampleError):

@@ -15,7 +15,7 @@ class Rng:
     """Draws from distributions, with the SplitMix64 generator, in which neighbouring seeds give unrelated numbers.
 
     It is written out because seeding random.Random or a NumPy generator takes as long as decoding a small image. The
-    kernel has faster twins of the first five methods.
+    kernel has faster twins of `fraction`, `uniform`, `log_uniform` and `up_to`.
     """
 
     def __init__(self, seed: int) -> None:

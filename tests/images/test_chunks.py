@@ -72,7 +72,7 @@ def test_results_and_errors_are_those_of_the_planner(payloads, steps, ending, mo
         whole, apart = (Decoder(steps + ending, mode=mode, limits=Limits(pixels=2500)) for _ in range(2))
     except ValueError:  # three colours for a grey image
         return
-    apart._recipe = None
+    apart._chunk_rules = None
     ours, expected = (decode_chunk(each, payloads, seed) for each in (whole, apart))
     assert list(map(describe, ours.results)) == list(map(describe, expected.results))
     assert len(ours.seconds) == len(expected.seconds)

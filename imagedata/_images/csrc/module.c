@@ -154,7 +154,7 @@ static PyMethodDef methods[] = {
     {"render", render, METH_VARARGS,
      "render(file or HWC bytes, about it, [ops, ...], [CHW out, ...], seek index) -> None or a failure, as from check"},
     {"render_chunk", render_chunk, METH_VARARGS,
-     "render_chunk(payloads, seeds, recipe, rng, allocate, seek index) -> ([image or None, ...], [seconds of an image, ...])"},
+     "render_chunk(payloads, seeds, rules, rng, allocate, seek index) -> ([image or None, ...], [seconds of an image, ...])"},
     {"count_ops", count_ops, METH_VARARGS, "count_ops(about an image, ops) -> how many of the first ops render runs"},
     {"add_seek_entries", add_seek_entries, METH_VARARGS, "add_seek_entries(seek file, its size, entries)"},
     {NULL, NULL, 0, NULL},

@@ -13,17 +13,17 @@
 #define MAX_OPS 64
 #define MAX_NESTING 32
 
-/* As `Recipe` in kernel.py. */
+/* As `ChunkRules` in kernel.py. */
 typedef struct {
     PyObject *steps;
     int channels[PNG_P + 1]; /* by FileKind */
     int turns, drop_alpha;
     long long most_pixels;
-} Recipe;
+} ChunkRules;
 
 /* The drawing for one sample after another. */
 typedef struct {
-    Recipe recipe;
+    ChunkRules rules;
     PyObject *draw_name, *rng;
     Fusing fusing;
     int channels;
@@ -60,7 +60,7 @@ static bool add_op(Drawing *self, PyObject *tuple)
     if (fusing->count == MAX_OPS || !fuse_op(fusing, tuple, &op) || (self->channels == 1 && has_colour(&op)))
         return false;
     self->channels = op.kind == GRAYSCALE ? op.channels : self->channels;
-    return (long long)max_int(before, fusing->height) * fusing->width <= self->recipe.most_pixels;
+    return (long long)max_int(before, fusing->height) * fusing->width <= self->rules.most_pixels;
 }
 
 /* `items` is a list or tuple of ops, or of steps that draw in turn. Where this returns false, an exception may be set. */
@@ -86,20 +86,20 @@ static bool add_all(Drawing *self, PyObject *items, int depth)
  * an exception may be set. */
 static PyObject *plan(Drawing *self, Task *task, PyObject *payload, PyObject *seed)
 {
-    const Recipe *recipe = &self->recipe;
+    const ChunkRules *rules = &self->rules;
     Header header;
     if (!(PyMemoryView_Check(payload) || PyBytes_Check(payload)) || !task_read_image(task, payload) ||
-        !file_probe(task->source.file, &header) || !(self->channels = recipe->channels[header.kind]) ||
-        (long long)header.height * header.width > recipe->most_pixels)
+        !file_probe(task->source.file, &header) || !(self->channels = rules->channels[header.kind]) ||
+        (long long)header.height * header.width > rules->most_pixels)
         return NULL;
-    const int turn = recipe->turns ? exif_orientation(header.exif) : 1;
+    const int turn = rules->turns ? exif_orientation(header.exif) : 1;
     const int height = turn > 4 ? header.width : header.height, width = turn > 4 ? header.height : header.width;
-    task_describe(task, (int[ABOUT_SIZE]){self->channels, height, width, turn, recipe->drop_alpha});
+    task_describe(task, (int[ABOUT_SIZE]){self->channels, height, width, turn, rules->drop_alpha});
 
     ((Generator *)self->rng)->state = PyLong_AsUnsignedLongLongMask(seed);
     Op ops[MAX_OPS], *room;
     self->fusing = fusing_start(ops, height, width, turn);
-    if (PyErr_Occurred() || !add_all(self, recipe->steps, 0) || !(room = task_make_views(task, 1, self->fusing.count))) {
+    if (PyErr_Occurred() || !add_all(self, rules->steps, 0) || !(room = task_make_views(task, 1, self->fusing.count))) {
         free_ops(ops, self->fusing.count);
         return NULL;
     }
@@ -154,7 +154,7 @@ PyObject *render_chunk(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     static PyObject *draw_name;
     Drawing drawing = {.draw_name = draw_name = draw_name ? draw_name : PyUnicode_InternFromString("_draw")};
-    Recipe *r = &drawing.recipe;
+    ChunkRules *r = &drawing.rules;
     PyObject *payloads, *seeds, *channels, *allocate, *seek_index;
     if (!draw_name || !PyArg_ParseTuple(arguments, "O!O!(OO!ppL)O!OO", &PyTuple_Type, &payloads, &PyTuple_Type, &seeds, &r->steps,
                                         &PyTuple_Type, &channels, &r->turns, &r->drop_alpha, &r->most_pixels,
