@@ -33,7 +33,8 @@ def timed(work: Callable[[], Result]) -> tuple[Cost, Result]:
 def time_gil(work: Callable[[], Result]) -> tuple[Cost, Result]:
     """In place of the CPU time, how long `work` keeps the GIL from a thread that always wants it.
 
-    That is the time for which that thread neither runs nor waits for a core. It needs a second core.
+    That is the time for which that thread neither runs nor waits for a core, so each hand-over counts too. It needs
+    an idle second core.
     """
     blocked, is_done = [], False
 
@@ -50,11 +51,14 @@ def time_gil(work: Callable[[], Result]) -> tuple[Cost, Result]:
     interval, spinner = sys.getswitchinterval(), threading.Thread(target=spin)
     sys.setswitchinterval(1e-3)  # only to end sooner
     spinner.start()
-    cost, result = timed(work)
-    is_done = True
+    began, result = (
+        time.perf_counter(),
+        work(),
+    )  # not through `timed`, whose look at other processes holds the GIL
+    wall, is_done = time.perf_counter() - began, True
     spinner.join()
     sys.setswitchinterval(interval)
-    return Cost(blocked[0], cost.wall), result
+    return Cost(blocked[0], wall), result
 
 
 def megabytes(field: str, *, children: bool = True) -> float:
