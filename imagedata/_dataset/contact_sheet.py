@@ -4,7 +4,7 @@ import math
 import random
 from typing import Any
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
 from imagedata._dataset.pipeline import Pipeline
 from imagedata._errors import SampleError, printable
@@ -23,6 +23,8 @@ def draw_contact_sheet(pipeline: Pipeline, count: int, seed: int) -> Image.Image
     sheet = Image.new(
         "RGB", (columns * width + _GAP, math.ceil(len(chosen) / columns) * height + _GAP), "white"
     )
+    from PIL import ImageDraw, ImageFont  # only previews pay for FreeType
+
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(11)
     for tile, i in enumerate(chosen):
         left, top = _GAP + tile % columns * width, _GAP + tile // columns * height

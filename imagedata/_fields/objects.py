@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from imagedata._annotations import PER_BOX, PER_IMAGE, TargetInfo, rle
 from imagedata._errors import SampleError
@@ -207,6 +207,8 @@ class Objects(TargetField):
             picture.paste(
                 colour, mask=Image.fromarray(mask * np.uint8(110)).resize(picture.size, Image.Resampling.BOX)
             )
+        from PIL import ImageDraw  # only previews pay for FreeType
+
         pen = ImageDraw.Draw(picture)
         for (x0, y0, x1, y1), colour in zip((value["boxes"] * scale).tolist(), colours, strict=True):
             pen.rectangle((x0, y0, max(x1 - 1, x0), max(y1 - 1, y0)), outline=colour, width=2)

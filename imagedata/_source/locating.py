@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import bracex
 import pyarrow as pa
-from fsspec.utils import glob_translate
 
 from imagedata._errors import SourceError, SourceNotFoundError
 from imagedata._index import paths
@@ -131,6 +130,8 @@ def _glob(storage: Storage, pattern: str, limits: Limits, warnings: list[str]) -
             break
         rest = f"{name}/{rest}"
     listing = list_folder(storage, base, limits, limits.nesting if "**" in rest else rest.count("/") + 1)
+    from fsspec.utils import glob_translate  # only patterns pay for this import
+
     matches = re.compile(glob_translate(rest)).match
     # Also match shards that are still being written under a temporary name, in order to warn of them.
     found = [

@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-import inflate64
 import pyarrow as pa
 from isal import isal_zlib
 
@@ -78,6 +77,8 @@ _input_buffers = _InputBuffers()
 
 
 def _decompress_deflate64(body: memoryview, size: int) -> bytes:
+    import inflate64  # only the few zips that need it pay for this import
+
     inflater, content = inflate64.Inflater(), bytearray()
     for buffer in _input_buffers.buffers:
         while len(body) >= len(buffer) and not inflater.eof and len(content) <= size:
