@@ -78,7 +78,7 @@ class MaskFiles:
         spare = [] if samples.is_listed else np.setdiff1d(np.arange(len(keys)), found)[:MOST_NAMED].tolist()
         origin = masks.name if self.catalog else f"the '{options.mask_field}' file beside each image"
         info = _make_info(origin, options)._replace(unpaired=[keys[at] for at in spare], catalog=self.version)
-        columns = {"mask": as_arrow(np.append(rows, UNPAIRED)[found[kept]])}
+        columns = {"mask": as_arrow(np.append(rows, np.int64(UNPAIRED))[found[kept]])}
         return PairedTargets(
             samples.positions[kept], columns, info, list(samples.rules.classes or ()) or None
         )

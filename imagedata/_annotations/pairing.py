@@ -2,7 +2,6 @@
 
 import collections
 import itertools
-import os
 import posixpath
 import re
 import unicodedata
@@ -16,6 +15,7 @@ from imagedata._annotations.base import UNPAIRED
 from imagedata._errors import SourceError, printable
 from imagedata._formats.field_names import quote
 from imagedata._index import as_arrow, as_scalar, take
+from imagedata._index.paths import count_shared
 from imagedata._source import Catalog
 
 _PROBE = 200  # this many images decide what is cut off the paths
@@ -137,7 +137,7 @@ def _list_cuts(paths: Sequence[str]) -> list[Cut]:
 
 
 def _shared_start(texts: Sequence[str]) -> str:
-    return os.path.commonprefix([min(texts), max(texts)])  # noqa: RUF071
+    return texts[0][: count_shared(texts)]
 
 
 def _cut(path: str, cut: Cut) -> str:

@@ -33,7 +33,7 @@ def lookup(names: pa.Array, keys: pa.Array) -> np.ndarray:
     if len(collided := np.flatnonzero(differs & (found >= 0))):
         others = take(names, collided)
         near = np.flatnonzero(as_numpy(pc.is_in(keys, others)))
-        found[collided] = np.append(near, -1)[_index_in(others, take(keys, near))]
+        found[collided] = np.append(near, np.int64(-1))[_index_in(others, take(keys, near))]
     return found
 
 

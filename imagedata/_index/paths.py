@@ -3,6 +3,7 @@
 These work on the columns' bytes, since a regular expression per path would take most of a first open.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -127,3 +128,9 @@ def _suffix_lengths(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> n
     tails = [tail.to_bytes(5, "big").decode("latin-1") for tail in coded.dictionary.to_pylist()]
     lengths = [5 - tail.rindex(".") if is_image(tail) else 0 for tail in tails]
     return np.array(lengths, np.int8)[as_numpy(coded.indices)]
+
+
+def count_shared(items: Sequence[Sequence[str]]) -> int:
+    """The length of the start that all these texts or lists share. Python 3.15 deprecates its own function for it."""
+    first, last = min(items, default=""), max(items, default="")  # type: ignore[type-var]
+    return next((n for n, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))

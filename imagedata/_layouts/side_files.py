@@ -103,7 +103,7 @@ class SideFiles:
                 sides = np.flatnonzero(is_side & self._is_other[start : start + len(names)])
                 stems = paths.shorten(take(names, sides), len(suffix.encode()) + 1)
                 matched = _match(take(names, self._rows[positions] - start), stems)
-                found[positions] = np.append(start + sides, _NONE)[matched]
+                found[positions] = np.append(start + sides, np.int64(_NONE))[matched]
             self._pairs[suffix] = found
         return self._pairs[suffix]
 

@@ -236,4 +236,4 @@ def _mark_repeats(keys: pa.Array, rows: np.ndarray) -> np.ndarray:
 
 def _lookup(names: pa.Array, keys: pa.Array, rows: np.ndarray) -> np.ndarray:
     """The row of the key that equals each name, or MISSING. Of equal keys the last counts, as in unzip."""
-    return np.append(rows, MISSING)[lookup(names, keys)]
+    return np.append(rows, np.int64(MISSING))[lookup(names, keys)]

@@ -1,6 +1,5 @@
 """Which files or folders a source names: a path, a path inside an archive, a glob, a range or a list."""
 
-import os
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -159,5 +158,5 @@ def _exists(storage: Storage, url: str) -> bool:
 
 def _common_folder(names: list[str]) -> str:
     """The folder that holds all these URLs, with its slash. It is empty if they are on different storages."""
-    start = os.path.commonprefix(names)  # noqa: RUF071
+    start = names[0][: paths.count_shared(names)] if names else ""
     return start[: start.rfind("/") + 1]

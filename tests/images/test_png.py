@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from imagedata._images import _kernel
+from imagedata._memfd import create_memfd
 from imagedata.transforms import _ops as ops
 from tests.images.making import chunk, chw, decode, noise, opened, png_of_rows, run_kernel
 from tests.properties import examples
@@ -115,7 +116,7 @@ def test_a_crop_from_the_seek_entrys_points_has_the_same_pixels(level, strategy)
     data, whole = large(level, strategy)
     pixels, entry = crop(data, 5, 5, 1, 1)
     assert 2 * 32768 < len(entry[1]) < 0.03 * len(data)
-    with open(os.memfd_create("entries"), "rb") as file:
+    with open(create_memfd("entries"), "rb") as file:
         _kernel.add_seek_entries(file.fileno(), 0, [entry])
         for top, left in [(0, 0), (335, 960), (336, 3), (671, 500), (672, 960), (963, 77)]:
             pixels, another = crop(data, top, left, 40, 40, file.fileno())

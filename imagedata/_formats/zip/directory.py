@@ -104,7 +104,7 @@ def _walk(data: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     headers = view_at_every_byte(data, f"V{HEADER.itemsize}")[starts].view(HEADER)
     ends = starts + HEADER.itemsize + headers["name"] + headers["extra"] + headers["comment"]
     # The signature also turns up by chance inside a record. Follow the chain, one unbroken stretch at a time.
-    breaks = np.flatnonzero(ends != np.append(starts[1:], -1))
+    breaks = np.flatnonzero(ends != np.append(starts[1:], np.int64(-1)))
     chained, position = np.zeros(len(starts), bool), 0
     while (first := np.searchsorted(starts, position)) < len(starts) and starts[first] == position:
         last = breaks[np.searchsorted(breaks, first)]
