@@ -15,7 +15,7 @@ from imagedata._annotations.base import UNPAIRED
 from imagedata._errors import SourceError, printable
 from imagedata._formats.field_names import quote
 from imagedata._index import as_arrow, as_scalar, take
-from imagedata._index.paths import count_shared
+from imagedata._index.paths import shared_start
 from imagedata._source import Catalog
 
 _PROBE = 200  # this many images decide what is cut off the paths
@@ -125,19 +125,15 @@ def _list_cuts(paths: Sequence[str]) -> list[Cut]:
 
     An ending starts at a separator, or is a scale such as DIV2K's ``x4``.
     """
-    start = _shared_start(paths)
+    start = shared_start(paths)
     names = [path.rpartition("/")[2][:0:-1] for path in paths]  # backwards, and without the first letter
-    end = _shared_start(names)[::-1]
+    end = shared_start(names)[::-1]
     folders = ["", *(start[: match.end()] for match in re.finditer("/", start))]
     endings = [
         "",
         *(end[match.start() :] for match in reversed(list(re.finditer(r"[_.-]|[xX][0-9]+[a-z]?$", end)))),
     ]
     return [(folder, ending) for ending in endings for folder in folders]
-
-
-def _shared_start(texts: Sequence[str]) -> str:
-    return texts[0][: count_shared(texts)]
 
 
 def _cut(path: str, cut: Cut) -> str:

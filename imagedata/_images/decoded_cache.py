@@ -67,11 +67,9 @@ class KeptImage(Deferred):
         if not self.blob and time.monotonic() < self.cache.full_until:
             return renderer.render(self.load_original(), stored, [plan], [out])[0]
         done = sum(number < self.cache.leading for number in plan.numbers)
+        shape = ops.shape_after(plan.drawn[:done], source.shape)
         # Without leading ops the image stays unturned, so that it is resampled in the same order as from its file.
-        shape, orientation = (
-            ops.shape_after(plan.drawn[:done], source.shape),
-            1 if done else source.orientation,
-        )
+        orientation = 1 if done else source.orientation
         rest = plan.after(done)
         start, stop, rest.drawn = _narrow_to_rows(rest.drawn, shape, orientation)
         pixels = self.blob and self.blob.read_rows(start, stop)

@@ -52,7 +52,8 @@ def compose(
     places, placed = step._place([source.shape for source in sources], seed), []
     for source, targets, (top, left, rows, columns) in zip(sources, loaded, places, strict=True):
         drawn = [ops.Resize(rows, columns, "bilinear"), ops.Crop(-top, -left, height, width)]
-        placed.append([target.follow(Plan.of_ops(source, drawn)) for target in targets])
+        plan = Plan.of_ops(source, drawn)
+        placed.append([target.follow(plan) for target in targets])
     joined = [first.join(others) for first, *others in zip(*placed, strict=True)]
     tiles = list(map(Tile, (payload for payload, _ in samples), sources, places))
     header = Header("mosaic", "", sources[0].shape[0], width, height, 1, wide=False, native=False)

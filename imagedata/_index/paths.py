@@ -4,7 +4,7 @@ These work on the columns' bytes, since a regular expression per path would take
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 
 from imagedata._arrow import as_array, as_arrow, as_numpy
 from imagedata._index.columns import Texts, cut, view_at_every_byte
+
+_Parts = TypeVar("_Parts", str, list[str])
 
 # Formats that we cannot decode are included, so that such files give an error rather than go missing.
 IMAGE_SUFFIXES = (
@@ -130,7 +132,7 @@ def _suffix_lengths(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> n
     return np.array(lengths, np.int8)[as_numpy(coded.indices)]
 
 
-def count_shared(items: Sequence[Sequence[str]]) -> int:
-    """The length of the start that all these texts or lists share. Python 3.15 deprecates its own function for it."""
-    first, last = min(items, default=""), max(items, default="")  # type: ignore[type-var]
-    return next((n for n, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))
+def shared_start(items: Sequence[_Parts]) -> _Parts:
+    """What all these texts or lists start with. Python 3.15 deprecates its own function for it."""
+    first, last = min(items), max(items)
+    return first[: next((n for n, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))]

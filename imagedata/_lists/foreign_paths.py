@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import pyarrow.compute as pc
 
 from imagedata._errors import SourceError
-from imagedata._index.paths import count_shared
+from imagedata._index.paths import shared_start
 from imagedata._source import Catalog
 from imagedata._storage import urls
 
@@ -27,7 +27,7 @@ class ForeignPaths:
         """The positions of the keys that share its longest ending, and whether a folder is part of that ending."""
         parts = path.split("/")[::-1]
         places = [f"{self._catalog.name}/{key}".split("/")[::-1] for key in keys]
-        shared = [count_shared([parts, place]) for place in places]
+        shared = [len(shared_start([parts, place])) for place in places]
         most = max(shared, default=0)
         found = [
             at

@@ -158,5 +158,5 @@ def _exists(storage: Storage, url: str) -> bool:
 
 def _common_folder(names: list[str]) -> str:
     """The folder that holds all these URLs, with its slash. It is empty if they are on different storages."""
-    start = names[0][: paths.count_shared(names)] if names else ""
+    start = paths.shared_start(names) if names else ""
     return start[: start.rfind("/") + 1]
